@@ -1,0 +1,1 @@
+"""The library: records and models in, findings out. It knows nothing of MLflow or of files."""

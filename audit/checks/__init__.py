@@ -1,0 +1,1 @@
+"""The checks. To add one, write its function and list it in `table.py`."""

@@ -1,0 +1,1 @@
+"""Can someone who queries the model tell who was in its training set?"""

@@ -1,0 +1,55 @@
+"""What a membership attack is made of."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from privaudit.audit.checks.membership.evidence import Evidence
+from privaudit.audit.context import Context
+from privaudit.audit.records import Records
+from privaudit.audit.tuning import Space
+
+Columns = dict[str, np.ndarray]  # each with a row for each record
+Transform = Callable[[Columns], Columns]
+
+
+def as_is(columns: Columns) -> np.ndarray:
+    return columns["score"]
+
+
+@dataclass(frozen=True)
+class Attack:
+    """Up to four steps. Only `learn` is told who is a member, and never of the records it scores.
+
+    query(context, records)       asks the target; the answer becomes evidence.target[name]
+    prepare(evidence, seed)       columns, computed once
+    learn(columns, member, seed)  a transform of such columns
+    score(columns, **parameters)  a score for each record; Optuna picks the parameters from `space`
+    """
+
+    name: str
+    title: str
+    paper: str
+    access: str  # of the target: "labels", "scores" or "weights"
+    prepare: Callable[[Evidence, int], Columns]
+    learn: Callable[[Columns, np.ndarray, int], Transform] | None = None
+    score: Callable[..., np.ndarray] = as_is
+    space: Space = field(default_factory=dict)
+    query: Callable[[Context, Records], np.ndarray] | None = None
+
+    signal: str = "confidence"  # the target must give this one
+    references: int = 0  # the fewest that it works with
+    shadows: int = 0  # fully trained references that it takes by default
+    sampled: bool = False  # too many queries to run on every record
+    own_rule: bool = False  # without any known member, it decides by score > 0
+    can_pass: bool = False
+
+    @property
+    def needs(self) -> str:
+        others = self.shadows or self.references
+        return self.access + (", reference models" if others else "")
+
+
+def take(columns: Columns, rows: np.ndarray) -> Columns:
+    return {name: values[rows] for name, values in columns.items()}

@@ -1,0 +1,158 @@
+"""Putting a judged assessment into a finding."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from privaudit.audit.checks.membership.assessment import Assessment
+from privaudit.audit.checks.membership.attack import Attack
+from privaudit.audit.checks.membership.figures import FPRS, curve_figures, decision_figures
+from privaudit.audit.checks.membership.groups import group_results, group_warnings
+from privaudit.audit.checks.membership.judgement import ONLY_LOOK, Judgement, Standard
+from privaudit.audit.checks.membership.pictures import pictures
+from privaudit.audit.checks.membership.pool import Pool
+from privaudit.audit.checks.membership.privacy_bound import contradiction, epsilon_table, epsilons
+from privaudit.audit.checks.membership.resemblance import resemblance
+from privaudit.audit.context import Context
+from privaudit.audit.result import AttackResult, Estimate, Finding, Setting
+from privaudit.audit.training.recipe import Recipe
+from privaudit.audit.wording import with_interval
+
+TITLE = "Membership inference"
+
+
+@dataclass(frozen=True)
+class Look:
+    """One look at the data, with one set of references."""
+
+    assessment: Assessment
+    standard: Standard
+    judgement: Judgement
+    figures: dict[str, Estimate]
+    recipe: Recipe | None
+    short: bool
+
+
+def finding_of(look: Look, chosen: Sequence[Attack], pool: Pool, context: Context) -> Finding:
+    assessment, limits, verdict = look.assessment, look.standard.limits, look.judgement
+    finding = Finding(
+        check="membership",
+        title=TITLE,
+        status=verdict.status,
+        reason=verdict.reason,
+        next_step=verdict.next_step,
+        plain=list(_plain(look.figures)),
+        metrics=look.figures,
+        attacks=[
+            *(_attack_result(attack, look, context) for attack in chosen),
+            _blind_result(assessment),
+        ],
+        facts=_facts(look),
+        warnings=list(_warnings(look, pool, context)),
+    )
+    if not assessment.outcomes:
+        return finding
+    headline = assessment.outcomes[0]
+    if not headline.attack.sampled:
+        finding.groups = group_results(
+            headline, assessment.evidence, pool.records, context.target.task
+        )
+    bounds = epsilons(headline, context.claims)
+    finding.facts |= bounds
+    finding.exhibits = pictures(
+        assessment, finding.attacks, finding.groups, limits, context.settings.fpr_budget
+    )
+    finding.exhibits.append(epsilon_table(bounds, context.claims.delta))
+    if finding.status != "fail":
+        finding.warnings += group_warnings(finding.groups, limits)
+    if (disproof := contradiction(bounds)) is not None:
+        finding.warnings.append(disproof)
+        if finding.status == "pass":
+            finding.status, finding.reason = "inconclusive", disproof
+            finding.next_step = "Look for people with several records, or copies of a record: DP-SGD protects single rows."
+    return finding
+
+
+def _attack_result(attack: Attack, look: Look, context: Context) -> AttackResult:
+    needs = attack.needs.replace("scores", "labels") if context.target.labels_only else attack.needs
+    result = AttackResult(name=attack.name, title=attack.title, access=needs, paper=attack.paper)
+    outcomes = look.assessment.outcomes
+    if (outcome := next((o for o in outcomes if o.attack is attack), None)) is None:
+        return result.model_copy(
+            update={"access": attack.needs, "not_tested": look.assessment.not_tested[attack.name]}
+        )
+    result.headline, result.records = outcome is outcomes[0], len(outcome.scored.member)
+    curve = look.figures if result.headline else curve_figures(outcome.scored, ONLY_LOOK)
+    result.metrics, result.trials = {**curve, **decision_figures(outcome)}, outcome.trials
+    return result
+
+
+def _blind_result(assessment: Assessment) -> AttackResult:
+    return AttackResult(
+        name="blind",
+        title="Blind twin (a control)",
+        access="nothing of the model",
+        paper="privaudit",
+        records=len(assessment.blind.member),
+        metrics=curve_figures(assessment.blind, ONLY_LOOK),
+    )
+
+
+def _plain(figures: dict[str, Estimate]) -> Iterator[str]:
+    for name, fpr in FPRS.items():
+        if (found := figures.get(name)) is not None:
+            value, low, high = (
+                round(1000 * (rate or 0)) for rate in (found.value, found.low, found.high)
+            )
+            yield (
+                f"An attacker who wrongly flags {round(1000 * fpr)} of 1,000 outsiders finds {value:,} of "
+                f"1,000 people in the training set (between {low:,} and {high:,})."
+            )
+    if (auc := figures.get("auc")) is not None:
+        yield (
+            "Shown one person from the training set and one outsider, the attacker picks the right "
+            f"one {round(100 * auc.value)} times in 100. A coin does so 50 times."
+        )
+
+
+def _facts(look: Look) -> dict[str, Setting]:
+    assessment = look.assessment
+    evidence, truth = assessment.evidence, assessment.truth
+    facts: dict[str, Setting] = {
+        "members_scored": int((truth.known & truth.member).sum()),
+        "non_members_scored": int((truth.known & ~truth.member).sum()),
+        "share_of_members_matched": round(assessment.members_kept, 4),
+        "confidence_level": 1 - look.standard.alpha,
+        "references": evidence.reference_count,
+    }
+    if look.recipe is not None:
+        facts["references_were"] = look.recipe.description + (
+            ", for fewer epochs" if look.short else ""
+        )
+    if evidence.reference_count >= 2 and assessment.outcomes:
+        likeness = resemblance(evidence, truth)
+        facts["correlation_of_references_with_target"] = round(likeness.to_target, 3)
+        if likeness.among_references is not None:
+            facts["correlation_among_references"] = round(likeness.among_references, 3)
+        facts["references_resemble_target"] = likeness.holds(look.standard.tolerance)
+    return facts
+
+
+def _warnings(look: Look, pool: Pool, context: Context) -> Iterator[str]:
+    assessment = look.assessment
+    yield from (doubt for doubt in context.doubts if doubt != look.judgement.reason)
+    if context.target.labels_only:
+        yield "The model returns labels only, so label-only attacks were used. Anyone who gets its scores or its weights can learn more."
+    if look.recipe is not None and look.recipe.is_guess:
+        yield (
+            f"The model came without a recipe, so the references are surrogates: {look.recipe.description}. "
+            "With --recipe the attack may find more."
+        )
+    if assessment.unmatched_blind is not None:
+        auc = with_interval("auc", curve_figures(assessment.unmatched_blind, ONLY_LOOK)["auc"])
+        yield (
+            f"Members and non-members differ even without the model: the blind twin reached an AUC of {auc}. "
+            f"They were matched, which dropped {1 - assessment.members_kept:.0%} of the members and "
+            f"{1 - assessment.non_members_kept:.0%} of the non-members. The figures are for those that remain."
+        )
+    if (used := int((pool.truth.known & ~pool.truth.member).sum())) < len(context.non_members):
+        yield f"A random {used:,} of the {len(context.non_members):,} non-members were used, to keep the references near the model's size."

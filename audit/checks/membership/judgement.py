@@ -1,0 +1,178 @@
+"""From measured attacks to pass, fail or inconclusive."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from privaudit.audit.checks.membership.assessment import Assessment
+from privaudit.audit.checks.membership.figures import FPRS, curve_figures
+from privaudit.audit.checks.membership.resemblance import (
+    TOLERANCE,
+    lacks_gap,
+    resemblance,
+    target_gap,
+)
+from privaudit.audit.result import Estimate, Status
+from privaudit.audit.wording import figure, with_interval
+
+# References are added once if the verdict is open, so the data is looked at twice. The two looks
+# share the 5% chance of an interval missing the truth.
+FIRST_LOOK, SECOND_LOOK, ONLY_LOOK = 0.04, 0.01, 0.05
+MAIN_TPR = "tpr_at_fpr_0.01"
+NEEDED_FOR_PASS = ("auc", MAIN_TPR)
+REMEDIES = (
+    "Do not release this version. Retrain it with stronger regularisation (weight decay, dropout, "
+    "larger leaves), with fewer epochs or rounds, or with differential privacy, or let it return "
+    "labels only; then audit the new version."
+)
+GIVE_RECIPE = "Pass the function that trained this model as --recipe FILE.py:FUNCTION."
+
+
+@dataclass(frozen=True)
+class Judgement:
+    status: Status
+    reason: str
+    next_step: str
+    references_may_help: bool = False
+
+
+@dataclass(frozen=True)
+class Standard:
+    """What the evidence is held to."""
+
+    limits: dict[str, float]
+    alpha: float
+    tolerance: float = TOLERANCE
+    doubts: Sequence[str] = ()
+    required: Sequence[str] = ()  # attacks asked for by name
+
+
+def judge(assessment: Assessment, standard: Standard) -> tuple[Judgement, dict[str, Estimate]]:
+    """The verdict, and the headline figures."""
+    if not assessment.outcomes:
+        if assessment.members_kept < 0.5:
+            return _unlike(assessment), {}
+        reason = f"No attack could run. {next(iter(assessment.not_tested.values()))}"
+        return Judgement("not_tested", reason, "Leave out --attacks and --references."), {}
+    figures = curve_figures(assessment.outcomes[0].scored, standard.alpha, standard.limits)
+
+    if (gap := target_gap(assessment.evidence, assessment.truth, 0.001)).high < 0.495:
+        reason = f"The model knows the non-members better than the members (AUC {gap.value:.2f}), so the two files are doubtful."
+        return Judgement(
+            "inconclusive", reason, "Check that --members and --non-members are not swapped."
+        ), figures
+    if (excess := _excess(assessment, standard)) is not None:
+        return Judgement("fail", excess, REMEDIES), figures
+    if (obstacle := next(_obstacles(assessment, standard, figures), None)) is not None:
+        return obstacle, figures
+    reason = (
+        f"The strongest attack finds {with_interval(MAIN_TPR, figures[MAIN_TPR])} of the members at 1% false "
+        f"alarms, within the limit of {figure(MAIN_TPR, standard.limits[MAIN_TPR])}."
+    )
+    return Judgement("pass", reason, ""), figures
+
+
+def _excess(assessment: Assessment, standard: Standard) -> str | None:
+    """Any attack can fail a model. All but the headline share one chance of a false alarm."""
+    matched = assessment.unmatched_blind is not None
+    blind = curve_figures(assessment.blind, standard.alpha) if matched else {}
+    for place, outcome in enumerate(assessment.outcomes):
+        alpha = standard.alpha / (len(assessment.outcomes) if place else 1)
+        figures = curve_figures(outcome.scored, alpha, standard.limits)
+        for name in (*FPRS, "auc"):
+            found = figures.get(name)
+            if found is None or found.status != "fail":
+                continue
+            # After matching, a leak must also stand clear of whatever difference is left.
+            if name in blind and (found.low or 0) <= (blind[name].high or 0):
+                continue
+            who = f"The attack “{outcome.attack.title}”" if place else "An attacker"
+            limit = figure(name, standard.limits[name])
+            if name == "auc":
+                return f"{who} tells members from others with an AUC of {with_interval(name, found)}, above the limit of {limit}."
+            return f"{who} finds {with_interval(name, found)} of the members at {FPRS[name] * 100:g}% false alarms, above the limit of {limit}."
+    return None
+
+
+def _obstacles(
+    assessment: Assessment, standard: Standard, figures: dict[str, Estimate]
+) -> Iterator[Judgement]:
+    """Whatever stands between "no leak was shown" and a pass, the most basic first."""
+    evidence, truth = assessment.evidence, assessment.truth
+    for doubt in standard.doubts:
+        yield Judgement(
+            "inconclusive", doubt, "Audit with the records that this version was trained on."
+        )
+    if assessment.members_kept <= 0.5:
+        yield _unlike(assessment)
+    for name in standard.required:
+        if name in assessment.not_tested:
+            reason = (
+                f"The attack {name} was asked for and did not run. {assessment.not_tested[name]}"
+            )
+            yield Judgement(
+                "inconclusive", reason, "Give it what it needs, or leave it out of --attacks."
+            )
+    if not assessment.outcomes[0].attack.can_pass:
+        reason = "No leak was shown, but only the learned attack, calibrated by at least 2 references, can pass a model."
+        yield Judgement("inconclusive", reason, "Leave out --attacks and --references.")
+    if MAIN_TPR not in figures:
+        yield too_few(*truth.people(), standard.limits)
+
+    if not resemblance(evidence, truth).holds(standard.tolerance):
+        reason = "No leak was shown, but the references do not behave like this model, and such references miss real leaks."
+        yield Judgement("inconclusive", reason, GIVE_RECIPE, references_may_help=True)
+    if lacks_gap(evidence, truth):
+        reason = "The references know their own members far better than the model knows these, so the members file or the recipe is doubtful."
+        step = f"Check that --members holds what this version was trained on. If it does: {GIVE_RECIPE}"
+        yield Judgement("inconclusive", reason, step, references_may_help=True)
+    for name in NEEDED_FOR_PASS:
+        if (found := figures[name]).status != "pass":
+            yield _undecided(name, found, min(truth.people()), standard.limits)
+    for name, found in figures.items():
+        if found.status == "fail":  # over its limit, but not clear of the blind twin
+            yield _unlike(assessment)
+
+
+def too_few(members: int, non_members: int, limits: dict[str, float]) -> Judgement:
+    needed = _enough(limits)
+    reason = f"{members:,} members and {non_members:,} non-members are too few: a pass needs about {needed:,} of each."
+    return Judgement(
+        "inconclusive",
+        reason,
+        f"Audit again with the records of at least {needed:,} people on each side.",
+    )
+
+
+def _unlike(assessment: Assessment) -> Judgement:
+    reason = (
+        "Members and non-members differ in ways that have nothing to do with the model, and "
+        f"{assessment.members_kept:.0%} of the members have a comparable non-member."
+    )
+    return Judgement(
+        "inconclusive",
+        reason,
+        "Use non-members drawn at random from the same population as the members.",
+    )
+
+
+def _undecided(name: str, found: Estimate, people: int, limits: dict[str, float]) -> Judgement:
+    limit, width = limits[name], (found.high or 0) - (found.low or 0)
+    # An interval narrows with the root of the records, and must end up clear of the limit.
+    growth = min(max((width / max(abs(found.value - limit), 1e-9)) ** 2 / 2, 1.5), 100)
+    needed = max(_rounded(people * growth), _enough(limits))
+    what = "The AUC" if name == "auc" else "The share of members found at 1% false alarms"
+    reason = f"{what} is {with_interval(name, found)}, which may be on either side of the limit of {figure(name, limit)}."
+    step = f"Audit again with about {needed:,} records on each side, or retrain with stronger regularisation."
+    return Judgement(
+        "inconclusive", reason, step, references_may_help=people >= _enough(limits) / 2
+    )
+
+
+def _enough(limits: dict[str, float]) -> int:
+    """People a side with which a model that leaks nothing passes 19 times in 20."""
+    return _rounded(max(0.8 / (limits[MAIN_TPR] - 0.01) ** 2, 5 / (limits["auc"] - 0.5) ** 2, 400))
+
+
+def _rounded(number: float) -> int:
+    return int(round(number, 1 - math.floor(math.log10(number))))

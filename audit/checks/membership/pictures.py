@@ -1,0 +1,218 @@
+"""The exhibits of a membership finding."""
+
+from itertools import groupby
+
+import numpy as np
+
+from privaudit.audit.checks.membership.assessment import Assessment
+from privaudit.audit.checks.membership.figures import FPRS
+from privaudit.audit.checks.membership.scoring import Outcome
+from privaudit.audit.exhibits import Bars, Curve, Exhibit, Histogram, Line, Series, Table
+from privaudit.audit.result import AttackResult, GroupResult
+from privaudit.audit.stats.intervals import Scored
+from privaudit.audit.wording import metric_name, with_interval
+
+ON_THE_CURVE = ("rmia_online", "lira_online", "loss", "noise", "gap")
+IN_THE_SEARCH = 5
+
+
+def pictures(
+    assessment: Assessment,
+    attacks: list[AttackResult],
+    groups: list[GroupResult],
+    limits: dict[str, float],
+    budget: float,
+) -> list[Exhibit]:
+    return [
+        _roc(assessment, limits),
+        _histogram(assessment.outcomes[0]),
+        *(
+            _group_bars(by, list(results), limits["auc"])
+            for by, results in groupby(groups, lambda g: g.by)
+        ),
+        _search(attacks),
+        _comparison(attacks),
+        _thresholds(attacks, budget),
+        *_own_rules(attacks),
+        *([_group_table(groups)] if groups else []),
+    ]
+
+
+def _roc(assessment: Assessment, limits: dict[str, float]) -> Curve:
+    head, *others = assessment.outcomes
+    smallest = min(max(1 / (~head.scored.member).sum(), 1e-5), 0.005)
+    grid = np.geomspace(smallest, 1, 60)
+
+    def line(name: str, scored: Scored, role: str) -> Line:
+        tpr = scored.roc.tpr_at(grid).round(6).tolist()
+        return Line.model_validate(
+            {"name": name, "x": grid.round(7).tolist(), "y": tpr, "role": role}
+        )
+
+    shown = {fpr: limits[name] for name, fpr in FPRS.items() if fpr >= smallest}
+    return Curve(
+        title="Members found against false alarms",
+        caption="Further right, the attacker accepts more false alarms; further up, more members are "
+        "found. A model that gives nothing away stays on the line of chance. The blind twin never sees "
+        "the model, so it should stay there too. The left end rests on a few records and is noisy.",
+        x_label="Outsiders wrongly flagged",
+        y_label="Members found",
+        log_rates=True,
+        lines=[
+            line(head.attack.title, head.scored, "main"),
+            *(
+                line(o.attack.title, o.scored, "other")
+                for o in others
+                if o.attack.name in ON_THE_CURVE
+            ),
+            line("Blind twin", assessment.blind, "baseline"),
+            Line(name="Chance", x=[smallest, 1], y=[smallest, 1], role="chance"),
+            Line(name="Limit", x=list(shown), y=list(shown.values()), role="limit"),
+        ],
+    )
+
+
+def _histogram(outcome: Outcome) -> Histogram:
+    scores, member = outcome.scored.scores, outcome.scored.member
+    low, high = np.quantile(scores, [0.005, 0.995])
+    edges = np.histogram_bin_edges(scores, 30, (low, high))
+    shares = {
+        name: (np.histogram(scores[side].clip(low, high), edges)[0] / side.sum()).round(5).tolist()
+        for name, side in (("Members", member), ("Non-members", ~member))
+    }
+    return Histogram(
+        title="The attack's scores",
+        caption="The more the two shapes cover each other, the less the model gives away. Members "
+        "who stand to the right of nearly all non-members can be picked out with confidence.",
+        x_label="Score: higher means “member”",
+        edges=edges.tolist(),
+        shares=shares,
+    )
+
+
+def _group_bars(by: str, results: list[GroupResult], limit: float) -> Bars:
+    aucs = [result.metrics["auc"] for result in results]
+    exposure = " The most exposed records are those that change the reference models most."
+    return Bars(
+        title=f"Risk by {by}",
+        caption="The AUC is the chance that a member of the group scores above a non-member of it: "
+        "0.5 is a coin toss. Lines are 95% intervals." + (exposure if by == "exposure" else ""),
+        x_label="AUC",
+        categories=[result.name for result in results],
+        series=[
+            Series(
+                name="AUC",
+                values=[auc.value for auc in aucs],
+                low=[auc.low or 0 for auc in aucs],
+                high=[auc.high or 0 for auc in aucs],
+            )
+        ],
+        marks={"Chance": 0.5, "Limit for the whole set": limit},
+    )
+
+
+def _search(attacks: list[AttackResult]) -> Curve:
+    tuned = sorted((a for a in attacks if a.trials), key=lambda a: (not a.headline, -len(a.trials)))
+    lines = []
+    for attack in tuned[:IN_THE_SEARCH]:
+        best = best_so_far(attack)
+        role = "main" if attack.headline else "other"
+        lines.append(
+            Line.model_validate(
+                {"name": attack.title, "x": range(1, len(best) + 1), "y": best, "role": role}
+            )
+        )
+    tried = [trial for trial in tuned[0].trials if trial.value > 0]
+    lines.append(
+        Line(
+            name="Single trials",
+            x=[t.number + 1 for t in tried],
+            y=[t.value for t in tried],
+            role="points",
+        )
+    )
+    return Curve(
+        title="The Optuna search",
+        caption="Each attack's settings and threshold were searched five times, each time without the "
+        "fifth of the records that they were then used on. Lines show the best power so far, averaged "
+        "over the five. A flat line means that the usual settings were already the best.",
+        x_label="Trial",
+        y_label="Power on calibration records",
+        lines=lines,
+    )
+
+
+def best_so_far(attack: AttackResult) -> list[float]:
+    folds = [
+        [trial.value for trial in trials] for _, trials in groupby(attack.trials, lambda t: t.fold)
+    ]
+    return [float(value) for value in np.maximum.accumulate(folds, axis=1).mean(axis=0)]
+
+
+def _cells(attack: AttackResult | GroupResult, metrics: list[str]) -> list[str]:
+    return [
+        with_interval(name, attack.metrics[name]) if name in attack.metrics else "–"
+        for name in metrics
+    ]
+
+
+def _comparison(attacks: list[AttackResult]) -> Table:
+    metrics = [
+        "auc",
+        *(name for name in FPRS if any(name in a.metrics for a in attacks)),
+        "balanced_accuracy",
+    ]
+    most = max(attack.records for attack in attacks)
+
+    def title(attack: AttackResult) -> str:
+        sample = f", on {attack.records:,} records" if 0 < attack.records < most else ""
+        return attack.title + (" (headline)" if attack.headline else "") + sample
+
+    return Table(
+        title="All attacks",
+        caption="With 95% intervals. The headline was fixed before any record was scored.",
+        columns=["Attack", "Needs", *map(metric_name, metrics)],
+        rows=[
+            [
+                title(a),
+                a.access,
+                *([f"Not tested. {a.not_tested}"] if a.not_tested else _cells(a, metrics)),
+            ]
+            for a in attacks
+        ],
+    )
+
+
+def _decisions(title: str, caption: str, attacks: list[AttackResult], prefix: str) -> Table:
+    names = [f"{prefix}_{name}" for name in ("tpr", "fpr", "precision", "balanced_accuracy")]
+    return Table(
+        title=title,
+        caption=f"{caption} Precision is for as many members as non-members.",
+        columns=["Attack", "Members found", "False alarms", "Precision", "Balanced accuracy"],
+        rows=[[a.title, *_cells(a, names)] for a in attacks if names[0] in a.metrics],
+    )
+
+
+def _thresholds(attacks: list[AttackResult], budget: float) -> Table:
+    caption = f"Each threshold was tuned for {budget * 100:g}% false alarms, frozen, and scored on other records."
+    return _decisions("At the tuned threshold", caption, attacks, "threshold")
+
+
+def _own_rules(attacks: list[AttackResult]) -> list[Table]:
+    caption = "These attacks can decide without knowing any member, as in their papers."
+    table = _decisions("At the attack's own rule", caption, attacks, "own_rule")
+    return [table] if table.rows else []
+
+
+def _group_table(groups: list[GroupResult]) -> Table:
+    metrics = ["auc", "tpr_at_fpr_0.01", "threshold_tpr", "threshold_fpr"]
+    return Table(
+        title="Risk by group",
+        caption="The last two columns use the one tuned threshold for everyone. Groups of under 20 "
+        "people a side are pooled, and a dash means too few records.",
+        columns=["Group", "Members, others", *map(metric_name, metrics)],
+        rows=[
+            [f"{g.by}: {g.name}", f"{g.members:,}, {g.non_members:,}", *_cells(g, metrics)]
+            for g in groups
+        ],
+    )

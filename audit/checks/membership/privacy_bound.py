@@ -1,0 +1,59 @@
+"""What the attacks prove about epsilon, beside what training claimed."""
+
+from privaudit.audit.checks.membership.scoring import Outcome
+from privaudit.audit.context import Claims
+from privaudit.audit.exhibits import Table
+from privaudit.audit.stats import epsilon
+from privaudit.audit.stats.intervals import effective_size
+
+ROWS = {
+    "epsilon_claimed": ("Claimed by DP-SGD", "An upper bound, from the training's own accounting"),
+    "epsilon_from_canaries": ("Measured with canaries", "A lower bound, at 95% confidence"),
+    "epsilon_from_attack": (
+        "Measured by the attack",
+        "An estimate of a lower bound: records of one model are not independent",
+    ),
+}
+
+
+def epsilons(outcome: Outcome, claims: Claims) -> dict[str, float]:
+    truth, counts = outcome.truth, []
+    for side, wrong in ((truth.member, ~outcome.flagged), (~truth.member, outcome.flagged)):
+        rows = truth.known & side
+        trials = effective_size(wrong[rows], truth.person[rows])
+        counts += [wrong[rows].mean() * trials, trials]
+    found = {"epsilon_from_attack": epsilon.from_counts(*counts, delta=claims.delta)}
+    if (game := claims.canaries) is not None:
+        found["epsilon_from_canaries"] = epsilon.from_one_run(
+            game.canaries, game.guesses, game.correct, delta=claims.delta
+        )
+    if claims.epsilon is not None:
+        found["epsilon_claimed"] = claims.epsilon
+    return {name: round(value, 4) for name, value in found.items()}
+
+
+def contradiction(found: dict[str, float]) -> str | None:
+    claimed, measured = (
+        found.get("epsilon_claimed"),
+        max(found.get(name, 0) for name in list(ROWS)[1:]),
+    )
+    if claimed is None or measured <= claimed:
+        return None
+    return (
+        f"Training claimed an epsilon of {claimed:g}, but the attacks show at least {measured:.2f}."
+    )
+
+
+def epsilon_table(found: dict[str, float], delta: float) -> Table:
+    return Table(
+        title="Differential privacy",
+        caption=f"Epsilon, at a delta of {delta:g}, limits how much one record can change the model; "
+        "smaller is more private. The true value lies above what is measured, often far above, so a "
+        "measured 0 proves nothing.",
+        columns=["Epsilon", "Value", "Kind"],
+        rows=[
+            [title, f"{found[name]:.2f}", kind]
+            for name, (title, kind) in ROWS.items()
+            if name in found
+        ],
+    )

@@ -1,0 +1,106 @@
+"""Reference models: trained on halves of the audited records, measured, and cached."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from privaudit.audit.checks.membership.signals import VERSION, Access, Signals, measure
+from privaudit.audit.context import Context
+from privaudit.audit.models.predictor import bind
+from privaudit.audit.records import Records
+from privaudit.audit.training.executor import Executor
+from privaudit.audit.training.fingerprint import fingerprint
+from privaudit.audit.training.recipe import Recipe, Run
+
+
+@dataclass(frozen=True)
+class Reference:
+    recipe: Recipe
+    number: int
+    short: bool
+
+
+class References:
+    """Trains references on `pool`, which must not give away who is a member, even by its order."""
+
+    def __init__(self, context: Context, pool: Records, access: Access, executor: Executor) -> None:
+        self.context, self.pool, self.access, self.executor = context, pool, access, executor
+        self._signals: dict[str, Signals] = {}
+
+    def inside(self, number: int) -> np.ndarray:
+        half = self.pool.draw(f"reference pair {number // 2}", self.context.settings.seed) < 0.5
+        return half if number % 2 else ~half
+
+    def prepare(self, wanted: Sequence[Reference]) -> None:
+        """Start the workers early, if there will be work for them."""
+        keys = self._keys(wanted)
+        missing = [
+            r for r, key in zip(wanted, keys, strict=True) if not self.context.cache.has(key)
+        ]
+        if missing and not self._on_gpu(missing):
+            modules = {__name__, *(type(reference.recipe).__module__ for reference in missing)}
+            torch = ["torch._dynamo"] if any(r.recipe.uses_torch for r in missing) else []
+            self.executor.prepare(len(missing), [*modules, *torch])
+
+    def signals(self, wanted: Sequence[Reference], step: str) -> list[Signals]:
+        context, keys = self.context, self._keys(wanted)
+        for key in keys:
+            if key not in self._signals and (cached := context.cache.get(key)) is not None:
+                self._signals[key] = dict(cached)
+                context.references["reused"] += 1
+        missing = [
+            (r, key) for r, key in zip(wanted, keys, strict=True) if key not in self._signals
+        ]
+
+        def report() -> None:
+            context.progress(step, sum(key in self._signals for key in keys), len(keys))
+
+        def done(position: int, signals: Signals) -> None:
+            key = missing[position][1]
+            context.cache.put(key, signals, self.pool)
+            self._signals[key] = signals
+            context.references["trained"] += 1
+            report()
+
+        if missing:
+            report()
+            references = [reference for reference, _ in missing]
+            self.prepare(references)
+            self.executor.run(
+                [self._job(r) for r in references], done, alone=self._on_gpu(references)
+            )
+        return [self._signals[key] for key in keys]
+
+    def _job(self, reference: Reference) -> "partial[Signals]":
+        settings = self.context.settings
+        seed = int(
+            np.random.SeedSequence([settings.seed, reference.number]).generate_state(1)[0] >> 1
+        )
+        run = Run(seed, reference.short, settings.device)
+        inside = self.inside(reference.number)
+        return partial(_train_and_measure, reference.recipe, self.pool, inside, run, self.access)
+
+    def _keys(self, wanted: Sequence[Reference]) -> list[str]:
+        common = (VERSION, self.pool.digest, self.context.settings.seed, repr(self.access))
+        recipes = {id(r.recipe): r.recipe for r in wanted}
+        prints = {k: (recipe.fingerprint, recipe.task.classes) for k, recipe in recipes.items()}
+        return [fingerprint(common, prints[id(r.recipe)], r.number, r.short) for r in wanted]
+
+    def _on_gpu(self, references: Sequence[Reference]) -> bool:
+        if not any(reference.recipe.uses_torch for reference in references):
+            return False
+        from privaudit.audit.models.network import choose_device
+
+        return choose_device(self.context.settings.device).type != "cpu"
+
+
+def _train_and_measure(
+    recipe: Recipe, pool: Records, inside: np.ndarray, run: Run, access: Access
+) -> Signals:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # whatever the recipe warns of, it would do so many times
+        model = bind(recipe.fit(pool.take(inside), run), recipe.task, pool.inputs)
+        return measure(model, pool, access)

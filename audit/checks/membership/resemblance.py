@@ -1,0 +1,107 @@
+"""Whether references are enough like the target for a quiet attack to mean anything."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from privaudit.audit.checks.membership.attacks import rmia
+from privaudit.audit.checks.membership.evidence import Evidence
+from privaudit.audit.checks.membership.scoring import Truth
+from privaudit.audit.checks.membership.signals import Signals
+from privaudit.audit.stats.intervals import Interval, Scored
+from privaudit.audit.stats.roc import Roc, share_below
+
+# How much further from the references the target may be than they are from each other. The right
+# recipe gives 0.6 to 1 on real data, and a surrogate of another family 1.35 or more.
+TOLERANCE_FOR_GUESS = 1.25
+TOLERANCE = 2.0
+SLACK = 0.01  # in rank correlation, for models so stable that references hardly differ
+ACCURACY_TOLERANCE = 0.1
+SMALLEST_GAP = 0.03  # in AUC above one half
+GAP_SHARE = 0.4  # references see fewer records each, so their gap may well be twice the target's
+
+
+@dataclass(frozen=True)
+class Resemblance:
+    """Measured on non-members, with the references that did not train on them."""
+
+    to_target: float  # rank correlation of confidence
+    among_references: float | None  # needs two pairs
+    accuracy_gap: float
+    identical: bool
+
+    def holds(self, tolerance: float) -> bool:
+        if self.identical or abs(self.accuracy_gap) > ACCURACY_TOLERANCE:
+            return False
+        if self.among_references is None:
+            return self.to_target >= 1 - 0.025 * tolerance
+        return 1 - self.to_target <= tolerance * (1 - self.among_references) + SLACK
+
+
+def resemblance(evidence: Evidence, truth: Truth) -> Resemblance:
+    outsiders = evidence.take(np.flatnonzero(truth.known & ~truth.member)[:50_000])
+    rows, pairs = np.arange(len(outsiders.classes)), range(0, evidence.reference_count - 1, 2)
+    unseen = [first + outsiders.inside[:, first] for first in pairs]  # the OUT one of each pair
+    confidence, target = (
+        outsiders.references["confidence"][:, :, 0],
+        outsiders.target["confidence"][:, 0],
+    )
+    outs = [confidence[rows, which] for which in unseen]
+    right = np.mean([outsiders.references["margin"][rows, which] > 0 for which in unseen])
+    among = [_correlation(one, other) for one, other in zip(outs, outs[1:], strict=False)]
+    # References that repeat the target ignored their data, and bring its members in with them.
+    repeats = (
+        np.allclose(confidence, target[:, None], atol=1e-6)
+        and len(np.unique(target)) > len(target) / 20
+    )
+    return Resemblance(
+        float(np.mean([_correlation(target, out) for out in outs])),
+        float(np.mean(among)) if among else None,
+        float((outsiders.target["margin"] > 0).mean() - right),
+        bool(repeats),
+    )
+
+
+def distance(target: Signals, one: Signals, other: Signals) -> float:
+    """The energy score of a family, from two of its models. The target's own family scores lowest.
+
+    It is taken over all records alike, so choosing by it uses nobody's membership.
+    """
+    given, first, second = (
+        special.expit(signals["confidence"][:, 0]) for signals in (target, one, other)
+    )
+    apart = (np.abs(given - first).mean() + np.abs(given - second).mean()) / 2
+    return float(apart - np.abs(first - second).mean() / 2)
+
+
+def target_gap(evidence: Evidence, truth: Truth, alpha: float) -> Interval:
+    """The AUC of a score that nothing is fitted for, so that it can fall under one half."""
+    return truth.scored(_lean(evidence), cross_fitted=False).auc(alpha)
+
+
+def lacks_gap(evidence: Evidence, truth: Truth) -> bool:
+    """Whether the references set their own members apart clearly, and the target hardly does."""
+    if stand_ins := evidence.with_references(
+        list(range(min(evidence.reference_count, 4)))
+    ).stand_ins():
+        theirs = np.mean([Roc.of(_lean(stand_in), member).auc for stand_in, member in stand_ins])
+        ours: Scored = truth.scored(_lean(evidence.with_references([0, 1])), cross_fitted=False)
+    else:
+        theirs = Roc.of(evidence.references["confidence"][:, 0, 0], evidence.inside[:, 0]).auc
+        ours = truth.scored(evidence.target["confidence"][:, 0], cross_fitted=False)
+    return bool(
+        theirs - 0.5 >= SMALLEST_GAP and ours.auc(0.1).high - 0.5 < GAP_SHARE * (theirs - 0.5)
+    )
+
+
+def _lean(evidence: Evidence) -> np.ndarray:
+    if evidence.reference_count < 2:
+        return evidence.target["confidence"][:, 0]
+    return rmia.online(rmia.columns_of(evidence), temperature=2.0)
+
+
+def _correlation(one: np.ndarray, other: np.ndarray) -> float:
+    if np.ptp(one) == 0 or np.ptp(other) == 0:
+        return float(np.ptp(one) == np.ptp(other))
+    return float(np.corrcoef(share_below(one, one), share_below(other, other))[0, 1])

@@ -1,0 +1,105 @@
+"""What one model's answers say about each record. Target and references are measured alike.
+
+Every signal is an array with a row for each record:
+
+confidence  log p(label) - log p(any other), on the record and then on each fixed view of it
+margin      positive if the model is right, by how much
+entropy     minus the log of Song and Mittal's modified entropy
+top         the three largest probabilities
+posterior   the log-probability of every class
+residual    a regression's error, with its sign
+gradients   norms from inside a network
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from privaudit.audit import images
+from privaudit.audit.checks.membership.noise import answers_right, robustness
+from privaudit.audit.models.predictor import Predictor
+from privaudit.audit.records import Records
+
+Signals = dict[str, np.ndarray]
+VERSION = 1  # part of the cache key: raise it when a signal changes
+MOST_CLASSES_KEPT = 200
+NOISY_COPIES = 6
+CHUNK = 2048
+
+
+@dataclass(frozen=True)
+class Access:
+    """What the attacker sees of a model."""
+
+    labels_only: bool = False
+    gradients: bool = False
+
+
+def measure(model: Predictor, records: Records, access: Access) -> Signals:
+    if model.task.is_regression:
+        signals = _of_values(model(records.inputs), model.task.targets(records.labels))
+    elif access.labels_only:
+        signals = _of_labels(model, records)
+    else:
+        signals = _of_scores(model, records)
+    if access.gradients and model.native.network is not None:
+        from privaudit.audit.checks.membership.gradients import gradient_norms
+
+        signals["gradients"] = gradient_norms(model, records)
+    return {name: values.astype(np.float32) for name, values in signals.items()}
+
+
+def confidence(log_p: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """Never formed from 1 - p, which rounds to 0 just where members and others differ most."""
+    own, others = _own_and_others(log_p, classes)
+    return np.asarray(own - special.logsumexp(others, axis=1))
+
+
+def top_three(log_p: np.ndarray) -> np.ndarray:
+    top = np.exp(-np.sort(-log_p, axis=1)[:, :3])
+    return np.pad(top, ((0, 0), (0, 3 - top.shape[1])))
+
+
+def _of_scores(model: Predictor, records: Records) -> Signals:
+    classes, log_p = model.task.positions(records.labels), model(records.inputs)
+    views = [confidence(log_p, classes)]
+    for view in images.VIEWS if images.axes(records.inputs) else ():
+        parts = np.array_split(records.inputs, -(-len(records) // CHUNK))
+        views.append(confidence(np.concatenate([model(view(part)) for part in parts]), classes))
+
+    own, others = _own_and_others(log_p, classes)
+    wrong = np.exp(others)
+    entropy = -special.expit(-views[0]) * special.log_expit(views[0])
+    entropy -= (wrong * np.log1p(-np.minimum(wrong, 1 - 1e-16))).sum(axis=1)
+    signals = {
+        "confidence": np.column_stack(views),
+        "margin": own - others.max(axis=1),
+        "entropy": -np.log(np.maximum(entropy, 1e-300)),
+        "top": top_three(log_p),
+    }
+    return signals if log_p.shape[1] > MOST_CLASSES_KEPT else {**signals, "posterior": log_p}
+
+
+def _of_labels(model: Predictor, records: Records) -> Signals:
+    """Without scores, confidence is how well the right answer survives noise."""
+    margin = np.where(answers_right(model, records.inputs, records.labels), 1.0, -1.0)
+    shares = robustness(model, records, NOISY_COPIES)
+    smoothed = special.logit((shares * NOISY_COPIES + 0.5) / (NOISY_COPIES + 1))
+    return {
+        "confidence": np.column_stack([margin + smoothed.mean(axis=1), smoothed]),
+        "margin": margin,
+    }
+
+
+def _of_values(values: np.ndarray, truth: np.ndarray) -> Signals:
+    """A regression is "right" within a third of the spread of the true values."""
+    residual = (values - truth) / (truth.std() or 1.0)
+    closeness = -np.log(3 * np.abs(residual) + 1e-4)
+    return {"confidence": closeness[:, None], "margin": closeness, "residual": residual}
+
+
+def _own_and_others(log_p: np.ndarray, classes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    rows, others = np.arange(len(classes)), log_p.copy()
+    others[rows, classes] = -np.inf
+    return log_p[rows, classes], others

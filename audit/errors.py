@@ -1,0 +1,34 @@
+"""Errors that a user can act on."""
+
+from types import ModuleType
+
+
+class InputError(Exception):
+    """Bad input. Each problem names its cause and its remedy."""
+
+    def __init__(self, *problems: str) -> None:
+        super().__init__(*problems)
+        self.problems = problems
+
+    def __str__(self) -> str:
+        if len(self.problems) == 1:
+            return self.problems[0]
+        return f"{len(self.problems)} problems:" + "".join(f"\n  - {p}" for p in self.problems)
+
+
+class ServiceError(Exception):
+    """A service that the command needs did not answer."""
+
+
+class NotApplicable(Exception):  # noqa: N818
+    """An attack or check cannot run on this model; the message says what it needs."""
+
+
+def require(package: str, purpose: str) -> ModuleType:
+    """Import a package that only some work needs, naming it if it is missing."""
+    import importlib
+
+    try:
+        return importlib.import_module(package)
+    except ModuleNotFoundError as error:
+        raise InputError(f"{purpose} needs the package {error.name!r}. Install it.") from error

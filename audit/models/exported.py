@@ -1,0 +1,110 @@
+"""An exported (pt2) program as an ordinary module.
+
+As loaded, it cannot be pickled for a worker, cannot change mode or device, and refuses any batch
+size but the example's if that was 1. Its list of operations has none of those limits.
+"""
+
+import operator
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch.fx.node import map_aggregate, map_arg
+
+# Where each operation takes its "training" flag.
+MODE_ARGUMENT = {
+    "aten.batch_norm.default": 5,
+    "aten.dropout.default": 2,
+    "aten.feature_dropout.default": 2,
+}
+
+
+@dataclass(frozen=True)
+class Value:
+    """Stands for the input, a weight, or an earlier step's output."""
+
+    name: str
+
+
+class Program(torch.nn.Module):
+    """In evaluation mode it does just what was exported."""
+
+    def __init__(self, loaded: torch.fx.GraphModule) -> None:
+        super().__init__()
+        self.steps: list[tuple[str, Any, Any, Any]] = []
+        self.tensors: dict[str, str] = {}
+        self.fixed_batch: int | None = None
+        for node in loaded.graph.nodes:
+            args, kwargs = map_arg((node.args, dict(node.kwargs)), lambda used: Value(used.name))
+            if node.op == "placeholder":
+                self.input_name, example = node.name, node.meta["val"]
+            elif node.op == "get_attr":
+                self._keep(
+                    node.name, str(node.target), operator.attrgetter(str(node.target))(loaded)
+                )
+            elif node.op == "output":
+                self.output_name = args[0][0].name
+            elif node.op == "call_function" and "assert" not in str(node.target):
+                is_operator = isinstance(node.target, torch._ops.OpOverload)
+                target = str(node.target) if is_operator else node.target
+                self.steps.append((node.name, target, tuple(args), dict(kwargs)))
+        self.input_dtype = example.dtype
+        self.eval()
+        if isinstance(example.shape[0], int) and not self._takes_any_batch(example):
+            self.fixed_batch = example.shape[0]
+
+    def _keep(self, name: str, path: str, tensor: torch.Tensor) -> None:
+        self.tensors[name] = attribute = "at_" + path.replace(".", "_")
+        if isinstance(tensor, torch.nn.Parameter):
+            self.register_parameter(attribute, torch.nn.Parameter(tensor.detach().clone()))
+        else:
+            self.register_buffer(attribute, tensor.detach().clone())
+
+    def _takes_any_batch(self, example: torch.Tensor) -> bool:
+        size = example.shape[0]
+        batch = torch.zeros(2 * size + 1, *map(int, example.shape[1:]), dtype=example.dtype)
+        try:
+            with torch.no_grad():
+                return self._run(batch).numel() * size == self._run(batch[:size]).numel() * len(
+                    batch
+                )
+        except RuntimeError:
+            return False
+
+    def forward(self, batch: torch.Tensor) -> torch.Tensor:
+        if (size := self.fixed_batch) is None:
+            return self._run(batch)
+        padded = torch.cat([batch, batch[:1].expand(-len(batch) % size, *batch.shape[1:])])
+        parts = [self._run(part).reshape(size, -1) for part in padded.split(size)]
+        return torch.cat(parts)[: len(batch)]
+
+    def _run(self, batch: torch.Tensor) -> torch.Tensor:
+        values = {name: getattr(self, attribute) for name, attribute in self.tensors.items()}
+        values[self.input_name] = batch
+
+        def resolve(item: Any) -> Any:
+            if isinstance(item, torch.device):
+                return batch.device
+            return values[item.name] if isinstance(item, Value) else item
+
+        for name, target, args, kwargs in self.steps:
+            args, kwargs = map_aggregate((args, kwargs), resolve)
+            if self.training and (place := MODE_ARGUMENT.get(target)):
+                args = (*args[:place], True, *args[place + 1 :])
+            if target == "aten.view.default":  # a view fails on channels-last memory
+                target = "aten.reshape.default"
+            function = operator.attrgetter(target)(torch.ops) if isinstance(target, str) else target
+            values[name] = function(*args, **kwargs)
+        output: torch.Tensor = values[self.output_name]
+        return output
+
+
+def as_module(module: torch.nn.Module) -> torch.nn.Module:
+    """A Program, if this is a loaded program of one input and without control flow."""
+    if not isinstance(module, torch.fx.GraphModule) or not hasattr(module, "range_constraints"):
+        return module
+    nodes = list(module.graph.nodes)
+    has_branches = any(isinstance(node.target, torch._ops.HigherOrderOperator) for node in nodes)
+    if has_branches or sum(node.op == "placeholder" for node in nodes) != 1:
+        return module
+    return Program(module)

@@ -1,0 +1,99 @@
+"""A model as its library gives it to us."""
+
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from privaudit.audit.errors import InputError
+from privaudit.audit.labels import Task
+from privaudit.audit.records import Inputs
+
+if TYPE_CHECKING:
+    from privaudit.audit.models.network import Network
+
+Output = Literal["probabilities", "logits", "labels", "values"]
+
+
+@dataclass(frozen=True)
+class Native:
+    """A model, and what it says about itself. None means that it does not say."""
+
+    model: Any
+    call: Callable[[Inputs], Any]
+    output: Output | None = None
+    classes: tuple[Any, ...] | None = None
+    columns: tuple[str, ...] | None = None
+    network: "Network | None" = None
+
+    def renamed(self, classes: tuple[Any, ...]) -> "Native":
+        """The same model with other names for its classes, in the same order."""
+        if self.output != "labels" or self.classes is None:
+            return replace(self, classes=classes)
+        names, own = np.array(classes, dtype=object), Task(self.classes)
+        return replace(self, classes=classes, call=lambda x: names[own.positions(self.call(x))])
+
+
+def adapt(model: Any, device: str | None = None) -> Native:
+    """Wrap a scikit-learn, XGBoost, LightGBM or PyTorch model, or anything that predicts."""
+    if isinstance(model, Native):
+        return model
+    if is_instance(model, "torch.nn", "Module"):
+        from privaudit.audit.models.network import Network
+
+        return Network.of(model, device).native()
+    if is_instance(model, "xgboost", "Booster", "XGBModel"):
+        from privaudit.audit.models.boosters import adapt_xgboost
+
+        return adapt_xgboost(model)
+    if is_instance(model, "lightgbm", "Booster", "LGBMModel"):
+        from privaudit.audit.models.boosters import adapt_lightgbm
+
+        return adapt_lightgbm(model)
+    if hasattr(model, "predict") or hasattr(model, "predict_proba"):
+        return _adapt_estimator(model)
+    if callable(model):
+        return Native(model, model)
+    raise InputError(
+        f"A {type(model).__name__} is not a model. Give one that has predict or predict_proba, "
+        "a torch module, or a function of the features."
+    )
+
+
+def is_instance(model: Any, package: str, *names: str) -> bool:
+    """Like isinstance, but without importing a library that the model cannot have come from."""
+    module = sys.modules.get(package)
+    return module is not None and isinstance(model, tuple(getattr(module, n) for n in names))
+
+
+def _adapt_estimator(model: Any) -> Native:
+    from sklearn.base import BaseEstimator, is_regressor
+
+    names, classes = getattr(model, "feature_names_in_", None), getattr(model, "classes_", None)
+    output: Output | None = None
+    method = "predict"
+    if hasattr(model, "predict_proba"):
+        method, output = "predict_proba", "probabilities"
+    elif classes is not None:
+        # A one-against-one decision function has a column for each pair, not for each class.
+        pairwise = getattr(model, "decision_function_shape", None) == "ovo" and len(classes) > 2
+        scores = hasattr(model, "decision_function") and not pairwise
+        method, output = ("decision_function", "logits") if scores else ("predict", "labels")
+    elif isinstance(model, BaseEstimator) and is_regressor(model):
+        output = "values"
+    return Native(
+        model,
+        lambda inputs: getattr(model, method)(estimator_input(model, inputs)),
+        output,
+        None if classes is None else tuple(np.asarray(classes).tolist()),
+        None if names is None else tuple(names),
+    )
+
+
+def estimator_input(model: Any, inputs: Inputs) -> Inputs:
+    """Give a table as an array to an estimator that was fitted on one."""
+    unnamed = hasattr(model, "n_features_in_") and not hasattr(model, "feature_names_in_")
+    return inputs.to_numpy() if unnamed and isinstance(inputs, pd.DataFrame) else inputs

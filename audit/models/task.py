@@ -1,0 +1,64 @@
+"""What a model predicts, worked out from the model and the labels."""
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import numpy as np
+
+from privaudit.audit.errors import InputError
+from privaudit.audit.labels import Task, look_continuous
+from privaudit.audit.models.native import Native
+from privaudit.audit.models.predictor import SAMPLE, raw_answers
+from privaudit.audit.records import Inputs, take_inputs
+
+TaskName = Literal["classification", "regression"]
+
+
+def infer_task(
+    native: Native,
+    inputs: Inputs,
+    labels: np.ndarray,
+    *,
+    classes: Sequence[Any] | None = None,
+    name: TaskName | None = None,
+) -> tuple[Native, Task, list[str]]:
+    """The task, the model with its classes renamed to match, and what had to be assumed."""
+    if name == "regression" or (name is None and native.output == "values"):
+        return native, Task(), []
+    if classes:
+        task, own = Task(tuple(classes)), native.classes
+        if own is None:
+            return native, task, []
+        if len(own) != len(classes):
+            raise InputError(f"--classes lists {len(classes)} classes; the model has {len(own)}.")
+        if (task.positions(own) < 0).any():
+            return native.renamed(task.classes), task, []
+    if native.classes is not None:
+        return native, Task(native.classes), []
+
+    sample, seen = take_inputs(inputs, slice(SAMPLE)), Task.of(labels)
+    raw, headings = raw_answers(native, sample), getattr(native.call(sample), "columns", ())
+    named = [seen.classes[place] for place in seen.positions(list(headings)) if place >= 0]
+    if len(named) == raw.shape[1] > 1:  # a table of scores, headed by the classes
+        return native, Task(tuple(named)), []
+    if raw.shape[1] == 1 and len(seen.classes) > 2 and name is None and labels.dtype.kind in "iuf":
+        fractions = raw.dtype.kind == "f" and (raw % 1).any()
+        if fractions or look_continuous(labels):
+            return native, Task(), []
+    if raw.shape[1] == 1 and (seen.positions(raw[:, 0]) >= 0).all():  # it answers with labels
+        return native, seen, []
+
+    width = raw.shape[1] if raw.shape[1] > 1 else max(len(seen.classes), 2)
+    numbered = Task(tuple(range(width)))
+    if (numbered.positions(seen.classes) >= 0).all():
+        return native, numbered, []
+    if len(seen.classes) != width:
+        raise InputError(
+            f"The model gives scores for {width} unnamed classes, but the labels have "
+            f"{len(seen.classes)} values. List the model's classes in order with --classes."
+        )
+    note = (
+        "The model does not name its classes, so they were taken to be the labels in sorted "
+        "order. If they are not, list them with --classes."
+    )
+    return native, seen, [note]

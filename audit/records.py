@@ -1,0 +1,152 @@
+"""Records: what a model is trained on, and whom it belongs to."""
+
+import hashlib
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import TypeAlias
+
+import numpy as np
+import pandas as pd
+
+Inputs: TypeAlias = pd.DataFrame | np.ndarray
+
+
+@dataclass(frozen=True)
+class Records:
+    """Rows of a table or of an array, with their labels. Ids and subjects are text."""
+
+    inputs: Inputs
+    labels: np.ndarray
+    ids: np.ndarray | None = None
+    subjects: np.ndarray | None = None
+    groups: Mapping[str, np.ndarray] = field(default_factory=dict)
+    rows: np.ndarray | None = None  # each record's place in its file, from 1
+    # Columns that the model takes although they only name the record.
+    identifiers: tuple[str, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def take(self, rows: np.ndarray) -> "Records":
+        taken = replace(
+            self,
+            inputs=take_inputs(self.inputs, rows),
+            labels=self.labels[rows],
+            ids=None if self.ids is None else self.ids[rows],
+            subjects=None if self.subjects is None else self.subjects[rows],
+            rows=None if self.rows is None else self.rows[rows],
+            groups={name: values[rows] for name, values in self.groups.items()},
+        )
+        if "contents" in vars(self):  # hashing images again would cost more than the copy
+            vars(taken)["contents"] = self.contents[rows]
+        return taken
+
+    @property
+    def features(self) -> Inputs:
+        """The inputs without their identifiers."""
+        if isinstance(self.inputs, pd.DataFrame):
+            return self.inputs.drop(columns=list(self.identifiers))
+        return self.inputs
+
+    @cached_property
+    def contents(self) -> np.ndarray:
+        """A digest of each record's features and label, the same from any file format.
+
+        Lineage stores these under a key, so the definition must never change.
+        """
+        features, label = self.features, _cells(pd.Series(self.labels))
+        if isinstance(features, pd.DataFrame):
+            cells = [_cells(features[name]) for name in sorted(features.columns, key=str)]
+            return digests(row.tobytes() for row in np.column_stack([*cells, label]))
+        return digests(
+            row.astype("<f4").tobytes() + tag.tobytes()
+            for row, tag in zip(features, label, strict=True)
+        )
+
+    @cached_property
+    def names(self) -> np.ndarray:
+        """Each record's id, or else its content and its rank among identical records."""
+        if self.ids is not None:
+            return self.ids
+        repeat = pd.Series(self.contents).groupby(self.contents).cumcount().to_numpy()
+        pairs = zip(self.contents.tolist(), repeat.tolist(), strict=True)
+        return np.array([f"{content:016x}#{count}" for content, count in pairs], dtype=object)
+
+    @property
+    def people(self) -> np.ndarray:
+        return self.names if self.subjects is None else self.subjects
+
+    def draw(self, purpose: str, seed: int) -> np.ndarray:
+        """A number in [0, 1) that depends on the person, the purpose and the seed alone."""
+        state = self._person_digests + digests([f"{purpose}/{seed}".encode()])
+        for shift, odd in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):  # SplitMix64
+            state = (state ^ (state >> np.uint64(shift))) * np.uint64(odd)
+        return np.asarray((state >> np.uint64(11)) / 2.0**53)
+
+    @cached_property
+    def _person_digests(self) -> np.ndarray:
+        return digests(person.encode() for person in self.people)
+
+    @cached_property
+    def digest(self) -> str:
+        """Changes with any record, with its owner, and with the order of rows or columns."""
+        is_table = isinstance(self.inputs, pd.DataFrame)
+        layout = (
+            self.inputs.dtypes.to_dict() if is_table else (self.inputs.shape, self.inputs.dtype)
+        )
+        parts = (repr(layout).encode(), self.contents.tobytes(), self._person_digests.tobytes())
+        return hashlib.sha256(b"".join(parts)).hexdigest()
+
+
+def join(parts: Sequence[Records]) -> Records:
+    """One set from several. Ids, subjects and groups are kept where every part has them."""
+
+    def stack(columns: list[np.ndarray | None]) -> np.ndarray | None:
+        present = [column for column in columns if column is not None]
+        return np.concatenate(present) if len(present) == len(columns) else None
+
+    shared = [name for name in parts[0].groups if all(name in part.groups for part in parts)]
+    joined = replace(
+        parts[0],
+        inputs=join_inputs([part.inputs for part in parts]),
+        labels=np.concatenate([part.labels for part in parts]),
+        ids=stack([part.ids for part in parts]),
+        subjects=stack([part.subjects for part in parts]),
+        rows=stack([part.rows for part in parts]),
+        groups={name: np.concatenate([part.groups[name] for part in parts]) for name in shared},
+    )
+    vars(joined)["contents"] = np.concatenate([part.contents for part in parts])
+    return joined
+
+
+def take_inputs(inputs: Inputs, rows: np.ndarray | slice) -> Inputs:
+    if isinstance(inputs, pd.DataFrame):
+        return inputs.iloc[rows].reset_index(drop=True)
+    return inputs[rows]
+
+
+def join_inputs(parts: Sequence[Inputs]) -> Inputs:
+    if not isinstance(parts[0], pd.DataFrame):
+        return np.concatenate(parts)
+    # pandas turns categories into plain text when the parts' lists of them differ.
+    categorical = parts[0].select_dtypes("category").columns
+    return pd.concat(parts, ignore_index=True).astype(dict.fromkeys(categorical, "category"))
+
+
+def digests(items: Iterable[bytes], key: bytes = b"") -> np.ndarray:
+    """A 64-bit BLAKE2b digest of each item."""
+    joined = b"".join(hashlib.blake2b(item, digest_size=8, key=key).digest() for item in items)
+    return np.frombuffer(joined, dtype="<u8")
+
+
+def _cells(column: pd.Series) -> np.ndarray:
+    codes, values = pd.factorize(column)
+    values = pd.Series(np.asarray(values)).infer_objects()
+    if pd.api.types.is_numeric_dtype(values):
+        # Twelve digits, because a number's last bits do not survive every trip through text.
+        fraction, exponent = np.frexp(values.to_numpy(dtype="<f8"))
+        known = (np.ldexp(np.round(fraction, 12), exponent) + 0.0).view("<u8")
+    else:
+        known = digests(str(value).encode() for value in values)
+    return np.asarray(np.append(known, np.uint64(2**64 - 1))[codes])  # code -1 is an empty cell

@@ -1,0 +1,144 @@
+"""The result document. The report, the MLflow metrics and the terminal summary all read it."""
+
+from datetime import datetime
+from typing import Literal
+
+from pydantic import Field
+
+from privaudit.audit.exhibits import Exhibit, Part
+from privaudit.audit.policy import CheckName, Policy
+
+Verdict = Literal["pass", "fail", "inconclusive"]
+Status = Literal["fail", "error", "inconclusive", "not_tested", "pass", "info"]
+WORST_FIRST: tuple[Status, ...] = ("fail", "error", "inconclusive", "not_tested", "pass", "info")
+Setting = str | int | float | bool
+
+
+class Estimate(Part):
+    value: float
+    low: float | None = None
+    high: float | None = None
+    limit: float | None = None
+
+    @property
+    def status(self) -> Status:
+        """Only a whole interval on one side of the limit decides."""
+        if self.limit is None or self.low is None or self.high is None:
+            return "info"
+        if self.low > self.limit:
+            return "fail"
+        return "pass" if self.high <= self.limit else "inconclusive"
+
+
+class Trial(Part):
+    """One step of the search for an attack's parameters and threshold."""
+
+    fold: int
+    number: int
+    parameters: dict[str, Setting]
+    value: float
+    chosen: bool
+
+
+class AttackResult(Part):
+    name: str
+    title: str
+    access: str
+    paper: str
+    headline: bool = False
+    not_tested: str | None = None  # the reason, if it did not run
+    records: int = 0
+    metrics: dict[str, Estimate] = {}
+    trials: list[Trial] = []
+
+
+class GroupResult(Part):
+    """The headline attack among the records that share a class or a sensitive value."""
+
+    by: str
+    name: str
+    members: int
+    non_members: int
+    metrics: dict[str, Estimate]
+
+
+class Finding(Part):
+    check: CheckName
+    title: str
+    status: Status
+    reason: str
+    next_step: str = ""
+    plain: list[str] = []  # the figures again, as counts of people
+    metrics: dict[str, Estimate] = {}
+    attacks: list[AttackResult] = []
+    groups: list[GroupResult] = []
+    exhibits: list[Exhibit] = []
+    facts: dict[str, Setting] = {}
+    warnings: list[str] = []
+
+
+class ModelInfo(Part):
+    name: str
+    version: str | None = None
+    digest: str | None = None
+
+
+class Cost(Part):
+    seconds: float
+    references_trained: int
+    references_reused: int
+
+
+class Coverage(Part):
+    """One class of attack from paragraph 55 of the EDPB's Opinion 28/2024."""
+
+    attack_class: str
+    meaning: str
+    identifiers: str
+    tested_by: list[CheckName]
+
+
+class Previous(Part):
+    name: str
+    verdict: Verdict
+    metrics: dict[CheckName, dict[str, Estimate]]
+
+
+class Provenance(Part):
+    data_digest: str | None = None
+    settings: dict[str, Setting] = {}
+    facts: dict[str, Setting] = {}
+    command: str | None = None
+
+
+class Result(Part):
+    schema_version: Literal[1] = Field(default=1, alias="schema")
+    kind: Literal["audit", "unlearning", "erasure"] = "audit"
+    verdict: Verdict
+    run_id: str | None = None
+    created: datetime
+    model: ModelInfo
+    findings: list[Finding]
+    warnings: list[str]
+    cost: Cost
+    policy: Policy
+    coverage: list[Coverage] = []
+    performance: dict[str, float] = {}
+    exhibits: list[Exhibit] = []
+    previous: Previous | None = None
+    provenance: Provenance = Provenance()
+
+    @property
+    def worst_first(self) -> list[Finding]:
+        return sorted(self.findings, key=lambda finding: WORST_FIRST.index(finding.status))
+
+    def to_json(self) -> str:
+        return self.model_dump_json(indent=1, exclude_none=True)
+
+
+def verdict_of(findings: list[Finding]) -> Verdict:
+    """A check that was asked for and did not run rules out a pass, and so does no check at all."""
+    statuses = {finding.status for finding in findings}
+    if "fail" in statuses:
+        return "fail"
+    return "pass" if "pass" in statuses and statuses <= {"pass", "info"} else "inconclusive"

@@ -1,0 +1,102 @@
+"""An audit of a model in memory, from records to result."""
+
+import hashlib
+import logging
+import platform
+import time
+from dataclasses import replace
+from datetime import UTC, datetime
+from importlib import metadata
+
+import numpy as np
+
+from privaudit import __version__
+from privaudit.audit.checks.table import CHECKS, coverage, select_checks
+from privaudit.audit.context import Context
+from privaudit.audit.errors import InputError
+from privaudit.audit.overlap import separate
+from privaudit.audit.performance import evaluate
+from privaudit.audit.policy import CheckName
+from privaudit.audit.result import Cost, Finding, ModelInfo, Provenance, Result, Setting, verdict_of
+
+log = logging.getLogger("privaudit")
+PERFORMANCE_RECORDS = 20_000
+
+
+def run_audit(context: Context, model: ModelInfo, notes: list[str]) -> Result:
+    """`notes` are warnings from the way here: whatever had to be assumed or left out."""
+    started, target = time.perf_counter(), context.target
+    checks = select_checks(context.settings.checks or context.policy.checks)
+    members, non_members, overlaps = separate(context.members, context.non_members)
+    context = replace(context, members=members, non_members=non_members)
+    findings = [_run_check(name, context) for name in checks]
+
+    warnings = [*notes, *overlaps]
+    if target.repeats > 1:
+        warnings.append(
+            "The model is not deterministic: the same record got different answers, as when a "
+            f"network is exported in training mode. Each answer is a mean of {target.repeats} queries."
+        )
+    warnings += [warning for finding in findings for warning in finding.warnings]
+
+    held_out = non_members.take(np.argsort(non_members.draw("sample", 0))[:PERFORMANCE_RECORDS])
+    performance, exhibits = (
+        evaluate(target.task, held_out.labels, target(held_out.inputs), "the non-members")
+        if len(held_out)
+        else ({}, [])
+    )
+    return Result(
+        verdict=verdict_of(findings),
+        created=datetime.now(UTC).replace(microsecond=0),
+        model=model,
+        findings=findings,
+        warnings=warnings,
+        cost=Cost(
+            seconds=round(time.perf_counter() - started, 1),
+            references_trained=context.references["trained"],
+            references_reused=context.references["reused"],
+        ),
+        policy=context.policy,
+        coverage=coverage(findings),
+        performance=performance,
+        exhibits=exhibits,
+        provenance=_provenance(context),
+    )
+
+
+def _run_check(name: CheckName, context: Context) -> Finding:
+    if (check := CHECKS.get(name)) is None:
+        return Finding(
+            check=name,
+            title=name.replace("_", " ").capitalize(),
+            status="not_tested",
+            reason=f"This release of privaudit has no {name} check.",
+            next_step=f"Test {name} by other means, and leave it out of --checks and the policy.",
+        )
+    try:
+        return check.run(context)
+    except InputError:
+        raise
+    except Exception as error:
+        # A library's message may quote a cell, so it goes to the terminal and not into the result.
+        log.exception("The %s check broke.", name)
+        return Finding(
+            check=name,
+            title=check.title,
+            status="error",
+            reason=f"The check broke with a {type(error).__name__}, so it measured nothing.",
+            next_step="Mend the cause, which the command printed, and audit again.",
+        )
+
+
+def _provenance(context: Context) -> Provenance:
+    sides = (np.sort(side.contents).tobytes() for side in (context.members, context.non_members))
+    facts: dict[str, Setting] = {"privaudit": __version__, "Python": platform.python_version()}
+    facts["scikit-learn"] = metadata.version("scikit-learn")
+    if context.target.native.network is not None:
+        facts["torch"] = metadata.version("torch")
+    return Provenance(
+        data_digest=hashlib.sha256(b"|".join(sides)).hexdigest(),
+        settings=dict(context.settings.that_shape_the_result()),
+        facts=facts,
+    )

@@ -1,0 +1,22 @@
+"""How an audit is carried out."""
+
+from pydantic import Field, NonNegativeInt, PositiveInt
+
+from privaudit.audit.exhibits import Part
+
+
+class Settings(Part):
+    checks: list[str] | None = None  # by default, those that the policy names
+    attacks: list[str] | None = None
+    references: NonNegativeInt | None = Field(default=None, le=1000)
+    full_references: bool = False  # never train a network's references for fewer epochs
+    fpr_budget: float = Field(default=0.01, gt=0, le=0.25)
+    query_budget: int = Field(default=1000, ge=100)  # for each record, in the boundary attack
+    boundary_records: int = Field(default=1000, ge=100)
+    seed: int = Field(default=0, ge=0, lt=2**31)
+    workers: PositiveInt | None = None
+    device: str | None = None
+
+    def that_shape_the_result(self) -> dict[str, str | int | float]:
+        chosen = self.model_dump(exclude={"workers", "device"}, exclude_none=True)
+        return {k: ",".join(v) if isinstance(v, list) else v for k, v in chosen.items()}

@@ -1,0 +1,1 @@
+"""Arrays in, numbers out. Everywhere, a higher score means "member"."""

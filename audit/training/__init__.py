@@ -1,0 +1,1 @@
+"""Recipes, and the means to run many of them."""

@@ -1,0 +1,115 @@
+"""References for XGBoost and LightGBM, from what a saved booster tells of its training."""
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from privaudit.audit.labels import Task
+from privaudit.audit.models.boosters import with_categories, xgboost_booster
+from privaudit.audit.models.native import Native, adapt
+from privaudit.audit.records import Records
+from privaudit.audit.training.fingerprint import fingerprint
+from privaudit.audit.training.recipe import Recipe, Run
+
+
+@dataclass(frozen=True)
+class LightGbmRecipe(Recipe):
+    parameters: dict[str, Any]
+    rounds: int
+    task: Task
+
+    @classmethod
+    def of(cls, model: Any, task: Task) -> "LightGbmRecipe":
+        import lightgbm
+
+        # The saved text lists every parameter under its main name, whatever alias was used.
+        booster = lightgbm.Booster(model_str=getattr(model, "booster_", model).model_to_string())
+        ours = ("seed", "num_threads", "num_iterations", "early_stopping", "categorical_feature")
+        kept = {k: v for k, v in booster.params.items() if not any(part in k for part in ours)}
+        return cls(kept, booster.current_iteration(), task)
+
+    @property
+    def description(self) -> str:
+        return "LightGBM models with the target's parameters"
+
+    @property
+    def fingerprint(self) -> str:
+        import lightgbm
+
+        return fingerprint(lightgbm.Booster, self.parameters, self.rounds)
+
+    def fit(self, records: Records, run: Run) -> Native:
+        import lightgbm
+
+        data = lightgbm.Dataset(with_categories(records.inputs), self.task.targets(records.labels))
+        parameters = {**self.parameters, "seed": run.seed, "verbosity": -1, "num_threads": 0}
+        return adapt(lightgbm.train(parameters, data, self.rounds))
+
+
+@dataclass(frozen=True)
+class XgboostRecipe(Recipe):
+    parameters: dict[str, Any]
+    rounds: int
+    task: Task
+    is_guess = True
+
+    @classmethod
+    def of(cls, model: Any, task: Task) -> "XgboostRecipe | None":
+        """XGBoost saves trees without the parameters that grew them, so read those off the trees."""
+        booster = xgboost_booster(model)
+        learner = json.loads(booster.save_raw("json"))["learner"]
+        trees = learner["gradient_booster"].get("model", {}).get("trees", [])
+        trees = [{key: np.asarray(values) for key, values in tree.items()} for tree in trees[:200]]
+        trees = [tree for tree in trees if tree["left_children"][0] >= 0]
+        if not trees:
+            return None
+        leaves = np.concatenate([t["sum_hessian"][t["left_children"] < 0] for t in trees])
+        parameters = {
+            "objective": learner["objective"]["name"],
+            "num_class": int(learner["learner_model_param"]["num_class"]),
+            "max_depth": max(map(_depth, trees)),
+            "eta": float(f"{np.median(np.concatenate([_learning_rates(t) for t in trees])):.2g}"),
+            "min_child_weight": float(f"{leaves.min():.1g}") if leaves.min() < 25 else 1.0,
+        }
+        return (
+            cls(parameters, booster.num_boosted_rounds(), task) if parameters["eta"] > 0 else None
+        )
+
+    @property
+    def description(self) -> str:
+        return "XGBoost models with the depth, rounds and learning rate read off the target's trees"
+
+    @property
+    def fingerprint(self) -> str:
+        import xgboost
+
+        return fingerprint(xgboost.Booster, self.parameters, self.rounds)
+
+    def fit(self, records: Records, run: Run) -> Native:
+        import xgboost
+
+        inputs, targets = with_categories(records.inputs), self.task.targets(records.labels)
+        data = xgboost.DMatrix(inputs, targets, enable_categorical=True)
+        return adapt(xgboost.train({**self.parameters, "seed": run.seed}, data, self.rounds))
+
+
+def _depth(tree: dict[str, np.ndarray]) -> int:
+    level, depth = np.array([0]), 0
+    while len(level := level[tree["left_children"][level] >= 0]):
+        level, depth = (
+            np.append(tree["left_children"][level], tree["right_children"][level]),
+            depth + 1,
+        )
+    return depth
+
+
+def _learning_rates(tree: dict[str, np.ndarray]) -> np.ndarray:
+    """A node's gradient is the sum of its children's, and only leaves are scaled by the rate."""
+    left, right = tree["left_children"], tree["right_children"]
+    twigs = np.flatnonzero((left >= 0) & (left[left] < 0) & (left[right] < 0))
+    weight = tree["sum_hessian"] + 1  # the default penalty
+    scaled = (tree["split_conditions"] * weight)[[left[twigs], right[twigs]]].sum(axis=0)
+    whole = (tree["base_weights"] * weight)[twigs]
+    return np.asarray(scaled[whole != 0] / whole[whole != 0])

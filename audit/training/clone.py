@@ -1,0 +1,83 @@
+"""References as clones of a scikit-learn estimator."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.frozen import FrozenEstimator
+
+from privaudit.audit.labels import Task
+from privaudit.audit.models.native import Native, adapt
+from privaudit.audit.records import Records
+from privaudit.audit.training.fingerprint import fingerprint
+from privaudit.audit.training.recipe import Recipe, Run
+
+RARE = 5
+
+
+@dataclass(frozen=True)
+class CloneRecipe(Recipe):
+    template: Any
+    task: Task
+    own_classes: tuple[Any, ...]  # the estimator's names for the task's classes
+    takes_table: bool
+
+    @classmethod
+    def of(cls, native: Native, task: Task) -> "CloneRecipe | None":
+        """None if a clone would not start afresh."""
+        estimator = getattr(native.model, "best_estimator_", native.model)
+        try:
+            template = clone(estimator)
+            parts = [template, *template.get_params().values()]
+        except (TypeError, RuntimeError, AttributeError):
+            return None
+        # A frozen part survives cloning, and would carry the members into every reference.
+        if any(isinstance(part, FrozenEstimator) for part in parts):
+            return None
+        own = task.classes
+        if native.classes is not None and not task.is_regression:
+            names = dict(zip(native.classes, np.asarray(estimator.classes_).tolist(), strict=True))
+            own = tuple(names.get(label, label) for label in task.classes)
+        takes_table = native.columns is not None or not hasattr(estimator, "n_features_in_")
+        return cls(_reseeded(template, 0), task, own, takes_table)
+
+    @property
+    def description(self) -> str:
+        return "clones of the estimator"
+
+    @property
+    def fingerprint(self) -> str:
+        return fingerprint(self.template, self.own_classes, self.takes_table)
+
+    def fit(self, records: Records, run: Run) -> Native:
+        try:
+            return self._fit(records, run.seed)
+        except ValueError:
+            # An estimator that splits its data by class refuses a class of a few rows.
+            places = self.task.positions(records.labels)
+            if self.task.is_regression or (common := np.bincount(places)[places] >= RARE).all():
+                raise
+            return self._fit(records.take(common), run.seed)
+
+    def _fit(self, records: Records, seed: int) -> Native:
+        inputs = records.inputs if self.takes_table else np.asarray(records.inputs)
+        estimator, targets = (
+            _reseeded(clone(self.template), seed),
+            self.task.targets(records.labels),
+        )
+        if self.task.is_regression:
+            return adapt(estimator.fit(inputs, targets))
+        present, own = np.unique(targets), np.asarray(self.own_classes)
+        if self.own_classes == tuple(range(len(own))):  # XGBoost wants no gap in the numbers
+            own[present] = np.arange(len(present))
+        native = adapt(estimator.fit(inputs, own[targets]))
+        order = present[np.argsort(own[present])]
+        return native.renamed(tuple(self.task.classes[place] for place in order))
+
+
+def _reseeded(estimator: Any, seed: int) -> Any:
+    """The seed is ours, and so are the cores: references already run side by side."""
+    values = {"random_state": seed, "n_jobs": None, "memory": None}
+    names = {name: name.rpartition("__")[2] for name in estimator.get_params()}
+    return estimator.set_params(**{k: values[last] for k, last in names.items() if last in values})

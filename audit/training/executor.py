@@ -1,0 +1,130 @@
+"""Running independent jobs on every core."""
+
+import importlib
+import os
+import queue
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any, TypeVar
+
+import cloudpickle
+import joblib
+from joblib.externals.loky import ProcessPoolExecutor
+from threadpoolctl import threadpool_limits
+
+T = TypeVar("T")
+THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+
+
+class Executor:
+    """This process and `workers - 1` helper processes, which draw jobs from one queue.
+
+    A helper joins in only once it has imported its libraries, so jobs that are quicker than that
+    never wait for it.
+    """
+
+    def __init__(self, workers: int | None = None) -> None:
+        self.workers = workers or joblib.cpu_count()
+        self._helpers: list[tuple[Any, Any]] = []
+
+    def __enter__(self) -> "Executor":
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        for pool, _ in self._helpers:
+            pool.shutdown(wait=True, kill_workers=True)
+        self._helpers.clear()
+
+    def prepare(self, jobs: int, modules: Sequence[str]) -> None:
+        """Start helpers for that many jobs, without waiting for them."""
+        threads = dict.fromkeys(THREAD_VARIABLES, str(self._threads(jobs)))
+        while len(self._helpers) < min(self.workers, jobs) - 1:
+            pool = ProcessPoolExecutor(1, env=threads)
+            self._helpers.append((pool, pool.submit(_start, os.getpid(), modules)))
+
+    def run(
+        self,
+        jobs: Sequence[Callable[[], T]],
+        done: Callable[[int, T], None],
+        *,
+        alone: bool = False,
+    ) -> None:
+        """Call `done(position, result)` as each job ends: one call at a time, in no fixed order."""
+        waiting: queue.SimpleQueue[int] = queue.SimpleQueue()
+        finished: queue.SimpleQueue[BaseException | None] = queue.SimpleQueue()
+        for position in range(len(jobs)):
+            waiting.put(position)
+        lock, threads = threading.Lock(), self._threads(1 if alone else len(jobs))
+
+        def work(call: Callable[[Callable[[], T]], T]) -> None:
+            for position in _drain(waiting):
+                try:
+                    result = call(jobs[position])
+                    with lock:
+                        done(position, result)
+                    finished.put(None)
+                except BaseException as error:
+                    finished.put(error)
+                    for _ in _drain(waiting):
+                        pass
+
+        def assist(pool: Any, started: Any) -> None:
+            with suppress(Exception):  # a helper that cannot start leaves its share to the others
+                started.result()
+                work(
+                    lambda job: pool.submit(
+                        _call, sys.path, cloudpickle.dumps(job), threads
+                    ).result()
+                )
+
+        for helper in [] if alone else self._helpers:
+            threading.Thread(target=assist, args=helper, daemon=True).start()
+        with limit_threads(threads):
+            work(lambda job: job())
+        for _ in jobs:
+            if (error := finished.get()) is not None:
+                raise error
+
+    def _threads(self, jobs: int) -> int:
+        return max(self.workers // max(jobs, 1), 1)
+
+
+@contextmanager
+def limit_threads(count: int) -> Iterator[None]:
+    torch = sys.modules.get("torch")
+    before = torch.get_num_threads() if torch else 0
+    with threadpool_limits(count):
+        if torch:
+            torch.set_num_threads(count)
+        try:
+            yield
+        finally:
+            if torch:
+                torch.set_num_threads(before)
+
+
+def _drain(waiting: "queue.SimpleQueue[int]") -> Iterator[int]:
+    with suppress(queue.Empty):
+        while True:
+            yield waiting.get_nowait()
+
+
+def _start(parent: int, modules: Sequence[str]) -> None:
+    def end_with_parent() -> None:  # a killed audit must not leave records in a stray process
+        while os.getppid() == parent:
+            time.sleep(0.5)
+        os._exit(1)
+
+    threading.Thread(target=end_with_parent, daemon=True).start()
+    for module in modules:
+        importlib.import_module(module)
+
+
+def _call(path: list[str], pickled: bytes, threads: int) -> Any:
+    sys.path[:] = path  # the job may need the user's own modules, found since this helper started
+    job = cloudpickle.loads(pickled)
+    with limit_threads(threads):
+        return job()

@@ -1,0 +1,82 @@
+"""Digests of estimators and code that stay the same from one process to the next."""
+
+import ast
+import functools
+import hashlib
+import sys
+import types
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import cloudpickle
+import numpy as np
+
+DEEPEST = 12
+
+
+def fingerprint(*parts: Any) -> str:
+    return hashlib.sha256(repr(_describe(parts, 0)).encode()).hexdigest()
+
+
+def _describe(thing: Any, depth: int) -> Any:
+    """Plain data that changes whenever `thing` would behave differently."""
+    if thing is None or isinstance(thing, str | bytes | int | float | np.generic | Path):
+        return thing
+    if depth > DEEPEST:
+        return hashlib.sha256(cloudpickle.dumps(thing)).hexdigest()
+    inner = functools.partial(_describe, depth=depth + 1)
+    if isinstance(thing, dict):
+        return sorted((repr(key), repr(inner(value))) for key, value in thing.items())
+    if isinstance(thing, list | tuple):
+        return [inner(item) for item in thing]
+    if isinstance(thing, types.CodeType):
+        return thing.co_code, thing.co_names, inner(thing.co_consts)
+    if isinstance(thing, type | types.FunctionType):
+        return _describe_code(thing, depth)
+    if hasattr(thing, "get_params"):
+        return inner(type(thing)), inner(thing.get_params(deep=False))
+    # A pickle may differ between equal objects, which costs a cache hit, but never the reverse.
+    return hashlib.sha256(cloudpickle.dumps(thing)).hexdigest()
+
+
+def _describe_code(thing: type | types.FunctionType, depth: int) -> Any:
+    package = thing.__module__.partition(".")[0]
+    file = getattr(sys.modules.get(thing.__module__), "__file__", None)
+    name = (thing.__module__, thing.__qualname__)
+    if package in sys.stdlib_module_names or (file and "site-packages" in file):
+        return name, getattr(sys.modules[package], "__version__", None)
+    if file and package != "__main__":
+        root = Path(file).parents[thing.__module__.count(".") + (Path(file).stem == "__init__")]
+        return name, [source.read_bytes() for source in local_sources(Path(file), [root])]
+    # Pickled by value, so there is no file: its code and the values that the code reads.
+    if isinstance(thing, type):
+        members = {k: v for k, v in vars(thing).items() if not k.startswith(("__", "_abc"))}
+        return name, _describe((thing.__bases__, members), depth + 1)
+    used = {k: thing.__globals__[k] for k in thing.__code__.co_names if k in thing.__globals__}
+    cells = [cell.cell_contents for cell in thing.__closure__ or ()]
+    values = [value for value in cells if not isinstance(value, type)]
+    return name, _describe((thing.__code__, thing.__defaults__, values, used), depth + 1)
+
+
+def local_sources(file: Path, roots: Sequence[Path]) -> list[Path]:
+    """A file, and every file under `roots` that it imports, however indirectly."""
+    found, waiting = [], [file.resolve()]
+    while waiting:
+        if (source := waiting.pop()) in found:
+            continue
+        found.append(source)
+        for node in ast.walk(ast.parse(source.read_bytes())):
+            if not isinstance(node, ast.Import | ast.ImportFrom):
+                continue
+            level, module = getattr(node, "level", 0), getattr(node, "module", None) or ""
+            for root in [source.parents[level - 1]] if level else roots:
+                for alias in node.names:
+                    waiting += _files_along(root, f"{module}.{alias.name}".strip(".").split("."))
+    return found
+
+
+def _files_along(root: Path, parts: list[str]) -> list[Path]:
+    stems = [root.resolve().joinpath(*parts[: end + 1]) for end in range(len(parts))]
+    files = [file for stem in stems for file in (stem / "__init__.py", stem.with_suffix(".py"))]
+    return [file for file in files if file.is_file()]

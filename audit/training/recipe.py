@@ -1,0 +1,43 @@
+"""A recipe is whatever trains a model like the target."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from privaudit.audit.labels import Task
+from privaudit.audit.models.native import Native
+from privaudit.audit.records import Records
+
+
+@dataclass(frozen=True)
+class Run:
+    """How to follow a recipe this once."""
+
+    seed: int
+    short: bool = False  # a fraction of the cost, for a reference
+    device: str | None = None
+    validation: Records | None = None  # if given, the best epoch on these is kept
+    on_epoch: Callable[[dict[str, float]], None] | None = None
+
+
+class Recipe(ABC):
+    task: Task
+    # A guess at the training, as opposed to the training itself, must resemble the target closely.
+    is_guess = False
+    uses_torch = False
+
+    @property
+    @abstractmethod
+    def description(self) -> str:
+        """Completes "The references were …"."""
+
+    @property
+    @abstractmethod
+    def fingerprint(self) -> str:
+        """Equal for two recipes only if they train alike."""
+
+    @abstractmethod
+    def fit(self, records: Records, run: Run) -> Native: ...
+
+    def has_short_form(self, records: Records) -> bool:
+        return False

@@ -1,0 +1,105 @@
+"""References for a torch model that came without a recipe: its own architecture, trained anew."""
+
+import copy
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+
+from privaudit.audit.labels import Task
+from privaudit.audit.models.exported import Program
+from privaudit.audit.models.native import Native
+from privaudit.audit.models.network import Network
+from privaudit.audit.models.predictor import Predictor
+from privaudit.audit.performance import loss_and_accuracy
+from privaudit.audit.records import Records
+from privaudit.audit.training.fingerprint import fingerprint
+from privaudit.audit.training.loop import Plan, train
+from privaudit.audit.training.networks import SHORT_EPOCHS, WORTH_SHORTENING
+from privaudit.audit.training.recipe import Recipe, Run
+
+BATCH_SIZE = 128
+FULL_EPOCHS = 100
+FEWEST_STEPS = 600
+
+
+@dataclass(frozen=True)
+class ReinitialisedRecipe(Recipe):
+    """Adam, until the copy fits its records as well as the target fits its own."""
+
+    module: Any
+    task: Task
+    gives_probabilities: bool
+    loss: float
+    is_guess = True
+    uses_torch = True
+
+    @classmethod
+    def of(cls, target: Predictor, members: Records) -> "ReinitialisedRecipe | None":
+        network = target.native.network
+        if network is None or network.encoder is not None or target.labels_only:
+            return None
+        if isinstance(network.module, torch.jit.ScriptModule | torch.fx.GraphModule):
+            return None  # these cannot be sent to a worker
+        module = copy.deepcopy(network.module).cpu().float()
+        if isinstance(module, Program) and module.input_dtype.is_floating_point:
+            module.input_dtype = torch.float32
+        if not any(True for _ in module.parameters()):
+            return None
+        reinitialise(module, 0)
+        sample = members.take(np.argsort(members.draw("loss", 0))[:2000])
+        loss = loss_and_accuracy(target.task, sample.labels, target(sample.inputs))["loss"]
+        return cls(module, target.task, target.output == "probabilities", float(f"{loss:.2g}"))
+
+    @property
+    def description(self) -> str:
+        return "the target's own architecture, trained from new weights"
+
+    @property
+    def fingerprint(self) -> str:
+        module = self.module
+        code = (
+            repr(module.steps)
+            if isinstance(module, Program)
+            else [type(part) for part in module.modules()]
+        )
+        state = {name: tensor.numpy().tobytes() for name, tensor in module.state_dict().items()}
+        return fingerprint(str(torch.__version__), code, repr(module), state, self.loss)
+
+    def has_short_form(self, records: Records) -> bool:
+        return bool(FULL_EPOCHS * records.inputs.size > WORTH_SHORTENING)
+
+    def fit(self, records: Records, run: Run) -> Native:
+        network = Network.of(self.module, run.device)
+        reinitialise(network.module, run.seed)
+        weights = sum(parameter.numel() for parameter in self.module.parameters())
+        rate = float(np.clip(weights**-0.5, 3e-4, 5e-3))  # larger networks take smaller steps
+        fewest = math.ceil(FEWEST_STEPS / math.ceil(len(records) / BATCH_SIZE))
+        plan = Plan(
+            epochs=max(SHORT_EPOCHS if run.short else FULL_EPOCHS, fewest),
+            batch_size=BATCH_SIZE,
+            learning_rate=rate if run.short else rate / 2,
+            ramp=run.short,
+            stop_at_loss=self.loss,
+            gives_probabilities=self.gives_probabilities,
+        )
+        train(network, records, self.task, plan, run)
+        return network.native()
+
+
+def reinitialise(module: torch.nn.Module, seed: int) -> None:
+    """By shape and name, since an exported program has no layers. No weight may survive."""
+    torch.manual_seed(seed)
+    with torch.no_grad():
+        for name, parameter in module.named_parameters():
+            parameter.requires_grad_(parameter.is_floating_point())
+            if parameter.ndim > 1:
+                fresh = torch.empty(parameter.shape)  # the same draw on any device and layout
+                parameter.copy_(torch.nn.init.kaiming_uniform_(fresh, a=math.sqrt(5)))
+            else:
+                parameter.fill_(0 if "bias" in name else 1)
+        for name, buffer in module.named_buffers():
+            if name.endswith(("running_mean", "running_var", "num_batches_tracked")):
+                buffer.fill_(1 if name.endswith("running_var") else 0)

@@ -1,0 +1,67 @@
+"""Which records a job trains on. Each person's lot depends on their id and the seed alone."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from privaudit.audit.checks.membership.signals import confidence
+from privaudit.audit.context import CanaryCounts
+from privaudit.audit.errors import InputError
+from privaudit.audit.labels import Task
+from privaudit.audit.models.predictor import Predictor
+from privaudit.audit.records import Records
+
+
+@dataclass(frozen=True)
+class Canaries:
+    """Records given a wrong label, of which a fair coin lets each into training or not."""
+
+    records: Records
+    wrong_labels: np.ndarray
+    included: np.ndarray
+
+    @property
+    def planted(self) -> Records:
+        return replace(self.records, labels=self.wrong_labels).take(self.included)
+
+    def guess(self, model: Predictor) -> CanaryCounts:
+        """Guess "in" for the quarter on which the model is surest of the wrong label, "out" for the least."""
+        scores = confidence(model(self.records.inputs), model.task.positions(self.wrong_labels))
+        ranked, each = self.included[np.argsort(scores, kind="stable")], len(scores) // 4
+        correct = int((~ranked[:each]).sum() + ranked[len(ranked) - each :].sum())
+        return CanaryCounts(canaries=len(scores), guesses=2 * each, correct=correct)
+
+
+@dataclass(frozen=True)
+class Split:
+    members: Records
+    validation: Records
+    held_out: Records
+    canaries: Canaries | None
+
+
+def split(
+    records: Records, task: Task, *, holdout: float, validation: float, canaries: int, seed: int
+) -> Split:
+    held_out = records.draw("holdout", seed) < holdout
+    checking = ~held_out & (records.draw("validation", seed) < validation)
+    members, planted = records.take(~held_out & ~checking), None
+    if canaries:
+        if task.is_regression or canaries > len(members) // 2:
+            raise InputError(
+                "Canaries need a classifier, and at least twice as many training records. Lower or remove `canaries`."
+            )
+        singly = replace(members, subjects=None)  # each canary has a coin of its own
+        chosen = np.zeros(len(members), dtype=bool)
+        chosen[np.argsort(singly.draw("canary", seed))[:canaries]] = True
+        steps = 1 + (singly.draw("canary label", seed) * (len(task.classes) - 1)).astype(int)
+        wrong = task.respell(
+            np.array(task.classes, dtype=object)[
+                (task.positions(members.labels) + steps) % len(task.classes)
+            ]
+        )
+        planted = Canaries(
+            members.take(chosen), wrong[chosen], singly.draw("canary coin", seed)[chosen] < 0.5
+        )
+        members = members.take(~chosen)
+    return Split(members, records.take(checking), records.take(held_out), planted)

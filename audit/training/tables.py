@@ -1,0 +1,126 @@
+"""The built-in scikit-learn kinds, and the encoding of tables that the networks share."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import sklearn
+from sklearn import ensemble, linear_model, neighbors, neural_network, tree
+from sklearn.compose import ColumnTransformer
+from sklearn.impute import SimpleImputer
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, OrdinalEncoder, StandardScaler
+
+from privaudit.audit.errors import InputError
+from privaudit.audit.labels import Task
+from privaudit.audit.models.native import Native, adapt
+from privaudit.audit.records import Records
+from privaudit.audit.training.fingerprint import fingerprint
+from privaudit.audit.training.recipe import Recipe, Run
+
+MOST_CATEGORIES = 100
+
+
+@dataclass(frozen=True)
+class Family:
+    classifier: type
+    regressor: type
+    defaults: dict[str, Any] = field(default_factory=dict)
+    scaled: bool = False
+    one_hot: bool = True
+
+
+FAMILIES = {
+    "logistic_regression": Family(
+        linear_model.LogisticRegression, linear_model.Ridge, {"max_iter": 1000}, scaled=True
+    ),
+    "decision_tree": Family(tree.DecisionTreeClassifier, tree.DecisionTreeRegressor),
+    "random_forest": Family(ensemble.RandomForestClassifier, ensemble.RandomForestRegressor),
+    # Its own early stopping switches on with the size of the data, so references would differ.
+    "gradient_boosting": Family(
+        ensemble.HistGradientBoostingClassifier,
+        ensemble.HistGradientBoostingRegressor,
+        {"early_stopping": False},
+        one_hot=False,
+    ),
+    # The rest serve only as surrogates.
+    "ordinal_forest": Family(
+        ensemble.RandomForestClassifier, ensemble.RandomForestRegressor, one_hot=False
+    ),
+    "nearest_neighbours": Family(
+        neighbors.KNeighborsClassifier, neighbors.KNeighborsRegressor, scaled=True
+    ),
+    "small_network": Family(
+        neural_network.MLPClassifier, neural_network.MLPRegressor, {"max_iter": 40}, scaled=True
+    ),
+}
+
+
+def encoder(records: Records, *, scaled: bool, one_hot: bool) -> Any:
+    """An unfitted transformer from the features to numbers, with text and empty cells handled."""
+    numbers = [SimpleImputer(strategy="median", add_indicator=True, keep_empty_features=True)]
+    numbers = [*numbers, StandardScaler()] if scaled else []
+    features = records.features
+    if not isinstance(features, pd.DataFrame):
+        flat = (-1, int(np.prod(features.shape[1:])))
+        return make_pipeline(FunctionTransformer(np.reshape, kw_args={"shape": flat}), *numbers)
+
+    numeric = features.select_dtypes(["number", "bool"]).columns.tolist()
+    text = [name for name in features.columns if name not in numeric]
+    coder = (
+        OneHotEncoder(handle_unknown="ignore", max_categories=MOST_CATEGORIES, sparse_output=False)
+        if one_hot
+        else OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=-1)
+    )
+    # pandas' own test for empty, because MLflow may hand over None where training saw NaN.
+    blank = SimpleImputer(
+        missing_values=pd.NA, strategy="constant", fill_value="", keep_empty_features=True
+    )
+    as_floats = FunctionTransformer(np.asarray, kw_args={"dtype": "float64"})
+    as_objects = FunctionTransformer(np.asarray, kw_args={"dtype": "object"})
+    return ColumnTransformer(
+        [
+            ("numbers", make_pipeline(as_floats, *numbers), numeric),
+            ("text", make_pipeline(as_objects, blank, coder), text),
+        ]
+    )
+
+
+@dataclass(frozen=True)
+class TableRecipe(Recipe):
+    kind: str
+    parameters: dict[str, Any]
+    task: Task
+    is_guess: bool = False
+
+    def __post_init__(self) -> None:
+        known = self._estimator_type().get_params()
+        if unknown := sorted(set(self.parameters) - set(known)):
+            raise InputError(
+                f"{self.kind} has no parameter {', '.join(unknown)}. It takes {', '.join(known)}."
+            )
+
+    @property
+    def _estimator_type(self) -> Any:
+        family = FAMILIES[self.kind]
+        return family.regressor if self.task.is_regression else family.classifier
+
+    @property
+    def description(self) -> str:
+        settings = ", ".join(f"{name}={value}" for name, value in self.parameters.items())
+        kind = self.kind.replace("_", " ") + (f", {settings}" if settings else "")
+        return kind if self.is_guess else f"trained by the job's recipe ({kind})"
+
+    @property
+    def fingerprint(self) -> str:
+        return fingerprint(sklearn.__version__, self.kind, self.parameters)
+
+    def fit(self, records: Records, run: Run) -> Native:
+        family = FAMILIES[self.kind]
+        estimator = self._estimator_type(**{**family.defaults, **self.parameters})
+        if "random_state" in estimator.get_params():
+            estimator.set_params(random_state=run.seed)
+        encode = encoder(records, scaled=family.scaled, one_hot=family.one_hot)
+        pipeline = Pipeline([("encode", encode), ("model", estimator)])
+        return adapt(pipeline.fit(records.inputs, records.labels))

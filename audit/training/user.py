@@ -1,0 +1,52 @@
+"""The user's own training function."""
+
+import random
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from privaudit.audit.errors import InputError
+from privaudit.audit.labels import Task
+from privaudit.audit.models.native import Native, adapt
+from privaudit.audit.records import Records
+from privaudit.audit.training.fingerprint import fingerprint
+from privaudit.audit.training.recipe import Recipe, Run
+
+Fit = Callable[[Any, np.ndarray, int], Any]
+
+
+@dataclass(frozen=True)
+class UserRecipe(Recipe):
+    """`fit(features, labels, seed) -> model`."""
+
+    function: Fit
+    task: Task
+    sources: tuple[bytes, ...] = ()  # the files that define it, if it came from a file
+
+    @property
+    def uses_torch(self) -> bool:  # type: ignore[override]
+        return any(b"torch" in source for source in self.sources)
+
+    @property
+    def description(self) -> str:
+        return f"trained by your recipe {getattr(self.function, '__name__', '')}".strip()
+
+    @property
+    def fingerprint(self) -> str:
+        if self.sources:
+            return fingerprint(self.sources, self.description)
+        return fingerprint(self.function)
+
+    def fit(self, records: Records, run: Run) -> Native:
+        # A recipe that ignores its seed should still give the same model for the same seed.
+        random.seed(run.seed)
+        np.random.seed(run.seed)  # noqa: NPY002
+        if torch := sys.modules.get("torch"):
+            torch.manual_seed(run.seed)
+        model = self.function(records.inputs.copy(), records.labels.copy(), run.seed)
+        if model is None:
+            raise InputError("The recipe returned nothing. It must return the trained model.")
+        return adapt(model, run.device)

@@ -1,0 +1,117 @@
+"""A data file in any of its formats, before anything is known of the model."""
+
+import zipfile
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from privaudit.audit.errors import InputError
+from privaudit.audit.labels import flatten
+from privaudit.pipelines.files.delimited import plain_name, read_delimited
+from privaudit.pipelines.files.documents import existing
+from privaudit.pipelines.files.pictures import decode, image_column
+from privaudit.pipelines.job import Data
+
+FORMATS = ".csv, .tsv, .parquet, .jsonl or .npz"
+
+
+@dataclass(frozen=True)
+class DataFile:
+    """`table` has a row for each record. The features are among its columns, or else in `array`."""
+
+    name: str
+    table: pd.DataFrame
+    array: np.ndarray | None = None
+    decoded: bool = False  # the array was decoded from images, so its layout is ours to choose
+    label: str | None = None  # what the format itself calls these
+    id: str | None = None
+
+    def find(self, name: str | None) -> str | None:
+        """The column of that name, in whatever letter case."""
+        if name is None or name in self.table.columns:
+            return name
+        alike = [column for column in self.table.columns if plain_name(column) == plain_name(name)]
+        return alike[0] if len(alike) == 1 else None
+
+
+def read_data(
+    path: Path, data: Data, text: Collection[str] = (), wanted: Collection[str] = ()
+) -> DataFile:
+    """`text` names feature columns that hold text, and `wanted` all that the model takes."""
+    suffix = existing(path, "data file").suffix.lower()
+    try:
+        if suffix in (".csv", ".tsv", ".txt"):
+            roles = [name for name in (data.label, data.id, data.subject) if name]
+            return DataFile(str(path), read_delimited(path, roles, text, wanted))
+        if suffix == ".npz":
+            return _read_arrays(path)
+        if suffix in (".jsonl", ".ndjson"):
+            table = pd.read_json(
+                path,
+                lines=True,
+                dtype=False,
+                convert_dates=False,
+                precise_float=True,
+                encoding="utf-8-sig",
+            )
+            return DataFile(str(path), table.rename(columns=str))
+        if suffix in (".parquet", ".pq"):
+            return _read_parquet(path, data)
+    except (ValueError, OSError, EOFError, zipfile.BadZipFile) as error:
+        # The library's own message may quote a record.
+        raise InputError(
+            f"{path} cannot be read as a {suffix} file ({type(error).__name__}). Check that it is whole, and in that format."
+        ) from error
+    raise InputError(f"{path} is not in a format that can be read. Save it as {FORMATS}.")
+
+
+def _read_arrays(path: Path) -> DataFile:
+    with np.load(path) as archive:  # never with pickle, which would run code from the file
+        try:
+            arrays = {name.lower(): archive[name] for name in archive.files}
+        except ValueError as error:
+            raise InputError(
+                f"{path} holds pickled objects. Save text with .astype(str)."
+            ) from error
+    if missing := [name for name in ("x", "y") if name not in arrays]:
+        raise InputError(
+            f"{path} has no array {missing[0]!r}. Save it with np.savez(path, x=…, y=…)."
+        )
+    x, y = arrays.pop("x"), flatten(arrays.pop("y"))
+    if x.ndim < 2 or x.dtype.kind not in "biuf":
+        raise InputError(f"{path}: x must be numbers, with a row for each record.")
+    for name, values in (("y", y), ("id", arrays.get("id", y))):
+        if values.shape != x.shape[:1]:
+            raise InputError(
+                f"{path}: x has {len(x):,} records, but {name} has {values.size:,}. Save one for each."
+            )
+    others = {name: flatten(values) for name, values in arrays.items() if values.shape == y.shape}
+    return DataFile(
+        str(path),
+        pd.DataFrame({"y": y, **others}),
+        x,
+        label="y",
+        id="id" if "id" in others else None,
+    )
+
+
+def _read_parquet(path: Path, data: Data) -> DataFile:
+    table = pd.read_parquet(path)
+    table = table.reset_index(drop=table.index.names == [None]).rename(columns=str)
+    if (column := image_column(table)) is None:
+        return DataFile(str(path), table)
+    array = decode(table[column].tolist(), path)
+    if data.normalize is not None:
+        mean, std = (
+            np.float32(values).reshape(-1, 1, 1)
+            for values in (data.normalize.mean, data.normalize.std)
+        )
+        if {len(mean), len(std)} - {1, array.shape[1]}:
+            raise InputError(
+                f"data.normalize needs a mean and a std for each of {array.shape[1]} channels."
+            )
+        array = (array - mean) / std
+    return DataFile(str(path), table.drop(columns=column), array, decoded=True, label="label")

@@ -1,0 +1,141 @@
+"""CSV and TSV files, as people and spreadsheets save them."""
+
+import csv
+import io
+import re
+import warnings
+from collections import Counter
+from collections.abc import Collection
+from itertools import islice
+from pathlib import Path
+
+import pandas as pd
+
+from privaudit.audit.errors import InputError
+
+SEPARATORS = ",;\t|"
+LINES_TO_LOOK_AT = 100
+WITH_COMMA = r"\s*[-+]?(\d+|\d{1,3}(\.\d{3})+)(,\d+)?([eE][-+]?\d+)?\s*"
+WITH_THOUSANDS = r"\s*[-+]?(\d{1,3}|[1-9]\d{0,2}(,\d{3})+)(\.\d+)?\s*"
+SPACES_IN_NUMBER = r"(?<=\d)[ '\u00a0\u202f\u2019](?=\d{3}(?!\d))"
+
+
+def plain_name(name: object) -> str:
+    """A column's name without what spreadsheets and LightGBM change about it."""
+    return re.sub(r"[\s_]+", "_", str(name).strip()).casefold()
+
+
+def read_delimited(
+    path: Path, verbatim: Collection[str], text_features: Collection[str], wanted: Collection[str]
+) -> pd.DataFrame:
+    """Columns in `verbatim` stay as typed: the id 00123 is not 123, and the label NA not empty.
+
+    Other cells are read as pandas reads them, since that is what the model was trained on.
+    """
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise InputError(f'{path} is not UTF-8 text. Save it as "CSV UTF-8".') from error
+    separator, skipped, header = _layout(text, path)
+    if repeated := [
+        name for name, times in Counter(n for n in header if n.strip()).items() if times > 1
+    ]:
+        raise InputError(f"{path} has two columns called {repeated[0]!r}. Rename or remove one.")
+    padded = len(header) > 1 and header[1].startswith(" ") and header[1] not in wanted
+    keep, texts = ({plain_name(name) for name in some} for some in (verbatim, text_features))
+    texts -= keep
+    body = text.split("\n", skipped)[-1]
+    body = re.sub(rf"(?m)^[ {re.escape(separator)}]+$\n?", "", body)  # rows with no value
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("error", pd.errors.ParserWarning)
+            table = pd.read_csv(
+                io.StringIO(body),
+                sep=separator,
+                index_col=False,
+                skipinitialspace=padded,
+                converters={
+                    place: str for place, name in enumerate(header) if plain_name(name) in keep
+                },
+                dtype={
+                    place: str for place, name in enumerate(header) if plain_name(name) in texts
+                },
+                low_memory=False,
+            )
+    except (pd.errors.ParserError, pd.errors.ParserWarning) as error:
+        raise InputError(
+            f"{path} has a row with more cells than its header, or an unclosed quote "
+            f"({str(error).strip()}) Put quotes round cells that hold the separator."
+        ) from error
+    unnamed = [name for name, typed in zip(table.columns, header, strict=True) if not typed.strip()]
+    table = table.drop(columns=[name for name in unnamed if table[name].isna().all()])
+    for name in table.columns:
+        if plain_name(name) in keep:
+            table[name] = table[name].where(table[name].str.strip() != "")
+        elif plain_name(name) not in texts:
+            table[name] = as_numbers(table[name], f"{path}, column {name!r}", separator == ";")
+    return table
+
+
+def as_numbers(column: pd.Series, where: str, comma_is_decimal: bool = False) -> pd.Series:
+    """The column as numbers if every cell is one, however it is written; else as it was."""
+    if pd.api.types.infer_dtype(column) != "string":
+        return column
+    cells = pd.Series(column.dropna().unique(), dtype=object)
+    if not cells.head(100).str.fullmatch(r"[-+\d\s.,'eE\u00a0\u202f\u2019]*").all():
+        return column
+    typed = cells.str.replace(SPACES_IN_NUMBER, "", regex=True).str.strip()
+    filled = typed[typed != ""]
+    decimal, thousands = (filled.str.fullmatch(form).all() for form in (WITH_COMMA, WITH_THOUSANDS))
+    if filled.str.contains(",").any():
+        if decimal and thousands and not comma_is_decimal:
+            raise InputError(
+                f"{where}: a number such as 1,234 may have a decimal comma or a thousands "
+                "separator. Save the numbers with a decimal point and no thousands separator."
+            )
+        if decimal:
+            typed = typed.str.replace(".", "").str.replace(",", ".")
+        elif thousands:
+            typed = typed.str.replace(",", "")
+    numbers = pd.to_numeric(typed, errors="coerce")
+    if numbers[filled.index].isna().any():
+        return column
+    return column.map(dict(zip(cells, numbers, strict=True)))
+
+
+def _layout(text: str, path: Path) -> tuple[str, int, list[str]]:
+    """The separator that gives the most regular rows, the lines above the header, and the header."""
+    lines = list(islice(io.StringIO(text[:2_000_000]), LINES_TO_LOOK_AT))
+    layouts = []
+    for separator in SEPARATORS:
+        reader, rows, line = csv.reader(lines, delimiter=separator), [], 0
+        try:
+            for row in reader:
+                if any(cell.strip() for cell in row) and not row[0].lower().startswith("sep="):
+                    rows.append((line, row))
+                line = reader.line_num
+        except csv.Error:
+            continue
+        if not rows:
+            continue
+        width, times = Counter(len(row) for _, row in rows).most_common(1)[0]
+        fullest = max(_filled(row) for _, row in rows)
+        # A title fills a cell or two, even when the spreadsheet pads it to the full width.
+        line, header = next(
+            (found for found in rows if _filled(found[1]) >= max(fullest - 1, min(fullest, 2)))
+        )
+        layouts.append(
+            (
+                (width > 1, abs(len(header) - width) <= 1, -line, times, width),
+                separator,
+                line,
+                header,
+            )
+        )
+    if not layouts:
+        raise InputError(f"{path} holds no rows. Check that it is the right file.")
+    return max(layouts, key=lambda layout: layout[0])[1:]
+
+
+def _filled(row: list[str]) -> int:
+    return sum(bool(cell.strip()) for cell in row)

@@ -1,0 +1,64 @@
+"""YAML and JSON documents, checked against a pydantic model."""
+
+import difflib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, TypeVar, get_args
+
+from pydantic import BaseModel, ValidationError
+from ruamel.yaml import YAML, YAMLError
+
+from privaudit.audit.errors import InputError
+
+Document = TypeVar("Document", bound=BaseModel)
+
+
+def existing(path: Path, what: str) -> Path:
+    if not path.exists():
+        raise InputError(f"The {what} {path} does not exist. Check the path.")
+    return path
+
+
+def read_yaml(path: Path, what: str) -> dict[str, Any]:
+    """YAML 1.2, in which 1e-5 is a number and "no" is text. A key given twice is an error."""
+    try:
+        content = YAML(typ="safe", pure=True).load(existing(path, what).read_bytes())
+    except (YAMLError, OSError) as error:
+        mark = getattr(error, "problem_mark", None)
+        where = f" at line {mark.line + 1}" if mark else ""
+        cause = getattr(error, "problem", None) or error
+        raise InputError(f"The {what} {path} is not valid YAML{where}: {cause}") from error
+    if not isinstance(content, dict):
+        raise InputError(f"The {what} {path} must hold settings, one `key: value` on each line.")
+    return content
+
+
+def checked(model: type[Document], content: Mapping[str, Any], where: str) -> Document:
+    """Every problem at once, each with the key that it concerns."""
+    try:
+        return model.model_validate(content)
+    except ValidationError as error:
+        raise InputError(*(_problem(model, found, where) for found in error.errors())) from error
+
+
+def _problem(model: type[BaseModel], found: Mapping[str, Any], where: str) -> str:
+    key = ".".join(map(str, found["loc"]))
+    if found["type"] == "extra_forbidden":
+        known = _keys(model, found["loc"][:-1])
+        close = difflib.get_close_matches(str(found["loc"][-1]).lower(), known, n=1)
+        remedy = f"Did you mean {close[0]}?" if close else f"The keys there are {', '.join(known)}."
+        return f"{where}: unknown key {key}. {remedy}"
+    message = (
+        "it is missing"
+        if found["type"] == "missing"
+        else found["msg"].removeprefix("Value error, ")
+    )
+    return f"{where}: {key}: {message}." if key else f"{where}: {message}."
+
+
+def _keys(model: type[BaseModel], path: tuple[Any, ...]) -> list[str]:
+    for step in path:
+        annotation = model.model_fields[step].annotation
+        options = (annotation, *get_args(annotation))
+        model = next(t for t in options if isinstance(t, type) and issubclass(t, BaseModel))
+    return [field.alias or name for name, field in model.model_fields.items()]

@@ -1,0 +1,128 @@
+"""The job file: what to train or audit, and on which data."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, PositiveFloat, field_validator, model_validator
+
+from privaudit.audit.exhibits import Part
+from privaudit.audit.policy import Policy
+from privaudit.audit.settings import Settings
+from privaudit.audit.training.kinds import NETWORK_KINDS, Kind, NetworkParameters
+from privaudit.pipelines.files.documents import checked, read_yaml
+
+HOLDOUT = 0.2
+VALIDATION = 0.1
+
+# YAML reads a column called 2024 as a number, and people write one name without a list.
+Name = Annotated[str, BeforeValidator(lambda name: str(name) if isinstance(name, int) else name)]
+Names = Annotated[
+    list[Name], BeforeValidator(lambda names: [names] if isinstance(names, str) else names)
+]
+
+
+class Normalize(Part):
+    mean: list[float]
+    std: list[PositiveFloat]
+
+
+class Data(Part):
+    path: Path | None = None
+    members: Path | None = None
+    non_members: Path | None = None
+    label: Name | None = None
+    id: Name | None = None
+    subject: Name | None = None
+    sensitive: Names = []
+    drop: Names = []
+    classes: list[bool | int | float | str] | None = None
+    task: Literal["classification", "regression"] | None = None
+    normalize: Normalize | None = None
+    holdout: float | None = Field(default=None, ge=0, lt=1)
+    validation: float | None = Field(default=None, gt=0, lt=1)
+
+    @property
+    def held_out(self) -> float:
+        if self.holdout is None:
+            return 0.0 if self.non_members else HOLDOUT
+        return self.holdout
+
+    def overridden_by(self, other: "Data") -> "Data":
+        return self.model_copy(update={key: getattr(other, key) for key in other.model_fields_set})
+
+
+class Model(Part):
+    kind: Kind | None = None
+    recipe: str | None = None
+    params: dict[str, Any] = {}
+
+    @field_validator("kind", mode="before")
+    @classmethod
+    def _any_case(cls, kind: Any) -> Any:
+        return kind.strip().lower().replace(" ", "_") if isinstance(kind, str) else kind
+
+    @model_validator(mode="after")
+    def _one_way(self) -> Self:
+        if (self.kind is None) == (self.recipe is None):
+            raise ValueError("give either a kind or a recipe")
+        if self.recipe and self.params:
+            raise ValueError("a recipe takes no params; set them in its function")
+        return self
+
+    @property
+    def network(self) -> NetworkParameters | None:
+        if self.kind not in NETWORK_KINDS:
+            return None
+        return checked(NetworkParameters, self.params, "model.params")
+
+
+class Job(Part):
+    schema_version: Literal[1] = Field(default=1, alias="schema")
+    name: Name | None = Field(default=None, pattern=r"^[^/:@\s][^/:@]*$")
+    data: Data = Data()
+    model: Model | None = None
+    seed: int = Field(default=0, ge=0, lt=2**31)
+    canaries: int = Field(default=0, ge=0)
+    audit: Settings = Settings()
+    policy: Path | None = None
+    out: Path | None = None
+
+
+def read_job(path: Path) -> Job:
+    """With every path in it made absolute, from the job file's folder."""
+    job, folder = checked(Job, read_yaml(path, "job file"), str(path)), path.resolve().parent
+    for part, keys in ((job, ("policy", "out")), (job.data, ("path", "members", "non_members"))):
+        for key in keys:
+            if (given := getattr(part, key)) is not None:
+                setattr(part, key, folder / given.expanduser())
+    if job.model is not None and job.model.recipe is not None:
+        job.model.recipe = str(folder / job.model.recipe)
+    return job
+
+
+def with_options(
+    path: Path | None,
+    data: dict[str, Any],
+    audit: dict[str, Any],
+    *,
+    recipe: str | None = None,
+    **others: Any,
+) -> Job:
+    """A job file, if there is one, with the options that were given laid over it."""
+    content = (read_job(path) if path else Job()).model_dump(exclude_unset=True)
+    for part, options in (
+        (content, others),
+        (content.setdefault("data", {}), data),
+        (content.setdefault("audit", {}), audit),
+    ):
+        part |= {key: value for key, value in options.items() if value is not None}
+    content["audit"].setdefault("seed", content.get("seed", 0))
+    if recipe is not None:
+        content["model"] = {"recipe": recipe}
+    return checked(Job, content, "The options")
+
+
+def read_policy(path: Path | None) -> Policy:
+    if path is None:
+        return Policy.default()
+    return checked(Policy, read_yaml(path, "policy file"), str(path))

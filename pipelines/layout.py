@@ -1,0 +1,160 @@
+"""Which columns of a data file are the label, the ids and the features, and in what types."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from privaudit.audit.errors import InputError
+from privaudit.audit.labels import flatten
+from privaudit.audit.records import Inputs, Records
+from privaudit.pipelines.files.data import DataFile
+from privaudit.pipelines.files.delimited import as_numbers
+from privaudit.pipelines.job import Data
+
+NUMBER_TYPES = {"double": "float64", "float": "float32", "long": "int64", "integer": "int32"}
+
+
+@dataclass(frozen=True)
+class Expected:
+    """What a model says of its input: named columns with MLflow's types, or one record's shape."""
+
+    columns: dict[str, str | None] = field(default_factory=dict)
+    shape: tuple[int, ...] | None = None  # -1 stands for any size
+
+    @property
+    def text(self) -> list[str]:
+        return [name for name, kind in self.columns.items() if kind == "string"]
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Names as the model or the job spells them. A file may lack some; validation says so."""
+
+    label: str
+    id: str | None
+    subject: str | None
+    sensitive: tuple[str, ...]
+    dropped: tuple[str, ...]
+    features: dict[str, str | None]  # empty for arrays
+    shape: tuple[int, ...] | None
+
+    @classmethod
+    def of(cls, file: DataFile, data: Data, expected: Expected) -> "Layout":
+        """From the first file. The others must follow it."""
+        id_column = data.id or file.id
+        others = {file.find(name) for name in (id_column, data.subject, *data.drop)}
+        label = (
+            data.label or file.label or _only_column_left(file, expected, others, data.sensitive)
+        )
+        features: dict[str, str | None] = {}
+        if file.array is None and expected.columns:
+            features = expected.columns
+        elif file.array is None:
+            names = [name for name in file.table.columns if name not in {*others, file.find(label)}]
+            plain = [name for name in names if name not in map(file.find, data.sensitive)]
+            names = plain if expected.shape == (len(plain),) else names
+            numeric = expected.shape is not None
+            features = {
+                name: "number" if numeric or file.table[name].dtype.kind in "iuf" else None
+                for name in names
+            }
+        return cls(
+            label,
+            id_column,
+            data.subject,
+            tuple(data.sensitive),
+            tuple(data.drop),
+            features,
+            expected.shape,
+        )
+
+    def labels(self, file: DataFile) -> pd.Series:
+        column = file.table[file.find(self.label)]
+        if isinstance(next(iter(column), None), list | np.ndarray):
+            return pd.Series(flatten(column.tolist()))
+        if column.dtype == "category":
+            column = pd.Series(np.asarray(column))
+        return as_numbers(column, f"{file.name}, column {self.label!r}")
+
+    def inputs(self, file: DataFile) -> Inputs:
+        if file.array is None:
+            typed = {
+                name: _cast(file.table[file.find(name)], kind)
+                for name, kind in self.features.items()
+            }
+            return pd.DataFrame(typed).reset_index(drop=True)
+        if not file.decoded or self.shape is None or fits(file.array.shape[1:], self.shape):
+            return file.array
+        channels_last = np.moveaxis(file.array, 1, -1)
+        for form in (channels_last, file.array[:, 0], channels_last.reshape(len(file.array), -1)):
+            if form.size == file.array.size and fits(form.shape[1:], self.shape):
+                return np.ascontiguousarray(form)
+        return file.array
+
+    def records(self, file: DataFile) -> Records:
+        """For a file that passed validation."""
+        identifiers = {
+            file.find(name) for name in (self.id, self.subject, self.label, *self.dropped)
+        }
+        return Records(
+            self.inputs(file),
+            self.labels(file).to_numpy(),
+            ids=as_text(file, self.id),
+            subjects=as_text(file, self.subject),
+            groups={
+                name: file.table[found].to_numpy()
+                for name in self.sensitive
+                if (found := file.find(name))
+            },
+            rows=np.arange(1, len(file.table) + 1),
+            identifiers=tuple(name for name in self.features if file.find(name) in identifiers),
+        )
+
+
+def as_text(file: DataFile, name: str | None) -> np.ndarray | None:
+    """Ids as text, so that 7 in one file is "7" in another. Empty cells stay empty."""
+    if (found := file.find(name)) is None:
+        return None
+    column = file.table[found]
+    if column.dtype.kind == "f" and not (column.dropna() % 1).any():
+        column = column.astype("Int64")
+    return np.asarray(column.astype(str).str.strip().where(column.notna()).to_numpy(dtype=object))
+
+
+def fits(shape: tuple[int, ...], expected: tuple[int, ...]) -> bool:
+    return len(shape) == len(expected) and all(
+        e in (-1, s) for s, e in zip(shape, expected, strict=True)
+    )
+
+
+def _cast(column: pd.Series, kind: str | None) -> pd.Series:
+    if column.dtype == "category":
+        return column
+    if kind == "string":
+        return column.astype(str).where(column.notna())
+    if kind == "datetime":
+        return pd.to_datetime(column, format="ISO8601")
+    if kind == "number" or kind in NUMBER_TYPES:
+        column = pd.to_numeric(column)
+    if kind in NUMBER_TYPES:
+        whole = column.notna().all() and not (column.astype(float) % 1).any()
+        return column.astype(
+            NUMBER_TYPES[kind] if whole or kind in ("double", "float") else "float64"
+        )
+    if kind == "boolean" and column.isin([0, 1]).all():
+        return column.astype(bool)
+    return column
+
+
+def _only_column_left(
+    file: DataFile, expected: Expected, taken: set[str | None], sensitive: list[str]
+) -> str:
+    named = {*taken, *map(file.find, (*expected.columns, *sensitive))}
+    left = [str(name) for name in file.table.columns if name not in named]
+    if len(left) != 1 or not expected.columns:
+        raise InputError(
+            f"Say which column of {file.name} is the label, with --label or data.label. "
+            f"It may be one of: {', '.join(left[:30])}."
+        )
+    return left[0]

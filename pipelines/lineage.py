@@ -1,0 +1,136 @@
+"""What a version was trained on and how, and checking an audit's files against that."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+from pydantic import Field
+
+from privaudit.audit.context import Claims
+from privaudit.audit.exhibits import Part
+from privaudit.audit.overlap import copied
+from privaudit.audit.records import Records
+from privaudit.audit.wording import count
+from privaudit.pipelines.files.delimited import plain_name
+from privaudit.pipelines.job import Job, Model
+from privaudit.pipelines.layout import Layout
+from privaudit.pipelines.pseudonyms import Key
+
+MANIFEST, PSEUDONYMS = "lineage.json", "pseudonyms.npz"
+MOST_STRANGERS = 0.1  # a larger share of unknown records, and it is not this version's file
+
+
+class Columns(Part):
+    id: str | None
+    subject: str | None
+    label: str
+    features: list[str]
+
+
+class Manifest(Part):
+    schema_version: Literal[1] = Field(default=1, alias="schema")
+    job: Job
+    references: Model  # the job's model as it turned out: the best epoch, the logged recipe
+    columns: Columns
+    parent_version: str | None = None
+    source_digest: str
+    model_digest: str
+    key_fingerprint: str
+    claims: Claims = Claims()
+
+
+@dataclass(frozen=True)
+class Lineage:
+    manifest: Manifest
+    # "members", and the other records that shaped the weights: "validation" and "canaries".
+    pseudonyms: dict[str, np.ndarray]
+
+    def save(self, folder: Path) -> None:
+        (folder / MANIFEST).write_text(self.manifest.model_dump_json(indent=1), encoding="utf-8")
+        np.savez(folder / PSEUDONYMS, allow_pickle=False, **self.pseudonyms)
+
+    @classmethod
+    def load(cls, folder: Path) -> "Lineage":
+        with np.load(folder / PSEUDONYMS) as arrays:
+            return cls(Manifest.model_validate_json((folder / MANIFEST).read_bytes()), dict(arrays))
+
+
+@dataclass(frozen=True)
+class Checked:
+    members: Records
+    non_members: Records
+    standing: str  # for the provenance: how far the members are known to be the members
+    notes: list[str]
+    doubts: list[str]
+
+
+def check_sets(
+    members: Records,
+    non_members: Records,
+    lineage: Lineage | None,
+    layout: Layout,
+    key: Key,
+    *,
+    supplied: bool,
+) -> Checked:
+    """Leave out what the lineage contradicts. `supplied` members came from the user, not the job."""
+    if lineage is None or lineage.manifest.key_fingerprint != key.fingerprint:
+        why = (
+            "The version has no lineage"
+            if lineage is None
+            else "The version's lineage was made with another key, so it is unknown"
+        )
+        remedy = "" if lineage is None else " Set PRIVAUDIT_KEY to the key of the training run."
+        return Checked(
+            members,
+            non_members,
+            "declared",
+            [f"{why}: the members are as declared, and could not be checked.{remedy}"],
+            [],
+        )
+
+    trained, every = (
+        lineage.pseudonyms["members"],
+        np.concatenate(list(lineage.pseudonyms.values())),
+    )
+    notes, doubts, columns = [], [], lineage.manifest.columns
+    contents = key.of_contents(members)
+    real, strangers = np.isin(contents, trained["content"]), ~np.isin(contents, every["content"])
+
+    outside = key.of_contents(non_members)
+    seen = np.isin(outside, copied(every["content"], outside))
+    for what, then, now, ids in (
+        ("record", columns.id, layout.id, non_members.ids),
+        ("subject", columns.subject, layout.subject, non_members.subjects),
+    ):
+        if ids is not None and then is not None and plain_name(then) == plain_name(now):
+            seen |= np.isin(key.of_ids(ids), every[what])
+        elif then is not None:
+            notes.append(
+                f"The lineage knows each {what} by the column {then!r}, which this audit does not use; by that column the files are unknown."
+            )
+
+    if not real.all():
+        notes.append(
+            f"{count(int((~real).sum()), 'member')} were left out, because the lineage shows no training on them."
+        )
+    if seen.any():
+        notes.append(
+            f"{count(int(seen.sum()), 'non-member')} were left out, because the lineage shows that training saw them."
+        )
+    if (covered := np.isin(trained["content"], contents).mean()) < 1:
+        notes.append(
+            f"The members cover {np.floor(covered * 1000) / 1000:.1%} of the records that this version was trained on."
+        )
+    if strangers.mean() > (MOST_STRANGERS if supplied else 0.5):
+        doubts.append(f"{strangers.mean():.0%} of the members are not in this version's lineage.")
+    return Checked(
+        members.take(real), non_members.take(~seen), "checked against lineage", notes, doubts
+    )
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,0 +1,134 @@
+"""From data files to validated records, for training and for an audit."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from privaudit.audit.errors import InputError
+from privaudit.audit.labels import Task, look_continuous
+from privaudit.audit.models.native import Native
+from privaudit.audit.models.predictor import Predictor, bind
+from privaudit.audit.models.task import infer_task
+from privaudit.audit.records import Inputs, Records, take_inputs
+from privaudit.pipelines.files.data import DataFile
+from privaudit.pipelines.job import Data
+from privaudit.pipelines.layout import Expected, Layout
+from privaudit.pipelines.validation import Validation, validate
+
+
+@dataclass(frozen=True)
+class Prepared:
+    records: dict[str, Records]  # by the file's role
+    task: Task
+    layout: Layout
+    validation: Validation
+    notes: list[str]
+
+
+def expected_by(native: Native, signature: Expected) -> Expected:
+    """The model's own list of columns goes first: it is what the model will really read."""
+    if native.columns is not None:
+        return Expected({name: signature.columns.get(name) for name in native.columns})
+    if signature.columns or signature.shape:
+        return signature
+    width = getattr(native.model, "n_features_in_", None)
+    is_pipeline = hasattr(native.model, "steps")  # which may take text, or reshape
+    return Expected(shape=(int(width),)) if width and not is_pipeline else signature
+
+
+def for_training(files: Mapping[str, DataFile], data: Data, *, own_encoder: bool) -> Prepared:
+    first = next(iter(files.values()))
+    layout, task = Layout.of(first, data, Expected()), None
+    if labels := _labels(files, layout):
+        joined = np.concatenate(labels)
+        regression = data.task == "regression" or (
+            data.task is None and not data.classes and look_continuous(joined)
+        )
+        task = (
+            Task() if regression else Task(tuple(data.classes)) if data.classes else Task.of(joined)
+        )
+    if first.array is None and not layout.features:
+        raise InputError(
+            f"{first.name} has no column left to learn from. Check its separator, and data.drop."
+        )
+    validation = validate(files, layout, task, training=True, own_encoder=own_encoder)
+    assert task is not None  # a missing label column fails validation
+    return Prepared(_records(files, layout, task), task, layout, validation, validation.notes)
+
+
+def for_audit(
+    native: Native, expected: Expected, files: Mapping[str, DataFile], data: Data
+) -> tuple[Predictor, Prepared]:
+    first = next(iter(files.values()))
+    layout = Layout.of(first, data, expected)
+    if first.array is not None and expected.columns:
+        raise InputError(
+            f"The model takes named columns, and {first.name} holds an array. Give it a table."
+        )
+    # The task is needed to check the labels. If the data is too broken to ask the model, the
+    # validation's list says why, and only failing that is the model's own complaint shown.
+    task, notes, complaint = (
+        (Task(native.classes) if native.classes and not data.classes else None),
+        [],
+        None,
+    )
+    try:
+        labels = np.concatenate(_labels(files, layout))
+        native, task, notes = infer_task(
+            native, layout.inputs(first), labels, classes=data.classes, name=data.task
+        )
+        target = bind(native, task, layout.inputs(first))
+    except Exception as error:
+        complaint = error
+    validation = validate(files, layout, task)
+    if complaint is not None or task is None:
+        raise _cannot_answer(complaint, first.name, "") from complaint
+
+    records = _records(files, layout, task)
+    for role, some in records.items():
+        if len(gaps := _with_empty_cells(some.inputs)):
+            try:
+                target(gaps)
+            except Exception as error:
+                raise _cannot_answer(error, files[role].name, " with empty cells") from error
+    return target, Prepared(records, task, layout, validation, [*notes, *validation.notes])
+
+
+def _labels(files: Mapping[str, DataFile], layout: Layout) -> list[np.ndarray]:
+    return [
+        layout.labels(file).dropna().to_numpy()
+        for file in files.values()
+        if file.find(layout.label)
+    ]
+
+
+def _records(files: Mapping[str, DataFile], layout: Layout, task: Task) -> dict[str, Records]:
+    records = {role: layout.records(file) for role, file in files.items()}
+    first = next(iter(records.values())).inputs
+    for role, some in records.items():
+        if some.inputs.shape[1:] != first.shape[1:] or type(some.inputs) is not type(first):
+            raise InputError(
+                f"The records of {files[role].name} are not shaped like those of the first file. Store them alike."
+            )
+    return {role: replace(some, labels=task.respell(some.labels)) for role, some in records.items()}
+
+
+def _with_empty_cells(inputs: Inputs) -> Inputs:
+    """A few rows, among which every column that has an empty cell shows one."""
+    if inputs.ndim != 2:
+        return inputs[:0]
+    empty = np.asarray(pd.isna(inputs))
+    rows = np.unique(empty.argmax(axis=0)[empty.any(axis=0)])
+    return take_inputs(inputs, np.tile(rows, 2))
+
+
+def _cannot_answer(error: Exception | None, file: str, which: str) -> InputError:
+    if isinstance(error, InputError):
+        return error
+    cause = f"{type(error).__name__}: {str(error).strip().splitlines()[0][:300] if str(error).strip() else ''}"
+    return InputError(
+        f"The model cannot answer for records of {file}{which} ({cause}). Give the columns, types "
+        "and preprocessing that it was trained with."
+    )

@@ -1,0 +1,95 @@
+"""Loading the user's training function, and finding their own modules."""
+
+import importlib
+import importlib.util
+import inspect
+import shutil
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from types import ModuleType
+
+import cloudpickle
+
+import privaudit
+from privaudit.audit.errors import InputError
+from privaudit.audit.labels import Task
+from privaudit.audit.training.fingerprint import fingerprint, local_sources
+from privaudit.audit.training.user import Fit, UserRecipe
+from privaudit.pipelines.files.documents import existing
+
+
+@dataclass(frozen=True)
+class RecipeFile:
+    function: Fit
+    name: str
+    sources: dict[Path, Path]  # from each file's place in a copy to the file; the recipe is first
+
+    def recipe(self, task: Task) -> UserRecipe:
+        return UserRecipe(
+            self.function, task, tuple(file.read_bytes() for file in self.sources.values())
+        )
+
+    def copy_to(self, folder: Path) -> str:
+        """Copy the recipe and what it imports. Returns its FILE.py:FUNCTION inside the folder."""
+        for place, file in self.sources.items():
+            (folder / place).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(file, folder / place)
+        return f"{next(iter(self.sources)).as_posix()}:{self.name}"
+
+
+def make_importable(folder: Path) -> None:
+    """After installed packages, but before our own checkout, whose `pipelines` is not the user's."""
+    checkout = str(Path(privaudit.__file__).parents[1])
+    if str(folder) not in sys.path:
+        sys.path.append(str(folder))
+    if checkout in sys.path and (Path(checkout) / "MLproject").exists():
+        sys.path.remove(checkout)
+        sys.path.append(checkout)
+
+
+def load_recipe(spec: str) -> RecipeFile:
+    path, _, name = spec.rpartition(":")
+    if not path.endswith(".py") or not name:
+        raise InputError(f"A recipe is written FILE.py:FUNCTION, and {spec!r} is not.")
+    file = existing(Path(path), "recipe file").resolve()
+    root = next(folder for folder in file.parents if not (folder / "__init__.py").exists())
+    roots = [Path.cwd().resolve(), root]
+    make_importable(root)
+    try:
+        module = _import(file, root)
+        files = local_sources(file, roots)
+    except Exception as error:
+        raise InputError(
+            f"The recipe file {path} cannot be imported ({type(error).__name__}: {error}). Mend it, or install what it needs."
+        ) from error
+    if not callable(function := getattr(module, name, None)):
+        raise InputError(
+            f"{path} has no function {name!r}. Name the one that is fit(features, labels, seed)."
+        )
+    try:
+        inspect.signature(function).bind(None, None, 0)
+    except TypeError as error:
+        raise InputError(
+            f"{name} in {path} must take three arguments: features, labels and seed."
+        ) from error
+    places = {
+        source.relative_to(
+            next((r for r in reversed(roots) if source.is_relative_to(r)), source.parent)
+        ): source
+        for source in files
+    }
+    return RecipeFile(function, name, places)
+
+
+def _import(file: Path, root: Path) -> ModuleType:
+    if file.parent != root:  # part of a package, and may import its neighbours relatively
+        return importlib.import_module(".".join(file.relative_to(root).with_suffix("").parts))
+    # Pickled by value under a name of its own, so that workers and saved models need no file.
+    name = f"recipe_{fingerprint(file.read_bytes())[:16]}"
+    spec = importlib.util.spec_from_file_location(name, file)
+    assert spec is not None
+    sys.modules[name] = module = importlib.util.module_from_spec(spec)
+    exec(compile(file.read_bytes(), str(file), "exec"), vars(module))  # noqa: S102
+    cloudpickle.register_pickle_by_value(module)
+    return module

@@ -1,0 +1,92 @@
+"""Loading a model through the flavor that shows the most of it."""
+
+import importlib
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import mlflow
+import numpy as np
+import pandas as pd
+
+from privaudit.audit.errors import InputError
+from privaudit.audit.models.native import Native, adapt
+from privaudit.audit.records import Inputs
+from privaudit.pipelines.layout import Expected
+from privaudit.pipelines.preparation import expected_by
+
+# A generic predict often gives labels only, where the library's own model gives probabilities.
+NATIVE_FLAVORS = ("sklearn", "xgboost", "lightgbm", "pytorch")
+
+
+@dataclass(frozen=True)
+class Loaded:
+    native: Native
+    expected: Expected
+    flavor: str
+    code: Path  # the modules that were logged with it
+
+
+def load(folder: Path, device: str | None) -> Loaded:
+    try:
+        model = mlflow.models.Model.load(str(folder))
+        flavor = next((name for name in NATIVE_FLAVORS if name in model.flavors), "pyfunc")
+        loaded = importlib.import_module(f"mlflow.{flavor}").load_model(str(folder))
+    except Exception as error:
+        raise _cannot_load(error) from error
+    inputs = model.signature.inputs if model.signature else None
+    native = (
+        _adapt_pyfunc(loaded, inputs, model.metadata, device)
+        if flavor == "pyfunc"
+        else adapt(loaded, device)
+    )
+    signature = _expected(inputs)
+    if native.columns is not None and flavor == "lightgbm":
+        spelled = {name.replace(" ", "_"): name for name in signature.columns}  # LightGBM's doing
+        native = replace(native, columns=tuple(spelled.get(name, name) for name in native.columns))
+    return Loaded(native, expected_by(native, signature), flavor, folder / "code")
+
+
+def _expected(inputs: Any) -> Expected:
+    if inputs is None:
+        return Expected()
+    if inputs.is_tensor_spec():
+        if len(inputs.inputs) > 1:
+            raise InputError(
+                "The model takes several tensors. Only models of one input can be audited."
+            )
+        return Expected(shape=tuple(inputs.inputs[0].shape[1:]) or None)
+    if not inputs.has_input_names() or not all(
+        isinstance(name, str) for name in inputs.input_names()
+    ):
+        return Expected()
+    return Expected({column.name: getattr(column.type, "name", None) for column in inputs.inputs})
+
+
+def _adapt_pyfunc(
+    model: Any, inputs: Any, metadata: dict[str, Any] | None, device: str | None
+) -> Native:
+    if (metadata or {}).get("privaudit_table_network"):
+        from privaudit.audit.models.network import Network
+
+        inner = model.unwrap_python_model()
+        return Network.of(inner.network, device, inner.encoder).native()
+
+    def call(given: Inputs) -> Any:
+        if inputs is not None and inputs.is_tensor_spec():
+            return model.predict(np.asarray(given, dtype=inputs.inputs[0].type))
+        return model.predict(given.copy() if isinstance(given, pd.DataFrame) else given)
+
+    return Native(model, call)
+
+
+def _cannot_load(error: BaseException) -> InputError:
+    cause: BaseException | None = error
+    while cause is not None:
+        if isinstance(cause, ModuleNotFoundError):
+            return InputError(
+                f"The model needs the module {cause.name!r}, which cannot be imported. Install it, run "
+                "the command from the folder that holds it, or add that folder to PYTHONPATH."
+            )
+        cause = cause.__cause__ or cause.__context__
+    return InputError(f"The model cannot be loaded ({type(error).__name__}: {str(error)[:600]})")

@@ -1,0 +1,116 @@
+"""Runs, and what is logged to them."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import mlflow
+from mlflow.exceptions import MlflowException
+from sqlalchemy.exc import OperationalError
+
+from privaudit.audit.checks.membership.pictures import best_so_far
+from privaudit.audit.errors import InputError, ServiceError
+from privaudit.audit.result import Result
+from privaudit.pipelines.validation import InvalidData
+
+EXPERIMENT = "privaudit"
+CHOSEN_BY_USER = ("MLFLOW_RUN_ID", "MLFLOW_EXPERIMENT_ID", "MLFLOW_EXPERIMENT_NAME")
+
+
+def without_credentials(text: str) -> str:
+    return re.sub(r"(?<=://)[^/\s]*@", "", text)
+
+
+@contextmanager
+def service() -> Iterator[None]:
+    """Turns MLflow's failures into ours."""
+    try:
+        yield
+    except (MlflowException, OperationalError) as error:
+        where, text = (
+            without_credentials(mlflow.get_tracking_uri()),
+            without_credentials(str(error)),
+        )
+        if getattr(error, "error_code", None) == "INVALID_PARAMETER_VALUE":
+            raise InputError(f"MLflow refused: {text}") from error
+        cause = (
+            "It did not answer" if "Max retries exceeded" in text else text.splitlines()[0][:300]
+        )
+        raise ServiceError(
+            f"MLflow at {where} could not be used: {cause}. Check MLFLOW_TRACKING_URI, that the "
+            "server is running, and your credentials."
+        ) from error
+
+
+@contextmanager
+def run(name: str, kind: str) -> Iterator[str]:
+    """Under `mlflow run`, this is the run that MLflow made."""
+    if not any(map(os.environ.get, CHOSEN_BY_USER)):
+        mlflow.set_experiment(EXPERIMENT)
+    with mlflow.start_run(run_name=name, tags={"privaudit.kind": kind}) as active:
+        yield active.info.run_id
+
+
+@contextmanager
+def logging_invalid_data(name: str, kind: str) -> Iterator[None]:
+    """Data that fails validation leaves a failed run with the outcome, and nothing else."""
+    try:
+        yield
+    except InvalidData as error:
+        with run(name, kind):
+            mlflow.log_dict(error.validation.to_log(), "validation.json")
+            raise
+
+
+def log_parameters(prefix: str, values: Mapping[str, Any]) -> None:
+    """Prefixed, since `mlflow run` has logged its own, and a parameter cannot be logged twice."""
+    mlflow.log_params(
+        {f"{prefix}.{name}": value for name, value in values.items() if value not in (None, [], {})}
+    )
+
+
+def log_result(result: Result, run_id: str) -> None:
+    points = [(f"cost.{name}", value, 0) for name, value in result.cost]
+    points += [
+        (f"performance.{name}", value, 0)
+        for name, value in result.performance.items()
+        if "_class_" not in name
+    ]
+    studies = {}
+    for finding in result.findings:
+        for name, estimate in finding.metrics.items():
+            key = f"{finding.check}.{name}"
+            points += [
+                (key, estimate.value, 0),
+                (f"{key}.low", estimate.low, 0),
+                (f"{key}.high", estimate.high, 0),
+            ]
+        points += [
+            (f"{finding.check}.{name}", value, 0)
+            for name, value in finding.facts.items()
+            if "epsilon" in name
+        ]
+        for attack in finding.attacks:
+            points += [
+                (f"attack.{attack.name}.{name}", found.value, 0)
+                for name, found in attack.metrics.items()
+            ]
+            if attack.trials:
+                points += [
+                    (f"optuna.{attack.name}.best", best, step)
+                    for step, best in enumerate(best_so_far(attack))
+                ]
+                studies[attack.name] = [trial.model_dump() for trial in attack.trials]
+    now = int(result.created.timestamp() * 1000)
+    metrics = [
+        mlflow.entities.Metric(key, value, now, step)
+        for key, value, step in points
+        if value is not None
+    ]
+    mlflow.MlflowClient().log_batch(run_id, metrics=metrics)
+    log_parameters("audit", result.provenance.settings)
+    mlflow.set_tag("privaudit.verdict", result.verdict)
+    if studies:
+        mlflow.log_dict({"schema": 1, "studies": studies}, "optuna/trials.json")

@@ -1,0 +1,161 @@
+"""Finding a model version, fetching its files, and reading what we keep with it."""
+
+import hashlib
+import re
+import tempfile
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import mlflow
+from mlflow.exceptions import MlflowException
+
+from privaudit.audit.errors import InputError
+from privaudit.audit.result import Result
+from privaudit.pipelines.lineage import Lineage, file_digest
+from privaudit.pipelines.registry.tracking import without_credentials
+from privaudit.pipelines.results import RESULT, read_result
+
+VERDICT_TAG, RUN_TAG, LINEAGE_TAG = (
+    "privaudit.verdict",
+    "privaudit.run_id",
+    "privaudit.lineage_run_id",
+)
+LINEAGE_FOLDER = "lineage"
+REGISTERED = re.compile(r"models:/(?P<name>[^/@]+)(?:/(?P<version>[^/]+)|@(?P<alias>[^/]+))/?")
+NOT_FOUND = ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE")
+
+
+@dataclass(frozen=True)
+class Version:
+    """An alias is resolved once, so the audit stays on one version even if the alias moves."""
+
+    uri: str
+    name: str
+    number: str | None = None  # None for a model that is not named through the registry
+    tags: dict[str, str] = field(default_factory=dict)
+
+    def __str__(self) -> str:
+        return self.name if self.number is None else f"{self.name} version {self.number}"
+
+    def set_tag(self, key: str, value: str) -> None:
+        mlflow.MlflowClient().set_model_version_tag(self.name, self.number, key, value)
+
+
+def resolve(uri: str) -> Version:
+    client = mlflow.MlflowClient()
+    if uri.startswith("hf:"):
+        raise InputError(
+            "Models from the Hugging Face hub cannot be audited. Give a model in MLflow's format."
+        )
+    if (parts := REGISTERED.fullmatch(uri)) is None:
+        client.search_experiments(max_results=1)  # so that a server that is away shows now
+        return Version(uri, without_credentials(uri))
+    name, number, alias = parts.group("name", "version", "alias")
+    try:
+        if alias is not None:
+            found = client.get_model_version_by_alias(name, alias)
+        elif number.lower() == "latest":
+            found = max(all_versions(name), key=lambda version: int(version.version))
+        else:
+            found = client.get_model_version(name, number)
+    except (MlflowException, ValueError) as error:
+        if getattr(error, "error_code", NOT_FOUND[0]) not in NOT_FOUND:
+            raise
+        numbers = sorted(int(version.version) for version in all_versions(name))
+        remedy = (
+            f"Its versions are {', '.join(map(str, numbers[-10:]))}."
+            if numbers
+            else "Check the name, and MLFLOW_TRACKING_URI."
+        )
+        where = without_credentials(mlflow.get_registry_uri())
+        raise InputError(f"{uri} is not in the registry at {where}. {remedy}") from error
+    return Version(f"models:/{name}/{found.version}", name, str(found.version), dict(found.tags))
+
+
+def all_versions(name: str) -> list[mlflow.entities.model_registry.ModelVersion]:
+    quote = '"' if "'" in name else "'"
+    if quote in name:  # MLflow's filters have no way to escape
+        return []
+    return list(mlflow.MlflowClient().search_model_versions(f"name = {quote}{name}{quote}"))
+
+
+def register(model_uri: str, name: str, run_id: str) -> Version:
+    client, tags = mlflow.MlflowClient(), {LINEAGE_TAG: run_id}
+    try:
+        client.create_registered_model(name)
+    except MlflowException as error:
+        if error.error_code != "RESOURCE_ALREADY_EXISTS":
+            raise
+    model_id = model_uri.removeprefix("models:/")
+    number = str(
+        client.create_model_version(name, model_uri, run_id, tags, model_id=model_id).version
+    )
+    return Version(f"models:/{name}/{number}", name, number, tags)
+
+
+def download(version: Version, folder: Path) -> Path:
+    """The model's folder, as a copy inside `folder`."""
+    folder.mkdir(exist_ok=True)
+    try:
+        path = Path(mlflow.artifacts.download_artifacts(version.uri, dst_path=str(folder)))
+    except (MlflowException, OSError) as error:
+        if "Max retries exceeded" in str(error):
+            raise
+        cause = without_credentials(str(error)).splitlines()[0][:200]
+        raise InputError(
+            f"The files of {version} cannot be fetched ({cause}). Give models:/NAME/VERSION, another MLflow model URI, or a folder."
+        ) from error
+    if not (path / "MLmodel").is_file():
+        raise InputError(
+            f"{version} is not an MLflow model: it has no MLmodel file. Give the folder that holds one."
+        )
+    return path
+
+
+def digest(folder: Path) -> str:
+    """Of every file of the model, but not the note that MLflow adds when it downloads one."""
+    files = (
+        path for path in folder.rglob("*") if path.is_file() and "__pycache__" not in path.parts
+    )
+    lines = sorted(
+        f"{path.relative_to(folder).as_posix()} {file_digest(path)}"
+        for path in files
+        if path.name != "registered_model_meta"
+    )
+    return hashlib.sha256("\n".join(lines).encode()).hexdigest()
+
+
+def fetch_lineage(version: Version) -> Lineage | None:
+    if (run_id := version.tags.get(LINEAGE_TAG)) is None:
+        return None
+    with tempfile.TemporaryDirectory() as folder:
+        path = _artifact(run_id, LINEAGE_FOLDER, folder)
+        return None if path is None else Lineage.load(path)
+
+
+def latest_audit(version: Version) -> Result | None:
+    """None if there is none, or its tag came along from the version that this one was copied from."""
+    if (run_id := version.tags.get(RUN_TAG)) is None:
+        return None
+    with tempfile.TemporaryDirectory() as folder:
+        if (path := _artifact(run_id, RESULT, folder)) is None:
+            return None
+        result = read_result(path)
+    return (
+        result
+        if (result.model.name, result.model.version) == (version.name, version.number)
+        else None
+    )
+
+
+def _artifact(run_id: str, path: str, folder: str) -> Path | None:
+    try:
+        if path not in (found.path for found in mlflow.MlflowClient().list_artifacts(run_id)):
+            return None
+    except MlflowException as error:
+        if error.error_code not in NOT_FOUND:
+            raise
+        return None
+    return Path(
+        mlflow.artifacts.download_artifacts(run_id=run_id, artifact_path=path, dst_path=folder)
+    )

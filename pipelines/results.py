@@ -1,0 +1,53 @@
+"""A result as files."""
+
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from privaudit.audit.errors import InputError
+from privaudit.audit.result import Result
+from privaudit.pipelines.files.documents import existing
+
+RESULT, REPORT = "result.json", "report.html"
+
+
+def read_result(path: Path) -> Result:
+    try:
+        return Result.model_validate_json(existing(path, "result file").read_bytes())
+    except (ValidationError, IsADirectoryError) as error:
+        first = (
+            error.errors()[0]
+            if isinstance(error, ValidationError)
+            else {"loc": (), "msg": "a folder"}
+        )
+        cause = f"{'.'.join(map(str, first['loc']))} {first['msg']}".strip()
+        raise InputError(
+            f"{path} is not a result that this release can read ({cause}). Give the {RESULT} of an audit, or upgrade privaudit."
+        ) from error
+
+
+def write_report(result: Result, folder: Path) -> Path:
+    from privaudit.reports.render import render
+
+    (folder / REPORT).write_text(render(result), encoding="utf-8")
+    return folder / REPORT
+
+
+def write_files(result: Result, folder: Path) -> Path:
+    """Returns the report's path."""
+    (folder / RESULT).write_text(result.to_json(), encoding="utf-8")
+    return write_report(result, folder)
+
+
+def output_folder(path: Path) -> Path:
+    """Made before the work starts, so that a bad path does not cost an audit."""
+    import tempfile
+
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=path).close()
+    except OSError as error:
+        raise InputError(
+            f"Nothing can be written to {path} ({error.strerror}). Give another --out."
+        ) from error
+    return path

@@ -1,0 +1,118 @@
+"""Private state: the key, and everything derived from records. None of it goes to MLflow.
+
+Each entry lists the pseudonyms of the records that it saw, so that erasing a person has to ask
+this one place.
+"""
+
+import os
+import secrets
+import tempfile
+import zipfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+import pandas as pd
+import platformdirs
+
+from privaudit.audit.errors import InputError
+from privaudit.audit.records import Records
+from privaudit.pipelines.pseudonyms import Key
+
+FORMAT = 1
+SHORTEST_KEY = 16
+SPREADSHEET_FORMULA = ("=", "+", "-", "@", "\t", "\r")
+
+
+class Store:
+    def __init__(self, home: Path | None = None, *, reuse: bool = True) -> None:
+        self.home = (
+            home
+            or Path(
+                os.environ.get("PRIVAUDIT_HOME") or platformdirs.user_data_dir("privaudit")
+            ).expanduser()
+        )
+        self.reuse = reuse
+        self._seen: tuple[Records, np.ndarray] | None = None
+        try:
+            for folder in (self.home, self.home / "references", self.home / "files"):
+                folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self.home.chmod(0o700)
+        except OSError as error:
+            raise InputError(
+                f"{self.home} cannot be used ({error.strerror}). Set PRIVAUDIT_HOME to a folder of your own."
+            ) from error
+
+    @cached_property
+    def key(self) -> Key:
+        secret, source = os.environ.get("PRIVAUDIT_KEY"), "PRIVAUDIT_KEY"
+        if secret is None:
+            path = self.home / "key"
+            if not path.exists():
+                with (
+                    tempfile.NamedTemporaryFile("w", dir=self.home) as draft,
+                    suppress(FileExistsError),
+                ):
+                    print(secrets.token_hex(32), file=draft, flush=True)
+                    os.link(
+                        draft.name, path
+                    )  # fails if another process was first, whose key then holds
+            secret, source = path.read_text(), str(path)
+        if len(secret.strip()) < SHORTEST_KEY:
+            raise InputError(
+                f"The key in {source} is too short to be safe. Use at least {SHORTEST_KEY} random characters."
+            )
+        return Key(secret.strip())
+
+    def has(self, key: str) -> bool:
+        return self.reuse and self._entry("references", key).exists()
+
+    def get(self, key: str) -> Mapping[str, np.ndarray] | None:
+        if not self.has(key):
+            return None
+        try:
+            with self._entry("references", key).open("rb") as file, np.load(file) as entry:
+                return {name: entry[name] for name in entry.files if name not in ("format", "seen")}
+        except (OSError, ValueError, EOFError, zipfile.BadZipFile):  # damaged: train it again
+            return None
+
+    def put(self, key: str, arrays: Mapping[str, np.ndarray], seen: Records) -> None:
+        self._write_entry("references", key, arrays, seen)
+
+    def write_private(self, path: Path, table: pd.DataFrame, seen: Records) -> None:
+        """A per-record table, readable by its owner alone. It is listed before it is written."""
+        location = str(path.resolve())
+        self._write_entry("files", location, {"path": np.array(location)}, seen)
+        for name in table.select_dtypes(["object", "str"]).columns:
+            text = table[name].astype(str)
+            table = table.assign(
+                **{name: text.mask(text.str.startswith(SPREADSHEET_FORMULA), "'" + text)}
+            )
+        with atomic(path) as file:
+            table.to_csv(file, index=False)
+
+    def _write_entry(
+        self, folder: str, key: str, arrays: Mapping[str, np.ndarray], seen: Records
+    ) -> None:
+        if self._seen is None or self._seen[0] is not seen:
+            self._seen = seen, self.key.pseudonyms(seen)
+        with atomic(self._entry(folder, key)) as file:
+            np.savez(file, allow_pickle=False, format=FORMAT, seen=self._seen[1], **arrays)
+
+    def _entry(self, folder: str, key: str) -> Path:
+        return self.home / folder / f"{self.key.digest(f'{FORMAT}/{key}')}.npz"
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[IO[bytes]]:
+    """A file of mode 0600 that appears whole or not at all."""
+    with tempfile.NamedTemporaryFile(dir=path.parent, suffix=".part", delete=False) as draft:
+        try:
+            yield draft
+            draft.close()
+            Path(draft.name).replace(path)
+        finally:
+            Path(draft.name).unlink(missing_ok=True)

@@ -1,0 +1,104 @@
+"""Progress bars and summaries. Users' text is printed as text: no markup, no control codes."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from rich.console import Console
+from rich.progress import (
+    BarColumn,
+    MofNCompleteColumn,
+    Progress,
+    TaskID,
+    TextColumn,
+    TimeElapsedColumn,
+)
+
+if TYPE_CHECKING:
+    from privaudit.audit import context
+    from privaudit.pipelines.auditing import Audited
+    from privaudit.pipelines.promotion import Promotion
+    from privaudit.pipelines.training import Trained
+
+COLOURS = {"pass": "bold green", "fail": "bold red", "inconclusive": "bold yellow"}
+
+
+def say(text: str = "", style: str | None = None, *, error: bool = False) -> None:
+    text = re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", "?", text)
+    Console(stderr=error, markup=False, highlight=False, emoji=False, soft_wrap=True).print(
+        text, style=style
+    )
+
+
+@contextmanager
+def progress_bars() -> Iterator["context.Progress"]:
+    """Bars in a terminal; in a log, a line as each step starts."""
+    console, tasks = Console(stderr=True), dict[str, TaskID]()
+    columns = (
+        TextColumn("{task.description}"),
+        BarColumn(),
+        MofNCompleteColumn(),
+        TimeElapsedColumn(),
+    )
+    with Progress(
+        *columns, console=console, transient=True, disable=not console.is_terminal
+    ) as bars:
+
+        def update(step: str, done: int, total: int) -> None:
+            if step not in tasks:
+                tasks[step] = bars.add_task(step)
+                if not console.is_terminal:
+                    say(f"{step} …", error=True)
+            bars.update(tasks[step], completed=done, total=total)
+
+        yield update
+
+
+def show_training(trained: "Trained") -> None:
+    say(f"Registered {trained.version}.", "bold")
+    shown = [
+        f"{name.replace('_', ' ')} {trained.figures[name]:.3f}"
+        for name in ("accuracy", "f1_macro", "r2", "loss")
+        if name in trained.figures
+    ]
+    say(f"  On {trained.measured_on}: {', '.join(shown)}")
+    for note in trained.notes:
+        say(f"  Note: {note}", "yellow")
+
+
+def show_audit(audited: "Audited") -> None:
+    from privaudit.audit import wording
+
+    result = audited.result
+    say(f"{result.verdict.upper()}: {wording.model_name(result.model)}", COLOURS[result.verdict])
+    for finding in result.worst_first:
+        say(f"  {finding.title}, {finding.status.replace('_', ' ')}: {finding.reason}")
+        for name, estimate in finding.metrics.items():
+            limit = (
+                "" if estimate.limit is None else f", limit {wording.figure(name, estimate.limit)}"
+            )
+            say(f"    {wording.metric_name(name)}: {wording.with_interval(name, estimate)}{limit}")
+    for warning in result.warnings:
+        say(f"  Note: {warning}", "yellow")
+    say(f"  Next: {wording.next_action(result)}")
+    cost = result.cost
+    say(
+        f"  Took {cost.seconds:.0f} s; references: {cost.references_trained} trained, {cost.references_reused} reused.",
+        "dim",
+    )
+    for path in audited.private_files:
+        say(f"Private, one row for each record: {path}")
+    say(f"Report: {audited.report}")
+
+
+def show_promotion(promotion: "Promotion", alias: str) -> None:
+    if not promotion.moved:
+        say(f"Refused: the alias {alias} was not moved to {promotion.version}.", "bold red")
+    else:
+        accepted = ", with this risk accepted and recorded:" if promotion.objections else "."
+        say(
+            f"Promoted: the alias {alias} now points to {promotion.version}{accepted}", "bold green"
+        )
+    for objection in promotion.objections:
+        say(f"  {objection}")

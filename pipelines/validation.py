@@ -1,0 +1,265 @@
+"""Data checks with Great Expectations. What is reported and logged never holds a cell's value."""
+
+import difflib
+import logging
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from privaudit.audit.errors import InputError
+from privaudit.audit.labels import Task
+from privaudit.pipelines.files.data import DataFile
+from privaudit.pipelines.layout import NUMBER_TYPES, Layout, as_text, fits
+
+NUMBER = r"^\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*$"
+ISO_DATE = r"^\d{4}-\d\d-\d\d"
+# Columns that we derive for the checks. No file has names like these.
+LABEL, CLASS, ID, SUBJECT, ARRAY, SHAPE = (
+    f"\0{name}" for name in ("label", "class", "id", "subject", "array", "shape")
+)
+
+
+@dataclass(frozen=True)
+class Rule:
+    about: str
+    expectation: str  # a class in great_expectations.expectations
+    arguments: dict[str, Any]
+    problem: str  # "{rows}" stands for the rows that break it
+    blocks: bool = True
+
+
+@dataclass(frozen=True)
+class Validation:
+    outcomes: list[dict[str, Any]]
+    problems: list[str]
+    notes: list[str]
+
+    def to_log(self) -> dict[str, Any]:
+        return {"schema": 1, "success": not self.problems, "expectations": self.outcomes}
+
+
+class InvalidData(InputError):  # noqa: N818
+    def __init__(self, validation: Validation) -> None:
+        super().__init__(*validation.problems)
+        self.validation = validation
+
+
+def validate(
+    files: Mapping[str, DataFile],
+    layout: Layout,
+    task: Task | None,
+    *,
+    training: bool = False,
+    own_encoder: bool = False,
+) -> Validation:
+    """Every rule on every file. Raises InvalidData with all the problems at once."""
+    import great_expectations as gx
+    from great_expectations.data_context.types.base import ProgressBarsConfig
+
+    logging.getLogger("great_expectations").setLevel(logging.ERROR)
+    context = gx.get_context(mode="ephemeral")
+    context.variables.progress_bars = ProgressBarsConfig(globally=False)
+    asset = context.data_sources.add_pandas("files").add_dataframe_asset("records")
+    definition = asset.add_batch_definition_whole_dataframe("all")
+
+    found = Validation([], [], [])
+    for place, (role, file) in enumerate(files.items()):
+        table = _with_derived_columns(file, layout, task)
+        rules = [
+            *_schema_rules(file, layout, role),
+            *_value_rules(table, file, layout, own_encoder and place == 0),
+        ]
+        if task is not None and LABEL in table:
+            rules += _label_rules(table, layout, task, role, training and place == 0)
+        suite = gx.ExpectationSuite(
+            name=role,
+            expectations=[
+                getattr(gx.expectations, rule.expectation)(**rule.arguments, meta={"rule": number})
+                for number, rule in enumerate(rules)
+            ],
+        )
+        checked = definition.get_batch({"dataframe": table}).validate(
+            suite, result_format="SUMMARY"
+        )
+        results = {result.expectation_config.meta["rule"]: result for result in checked.results}  # type: ignore[union-attr]
+        for number, result in sorted(results.items()):
+            rule, count = rules[number], result.result.get("unexpected_count")
+            outcome = {"file": role, "about": rule.about, "expectation": rule.expectation}
+            found.outcomes.append(
+                {**outcome, "success": bool(result.success), "unexpected_rows": count}
+            )
+            if not result.success:
+                problem = rule.problem.replace("{rows}", _rows(result.result))
+                (found.problems if rule.blocks else found.notes).append(
+                    f"{file.name if rule.blocks else role.capitalize()}: {problem}"
+                )
+    if found.problems:
+        raise InvalidData(found)
+    return found
+
+
+def _rows(result: Mapping[str, Any]) -> str:
+    count, first = (
+        result.get("unexpected_count") or 0,
+        result.get("partial_unexpected_index_list") or [],
+    )
+    listed = ", ".join(str(index + 1) for index in first[:3]) + (", …" if count > 3 else "")
+    return f"data row {listed}" if count == 1 else f"{count:,} data rows ({listed})"
+
+
+def _with_derived_columns(file: DataFile, layout: Layout, task: Task | None) -> pd.DataFrame:
+    table = file.table.reset_index(drop=True)
+    if file.find(layout.label):
+        labels = table[LABEL] = layout.labels(file).to_numpy()
+        if task is not None and not task.is_regression:
+            table[CLASS] = np.where(pd.isna(labels), np.nan, task.positions(labels))
+    for derived, name in ((ID, layout.id), (SUBJECT, layout.subject)):
+        if file.find(name):
+            table[derived] = as_text(file, name)
+    if file.array is not None:
+        flat = file.array.reshape(len(table), int(np.prod(file.array.shape[1:])))
+        table[ARRAY] = (
+            np.isinf(flat).any(axis=1) if file.array.ndim == 2 else ~np.isfinite(flat).all(axis=1)
+        )
+        table[SHAPE] = layout.shape is None or fits(layout.inputs(file).shape[1:], layout.shape)
+    elif layout.shape is not None:
+        table[SHAPE] = fits((len(layout.features),), layout.shape)
+    return table
+
+
+def _schema_rules(file: DataFile, layout: Layout, role: str) -> Iterator[Rule]:
+    yield Rule(
+        "rows",
+        "ExpectTableRowCountToBeBetween",
+        {"min_value": 1},
+        "it has no records. Check that it is the right file.",
+    )
+    named = {"the label": [layout.label]}
+    if role != "asked":
+        named |= {
+            "the id": [layout.id],
+            "the subject": [layout.subject],
+            "--sensitive": layout.sensitive,
+        }  # type: ignore[dict-item]
+    if role in ("data", "members"):
+        named["data.drop"] = list(layout.dropped)
+    named["a feature of the model"] = list(layout.features)
+    for purpose, names in named.items():
+        for name in filter(None, names):
+            close = difflib.get_close_matches(name, [str(c) for c in file.table.columns], n=1)
+            remedy = f"Did you mean {close[0]!r}?" if close else "Add it, or correct the name."
+            problem = f"there is no column {name!r} ({purpose}). {remedy}"
+            yield Rule(name, "ExpectColumnToExist", {"column": file.find(name) or name}, problem)
+
+
+def _value_rules(
+    table: pd.DataFrame, file: DataFile, layout: Layout, to_encode: bool
+) -> Iterator[Rule]:
+    for column, what in ((LABEL, "label"), (ID, "id"), (SUBJECT, "subject")):
+        if column in table:
+            problem = f"the {what} is empty in {{rows}}. Fill it in, or remove those rows."
+            yield Rule(what, "ExpectColumnValuesToNotBeNull", {"column": column}, problem)
+    if ID in table:
+        problem = "ids repeat in {rows}. If one person has several records, name that column as the subject."
+        yield Rule("id", "ExpectColumnValuesToBeUnique", {"column": ID}, problem)
+    if ARRAY in table:
+        problem = "values are infinite or not numbers in {rows}. Mend or remove them."
+        yield Rule(
+            "array", "ExpectColumnValuesToBeInSet", {"column": ARRAY, "value_set": [False]}, problem
+        )
+    if SHAPE in table:
+        has = (
+            f"{len(layout.features)} feature columns"
+            if file.array is None
+            else f"the shape {file.array.shape[1:]}"
+        )
+        remedy = (
+            "Name the others with --id, --subject or --drop."
+            if file.array is None
+            else "Store them as the model takes them."
+        )
+        problem = f"each record has {has}, but the model takes {layout.shape}. {remedy}"
+        yield Rule(
+            "shape", "ExpectColumnValuesToBeInSet", {"column": SHAPE, "value_set": [True]}, problem
+        )
+    for name, kind in layout.features.items():
+        if (column := file.find(name)) is not None and len(table):
+            yield from _feature_rules(table[column], kind, to_encode)
+
+
+def _feature_rules(values: pd.Series, kind: str | None, to_encode: bool) -> Iterator[Rule]:
+    name, on = str(values.name), {"column": values.name}
+    is_text = values.dtype.kind == "O" and values.dtype != "category"
+    if is_text and (kind == "number" or kind in NUMBER_TYPES):
+        problem = f"the column {name!r} must hold numbers, but has text in {{rows}}. Leave unknown cells empty."
+        yield Rule(name, "ExpectColumnValuesToMatchRegex", {**on, "regex": NUMBER}, problem)
+    if is_text and kind == "datetime":
+        problem = (
+            f"the column {name!r} must hold dates, written as 2024-12-31, and does not in {{rows}}."
+        )
+        yield Rule(name, "ExpectColumnValuesToMatchRegex", {**on, "regex": ISO_DATE}, problem)
+    if values.dtype.kind == "f":
+        problem = f"the column {name!r} is infinite in {{rows}}. Leave those cells empty."
+        yield Rule(
+            name, "ExpectColumnValuesToNotBeInSet", {**on, "value_set": [np.inf, -np.inf]}, problem
+        )
+    problem = f"the column {name!r} is empty, or nearly so."
+    yield Rule(name, "ExpectColumnValuesToNotBeNull", {**on, "mostly": 0.05}, problem, blocks=False)
+    if to_encode and values.dtype.kind in "mM":
+        problem = f"the column {name!r} holds dates. Turn it into numbers, or list it in data.drop."
+        yield Rule(name, "ExpectColumnValuesToBeNull", on, problem)
+    if to_encode and is_text and values.count() >= 50:
+        numbers = pd.to_numeric(values, errors="coerce").notna().sum() / values.count()
+        if 0.9 < numbers < 1:
+            yield from (rule for rule in _feature_rules(values, "number", False) if rule.blocks)
+            return
+        # The encoder would keep every value, and so put names or ids into the registered model.
+        problem = f"the column {name!r} has its own text for most records, like an id or a name. Give it as data.id, or list it in data.drop."
+        yield Rule(
+            name,
+            "ExpectColumnProportionOfUniqueValuesToBeBetween",
+            {**on, "max_value": 0.5},
+            problem,
+        )
+
+
+def _label_rules(
+    table: pd.DataFrame, layout: Layout, task: Task, role: str, training: bool
+) -> Iterator[Rule]:
+    if task.is_regression:
+        if table[LABEL].dtype.kind == "O":
+            problem = "a regression needs numbers as labels, and has text in {rows}. Check --label and --task."
+            yield Rule(
+                "label",
+                "ExpectColumnValuesToMatchRegex",
+                {"column": LABEL, "regex": NUMBER},
+                problem,
+            )
+        return
+    every = list(range(len(task.classes)))
+    known = ", ".join(map(str, task.classes[:10])) + (", …" if len(every) > 10 else "")
+    problem = (
+        f"the model does not know the label in {{rows}}. Its classes are {known}. Correct the labels, "
+        "or give their names in that order with --classes."
+    )
+    yield Rule(
+        "label", "ExpectColumnValuesToBeInSet", {"column": CLASS, "value_set": every}, problem
+    )
+    if training:
+        problem = f"the label {layout.label!r} has only one class. Training needs at least two."
+        yield Rule(
+            "classes",
+            "ExpectColumnUniqueValueCountToBeBetween",
+            {"column": CLASS, "min_value": 2},
+            problem,
+        )
+        problem = f"the label {layout.label!r} has its own value for most records. Check data.label and data.task."
+        most = {"column": CLASS, "max_value": 0.5 if len(table) >= 50 else 1}
+        yield Rule("classes", "ExpectColumnProportionOfUniqueValuesToBeBetween", most, problem)
+    elif role != "asked":
+        problem = f"only {table[CLASS].nunique()} of the model's {len(every)} classes occur."
+        on = {"column": CLASS, "value_set": every}
+        yield Rule("classes", "ExpectColumnDistinctValuesToContainSet", on, problem, blocks=False)

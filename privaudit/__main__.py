@@ -1,0 +1,3 @@
+from privaudit.pipelines.cli import main
+
+main()

@@ -1,0 +1,64 @@
+"""The report: one file that needs no network and runs no script."""
+
+from itertools import count
+
+import jinja2
+from markupsafe import Markup
+
+from privaudit.audit import wording
+from privaudit.audit.exhibits import Exhibit
+from privaudit.audit.result import Estimate, Result, Setting
+from privaudit.reports.charts import svg
+
+# A word and a symbol, so that colour is never the only sign.
+STATUSES = {
+    "pass": ("Pass", "✓"),
+    "fail": ("Fail", "✕"),
+    "inconclusive": ("Inconclusive", "?"),
+    "info": ("Measured", "i"),
+    "not_tested": ("Not tested", "–"),
+    "error": ("Error", "!"),
+}
+HEADLINES = {
+    "pass": "This model stayed within the privacy limits in every check that was run.",
+    "fail": "This model gives away more about its training data than the limits allow.",
+    "inconclusive": "The evidence cannot tell whether this model is within the privacy limits.",
+}
+
+
+def render(result: Result) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("privaudit.reports"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    numbers = count(1)
+
+    def chart(exhibit: Exhibit) -> Markup:
+        return Markup(svg(exhibit, f"chart{next(numbers)}"))
+
+    environment.globals.update(wording=wording, statuses=STATUSES, chart=chart, gauge=_gauge)
+    environment.filters.update(fact=_fact, heading=_heading)
+    return environment.get_template("report.html").render(
+        result=result, headline=HEADLINES[result.verdict]
+    )
+
+
+def _gauge(metric: str, estimate: Estimate) -> dict[str, float]:
+    """Where the interval, the estimate and the limit stand on a bar, in per cent of its width."""
+    marks = estimate.model_dump(exclude_none=True)
+    start = min(0.45, *marks.values()) if "auc" in metric else 0.0
+    span = 1.15 * (max(marks.values()) - start) or 1.0
+    return {name: round(100 * (value - start) / span, 1) for name, value in marks.items()}
+
+
+def _fact(value: Setting) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return f"{value:,}" if isinstance(value, int) else str(value)
+
+
+def _heading(key: str) -> str:
+    return key[0].upper() + key[1:].replace("_", " ") if "_" in key or key == "references" else key
