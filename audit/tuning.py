@@ -10,8 +10,8 @@ import numpy as np
 from privaudit.audit.errors import require
 from privaudit.audit.stats.roc import Roc
 
-TRIALS = 10
-TRIALS_FOR_THRESHOLD_ALONE = 3
+PARAMETER_TRIALS = 8
+THRESHOLD_TRIALS = 2
 
 
 @dataclass(frozen=True)
@@ -79,8 +79,13 @@ def tune(
         sampler = optuna.samplers.TPESampler(seed=seed, n_startup_trials=5)
         study = optuna.create_study(direction="maximize", sampler=sampler)
         defaults = {name: choices.default for name, choices in space.items()}
-        study.enqueue_trial({**defaults, "false_alarms": allowed})
-        study.optimize(objective, n_trials=TRIALS if space else TRIALS_FOR_THRESHOLD_ALONE)
+        # Parameters first, at the threshold that just keeps the budget; then the threshold.
+        for fixed in [defaults, *[{}] * (PARAMETER_TRIALS - 1 if space else 0)]:
+            study.enqueue_trial({**fixed, "false_alarms": allowed})
+            study.optimize(objective, n_trials=1)
+        for _ in range(THRESHOLD_TRIALS):
+            study.enqueue_trial({name: study.best_params[name] for name in space})
+        study.optimize(objective, n_trials=THRESHOLD_TRIALS)
     finally:
         optuna.logging.set_verbosity(verbosity)
 

@@ -151,7 +151,8 @@ def audit(
         str | None, option("Attacks to run. 'default,shadow' adds one.", ATTACKS, "NAME,…|all")
     ] = None,
     references: Annotated[
-        int | None, option("Default: 4, and 8 if the verdict is open.", ATTACKS, "N")
+        int | None,
+        option("Default: 4, or 12 quick ones; twice that if the verdict is open.", ATTACKS, "N"),
     ] = None,
     full_references: Annotated[
         bool,

@@ -8,6 +8,7 @@ from pathlib import Path
 import mlflow
 import numpy as np
 
+from privaudit.audit.checks.membership.privacy_bound import guess_canaries
 from privaudit.audit.context import Claims, Progress, quiet
 from privaudit.audit.errors import InputError
 from privaudit.audit.labels import Task
@@ -107,7 +108,7 @@ def train(job: Job, progress: Progress = quiet) -> Trained:
         )
         if parts.canaries is not None:
             seen["canaries"] = parts.canaries.records.take(parts.canaries.included)
-            claims.canaries = parts.canaries.guess(model)
+            claims.canaries = guess_canaries(model, parts.canaries)
         data = job.data.model_copy(
             update={
                 "classes": list(task.classes) or None,

@@ -13,6 +13,8 @@ from privaudit.audit.records import Records
 from privaudit.audit.training.fingerprint import fingerprint
 from privaudit.audit.training.recipe import Recipe, Run
 
+QUICK_ROUNDS = 500
+
 
 @dataclass(frozen=True)
 class LightGbmRecipe(Recipe):
@@ -29,6 +31,10 @@ class LightGbmRecipe(Recipe):
         ours = ("seed", "num_threads", "num_iterations", "early_stopping", "categorical_feature")
         kept = {k: v for k, v in booster.params.items() if not any(part in k for part in ours)}
         return cls(kept, booster.current_iteration(), task)
+
+    @property
+    def is_quick(self) -> bool:
+        return self.rounds <= QUICK_ROUNDS
 
     @property
     def description(self) -> str:
@@ -76,6 +82,10 @@ class XgboostRecipe(Recipe):
         return (
             cls(parameters, booster.num_boosted_rounds(), task) if parameters["eta"] > 0 else None
         )
+
+    @property
+    def is_quick(self) -> bool:
+        return self.rounds <= QUICK_ROUNDS
 
     @property
     def description(self) -> str:

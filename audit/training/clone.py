@@ -5,15 +5,27 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import clone
+from sklearn.compose import ColumnTransformer
 from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
 
 from privaudit.audit.labels import Task
+from privaudit.audit.models.boosters import with_categories
 from privaudit.audit.models.native import Native, adapt
 from privaudit.audit.records import Records
 from privaudit.audit.training.fingerprint import fingerprint
 from privaudit.audit.training.recipe import Recipe, Run
 
 RARE = 5
+QUICK_FAMILIES = (
+    "sklearn.tree",
+    "sklearn.linear_model",
+    "sklearn.naive_bayes",
+    "sklearn.ensemble._forest",
+    "sklearn.ensemble._hist_gradient_boosting",
+    "lightgbm",
+    "xgboost",
+)
 
 
 @dataclass(frozen=True)
@@ -29,6 +41,7 @@ class CloneRecipe(Recipe):
         estimator = getattr(native.model, "best_estimator_", native.model)
         try:
             template = clone(estimator)
+            _with_fitted_columns(template, estimator)
             parts = [template, *template.get_params().values()]
         except (TypeError, RuntimeError, AttributeError):
             return None
@@ -41,6 +54,10 @@ class CloneRecipe(Recipe):
             own = tuple(names.get(label, label) for label in task.classes)
         takes_table = native.columns is not None or not hasattr(estimator, "n_features_in_")
         return cls(_reseeded(template, 0), task, own, takes_table)
+
+    @property
+    def is_quick(self) -> bool:
+        return is_quick(self.template)
 
     @property
     def description(self) -> str:
@@ -62,6 +79,8 @@ class CloneRecipe(Recipe):
 
     def _fit(self, records: Records, seed: int) -> Native:
         inputs = records.inputs if self.takes_table else np.asarray(records.inputs)
+        if getattr(self.template, "categorical_features", None) == "from_dtype":
+            inputs = with_categories(inputs)
         estimator, targets = (
             _reseeded(clone(self.template), seed),
             self.task.targets(records.labels),
@@ -74,6 +93,29 @@ class CloneRecipe(Recipe):
         native = adapt(estimator.fit(inputs, own[targets]))
         order = present[np.argsort(own[present])]
         return native.renamed(tuple(self.task.classes[place] for place in order))
+
+
+def is_quick(estimator: Any) -> bool:
+    final = estimator[-1] if isinstance(estimator, Pipeline) else estimator
+    parameters = final.get_params()
+    slow = (
+        (parameters.get("n_estimators") or 0) > 200
+        or parameters.get("solver") == "saga"
+        or "cv" in parameters
+    )
+    return type(final).__module__.startswith(QUICK_FAMILIES) and not slow
+
+
+def _with_fitted_columns(template: Any, fitted: Any) -> None:
+    """Columns that were picked by type are named, since a CSV file does not keep types."""
+    if isinstance(template, Pipeline):
+        for (_, step), (_, done) in zip(template.steps, fitted.steps, strict=True):
+            _with_fitted_columns(step, done)
+    elif isinstance(template, ColumnTransformer):
+        columns = {name: picked for name, _, picked in fitted.transformers_}
+        template.transformers = [
+            (name, step, columns[name]) for name, step, _ in template.transformers
+        ]
 
 
 def _reseeded(estimator: Any, seed: int) -> Any:

@@ -54,39 +54,41 @@ class Executor:
     ) -> None:
         """Call `done(position, result)` as each job ends: one call at a time, in no fixed order."""
         waiting: queue.SimpleQueue[int] = queue.SimpleQueue()
-        finished: queue.SimpleQueue[BaseException | None] = queue.SimpleQueue()
         for position in range(len(jobs)):
             waiting.put(position)
+        # For each job that a helper took: None once it is done, or its position if it failed there.
+        returned: queue.SimpleQueue[int | None] = queue.SimpleQueue()
         lock, threads = threading.Lock(), self._threads(1 if alone else len(jobs))
 
-        def work(call: Callable[[Callable[[], T]], T]) -> None:
-            for position in _drain(waiting):
-                try:
-                    result = call(jobs[position])
-                    with lock:
-                        done(position, result)
-                    finished.put(None)
-                except BaseException as error:
-                    finished.put(error)
-                    for _ in _drain(waiting):
-                        pass
+        def finish(position: int, result: T) -> None:
+            with lock:
+                done(position, result)
 
         def assist(pool: Any, started: Any) -> None:
-            with suppress(Exception):  # a helper that cannot start leaves its share to the others
+            try:
                 started.result()
-                work(
-                    lambda job: pool.submit(
-                        _call, sys.path, cloudpickle.dumps(job), threads
-                    ).result()
-                )
+            except Exception:  # a helper that cannot start leaves its share to the others
+                return
+            for position in _drain(waiting):
+                try:
+                    job = cloudpickle.dumps(jobs[position])
+                    finish(position, pool.submit(_call, sys.path, job, threads).result())
+                except Exception:
+                    # Perhaps it only cannot be pickled. If the job is at fault, it fails again here.
+                    returned.put(position)
+                    return
+                returned.put(None)
 
         for helper in [] if alone else self._helpers:
             threading.Thread(target=assist, args=helper, daemon=True).start()
         with limit_threads(threads):
-            work(lambda job: job())
-        for _ in jobs:
-            if (error := finished.get()) is not None:
-                raise error
+            outstanding = len(jobs)
+            for position in _drain(waiting):
+                finish(position, jobs[position]())
+                outstanding -= 1
+            for _ in range(outstanding):
+                if (failed := returned.get()) is not None:
+                    finish(failed, jobs[failed]())
 
     def _threads(self, jobs: int) -> int:
         return max(self.workers // max(jobs, 1), 1)

@@ -27,6 +27,11 @@ class Recipe(ABC):
     uses_torch = False
 
     @property
+    def is_quick(self) -> bool:
+        """Of a family that trains on a small table in about a second."""
+        return False
+
+    @property
     @abstractmethod
     def description(self) -> str:
         """Completes "The references were …"."""

@@ -4,11 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from privaudit.audit.checks.membership.signals import confidence
-from privaudit.audit.context import CanaryCounts
 from privaudit.audit.errors import InputError
 from privaudit.audit.labels import Task
-from privaudit.audit.models.predictor import Predictor
 from privaudit.audit.records import Records
 
 
@@ -23,13 +20,6 @@ class Canaries:
     @property
     def planted(self) -> Records:
         return replace(self.records, labels=self.wrong_labels).take(self.included)
-
-    def guess(self, model: Predictor) -> CanaryCounts:
-        """Guess "in" for the quarter on which the model is surest of the wrong label, "out" for the least."""
-        scores = confidence(model(self.records.inputs), model.task.positions(self.wrong_labels))
-        ranked, each = self.included[np.argsort(scores, kind="stable")], len(scores) // 4
-        correct = int((~ranked[:each]).sum() + ranked[len(ranked) - each :].sum())
-        return CanaryCounts(canaries=len(scores), guesses=2 * each, correct=correct)
 
 
 @dataclass(frozen=True)

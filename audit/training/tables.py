@@ -16,6 +16,7 @@ from privaudit.audit.errors import InputError
 from privaudit.audit.labels import Task
 from privaudit.audit.models.native import Native, adapt
 from privaudit.audit.records import Records
+from privaudit.audit.training.clone import is_quick
 from privaudit.audit.training.fingerprint import fingerprint
 from privaudit.audit.training.recipe import Recipe, Run
 
@@ -105,6 +106,10 @@ class TableRecipe(Recipe):
     def _estimator_type(self) -> Any:
         family = FAMILIES[self.kind]
         return family.regressor if self.task.is_regression else family.classifier
+
+    @property
+    def is_quick(self) -> bool:
+        return is_quick(self._estimator_type(**self.parameters))
 
     @property
     def description(self) -> str:

@@ -122,7 +122,7 @@ def _layout(text: str, path: Path) -> tuple[str, int, list[str]]:
         fullest = max(_filled(row) for _, row in rows)
         # A title fills a cell or two, even when the spreadsheet pads it to the full width.
         line, header = next(
-            (found for found in rows if _filled(found[1]) >= max(fullest - 1, min(fullest, 2)))
+            found for found in rows if _filled(found[1]) >= max(fullest - 1, min(fullest, 2))
         )
         layouts.append(
             (

@@ -17,7 +17,8 @@ COMMONEST = 100
 class Evidence:
     """Every array has a row for each record. Who is a member of the target is not in here.
 
-    References 2k and 2k + 1 are a pair: each trained on the records that the other did not.
+    References 2k and 2k + 1 are a pair: each trained on the records that the other did not
+    (but see the background in pool.py).
     """
 
     target: Signals
@@ -43,18 +44,21 @@ class Evidence:
         references = {name: values[:, chosen] for name, values in self.references.items()}
         return replace(self, references=references, inside=self.inside[:, chosen])
 
-    def stand_ins(self) -> list[tuple["Evidence", np.ndarray]]:
-        """Each reference in the target's place, with its members.
+    def stand_ins(self, most: int, seed: int = 0) -> list[tuple["Evidence", np.ndarray]]:
+        """Each reference in the target's place, with its members, on `most` records in all.
 
         Its partner is left out too, or the count of IN references would give the answer away.
         """
-        found = []
-        for one in range(self.reference_count):
-            others = [other for other in range(self.reference_count) if other // 2 != one // 2]
+        count = self.reference_count
+        paired = (self.inside[:, 0 : count - 1 : 2] != self.inside[:, 1::2]).all(axis=1)
+        rng, found = np.random.default_rng(seed), []
+        for one in range(count):
+            others = [other for other in range(count) if other // 2 != one // 2]
             if len(others) >= 2:
-                target = {name: values[:, one] for name, values in self.references.items()}
+                some = self.take(rng.permutation(np.flatnonzero(paired))[: most // count])
+                target = {name: values[:, one] for name, values in some.references.items()}
                 found.append(
-                    (replace(self.with_references(others), target=target), self.inside[:, one])
+                    (replace(some.with_references(others), target=target), some.inside[:, one])
                 )
         return found
 

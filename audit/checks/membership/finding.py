@@ -9,12 +9,12 @@ from privaudit.audit.checks.membership.figures import FPRS, curve_figures, decis
 from privaudit.audit.checks.membership.groups import group_results, group_warnings
 from privaudit.audit.checks.membership.judgement import ONLY_LOOK, Judgement, Standard
 from privaudit.audit.checks.membership.pictures import pictures
-from privaudit.audit.checks.membership.pool import Pool
+from privaudit.audit.checks.membership.pool import MEMBERS_PER_NON_MEMBER, Pool
 from privaudit.audit.checks.membership.privacy_bound import contradiction, epsilon_table, epsilons
+from privaudit.audit.checks.membership.references import Reference
 from privaudit.audit.checks.membership.resemblance import resemblance
 from privaudit.audit.context import Context
 from privaudit.audit.result import AttackResult, Estimate, Finding, Setting
-from privaudit.audit.training.recipe import Recipe
 from privaudit.audit.wording import with_interval
 
 TITLE = "Membership inference"
@@ -28,8 +28,7 @@ class Look:
     standard: Standard
     judgement: Judgement
     figures: dict[str, Estimate]
-    recipe: Recipe | None
-    short: bool
+    reference: Reference | None  # the first of them
 
 
 def finding_of(look: Look, chosen: Sequence[Attack], pool: Pool, context: Context) -> Finding:
@@ -124,9 +123,9 @@ def _facts(look: Look) -> dict[str, Setting]:
         "confidence_level": 1 - look.standard.alpha,
         "references": evidence.reference_count,
     }
-    if look.recipe is not None:
-        facts["references_were"] = look.recipe.description + (
-            ", for fewer epochs" if look.short else ""
+    if (first := look.reference) is not None:
+        facts["references_were"] = first.recipe.description + (
+            ", for fewer epochs" if first.short else ""
         )
     if evidence.reference_count >= 2 and assessment.outcomes:
         likeness = resemblance(evidence, truth)
@@ -142,9 +141,9 @@ def _warnings(look: Look, pool: Pool, context: Context) -> Iterator[str]:
     yield from (doubt for doubt in context.doubts if doubt != look.judgement.reason)
     if context.target.labels_only:
         yield "The model returns labels only, so label-only attacks were used. Anyone who gets its scores or its weights can learn more."
-    if look.recipe is not None and look.recipe.is_guess:
+    if look.reference is not None and look.reference.recipe.is_guess:
         yield (
-            f"The model came without a recipe, so the references are surrogates: {look.recipe.description}. "
+            f"The model came without a recipe, so the references are surrogates: {look.reference.recipe.description}. "
             "With --recipe the attack may find more."
         )
     if assessment.unmatched_blind is not None:
@@ -156,3 +155,8 @@ def _warnings(look: Look, pool: Pool, context: Context) -> Iterator[str]:
         )
     if (used := int((pool.truth.known & ~pool.truth.member).sum())) < len(context.non_members):
         yield f"A random {used:,} of the {len(context.non_members):,} non-members were used, to keep the references near the model's size."
+    if pool.background.any():
+        yield (
+            f"The figures rest on a random {int((pool.truth.member & ~pool.background).sum()):,} of the "
+            f"{len(context.members):,} members: {MEMBERS_PER_NON_MEMBER} for each non-member."
+        )

@@ -1,6 +1,7 @@
 """Who is most at risk: by class, by sensitive group, and the most exposed tenth."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -17,7 +18,7 @@ from privaudit.audit.stats.intervals import proportion
 
 SMALLEST = 20  # people on each side; a smaller group could be singled out by its name
 MOST_GROUPS = 20
-EXPOSED = "Most exposed tenth"
+EXPOSED, EMPTY = "Most exposed tenth", "(no value)"
 
 
 def group_results(
@@ -75,15 +76,18 @@ def _groupings(evidence: Evidence, pool: Records, task: Task) -> Iterator[tuple[
         series = pd.Series(values).infer_objects()
         if series.dtype.kind in "iuf" and series.nunique() > MOST_GROUPS:
             # Named by the inner cuts alone: the least and the greatest are someone's own values.
-            cuts = np.unique(series.quantile([0.25, 0.5, 0.75]))
-            bands = np.array([*(f"up to {cut:.3g}" for cut in cuts), f"over {cuts[-1]:.3g}"])
-            series = pd.Series(bands[np.searchsorted(cuts, series)]).where(series.notna())
-        yield column, series.astype(object).where(series.notna(), "(empty)").astype(str)
+            cuts = np.unique([float(f"{cut:.3g}") for cut in series.quantile([0.25, 0.5, 0.75])])
+            middle = [f"over {low:g}, up to {high:g}" for low, high in pairwise(cuts)]
+            bands = [f"up to {cuts[0]:g}", *middle, f"over {cuts[-1]:g}"]
+            series = pd.cut(series, [-np.inf, *cuts, np.inf], labels=bands)
+        else:
+            series = series.astype(str).where(series.notna()).astype("category")
+        yield column, series.cat.add_categories(EMPTY).fillna(EMPTY)
 
 
 def _large_groups(names: pd.Series, outcome: Outcome) -> Iterator[tuple[str, np.ndarray]]:
     truth, rest = outcome.truth, outcome.truth.known.copy()
-    for name in sorted(names[truth.known].value_counts().index[:MOST_GROUPS]):
+    for name in names[truth.known].value_counts().index[:MOST_GROUPS].sort_values():
         rows = truth.known & (names == name).to_numpy()
         if min(truth.take(rows).people()) >= SMALLEST:
             rest &= ~rows

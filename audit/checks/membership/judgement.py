@@ -99,10 +99,7 @@ def _obstacles(
 ) -> Iterator[Judgement]:
     """Whatever stands between "no leak was shown" and a pass, the most basic first."""
     evidence, truth = assessment.evidence, assessment.truth
-    for doubt in standard.doubts:
-        yield Judgement(
-            "inconclusive", doubt, "Audit with the records that this version was trained on."
-        )
+    yield from doubted(standard.doubts)
     if assessment.members_kept <= 0.5:
         yield _unlike(assessment)
     for name in standard.required:
@@ -132,6 +129,13 @@ def _obstacles(
     for name, found in figures.items():
         if found.status == "fail":  # over its limit, but not clear of the blind twin
             yield _unlike(assessment)
+
+
+def doubted(doubts: Sequence[str]) -> Iterator[Judgement]:
+    for doubt in doubts:
+        yield Judgement(
+            "inconclusive", doubt, "Audit with the records that this version was trained on."
+        )
 
 
 def too_few(members: int, non_members: int, limits: dict[str, float]) -> Judgement:

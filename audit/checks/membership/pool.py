@@ -13,42 +13,48 @@ from privaudit.audit.stats.roc import p_values
 # References train on half of the pool. Far more non-members would make them unlike the target.
 NON_MEMBERS_PER_MEMBER = 3
 NON_MEMBERS_ALWAYS_KEPT = 5000
+# Complementary references average to a model of the whole pool. If that is nearly all members, the
+# target minus that average shows the few non-members, however large and harmless the model. So
+# further members are background: references draw them independently, and they count in no figure.
+MEMBERS_PER_NON_MEMBER = 4
 
 
 @dataclass(frozen=True)
 class Pool:
     records: Records
     truth: Truth
+    background: np.ndarray
     asked_rows: np.ndarray  # where each asked-about record stands in the pool
+    seed: int
 
     @classmethod
     def of(cls, context: Context) -> "Pool":
-        members, others, asked = context.members, context.non_members, context.asked
+        members, others, seed = context.members, context.non_members, context.settings.seed
         most = max(NON_MEMBERS_PER_MEMBER * len(members), NON_MEMBERS_ALWAYS_KEPT)
-        kept = np.argsort(others.draw("sample", context.settings.seed), kind="stable")[:most]
-        parts = [members, others.take(np.sort(kept))]
-        if asked is not None:
-            # One that is in the pool already is answered from there: a copy would blur the references.
-            present = np.concatenate([part.contents for part in parts])
-            new = asked.take(
-                ~np.isin(asked.contents, present)
-                & ~pd.Series(asked.contents).duplicated().to_numpy()
-            )
-            names = np.array(
-                [f"asked {content:016x}" for content in new.contents.tolist()], dtype=object
-            )
-            groups = {name: np.full(len(new), None) for name in members.groups}
-            parts.append(replace(new, ids=names, subjects=names, groups=groups))
+        parts = [members, others.take(_first(others, most, seed))]
+        spare = ~_first(members, MEMBERS_PER_NON_MEMBER * len(parts[1]), seed)
+        if context.asked is not None:
+            parts.append(_new_ones(context.asked, parts))
         side = np.repeat(np.arange(len(parts)), [len(part) for part in parts])
         joined = join(parts)
-        order = np.lexsort((joined.contents, joined.draw("order", context.settings.seed)))
+        order = np.lexsort((joined.contents, joined.draw("order", seed)))
         records, side = joined.take(order), side[order]
-        truth = Truth(side == 0, pd.factorize(records.people)[0], side < 2)
-        first = pd.Series(np.arange(len(records)), index=records.contents).groupby(level=0).first()
-        return cls(
-            records,
-            truth,
-            np.array([], int) if asked is None else first.loc[asked.contents].to_numpy(),
+        background = np.pad(spare, (0, len(side) - len(spare)))[order]
+        truth = Truth(side == 0, pd.factorize(records.people)[0], (side < 2) & ~background)
+        asked = np.array([], dtype=int)
+        if context.asked is not None:
+            contents, first = np.unique(records.contents, return_index=True)
+            asked = first[np.searchsorted(contents, context.asked.contents)]
+        return cls(records, truth, background, asked, seed)
+
+    def inside(self, number: int) -> np.ndarray:
+        """Which records that reference trains on. The first pair gives every record both sides."""
+        half = self.records.draw(f"reference pair {number // 2}", self.seed) < 0.5
+        paired = half if number % 2 else ~half
+        if number < 2:
+            return paired
+        return np.where(
+            self.background, self.records.draw(f"reference {number}", self.seed) < 0.5, paired
         )
 
     def answers(self, outcome: Outcome, asked: Records | None) -> dict[str, pd.DataFrame]:
@@ -63,11 +69,27 @@ class Pool:
         )
         given = table.assign(member=self.truth.member)
         given.insert(0, *_names(self.records))
-        tables = {"scores": given[self.truth.known].sort_values("score", ascending=False)}
+        given = given[self.truth.known | self.background]
+        tables = {"scores": given.sort_values("score", ascending=False, ignore_index=True)}
         if asked is not None:
             tables["answers"] = table.iloc[self.asked_rows].reset_index(drop=True)
             tables["answers"].insert(0, *_names(asked))
         return tables
+
+
+def _first(records: Records, most: int, seed: int) -> np.ndarray:
+    """A random choice of about that many records, by whole people."""
+    draws = records.draw("sample", seed)
+    return np.asarray(draws <= np.sort(draws)[min(most, len(draws)) - 1])
+
+
+def _new_ones(asked: Records, parts: list[Records]) -> Records:
+    """A record that is in the pool already is answered from there: a copy would blur references."""
+    present = np.isin(asked.contents, np.concatenate([part.contents for part in parts]))
+    new = asked.take(~present & ~pd.Series(asked.contents).duplicated().to_numpy())
+    names = np.array([f"asked {content:016x}" for content in new.contents.tolist()], dtype=object)
+    groups = {name: np.full(len(new), None) for name in parts[0].groups}
+    return replace(new, ids=names, subjects=names, groups=groups)
 
 
 def _names(records: Records) -> tuple[str, np.ndarray]:

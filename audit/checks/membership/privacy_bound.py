@@ -1,10 +1,15 @@
 """What the attacks prove about epsilon, beside what training claimed."""
 
+import numpy as np
+
 from privaudit.audit.checks.membership.scoring import Outcome
-from privaudit.audit.context import Claims
+from privaudit.audit.checks.membership.signals import confidence
+from privaudit.audit.context import CanaryCounts, Claims
 from privaudit.audit.exhibits import Table
+from privaudit.audit.models.predictor import Predictor
 from privaudit.audit.stats import epsilon
 from privaudit.audit.stats.intervals import effective_size
+from privaudit.audit.training.split import Canaries
 
 ROWS = {
     "epsilon_claimed": ("Claimed by DP-SGD", "An upper bound, from the training's own accounting"),
@@ -14,6 +19,15 @@ ROWS = {
         "An estimate of a lower bound: records of one model are not independent",
     ),
 }
+
+
+def guess_canaries(model: Predictor, canaries: Canaries) -> CanaryCounts:
+    """Guess "in" for the quarter with the most confidence in the wrong label, "out" for the least."""
+    wrong = model.task.positions(canaries.wrong_labels)
+    scores = confidence(model(canaries.records.inputs), wrong)
+    ranked, each = canaries.included[np.argsort(scores, kind="stable")], len(scores) // 4
+    correct = int((~ranked[:each]).sum() + ranked[len(ranked) - each :].sum())
+    return CanaryCounts(canaries=len(scores), guesses=2 * each, correct=correct)
 
 
 def epsilons(outcome: Outcome, claims: Claims) -> dict[str, float]:

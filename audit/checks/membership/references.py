@@ -7,6 +7,7 @@ from functools import partial
 
 import numpy as np
 
+from privaudit.audit.checks.membership.pool import Pool
 from privaudit.audit.checks.membership.signals import VERSION, Access, Signals, measure
 from privaudit.audit.context import Context
 from privaudit.audit.models.predictor import bind
@@ -24,15 +25,9 @@ class Reference:
 
 
 class References:
-    """Trains references on `pool`, which must not give away who is a member, even by its order."""
-
-    def __init__(self, context: Context, pool: Records, access: Access, executor: Executor) -> None:
+    def __init__(self, context: Context, pool: Pool, access: Access, executor: Executor) -> None:
         self.context, self.pool, self.access, self.executor = context, pool, access, executor
         self._signals: dict[str, Signals] = {}
-
-    def inside(self, number: int) -> np.ndarray:
-        half = self.pool.draw(f"reference pair {number // 2}", self.context.settings.seed) < 0.5
-        return half if number % 2 else ~half
 
     def prepare(self, wanted: Sequence[Reference]) -> None:
         """Start the workers early, if there will be work for them."""
@@ -45,7 +40,9 @@ class References:
             torch = ["torch._dynamo"] if any(r.recipe.uses_torch for r in missing) else []
             self.executor.prepare(len(missing), [*modules, *torch])
 
-    def signals(self, wanted: Sequence[Reference], step: str) -> list[Signals]:
+    def signals(
+        self, wanted: Sequence[Reference], step: str = "Training references"
+    ) -> list[Signals]:
         context, keys = self.context, self._keys(wanted)
         for key in keys:
             if key not in self._signals and (cached := context.cache.get(key)) is not None:
@@ -60,7 +57,7 @@ class References:
 
         def done(position: int, signals: Signals) -> None:
             key = missing[position][1]
-            context.cache.put(key, signals, self.pool)
+            context.cache.put(key, signals, self.pool.records)
             self._signals[key] = signals
             context.references["trained"] += 1
             report()
@@ -80,11 +77,20 @@ class References:
             np.random.SeedSequence([settings.seed, reference.number]).generate_state(1)[0] >> 1
         )
         run = Run(seed, reference.short, settings.device)
-        inside = self.inside(reference.number)
-        return partial(_train_and_measure, reference.recipe, self.pool, inside, run, self.access)
+        inside = self.pool.inside(reference.number)
+        return partial(
+            _train_and_measure, reference.recipe, self.pool.records, inside, run, self.access
+        )
 
     def _keys(self, wanted: Sequence[Reference]) -> list[str]:
-        common = (VERSION, self.pool.digest, self.context.settings.seed, repr(self.access))
+        pool = self.pool
+        common = fingerprint(
+            VERSION,
+            pool.records.digest,
+            np.packbits(pool.background).tobytes(),
+            pool.seed,
+            repr(self.access),
+        )
         recipes = {id(r.recipe): r.recipe for r in wanted}
         prints = {k: (recipe.fingerprint, recipe.task.classes) for k, recipe in recipes.items()}
         return [fingerprint(common, prints[id(r.recipe)], r.number, r.short) for r in wanted]

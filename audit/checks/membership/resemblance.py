@@ -9,7 +9,7 @@ from privaudit.audit.checks.membership.attacks import rmia
 from privaudit.audit.checks.membership.evidence import Evidence
 from privaudit.audit.checks.membership.scoring import Truth
 from privaudit.audit.checks.membership.signals import Signals
-from privaudit.audit.stats.intervals import Interval, Scored
+from privaudit.audit.stats.intervals import Interval
 from privaudit.audit.stats.roc import Roc, share_below
 
 # How much further from the references the target may be than they are from each other. The right
@@ -82,11 +82,10 @@ def target_gap(evidence: Evidence, truth: Truth, alpha: float) -> Interval:
 
 def lacks_gap(evidence: Evidence, truth: Truth) -> bool:
     """Whether the references set their own members apart clearly, and the target hardly does."""
-    if stand_ins := evidence.with_references(
-        list(range(min(evidence.reference_count, 4)))
-    ).stand_ins():
+    two_pairs = evidence.with_references(list(range(min(evidence.reference_count, 4))))
+    if stand_ins := two_pairs.stand_ins(200_000):
         theirs = np.mean([Roc.of(_lean(stand_in), member).auc for stand_in, member in stand_ins])
-        ours: Scored = truth.scored(_lean(evidence.with_references([0, 1])), cross_fitted=False)
+        ours = truth.scored(_lean(evidence.with_references([0, 1])), cross_fitted=False)
     else:
         theirs = Roc.of(evidence.references["confidence"][:, 0, 0], evidence.inside[:, 0]).auc
         ours = truth.scored(evidence.target["confidence"][:, 0], cross_fitted=False)

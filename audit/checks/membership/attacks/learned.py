@@ -9,7 +9,7 @@ from scipy import special
 
 from privaudit.audit.checks.membership.attack import Attack, Columns
 from privaudit.audit.checks.membership.evidence import Evidence, mean_where
-from privaudit.audit.checks.membership.learner import blend, boosted_trees, learn
+from privaudit.audit.checks.membership.learner import blend, boosted_trees, learn, small_network
 from privaudit.audit.checks.membership.signals import Signals
 from privaudit.audit.tuning import Range
 
@@ -62,23 +62,22 @@ def features(evidence: Evidence, white_box: bool) -> Columns:
 
 
 def prepare(evidence: Evidence, seed: int, white_box: bool = False) -> Columns:
-    """The features, and the answer of trees that learned from references standing in as target.
+    """The features, and the answers of two learners taught by references standing in as target.
 
     Stand-ins give many examples, balanced and free of the target's membership. Where they differ
     from the target, the cross-fitted learner finds out how far to trust them.
     """
     columns = features(evidence, white_box)
-    share = STAND_IN_ROWS // evidence.reference_count
-    sample = evidence.take(np.random.default_rng(seed).permutation(len(evidence.classes))[:share])
-    if not (stand_ins := sample.stand_ins()):
+    if not (stand_ins := evidence.stand_ins(STAND_IN_ROWS, seed)):
         return columns
     examples = np.concatenate([features(stand_in, white_box)["rough"] for stand_in, _ in stand_ins])
     member = np.concatenate([member for _, member in stand_ins])
-    trees = boosted_trees(len(member), seed, rounds=60, leaves=16).fit(examples, member)
-    odds = trees.decision_function(columns["rough"]).astype(np.float32)
+    trees = boosted_trees(len(member), seed, rounds=50, leaves=16).fit(examples, member)
+    network = small_network(examples, member, seed, hidden=(32, 32))
+    odds = np.column_stack([trees.decision_function(columns["rough"]), network(columns["rough"])])
     return {
-        "smooth": np.column_stack([columns["smooth"], odds, np.maximum(odds, 0)]),
-        "rough": np.column_stack([columns["rough"], odds]),
+        "smooth": np.hstack([columns["smooth"], odds, np.maximum(odds, 0)], dtype=np.float32),
+        "rough": np.hstack([columns["rough"], odds], dtype=np.float32),
     }
 
 
@@ -90,7 +89,7 @@ LEARNED = Attack(
     prepare,
     learn,
     blend,
-    {"tree_weight": Range(0.4, 0.2, 0.7)},
+    {"tree_weight": Range(0.25, 0.1, 0.5)},
     references=2,
     can_pass=True,
 )

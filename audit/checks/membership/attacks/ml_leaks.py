@@ -1,19 +1,15 @@
 """ML-Leaks: three attackers who see the top three probabilities, and not even the label."""
 
-import warnings
 from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
 from scipy import special
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.neural_network import MLPClassifier
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
 
 from privaudit.audit.checks.membership.attack import Attack, Columns
 from privaudit.audit.checks.membership.evidence import Evidence
 from privaudit.audit.checks.membership.foreign_shadow import foreign_shadow
+from privaudit.audit.checks.membership.learner import small_network
 from privaudit.audit.checks.membership.signals import top_three
 from privaudit.audit.context import Context
 from privaudit.audit.errors import NotApplicable
@@ -28,13 +24,7 @@ def attack_model(
 ) -> Callable[[np.ndarray], np.ndarray]:
     """One hidden layer of 64, as in the paper. It answers in log-odds of membership."""
     rows = np.random.default_rng(seed).permutation(len(member))[:MOST_ROWS]
-    network = MLPClassifier((64,), learning_rate_init=0.005, max_iter=50, random_state=seed)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)
-        model = make_pipeline(StandardScaler(), network).fit(top[rows].astype(float), member[rows])
-    return lambda given: special.logit(
-        model.predict_proba(given.astype(float))[:, 1].clip(1e-12, 1 - 1e-12)
-    )
+    return small_network(top[rows], member[rows], seed, hidden=(64,))
 
 
 def _one_shadow(evidence: Evidence, seed: int) -> Columns:

@@ -44,8 +44,8 @@ ATTACKS: dict[str, Attack] = {
 }
 
 CALIBRATED = ("learned", "rmia_online", "rmia_offline", "lira_online", "lira_offline")
-FOR_SCORES = (*CALIBRATED, "modified_entropy", "confidence", "loss")
-FOR_VALUES = (*CALIBRATED, "loss")
+FOR_SCORES: tuple[str, ...] = (*CALIBRATED, "modified_entropy", "confidence", "loss")
+FOR_VALUES: tuple[str, ...] = (*CALIBRATED, "loss")
 FOR_LABELS = ("learned", "noise", "augmentation", "boundary", "gap")
 
 

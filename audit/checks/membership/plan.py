@@ -1,0 +1,74 @@
+"""Which attacks to run against a model, and how many references they get."""
+
+from dataclasses import dataclass
+
+from privaudit.audit.checks.membership.attack import Attack
+from privaudit.audit.checks.membership.attacks import table
+from privaudit.audit.checks.membership.signals import MOST_CLASSES_KEPT, Access
+from privaudit.audit.models.predictor import Predictor
+from privaudit.audit.records import Records
+from privaudit.audit.settings import Settings
+from privaudit.audit.training.recipe import Recipe
+
+REFERENCES = 4
+# Where one trains in about a second, start-up costs more than these do.
+QUICK_REFERENCES = 12
+MOST_NUMBERS_IF_QUICK = 1_000_000
+
+
+@dataclass(frozen=True)
+class Plan:
+    settings: Settings
+    chosen: list[Attack]
+    unfit: dict[str, str]  # why some of those cannot run against this kind of model
+    access: Access
+
+    @classmethod
+    def of(cls, target: Predictor, settings: Settings) -> "Plan":
+        defaults = table.FOR_VALUES if target.task.is_regression else table.FOR_SCORES
+        defaults = table.FOR_LABELS if target.labels_only else defaults
+        chosen = table.select_attacks(settings.attacks or ["default"], defaults)
+        unfit = {attack.name: reason for attack in chosen if (reason := _unfit(attack, target))}
+        gradients = any(a.signal == "gradients" and a.name not in unfit for a in chosen)
+        return cls(settings, chosen, unfit, Access(target.labels_only, gradients))
+
+    @property
+    def attacks(self) -> list[Attack]:
+        return [attack for attack in self.chosen if attack.name not in self.unfit]
+
+    @property
+    def required(self) -> list[str]:
+        """Those asked for by name. The words "all" and "default" mean those that apply."""
+        named = [n for n in self.settings.attacks or () if n.lower() not in ("all", "default")]
+        return [attack.name for attack in table.select_attacks(named)]
+
+    def references(self, recipe: Recipe | None, pool: Records) -> int:
+        if self.settings.references is not None:
+            return self.settings.references
+        quick = recipe is not None and recipe.is_quick and not self.access.labels_only
+        usual = (
+            QUICK_REFERENCES if quick and pool.inputs.size <= MOST_NUMBERS_IF_QUICK else REFERENCES
+        )
+        return max((a.shadows or (usual if a.references else 0) for a in self.attacks), default=0)
+
+    def shortens(self, recipe: Recipe, pool: Records) -> bool:
+        """Shadow attacks need models that overfit just as the target does."""
+        allowed = not self.settings.full_references and not any(a.shadows for a in self.attacks)
+        return allowed and recipe.has_short_form(pool)
+
+
+def _unfit(attack: Attack, target: Predictor) -> str | None:
+    if attack.signal == "gradients" and target.native.network is None:
+        return "It needs a PyTorch model."
+    needs_classes = attack.access == "labels" or attack.signal in ("entropy", "top", "posterior")
+    if target.task.is_regression:
+        return "It needs a classifier." if needs_classes else None
+    if (
+        target.labels_only
+        and attack.access != "labels"
+        and (needs_classes or not attack.references)
+    ):
+        return "It needs scores, and the model gives labels only."
+    if attack.signal == "posterior" and len(target.task.classes) > MOST_CLASSES_KEPT:
+        return f"It needs at most {MOST_CLASSES_KEPT} classes."
+    return None
