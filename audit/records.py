@@ -91,10 +91,9 @@ class Records:
     @cached_property
     def digest(self) -> str:
         """Changes with any record, with its owner, and with the order of rows or columns."""
-        is_table = isinstance(self.inputs, pd.DataFrame)
-        layout = (
-            self.inputs.dtypes.to_dict() if is_table else (self.inputs.shape, self.inputs.dtype)
-        )
+        inputs = self.inputs
+        is_array = isinstance(inputs, np.ndarray)
+        layout = (inputs.shape, inputs.dtype if is_array else pd.DataFrame(inputs).dtypes.to_dict())
         parts = (repr(layout).encode(), self.contents.tobytes(), self._person_digests.tobytes())
         return hashlib.sha256(b"".join(parts)).hexdigest()
 

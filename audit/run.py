@@ -10,7 +10,7 @@ from importlib import metadata
 
 import numpy as np
 
-from privaudit import __version__
+from privaudit.audit import __version__
 from privaudit.audit.checks.table import CHECKS, coverage, select_checks
 from privaudit.audit.context import Context
 from privaudit.audit.errors import InputError
@@ -35,7 +35,8 @@ def run_audit(context: Context, model: ModelInfo, notes: list[str]) -> Result:
     if target.repeats > 1:
         warnings.append(
             "The model is not deterministic: the same record got different answers, as when a "
-            f"network is exported in training mode. Each answer is a mean of {target.repeats} queries."
+            f"network is exported in training mode. Each answer is a mean of {target.repeats} "
+            "queries."
         )
     warnings += [warning for finding in findings for warning in finding.warnings]
 

@@ -57,7 +57,8 @@ def main() -> None:
     }
     seeds = range(options.first_seed, options.first_seed + options.trials)
     print(
-        "| Leak | Records | True AUC | Mean | Covered | True TPR | Mean | Covered | Pass | Inconclusive | Fail |"
+        "| Leak | Records | True AUC | Mean | Covered | True TPR | Mean | Covered | Pass | "
+        "Inconclusive | Fail |"
     )
     print("|---" * 11 + "|")
     for size in options.sizes:

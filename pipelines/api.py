@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -24,7 +24,7 @@ from privaudit.pipelines.layout import Expected
 from privaudit.pipelines.preparation import expected_by, for_audit
 from privaudit.pipelines.results import output_folder, write_files
 
-Given = pd.DataFrame | tuple[Any, Any]
+Given: TypeAlias = pd.DataFrame | tuple[Any, Any]
 LABEL = "(label)"
 
 

@@ -87,7 +87,8 @@ def read_sets(
     unverified = lineage is not None and members is None and checked.standing == "declared"
     if unverified and lineage and source and file_digest(source) != lineage.manifest.source_digest:
         checked.doubts.append(
-            "The data file has changed since training, and without the key the members cannot be picked out of it."
+            "The data file has changed since training, and without the key the members cannot be "
+            "picked out of it."
         )
     return Sets(
         target,
@@ -114,7 +115,7 @@ def read_shadow(path: Path | None) -> Records | None:
 def _check_given(members: Path | None, non_members: Path | None) -> None:
     problems = {
         "Give the records that the model was trained on, with --members FILE.": members,
-        "Give records from the same source that it was not trained on, with --non-members FILE.": non_members,
+        "Give records that it was not trained on, with --non-members FILE.": non_members,
     }
     if missing := [problem for problem, path in problems.items() if path is None]:
         raise InputError(*missing)

@@ -74,7 +74,8 @@ def audit(request: Request, progress: Progress = quiet) -> Audited:
         notes = []
         if lineage is not None and lineage.manifest.model_digest != info.digest:
             notes.append(
-                "The version's files changed after training, so its lineage and recipe were not used."
+                "The version's files changed after training, so its lineage and recipe were not "
+                "used."
             )
             lineage = None
         progress("Loading the model and the data", 1, 2)
@@ -168,7 +169,8 @@ def _compare(result: Result, other: versions.Version | None, *, asked: bool) -> 
         result.previous = Previous(name=str(other), verdict=earlier.verdict, metrics=metrics)
     elif asked:
         result.warnings.append(
-            f"{other} is not shown beside this one: it has no audit with the same data and settings."
+            f"{other} is not shown beside this one: it has no audit with the same data and "
+            "settings."
         )
 
 

@@ -15,7 +15,7 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
-from privaudit import __version__
+from privaudit.audit import __version__
 from privaudit.audit.errors import InputError, ServiceError
 from privaudit.pipelines import terminal
 

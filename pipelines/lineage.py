@@ -75,7 +75,7 @@ def check_sets(
     *,
     supplied: bool,
 ) -> Checked:
-    """Leave out what the lineage contradicts. `supplied` members came from the user, not the job."""
+    """Leave out what the lineage contradicts. `supplied` members were given by the user."""
     if lineage is None or lineage.manifest.key_fingerprint != key.fingerprint:
         why = (
             "The version has no lineage"
@@ -109,20 +109,24 @@ def check_sets(
             seen |= np.isin(key.of_ids(ids), every[what])
         elif then is not None:
             notes.append(
-                f"The lineage knows each {what} by the column {then!r}, which this audit does not use; by that column the files are unknown."
+                f"The lineage knows each {what} by the column {then!r}, which this audit does not "
+                "use; by that column the files are unknown."
             )
 
     if not real.all():
         notes.append(
-            f"{count(int((~real).sum()), 'member')} were left out, because the lineage shows no training on them."
+            f"{count(int((~real).sum()), 'member')} were left out, because the lineage shows no "
+            "training on them."
         )
     if seen.any():
         notes.append(
-            f"{count(int(seen.sum()), 'non-member')} were left out, because the lineage shows that training saw them."
+            f"{count(int(seen.sum()), 'non-member')} were left out, because the lineage shows "
+            "that training saw them."
         )
     if (covered := np.isin(trained["content"], contents).mean()) < 1:
         notes.append(
-            f"The members cover {np.floor(covered * 1000) / 1000:.1%} of the records that this version was trained on."
+            f"The members cover {np.floor(covered * 1000) / 1000:.1%} of the records that this "
+            "version was trained on."
         )
     if strangers.mean() > (MOST_STRANGERS if supplied else 0.5):
         doubts.append(f"{strangers.mean():.0%} of the members are not in this version's lineage.")

@@ -69,11 +69,8 @@ def for_audit(
         )
     # The task is needed to check the labels. If the data is too broken to ask the model, the
     # validation's list says why, and only failing that is the model's own complaint shown.
-    task, notes, complaint = (
-        (Task(native.classes) if native.classes and not data.classes else None),
-        [],
-        None,
-    )
+    task = Task(native.classes) if native.classes and not data.classes else None
+    notes, complaint = list[str](), None
     try:
         labels = np.concatenate(_labels(files, layout))
         native, task, notes = infer_task(
@@ -110,7 +107,8 @@ def _records(files: Mapping[str, DataFile], layout: Layout, task: Task) -> dict[
     for role, some in records.items():
         if some.inputs.shape[1:] != first.shape[1:] or type(some.inputs) is not type(first):
             raise InputError(
-                f"The records of {files[role].name} are not shaped like those of the first file. Store them alike."
+                f"The records of {files[role].name} are not shaped like those of the first file. "
+                "Store them alike."
             )
     return {role: replace(some, labels=task.respell(some.labels)) for role, some in records.items()}
 
@@ -127,8 +125,11 @@ def _with_empty_cells(inputs: Inputs) -> Inputs:
 def _cannot_answer(error: Exception | None, file: str, which: str) -> InputError:
     if isinstance(error, InputError):
         return error
-    cause = f"{type(error).__name__}: {str(error).strip().splitlines()[0][:300] if str(error).strip() else ''}"
+    cause = (
+        f"{type(error).__name__}: "
+        f"{str(error).strip().splitlines()[0][:300] if str(error).strip() else ''}"
+    )
     return InputError(
         f"The model cannot answer for records of {file}{which} ({cause}). Give the columns, types "
-        "and preprocessing that it was trained with."
+        "and preprocessing that it was trained with; fill empty cells as in training."
     )

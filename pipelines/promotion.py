@@ -2,13 +2,13 @@
 
 import getpass
 import json
+import re
 import tempfile
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
 import mlflow
-from mlflow.utils.validation import _validate_model_alias_name, _validate_model_alias_name_reserved
 
 from privaudit.audit.errors import InputError
 from privaudit.audit.policy import Policy
@@ -27,10 +27,14 @@ class Promotion:
 def promote(model: str, alias: str, policy: Policy, accept_risk: str | None = None) -> Promotion:
     if accept_risk is not None and not 0 < len(accept_risk.strip()) <= 2000:
         raise InputError(
-            "--accept-risk needs a reason, of at most 2,000 characters. It is recorded on the version."
+            "--accept-risk needs a reason, of at most 2,000 characters. It is recorded on the "
+            "version."
         )
-    _validate_model_alias_name(alias)
-    _validate_model_alias_name_reserved(alias)
+    if not re.fullmatch(r"(?!(latest|v\d+)$)[\w-]{1,255}", alias, re.IGNORECASE):  # MLflow's rule
+        raise InputError(
+            f"{alias!r} cannot be an alias. Use letters, digits, - and _; 'latest' and 'v1' are "
+            "reserved."
+        )
     version = versions.resolve(model)
     if version.number is None:
         raise InputError(
@@ -75,6 +79,7 @@ def _objections(version: versions.Version, policy: Policy) -> list[str]:
         )
     if looser := result.policy.looser_than(policy):
         objections.append(
-            f"Its latest audit had looser limits than this policy ({'; '.join(looser)}). Audit it under this policy."
+            f"Its latest audit had looser limits than this policy ({'; '.join(looser)}). Audit it "
+            "under this policy."
         )
     return objections

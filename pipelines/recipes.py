@@ -39,7 +39,7 @@ class RecipeFile:
 
 
 def make_importable(folder: Path) -> None:
-    """After installed packages, but before our own checkout, whose `pipelines` is not the user's."""
+    """After installed packages, but before our checkout, whose `pipelines` is not the user's."""
     checkout = str(Path(privaudit.__file__).parents[1])
     if str(folder) not in sys.path:
         sys.path.append(str(folder))
@@ -61,7 +61,8 @@ def load_recipe(spec: str) -> RecipeFile:
         files = local_sources(file, roots)
     except Exception as error:
         raise InputError(
-            f"The recipe file {path} cannot be imported ({type(error).__name__}: {error}). Mend it, or install what it needs."
+            f"The recipe file {path} cannot be imported ({type(error).__name__}: {error}). Mend "
+            "it, or install what it needs."
         ) from error
     if not callable(function := getattr(module, name, None)):
         raise InputError(

@@ -22,7 +22,8 @@ def read_result(path: Path) -> Result:
         )
         cause = f"{'.'.join(map(str, first['loc']))} {first['msg']}".strip()
         raise InputError(
-            f"{path} is not a result that this release can read ({cause}). Give the {RESULT} of an audit, or upgrade privaudit."
+            f"{path} is not a result that this release can read ({cause}). Give the {RESULT} of "
+            "an audit, or upgrade privaudit."
         ) from error
 
 

@@ -43,7 +43,8 @@ class Store:
             self.home.chmod(0o700)
         except OSError as error:
             raise InputError(
-                f"{self.home} cannot be used ({error.strerror}). Set PRIVAUDIT_HOME to a folder of your own."
+                f"{self.home} cannot be used ({error.strerror}). Set PRIVAUDIT_HOME to a folder "
+                "of your own."
             ) from error
 
     @cached_property
@@ -63,7 +64,8 @@ class Store:
             secret, source = path.read_text(), str(path)
         if len(secret.strip()) < SHORTEST_KEY:
             raise InputError(
-                f"The key in {source} is too short to be safe. Use at least {SHORTEST_KEY} random characters."
+                f"The key in {source} is too short to be safe. Use at least {SHORTEST_KEY} random "
+                "characters."
             )
         return Key(secret.strip())
 

@@ -84,7 +84,8 @@ def show_audit(audited: "Audited") -> None:
     say(f"  Next: {wording.next_action(result)}")
     cost = result.cost
     say(
-        f"  Took {cost.seconds:.0f} s; references: {cost.references_trained} trained, {cost.references_reused} reused.",
+        f"  Took {cost.seconds:.0f} s; references: {cost.references_trained} trained, "
+        f"{cost.references_reused} reused.",
         "dim",
     )
     for path in audited.private_files:

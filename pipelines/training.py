@@ -156,7 +156,8 @@ def _essentials(job: Job) -> tuple[str, Path, Model]:
     network = job.model.network
     if job.data.validation and not (network and network.keep_best):
         raise InputError(
-            "data.validation serves only to keep a network's best epoch. Set model.params.keep_best, or remove it."
+            "data.validation serves only to keep a network's best epoch. Set "
+            "model.params.keep_best, or remove it."
         )
     return job.name, source, job.model
 

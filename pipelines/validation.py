@@ -2,7 +2,7 @@
 
 import difflib
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -137,13 +137,13 @@ def _schema_rules(file: DataFile, layout: Layout, role: str) -> Iterator[Rule]:
         {"min_value": 1},
         "it has no records. Check that it is the right file.",
     )
-    named = {"the label": [layout.label]}
+    named: dict[str, Iterable[str | None]] = {"the label": [layout.label]}
     if role != "asked":
         named |= {
             "the id": [layout.id],
             "the subject": [layout.subject],
             "--sensitive": layout.sensitive,
-        }  # type: ignore[dict-item]
+        }
     if role in ("data", "members"):
         named["data.drop"] = list(layout.dropped)
     named["a feature of the model"] = list(layout.features)
@@ -163,7 +163,10 @@ def _value_rules(
             problem = f"the {what} is empty in {{rows}}. Fill it in, or remove those rows."
             yield Rule(what, "ExpectColumnValuesToNotBeNull", {"column": column}, problem)
     if ID in table:
-        problem = "ids repeat in {rows}. If one person has several records, name that column as the subject."
+        problem = (
+            "ids repeat in {rows}. If one person has several records, name that column as the "
+            "subject."
+        )
         yield Rule("id", "ExpectColumnValuesToBeUnique", {"column": ID}, problem)
     if ARRAY in table:
         problem = "values are infinite or not numbers in {rows}. Mend or remove them."
@@ -186,15 +189,18 @@ def _value_rules(
             "shape", "ExpectColumnValuesToBeInSet", {"column": SHAPE, "value_set": [True]}, problem
         )
     for name, kind in layout.features.items():
-        if (column := file.find(name)) is not None and len(table):
-            yield from _feature_rules(table[column], kind, to_encode)
+        if (found := file.find(name)) is not None and len(table):
+            yield from _feature_rules(table[found], kind, to_encode)
 
 
 def _feature_rules(values: pd.Series, kind: str | None, to_encode: bool) -> Iterator[Rule]:
     name, on = str(values.name), {"column": values.name}
     is_text = values.dtype.kind == "O" and values.dtype != "category"
     if is_text and (kind == "number" or kind in NUMBER_TYPES):
-        problem = f"the column {name!r} must hold numbers, but has text in {{rows}}. Leave unknown cells empty."
+        problem = (
+            f"the column {name!r} must hold numbers, but has text in {{rows}}. Leave unknown "
+            "cells empty."
+        )
         yield Rule(name, "ExpectColumnValuesToMatchRegex", {**on, "regex": NUMBER}, problem)
     if is_text and kind == "datetime":
         problem = (
@@ -217,7 +223,10 @@ def _feature_rules(values: pd.Series, kind: str | None, to_encode: bool) -> Iter
             yield from (rule for rule in _feature_rules(values, "number", False) if rule.blocks)
             return
         # The encoder would keep every value, and so put names or ids into the registered model.
-        problem = f"the column {name!r} has its own text for most records, like an id or a name. Give it as data.id, or list it in data.drop."
+        problem = (
+            f"the column {name!r} has its own text for most records, like an id or a name. Give "
+            "it as data.id, or list it in data.drop."
+        )
         yield Rule(
             name,
             "ExpectColumnProportionOfUniqueValuesToBeBetween",
@@ -231,7 +240,10 @@ def _label_rules(
 ) -> Iterator[Rule]:
     if task.is_regression:
         if table[LABEL].dtype.kind == "O":
-            problem = "a regression needs numbers as labels, and has text in {rows}. Check --label and --task."
+            problem = (
+                "a regression needs numbers as labels, and has text in {rows}. Check --label and "
+                "--task."
+            )
             yield Rule(
                 "label",
                 "ExpectColumnValuesToMatchRegex",
@@ -242,8 +254,8 @@ def _label_rules(
     every = list(range(len(task.classes)))
     known = ", ".join(map(str, task.classes[:10])) + (", …" if len(every) > 10 else "")
     problem = (
-        f"the model does not know the label in {{rows}}. Its classes are {known}. Correct the labels, "
-        "or give their names in that order with --classes."
+        f"the model does not know the label in {{rows}}. Its classes are {known}. Correct the "
+        "labels, or give their names in that order with --classes."
     )
     yield Rule(
         "label", "ExpectColumnValuesToBeInSet", {"column": CLASS, "value_set": every}, problem
@@ -256,7 +268,10 @@ def _label_rules(
             {"column": CLASS, "min_value": 2},
             problem,
         )
-        problem = f"the label {layout.label!r} has its own value for most records. Check data.label and data.task."
+        problem = (
+            f"the label {layout.label!r} has its own value for most records. Check data.label and "
+            "data.task."
+        )
         most = {"column": CLASS, "max_value": 0.5 if len(table) >= 50 else 1}
         yield Rule("classes", "ExpectColumnProportionOfUniqueValuesToBeBetween", most, problem)
     elif role != "asked":

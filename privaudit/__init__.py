@@ -7,7 +7,8 @@ repository. Users have their own packages called that, so only `privaudit` is in
 import os
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.1.0"
+from privaudit.audit import __version__ as __version__
+
 __all__ = ["Audit", "InputError", "audit_model"]
 
 # Before either library is imported, and never against the user's own choice.

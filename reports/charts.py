@@ -18,7 +18,7 @@ INK, GREY, GRID, RED = "#1c2733", "#66717e", "#e6e9ed", "#b42318"
 # Distinguishable with the common kinds of colour blindness.
 COLOURS = ("#1f4e8c", "#e08a1e", "#2a9d8f", "#9a6fb0", "#5aa9d6")
 WIDTH = 4.7
-STYLE: dict[str, Any] = {
+STYLE: Any = {
     "font.family": "sans-serif",
     "font.size": 10,
     "text.color": INK,

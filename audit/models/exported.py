@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
-from torch.fx.node import map_aggregate, map_arg
+from torch.fx.node import map_aggregate
 
 # Where each operation takes its "training" flag.
 MODE_ARGUMENT = {
@@ -26,6 +26,10 @@ class Value:
     name: str
 
 
+def _detached(argument: Any) -> Any:
+    return Value(argument.name) if isinstance(argument, torch.fx.Node) else argument
+
+
 class Program(torch.nn.Module):
     """In evaluation mode it does just what was exported."""
 
@@ -35,7 +39,7 @@ class Program(torch.nn.Module):
         self.tensors: dict[str, str] = {}
         self.fixed_batch: int | None = None
         for node in loaded.graph.nodes:
-            args, kwargs = map_arg((node.args, dict(node.kwargs)), lambda used: Value(used.name))
+            args, kwargs = map_aggregate((node.args, dict(node.kwargs)), _detached)
             if node.op == "placeholder":
                 self.input_name, example = node.name, node.meta["val"]
             elif node.op == "get_attr":

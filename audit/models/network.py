@@ -68,7 +68,7 @@ class Network:
             return
         try:
             with torch.no_grad():
-                self.module.to(memory_format=torch.channels_last)(sample)  # type: ignore[call-overload]
+                self.module.to(memory_format=torch.channels_last)(sample)
         except RuntimeError:
             for weights in self.module.parameters():
                 weights.data = weights.data.clone(memory_format=torch.contiguous_format)

@@ -76,7 +76,7 @@ class Scored:
         for side, other in ((inside, outside), (outside, inside)):
             placement = share_below(self.scores[side], self.scores[other])
             by_person = np.bincount(self.person[side], placement - placement.mean())
-            people = np.count_nonzero(np.bincount(self.person[side]))
+            people = int(np.count_nonzero(np.bincount(self.person[side])))
             variance += (by_person**2).sum() / side.sum() ** 2 * people / max(people - 1, 1)
             fewest = min(fewest, people)
         if fewest < 10 or value in (0.0, 1.0):  # no usable variance: each person counts as one pair

@@ -63,7 +63,7 @@ class XgboostRecipe(Recipe):
 
     @classmethod
     def of(cls, model: Any, task: Task) -> "XgboostRecipe | None":
-        """XGBoost saves trees without the parameters that grew them, so read those off the trees."""
+        """XGBoost saves trees without the parameters that grew them, so read those off them."""
         booster = xgboost_booster(model)
         learner = json.loads(booster.save_raw("json"))["learner"]
         trees = learner["gradient_booster"].get("model", {}).get("trees", [])

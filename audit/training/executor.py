@@ -74,7 +74,7 @@ class Executor:
                     job = cloudpickle.dumps(jobs[position])
                     finish(position, pool.submit(_call, sys.path, job, threads).result())
                 except Exception:
-                    # Perhaps it only cannot be pickled. If the job is at fault, it fails again here.
+                    # It may just not pickle. If the job is at fault, it fails again here.
                     returned.put(position)
                     return
                 returned.put(None)

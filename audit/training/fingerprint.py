@@ -46,17 +46,23 @@ def _describe_code(thing: type | types.FunctionType, depth: int) -> Any:
     name = (thing.__module__, thing.__qualname__)
     if package in sys.stdlib_module_names or (file and "site-packages" in file):
         return name, getattr(sys.modules[package], "__version__", None)
+    sources = []
     if file and package != "__main__":
         root = Path(file).parents[thing.__module__.count(".") + (Path(file).stem == "__init__")]
-        return name, [source.read_bytes() for source in local_sources(Path(file), [root])]
-    # Pickled by value, so there is no file: its code and the values that the code reads.
+        sources = [source.read_bytes() for source in local_sources(Path(file), [root])]
     if isinstance(thing, type):
-        members = {k: v for k, v in vars(thing).items() if not k.startswith(("__", "_abc"))}
-        return name, _describe((thing.__bases__, members), depth + 1)
-    used = {k: thing.__globals__[k] for k in thing.__code__.co_names if k in thing.__globals__}
+        # Without a file it was pickled by value, and its members are all that there is to go by.
+        members = {
+            k: v
+            for k, v in vars(thing).items()
+            if not k.startswith(("__", "_abc")) or isinstance(v, types.FunctionType)
+        }
+        return name, sources or _describe((thing.__bases__, members), depth + 1)
+    read = () if sources else thing.__code__.co_names
+    used = {name: thing.__globals__[name] for name in read if name in thing.__globals__}
     cells = [cell.cell_contents for cell in thing.__closure__ or ()]
-    values = [value for value in cells if not isinstance(value, type)]
-    return name, _describe((thing.__code__, thing.__defaults__, values, used), depth + 1)
+    values = [value for value in cells if not isinstance(value, type)]  # a method's own class
+    return name, sources, _describe((thing.__code__, thing.__defaults__, values, used), depth + 1)
 
 
 def local_sources(file: Path, roots: Sequence[Path]) -> list[Path]:

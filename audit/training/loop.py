@@ -54,7 +54,7 @@ def train(network: Network, records: Records, task: Task, plan: Plan, run: Run) 
                 )
             optimizer.zero_grad()
             loss, tally = _measure(module, inputs[rows], targets[rows], task, plan)
-            loss.backward()  # type: ignore[no-untyped-call]
+            loss.backward()
             optimizer.step()
             totals += tally
         module.eval()

@@ -39,7 +39,8 @@ def split(
     if canaries:
         if task.is_regression or canaries > len(members) // 2:
             raise InputError(
-                "Canaries need a classifier, and at least twice as many training records. Lower or remove `canaries`."
+                "Canaries need a classifier, and at least twice as many training records. Lower "
+                "or remove `canaries`."
             )
         singly = replace(members, subjects=None)  # each canary has a coin of its own
         chosen = np.zeros(len(members), dtype=bool)

@@ -74,16 +74,13 @@ def encoder(records: Records, *, scaled: bool, one_hot: bool) -> Any:
         if one_hot
         else OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=-1)
     )
-    # pandas' own test for empty, because MLflow may hand over None where training saw NaN.
-    blank = SimpleImputer(
-        missing_values=pd.NA, strategy="constant", fill_value="", keep_empty_features=True
-    )
     as_floats = FunctionTransformer(np.asarray, kw_args={"dtype": "float64"})
-    as_objects = FunctionTransformer(np.asarray, kw_args={"dtype": "object"})
+    # One kind of empty cell, because MLflow may hand over None where training saw NaN.
+    as_text = FunctionTransformer(pd.DataFrame, kw_args={"dtype": "str"})
     return ColumnTransformer(
         [
             ("numbers", make_pipeline(as_floats, *numbers), numeric),
-            ("text", make_pipeline(as_objects, blank, coder), text),
+            ("text", make_pipeline(as_text, coder), text),
         ]
     )
 

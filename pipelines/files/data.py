@@ -63,7 +63,8 @@ def read_data(
     except (ValueError, OSError, EOFError, zipfile.BadZipFile) as error:
         # The library's own message may quote a record.
         raise InputError(
-            f"{path} cannot be read as a {suffix} file ({type(error).__name__}). Check that it is whole, and in that format."
+            f"{path} cannot be read as a {suffix} file ({type(error).__name__}). Check that it is "
+            "whole, and in that format."
         ) from error
     raise InputError(f"{path} is not in a format that can be read. Save it as {FORMATS}.")
 
@@ -86,7 +87,8 @@ def _read_arrays(path: Path) -> DataFile:
     for name, values in (("y", y), ("id", arrays.get("id", y))):
         if values.shape != x.shape[:1]:
             raise InputError(
-                f"{path}: x has {len(x):,} records, but {name} has {values.size:,}. Save one for each."
+                f"{path}: x has {len(x):,} records, but {name} has {values.size:,}. Save one for "
+                "each."
             )
     others = {name: flatten(values) for name, values in arrays.items() if values.shape == y.shape}
     return DataFile(
@@ -106,7 +108,7 @@ def _read_parquet(path: Path, data: Data) -> DataFile:
     array = decode(table[column].tolist(), path)
     if data.normalize is not None:
         mean, std = (
-            np.float32(values).reshape(-1, 1, 1)
+            np.array(values, np.float32).reshape(-1, 1, 1)
             for values in (data.normalize.mean, data.normalize.std)
         )
         if {len(mean), len(std)} - {1, array.shape[1]}:

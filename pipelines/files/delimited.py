@@ -6,6 +6,7 @@ import re
 import warnings
 from collections import Counter
 from collections.abc import Collection
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -44,24 +45,22 @@ def read_delimited(
     padded = len(header) > 1 and header[1].startswith(" ") and header[1] not in wanted
     keep, texts = ({plain_name(name) for name in some} for some in (verbatim, text_features))
     texts -= keep
+
+    def places(names: Collection[str]) -> list[int]:
+        return [place for place, name in enumerate(header) if plain_name(name) in names]
+
     body = text.split("\n", skipped)[-1]
     body = re.sub(rf"(?m)^[ {re.escape(separator)}]+$\n?", "", body)  # rows with no value
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("error", pd.errors.ParserWarning)
-            table = pd.read_csv(
-                io.StringIO(body),
-                sep=separator,
-                index_col=False,
-                skipinitialspace=padded,
-                converters={
-                    place: str for place, name in enumerate(header) if plain_name(name) in keep
-                },
-                dtype={
-                    place: str for place, name in enumerate(header) if plain_name(name) in texts
-                },
-                low_memory=False,
+            read = partial(pd.read_csv, sep=separator, index_col=False, skipinitialspace=padded)
+            table = read(
+                io.StringIO(body), dtype=dict.fromkeys(places(texts), str), low_memory=False
             )
+            if kept := places(keep):
+                typed = read(io.StringIO(body), usecols=kept, dtype=str, keep_default_na=False)
+                table[typed.columns] = typed
     except (pd.errors.ParserError, pd.errors.ParserWarning) as error:
         raise InputError(
             f"{path} has a row with more cells than its header, or an unclosed quote "
@@ -104,7 +103,7 @@ def as_numbers(column: pd.Series, where: str, comma_is_decimal: bool = False) ->
 
 
 def _layout(text: str, path: Path) -> tuple[str, int, list[str]]:
-    """The separator that gives the most regular rows, the lines above the header, and the header."""
+    """The separator that gives regular rows, the lines above the header, and the header."""
     lines = list(islice(io.StringIO(text[:2_000_000]), LINES_TO_LOOK_AT))
     layouts = []
     for separator in SEPARATORS:

@@ -27,9 +27,8 @@ def decode(cells: Sequence[object], path: Path) -> np.ndarray:
         content = cell["bytes"] if isinstance(cell, dict) else cell
         try:
             with Image.open(io.BytesIO(content if isinstance(content, bytes) else b"")) as image:
-                pictures.append(
-                    np.atleast_3d(image.convert("L" if image.mode in ("1", "L") else "RGB"))
-                )
+                mode = "L" if image.mode in ("1", "L") else "RGB"
+                pictures.append(np.atleast_3d(np.asarray(image.convert(mode))))
         except (OSError, Image.DecompressionBombError) as error:
             raise InputError(
                 f"{path}: the image in row {row} cannot be decoded. Replace or remove it."

@@ -85,8 +85,9 @@ def _cannot_load(error: BaseException) -> InputError:
     while cause is not None:
         if isinstance(cause, ModuleNotFoundError):
             return InputError(
-                f"The model needs the module {cause.name!r}, which cannot be imported. Install it, run "
-                "the command from the folder that holds it, or add that folder to PYTHONPATH."
+                f"The model needs the module {cause.name!r}, which cannot be imported. Install "
+                "it, run the command from the folder that holds it, or add that folder to "
+                "PYTHONPATH."
             )
         cause = cause.__cause__ or cause.__context__
     return InputError(f"The model cannot be loaded ({type(error).__name__}: {str(error)[:600]})")

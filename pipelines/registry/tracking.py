@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import mlflow
@@ -47,10 +47,24 @@ def service() -> Iterator[None]:
 @contextmanager
 def run(name: str, kind: str) -> Iterator[str]:
     """Under `mlflow run`, this is the run that MLflow made."""
-    if not any(map(os.environ.get, CHOSEN_BY_USER)):
-        mlflow.set_experiment(EXPERIMENT)
-    with mlflow.start_run(run_name=name, tags={"privaudit.kind": kind}) as active:
+    experiment = None if any(map(os.environ.get, CHOSEN_BY_USER)) else _own_experiment()
+    tags = {"privaudit.kind": kind}
+    with mlflow.start_run(experiment_id=experiment, run_name=name, tags=tags) as active:
         yield active.info.run_id
+
+
+def _own_experiment() -> str:
+    client = mlflow.MlflowClient()
+    if client.get_experiment_by_name(EXPERIMENT) is None:
+        with suppress(MlflowException):  # another process may have been quicker
+            client.create_experiment(EXPERIMENT)
+    found = client.get_experiment_by_name(EXPERIMENT)
+    if found is None or found.lifecycle_stage != "active":
+        raise InputError(
+            f"The experiment {EXPERIMENT!r} is deleted, or cannot be created. Restore it, or name "
+            "another in MLFLOW_EXPERIMENT_NAME."
+        )
+    return str(found.experiment_id)
 
 
 @contextmanager

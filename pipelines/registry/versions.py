@@ -103,11 +103,13 @@ def download(version: Version, folder: Path) -> Path:
             raise
         cause = without_credentials(str(error)).splitlines()[0][:200]
         raise InputError(
-            f"The files of {version} cannot be fetched ({cause}). Give models:/NAME/VERSION, another MLflow model URI, or a folder."
+            f"The files of {version} cannot be fetched ({cause}). Give models:/NAME/VERSION, "
+            "another MLflow model URI, or a folder."
         ) from error
     if not (path / "MLmodel").is_file():
         raise InputError(
-            f"{version} is not an MLflow model: it has no MLmodel file. Give the folder that holds one."
+            f"{version} is not an MLflow model: it has no MLmodel file. Give the folder that "
+            "holds one."
         )
     return path
 
@@ -134,7 +136,7 @@ def fetch_lineage(version: Version) -> Lineage | None:
 
 
 def latest_audit(version: Version) -> Result | None:
-    """None if there is none, or its tag came along from the version that this one was copied from."""
+    """None if there is none, or if its tag came along when the version was copied."""
     if (run_id := version.tags.get(RUN_TAG)) is None:
         return None
     with tempfile.TemporaryDirectory() as folder:

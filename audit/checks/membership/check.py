@@ -27,7 +27,7 @@ log = logging.getLogger("privaudit")
 def check_membership(context: Context) -> Finding:
     people = [len(set(side.people)) for side in (context.members, context.non_members)]
     if min(people) < FEWEST_PEOPLE:
-        verdict = judgement.too_few(*people, limits=context.policy.membership.by_metric())
+        verdict = judgement.too_few(people[0], people[1], context.policy.membership.by_metric())
         verdict = next(judgement.doubted(context.doubts), verdict)
         return Finding(
             check="membership",

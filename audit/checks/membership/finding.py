@@ -67,7 +67,10 @@ def finding_of(look: Look, chosen: Sequence[Attack], pool: Pool, context: Contex
         finding.warnings.append(disproof)
         if finding.status == "pass":
             finding.status, finding.reason = "inconclusive", disproof
-            finding.next_step = "Look for people with several records, or copies of a record: DP-SGD protects single rows."
+            finding.next_step = (
+                "Look for people with several records, or copies of a record: DP-SGD protects "
+                "single rows."
+            )
     return finding
 
 
@@ -103,8 +106,8 @@ def _plain(figures: dict[str, Estimate]) -> Iterator[str]:
                 round(1000 * (rate or 0)) for rate in (found.value, found.low, found.high)
             )
             yield (
-                f"An attacker who wrongly flags {round(1000 * fpr)} of 1,000 outsiders finds {value:,} of "
-                f"1,000 people in the training set (between {low:,} and {high:,})."
+                f"An attacker who wrongly flags {round(1000 * fpr)} of 1,000 outsiders finds "
+                f"{value:,} of 1,000 people in the training set (between {low:,} and {high:,})."
             )
     if (auc := figures.get("auc")) is not None:
         yield (
@@ -140,23 +143,31 @@ def _warnings(look: Look, pool: Pool, context: Context) -> Iterator[str]:
     assessment = look.assessment
     yield from (doubt for doubt in context.doubts if doubt != look.judgement.reason)
     if context.target.labels_only:
-        yield "The model returns labels only, so label-only attacks were used. Anyone who gets its scores or its weights can learn more."
+        yield (
+            "The model returns labels only, so label-only attacks were used. Anyone who gets its "
+            "scores or its weights can learn more."
+        )
     if look.reference is not None and look.reference.recipe.is_guess:
         yield (
-            f"The model came without a recipe, so the references are surrogates: {look.reference.recipe.description}. "
-            "With --recipe the attack may find more."
+            "The model came without a recipe, so the references are surrogates: "
+            f"{look.reference.recipe.description}. With --recipe the attack may find more."
         )
     if assessment.unmatched_blind is not None:
         auc = with_interval("auc", curve_figures(assessment.unmatched_blind, ONLY_LOOK)["auc"])
         yield (
-            f"Members and non-members differ even without the model: the blind twin reached an AUC of {auc}. "
-            f"They were matched, which dropped {1 - assessment.members_kept:.0%} of the members and "
-            f"{1 - assessment.non_members_kept:.0%} of the non-members. The figures are for those that remain."
+            "Members and non-members differ even without the model: the blind twin reached an "
+            f"AUC of {auc}. They were matched, which dropped {1 - assessment.members_kept:.0%} of "
+            f"the members and {1 - assessment.non_members_kept:.0%} of the non-members. The "
+            "figures are for those that remain."
         )
     if (used := int((pool.truth.known & ~pool.truth.member).sum())) < len(context.non_members):
-        yield f"A random {used:,} of the {len(context.non_members):,} non-members were used, to keep the references near the model's size."
+        yield (
+            f"A random {used:,} of the {len(context.non_members):,} non-members were used, to "
+            "keep the references near the model's size."
+        )
     if pool.background.any():
         yield (
-            f"The figures rest on a random {int((pool.truth.member & ~pool.background).sum()):,} of the "
-            f"{len(context.members):,} members: {MEMBERS_PER_NON_MEMBER} for each non-member."
+            f"The figures rest on a random {int((pool.truth.member & ~pool.background).sum()):,} "
+            f"of the {len(context.members):,} members: {MEMBERS_PER_NON_MEMBER} for each "
+            "non-member."
         )

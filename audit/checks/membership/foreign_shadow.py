@@ -19,7 +19,7 @@ MOST_RECORDS = 10_000
 
 
 def foreign_shadow(data: Records | None, settings: Settings) -> tuple[np.ndarray, np.ndarray]:
-    """The top three probabilities of a shadow trained on half of `data`, and which half that was."""
+    """The top three probabilities of a shadow trained on half of `data`, and that half."""
     data = python_manual() if data is None else data
     data = data.take(np.argsort(data.draw("sample", settings.seed))[:MOST_RECORDS])
     member, task = data.draw("shadow", settings.seed) < 0.5, Task.of(data.labels)

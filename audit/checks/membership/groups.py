@@ -59,8 +59,9 @@ def most_exposed(evidence: Evidence) -> np.ndarray:
 def group_warnings(results: list[GroupResult], limits: dict[str, float]) -> list[str]:
     """For a model that passes on average. Limits are for the whole set, so these only inform."""
     return [
-        f"Risk is uneven: for {result.by} “{result.name}”, the figure “{wording.metric_name(metric)}” is "
-        f"{wording.with_interval(metric, found)}, above what the policy allows for the whole set."
+        f"Risk is uneven: for {result.by} “{result.name}”, the figure "
+        f"“{wording.metric_name(metric)}” is {wording.with_interval(metric, found)}, above what "
+        "the policy allows for the whole set."
         for result in results
         for metric, found in result.metrics.items()
         if (found.low or 0) > limits.get(metric, 1)

@@ -57,7 +57,10 @@ def judge(assessment: Assessment, standard: Standard) -> tuple[Judgement, dict[s
     figures = curve_figures(assessment.outcomes[0].scored, standard.alpha, standard.limits)
 
     if (gap := target_gap(assessment.evidence, assessment.truth, 0.001)).high < 0.495:
-        reason = f"The model knows the non-members better than the members (AUC {gap.value:.2f}), so the two files are doubtful."
+        reason = (
+            f"The model knows the non-members better than the members (AUC {gap.value:.2f}), so "
+            "the two files are doubtful."
+        )
         return Judgement(
             "inconclusive", reason, "Check that --members and --non-members are not swapped."
         ), figures
@@ -66,8 +69,8 @@ def judge(assessment: Assessment, standard: Standard) -> tuple[Judgement, dict[s
     if (obstacle := next(_obstacles(assessment, standard, figures), None)) is not None:
         return obstacle, figures
     reason = (
-        f"The strongest attack finds {with_interval(MAIN_TPR, figures[MAIN_TPR])} of the members at 1% false "
-        f"alarms, within the limit of {figure(MAIN_TPR, standard.limits[MAIN_TPR])}."
+        f"The strongest attack finds {with_interval(MAIN_TPR, figures[MAIN_TPR])} of the members "
+        f"at 1% false alarms, within the limit of {figure(MAIN_TPR, standard.limits[MAIN_TPR])}."
     )
     return Judgement("pass", reason, ""), figures
 
@@ -89,8 +92,14 @@ def _excess(assessment: Assessment, standard: Standard) -> str | None:
             who = f"The attack “{outcome.attack.title}”" if place else "An attacker"
             limit = figure(name, standard.limits[name])
             if name == "auc":
-                return f"{who} tells members from others with an AUC of {with_interval(name, found)}, above the limit of {limit}."
-            return f"{who} finds {with_interval(name, found)} of the members at {FPRS[name] * 100:g}% false alarms, above the limit of {limit}."
+                return (
+                    f"{who} tells members from others with an AUC of "
+                    f"{with_interval(name, found)}, above the limit of {limit}."
+                )
+            return (
+                f"{who} finds {with_interval(name, found)} of the members at "
+                f"{FPRS[name] * 100:g}% false alarms, above the limit of {limit}."
+            )
     return None
 
 
@@ -111,22 +120,34 @@ def _obstacles(
                 "inconclusive", reason, "Give it what it needs, or leave it out of --attacks."
             )
     if not assessment.outcomes[0].attack.can_pass:
-        reason = "No leak was shown, but only the learned attack, calibrated by at least 2 references, can pass a model."
+        reason = (
+            "No leak was shown, but only the learned attack, calibrated by at least 2 "
+            "references, can pass a model."
+        )
         yield Judgement("inconclusive", reason, "Leave out --attacks and --references.")
     if MAIN_TPR not in figures:
         yield too_few(*truth.people(), standard.limits)
 
     if not resemblance(evidence, truth).holds(standard.tolerance):
-        reason = "No leak was shown, but the references do not behave like this model, and such references miss real leaks."
+        reason = (
+            "No leak was shown, but the references do not behave like this model, and such "
+            "references miss real leaks."
+        )
         yield Judgement("inconclusive", reason, GIVE_RECIPE, references_may_help=True)
     if lacks_gap(evidence, truth):
-        reason = "The references know their own members far better than the model knows these, so the members file or the recipe is doubtful."
-        step = f"Check that --members holds what this version was trained on. If it does: {GIVE_RECIPE}"
+        reason = (
+            "The references know their own members far better than the model knows these, so the "
+            "members file or the recipe is doubtful."
+        )
+        step = (
+            "Check that --members holds what this version was trained on. If it does: "
+            f"{GIVE_RECIPE}"
+        )
         yield Judgement("inconclusive", reason, step, references_may_help=True)
     for name in NEEDED_FOR_PASS:
         if (found := figures[name]).status != "pass":
             yield _undecided(name, found, min(truth.people()), standard.limits)
-    for name, found in figures.items():
+    for found in figures.values():
         if found.status == "fail":  # over its limit, but not clear of the blind twin
             yield _unlike(assessment)
 
@@ -140,7 +161,10 @@ def doubted(doubts: Sequence[str]) -> Iterator[Judgement]:
 
 def too_few(members: int, non_members: int, limits: dict[str, float]) -> Judgement:
     needed = _enough(limits)
-    reason = f"{members:,} members and {non_members:,} non-members are too few: a pass needs about {needed:,} of each."
+    reason = (
+        f"{members:,} members and {non_members:,} non-members are too few: a pass needs about "
+        f"{needed:,} of each."
+    )
     return Judgement(
         "inconclusive",
         reason,
@@ -166,8 +190,14 @@ def _undecided(name: str, found: Estimate, people: int, limits: dict[str, float]
     growth = min(max((width / max(abs(found.value - limit), 1e-9)) ** 2 / 2, 1.5), 100)
     needed = max(_rounded(people * growth), _enough(limits))
     what = "The AUC" if name == "auc" else "The share of members found at 1% false alarms"
-    reason = f"{what} is {with_interval(name, found)}, which may be on either side of the limit of {figure(name, limit)}."
-    step = f"Audit again with about {needed:,} records on each side, or retrain with stronger regularisation."
+    reason = (
+        f"{what} is {with_interval(name, found)}, which may be on either side of the limit of "
+        f"{figure(name, limit)}."
+    )
+    step = (
+        f"Audit again with about {needed:,} records on each side, or retrain with stronger "
+        "regularisation."
+    )
     return Judgement(
         "inconclusive", reason, step, references_may_help=people >= _enough(limits) / 2
     )

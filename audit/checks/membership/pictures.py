@@ -52,9 +52,10 @@ def _roc(assessment: Assessment, limits: dict[str, float]) -> Curve:
     shown = {fpr: limits[name] for name, fpr in FPRS.items() if fpr >= smallest}
     return Curve(
         title="Members found against false alarms",
-        caption="Further right, the attacker accepts more false alarms; further up, more members are "
-        "found. A model that gives nothing away stays on the line of chance. The blind twin never sees "
-        "the model, so it should stay there too. The left end rests on a few records and is noisy.",
+        caption="Further right, the attacker accepts more false alarms; further up, more members "
+        "are found. A model that gives nothing away stays on the line of chance. The blind twin "
+        "never sees the model, so it should stay there too. The left end rests on a few records "
+        "and is noisy.",
         x_label="Outsiders wrongly flagged",
         y_label="Members found",
         log_rates=True,
@@ -133,9 +134,10 @@ def _search(attacks: list[AttackResult]) -> Curve:
     )
     return Curve(
         title="The Optuna search",
-        caption="Each attack's settings and threshold were searched five times, each time without the "
-        "fifth of the records that they were then used on. Lines show the best power so far, averaged "
-        "over the five. A flat line means that the usual settings were already the best.",
+        caption="Each attack's settings and threshold were searched five times, each time "
+        "without the fifth of the records that they were then used on. Lines show the best power "
+        "so far, averaged over the five. A flat line means that the usual settings were already "
+        "the best.",
         x_label="Trial",
         y_label="Power on calibration records",
         lines=lines,
@@ -194,7 +196,10 @@ def _decisions(title: str, caption: str, attacks: list[AttackResult], prefix: st
 
 
 def _thresholds(attacks: list[AttackResult], budget: float) -> Table:
-    caption = f"Each threshold was tuned for {budget * 100:g}% false alarms, frozen, and scored on other records."
+    caption = (
+        f"Each threshold was tuned for {budget * 100:g}% false alarms, frozen, and scored on "
+        "other records."
+    )
     return _decisions("At the tuned threshold", caption, attacks, "threshold")
 
 

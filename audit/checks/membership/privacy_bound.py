@@ -22,7 +22,7 @@ ROWS = {
 
 
 def guess_canaries(model: Predictor, canaries: Canaries) -> CanaryCounts:
-    """Guess "in" for the quarter with the most confidence in the wrong label, "out" for the least."""
+    """Guess "in" for the quarter surest of the wrong label, and "out" for the least sure."""
     wrong = model.task.positions(canaries.wrong_labels)
     scores = confidence(model(canaries.records.inputs), wrong)
     ranked, each = canaries.included[np.argsort(scores, kind="stable")], len(scores) // 4
@@ -61,9 +61,9 @@ def contradiction(found: dict[str, float]) -> str | None:
 def epsilon_table(found: dict[str, float], delta: float) -> Table:
     return Table(
         title="Differential privacy",
-        caption=f"Epsilon, at a delta of {delta:g}, limits how much one record can change the model; "
-        "smaller is more private. The true value lies above what is measured, often far above, so a "
-        "measured 0 proves nothing.",
+        caption=f"Epsilon, at a delta of {delta:g}, limits how much one record can change the "
+        "model; smaller is more private. The true value lies above what is measured, often far "
+        "above, so a measured 0 proves nothing.",
         columns=["Epsilon", "Value", "Kind"],
         rows=[
             [title, f"{found[name]:.2f}", kind]

@@ -1,6 +1,7 @@
 """Whether references are enough like the target for a quiet attack to mean anything."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 from scipy import special
@@ -49,7 +50,7 @@ def resemblance(evidence: Evidence, truth: Truth) -> Resemblance:
     )
     outs = [confidence[rows, which] for which in unseen]
     right = np.mean([outsiders.references["margin"][rows, which] > 0 for which in unseen])
-    among = [_correlation(one, other) for one, other in zip(outs, outs[1:], strict=False)]
+    among = [_correlation(one, other) for one, other in pairwise(outs)]
     # References that repeat the target ignored their data, and bring its members in with them.
     repeats = (
         np.allclose(confidence, target[:, None], atol=1e-6)
@@ -84,7 +85,7 @@ def lacks_gap(evidence: Evidence, truth: Truth) -> bool:
     """Whether the references set their own members apart clearly, and the target hardly does."""
     two_pairs = evidence.with_references(list(range(min(evidence.reference_count, 4))))
     if stand_ins := two_pairs.stand_ins(200_000):
-        theirs = np.mean([Roc.of(_lean(stand_in), member).auc for stand_in, member in stand_ins])
+        theirs = sum(Roc.of(_lean(one), member).auc for one, member in stand_ins) / len(stand_ins)
         ours = truth.scored(_lean(evidence.with_references([0, 1])), cross_fitted=False)
     else:
         theirs = Roc.of(evidence.references["confidence"][:, 0, 0], evidence.inside[:, 0]).auc

@@ -21,7 +21,7 @@ Crossed = Callable[[np.ndarray], np.ndarray]  # which of these points lie beyond
 
 
 def _signed_distances(context: Context, records: Records) -> np.ndarray:
-    """To the nearest wrong answer found; for a record answered wrongly, minus that to a right one."""
+    """To the nearest wrong answer found. If the answer is wrong, minus that to a right one."""
     points, ask = _as_points(context, records)
     classes, answers = context.target.task.positions(records.labels), ask(points)
     rng, budget = np.random.default_rng(context.settings.seed), context.settings.query_budget
@@ -110,7 +110,7 @@ def hop_skip_jump(
 
 
 def _directions(records: Records, rng: np.random.Generator) -> Callable[[int], np.ndarray]:
-    """Random unit vectors. For images they are coarse, which finds the normal in far fewer queries."""
+    """Random unit vectors. For images they are coarse, which finds the normal sooner."""
     shape, axes = records.features.shape[1:], images.axes(records.inputs) or ()
 
     def draw(count: int) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""The likelihood-ratio attack: is the target's confidence more like the IN or the OUT references'?"""
+"""LiRA: is the target's confidence more like the IN or the OUT references'?"""
 
 import numpy as np
 from scipy import special

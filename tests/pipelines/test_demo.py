@@ -1,0 +1,13 @@
+def test_the_demo_refuses_one_version_and_promotes_the_other_twice_over(workspace):
+    for promoted in (2, 4):
+        ran = workspace.run("demo")
+        assert ran.code == 0, ran.text
+        assert (ran.text.count("Refused:"), ran.text.count("Promoted:")) == (1, 1)
+        assert (
+            int(workspace.client.get_model_version_by_alias("privaudit-demo", "production").version)
+            == promoted
+        )
+        assert workspace.tags("privaudit-demo", promoted - 1)["privaudit.verdict"] == "fail"
+    assert ran.text.count("0 trained, 4 reused") == 2
+    for name in ("forest", "lenet"):
+        assert str(workspace.folder / f"privaudit-demo/{name}/report.html") in ran.text

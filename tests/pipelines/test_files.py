@@ -1,0 +1,75 @@
+import pandas as pd
+import pytest
+
+from privaudit.audit.errors import InputError
+from privaudit.pipelines.files.data import read_data
+from privaudit.pipelines.job import Data, with_options
+from privaudit.pipelines.layout import Expected, Layout
+from privaudit.pipelines.store import Store
+
+DATA = Data(label="outcome", id="id")
+CLEAN = 'id,pay,town,outcome\n00123,1234.5,Köln,NA\n124,,"Paris, TX",yes\n125,0.25,,yes\n'
+SEMICOLONS = "id;pay;town;outcome\n00123;1.234,5;Köln;NA\n124;;Paris, TX;yes\n125;0,25;;yes\n"
+FORMS = {
+    "clean": CLEAN,
+    "semicolons and decimal commas": SEMICOLONS,
+    "Excel's separator line": "sep=;\n" + SEMICOLONS,
+    "tabs": SEMICOLONS.replace(";", "\t"),
+    "thousands": CLEAN.replace("1234.5", '"1,234.5"'),
+    "byte-order mark and CRLF": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "title": "Export of May, 2024\n\n" + CLEAN,
+    "padded title and empty rows": "Export,,,\n,,,\n"
+    + CLEAN.replace("124,", ",,,\n\n124,")
+    + ",,,\n",
+    "upper-case header": CLEAN.replace("id,pay,town,outcome", "ID,Pay,TOWN, Outcome "),
+    "trailing separators": CLEAN.replace("\n", ",\n"),
+}
+
+
+def read(path, text, encoding="utf-8"):
+    (path / "data.csv").write_bytes(text.encode(encoding))
+    file = read_data(path / "data.csv", DATA)
+    return Layout.of(file, DATA, Expected({"pay": "double", "town": "string"})).records(file)
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_file_as_people_save_it_reads_like_a_clean_one(tmp_path, form):
+    found = read(tmp_path, FORMS[form])
+    assert found.ids.tolist() == ["00123", "124", "125"]
+    assert found.labels.tolist() == ["NA", "yes", "yes"]
+    expected = pd.DataFrame({"pay": [1234.5, None, 0.25], "town": ["Köln", "Paris, TX", None]})
+    pd.testing.assert_frame_equal(found.inputs, expected)
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding", "cause"),
+    [
+        ('id,pay,town,outcome\n1,"1,234",a,yes\n', "utf-8", "decimal comma or a thousands"),
+        (CLEAN, "cp1252", "not UTF-8"),
+        (CLEAN.replace("town", "pay"), "utf-8", "two columns called 'pay'"),
+        (CLEAN + "126,1,Paris,TX,yes\n", "utf-8", "more cells than its header"),
+        ("\n\n", "utf-8", "no rows"),
+    ],
+)
+def test_an_ambiguous_file_is_refused_with_the_cause(tmp_path, text, encoding, cause):
+    with pytest.raises(InputError, match=cause):
+        read(tmp_path, text, encoding)
+
+
+def test_a_job_s_paths_start_at_its_folder_and_options_override_it(tmp_path):
+    (tmp_path / "job.yaml").write_text(
+        "data: {members: a.csv, label: no, id: id}\nseed: 3\naudit: {references: 6}"
+    )
+    job = with_options(tmp_path / "job.yaml", {"id": "key", "label": None}, {"workers": 1})
+    assert (job.data.members, job.data.label, job.data.id) == (tmp_path / "a.csv", "no", "key")
+    assert (job.audit.references, job.audit.workers, job.audit.seed) == (6, 1, 3)
+
+
+def test_the_key_is_made_once_and_a_weak_one_is_refused(tmp_path, monkeypatch):
+    monkeypatch.delenv("PRIVAUDIT_KEY", raising=False)
+    first = Store(tmp_path / "a").key.fingerprint
+    assert Store(tmp_path / "a").key.fingerprint == first != Store(tmp_path / "b").key.fingerprint
+    assert (tmp_path / "a/key").stat().st_mode & 0o777 == 0o600
+    monkeypatch.setenv("PRIVAUDIT_KEY", "1234")
+    with pytest.raises(InputError, match="too short"):
+        _ = Store(tmp_path / "a").key
