@@ -13,6 +13,7 @@ from privaudit.audit.models.predictor import Predictor
 from privaudit.audit.policy import Policy
 from privaudit.audit.records import Records
 from privaudit.audit.settings import Settings
+from privaudit.audit.training.executor import Executor
 from privaudit.audit.training.recipe import Recipe
 
 Progress = Callable[[str, int, int], None]  # the step's name, how much is done, and of how much
@@ -73,6 +74,7 @@ class Context:
     asked: Records | None = None  # records of unknown membership to give an answer for
     shadow: Records | None = None  # another data set, for a shadow model
     cache: Cache = field(default_factory=MemoryCache)
+    executor: Executor | None = None  # one whose workers were started early
     progress: Progress = quiet
 
     # Filled in by the checks.

@@ -14,6 +14,8 @@ from mlflow.utils.file_utils import local_file_uri_to_path
 from mlflow.utils.uri import is_local_uri
 
 from privaudit.audit.checks.membership.attacks.table import select_attacks
+from privaudit.audit.checks.membership.plan import REFERENCES
+from privaudit.audit.checks.membership.references import start_workers
 from privaudit.audit.checks.table import select_checks
 from privaudit.audit.context import Claims, Context, Progress, quiet
 from privaudit.audit.errors import InputError
@@ -21,6 +23,7 @@ from privaudit.audit.labels import Task
 from privaudit.audit.records import join
 from privaudit.audit.result import ModelInfo, Previous, Result
 from privaudit.audit.run import run_audit
+from privaudit.audit.training.executor import Executor
 from privaudit.audit.training.kinds import recipe_for
 from privaudit.audit.training.recipe import Recipe
 from privaudit.pipelines.audit_data import read_sets, read_shadow
@@ -66,9 +69,12 @@ def audit(request: Request, progress: Progress = quiet) -> Audited:
     version = versions.resolve(request.model)
     previous = versions.resolve(request.previous) if request.previous else None
 
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, Executor(settings.workers) as executor:
         progress("Loading the model and the data", 0, 2)
         files = versions.download(version, Path(folder) / "model")
+        start_workers(
+            executor, REFERENCES, torch="pytorch:" in (files / "MLmodel").read_text("utf-8")
+        )
         info = ModelInfo(name=version.name, version=version.number, digest=versions.digest(files))
         loaded, lineage = load(files, settings.device), versions.fetch_lineage(version)
         notes = []
@@ -93,6 +99,7 @@ def audit(request: Request, progress: Progress = quiet) -> Audited:
             asked=sets.asked,
             shadow=read_shadow(request.shadow_data),
             cache=store,
+            executor=executor,
             progress=progress,
         )
         out = job.out and output_folder(job.out)

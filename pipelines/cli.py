@@ -1,5 +1,7 @@
 """The command line. Each command imports what it needs, so that --help is quick."""
 
+import atexit
+import gc
 import logging
 import os
 import shlex
@@ -309,6 +311,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
     """Exit code 1 means that a limit was exceeded, so no crash may ever end with it."""
     words = list(sys.argv[1:] if arguments is None else arguments)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that an open run is closed
+    # The libraries make millions of objects as they load. Collecting among those costs seconds.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         app(words, prog_name="privaudit", obj=words)
     except InputError as error:

@@ -89,7 +89,9 @@ def test_offline_lira_is_one_sided():
         none,
     )
     for per_record in (False, True):
-        far_below, usual, above = lira.offline(lira.LIRA_OFFLINE.prepare(evidence, 0), per_record)
+        far_below, usual, above = lira.offline(
+            lira.LIRA_OFFLINE.prepare(evidence, 0), per_record, views=False
+        )
         assert far_below < usual < above
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from privaudit.audit.checks.membership.evidence import Evidence
 from privaudit.audit.context import Context
 from privaudit.audit.records import Records
-from privaudit.audit.tuning import Space
+from privaudit.audit.tuning import Choice, Space
 
 Columns = dict[str, np.ndarray]  # each with a row for each record
 Transform = Callable[[Columns], Columns]
@@ -49,6 +49,14 @@ class Attack:
     def needs(self) -> str:
         others = self.shadows or self.references
         return self.access + (", reference models" if others else "")
+
+
+# Mirrored and shifted copies help only if the model was trained on such copies.
+VIEWS = {"views": Choice((False, True))}
+
+
+def over_views(scores: np.ndarray, views: bool) -> np.ndarray:
+    return np.asarray(scores.mean(axis=1) if views else scores[:, 0])
 
 
 def take(columns: Columns, rows: np.ndarray) -> Columns:

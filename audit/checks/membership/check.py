@@ -39,7 +39,7 @@ def check_membership(context: Context) -> Finding:
 
     settings, pool = context.settings, Pool.of(context)
     plan = Plan.of(context.target, settings)
-    with Executor(settings.workers) as executor:
+    with context.executor or Executor(settings.workers) as executor:
         audit = _Audit(context, plan, pool, References(context, pool, plan.access, executor))
         recipe = audit.start()
         wanted = audit.wanted(recipe)

@@ -24,6 +24,11 @@ class Reference:
     short: bool
 
 
+def start_workers(executor: Executor, jobs: int, *, torch: bool) -> None:
+    """They import their libraries meanwhile. Optimizers load torch's compiler, which is slow."""
+    executor.prepare(jobs, [__name__, "sklearn.ensemble", *(["torch._dynamo"] if torch else [])])
+
+
 class References:
     def __init__(self, context: Context, pool: Pool, access: Access, executor: Executor) -> None:
         self.context, self.pool, self.access, self.executor = context, pool, access, executor
@@ -36,9 +41,8 @@ class References:
             r for r, key in zip(wanted, keys, strict=True) if not self.context.cache.has(key)
         ]
         if missing and not self._on_gpu(missing):
-            modules = {__name__, *(type(reference.recipe).__module__ for reference in missing)}
-            torch = ["torch._dynamo"] if any(r.recipe.uses_torch for r in missing) else []
-            self.executor.prepare(len(missing), [*modules, *torch])
+            torch = any(reference.recipe.uses_torch for reference in missing)
+            start_workers(self.executor, len(missing), torch=torch)
 
     def signals(
         self, wanted: Sequence[Reference], step: str = "Training references"

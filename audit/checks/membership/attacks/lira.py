@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import special
 
-from privaudit.audit.checks.membership.attack import Attack, Columns
+from privaudit.audit.checks.membership.attack import VIEWS, Attack, Columns, over_views
 from privaudit.audit.checks.membership.evidence import Evidence, mean_where
 from privaudit.audit.tuning import Choice, Range
 
@@ -41,22 +41,22 @@ def _variance(columns: Columns, side: str, per_record: bool) -> np.ndarray:
     return np.where(count > 1, own, pooled)
 
 
-def online(columns: Columns, per_record: bool) -> np.ndarray:
+def online(columns: Columns, per_record: bool, views: bool) -> np.ndarray:
     def log_density(side: str) -> np.ndarray:
         variance = _variance(columns, side, per_record)
         distance = (columns["signal"] - columns[f"mean_{side}"]) ** 2 / variance
         return np.asarray(-(distance + np.log(variance)) / 2)
 
-    return np.asarray((log_density("in") - log_density("out")).mean(axis=1))
+    return over_views(log_density("in") - log_density("out"), views)
 
 
-def offline(columns: Columns, per_record: bool) -> np.ndarray:
+def offline(columns: Columns, per_record: bool, views: bool) -> np.ndarray:
     """One-sided: a confidence far below the OUT references' is no sign of membership."""
     spread = np.sqrt(_variance(columns, "out", per_record))
-    return np.asarray(((columns["signal"] - columns["mean_out"]) / spread).mean(axis=1))
+    return over_views((columns["signal"] - columns["mean_out"]) / spread, views)
 
 
-def shrunken(columns: Columns, prior_strength: float) -> np.ndarray:
+def shrunken(columns: Columns, prior_strength: float, views: bool) -> np.ndarray:
     """Student's t, with each record's variance drawn towards the pooled one by a gamma prior."""
 
     def log_density(side: str) -> np.ndarray:
@@ -68,11 +68,11 @@ def shrunken(columns: Columns, prior_strength: float) -> np.ndarray:
         constant = special.gammaln(shape + 0.5) - special.gammaln(shape) - np.log(width) / 2
         return np.asarray(constant - (shape + 0.5) * np.log1p(distance))
 
-    return np.asarray((log_density("in") - log_density("out")).mean(axis=1))
+    return over_views(log_density("in") - log_density("out"), views)
 
 
 PAPER = "Carlini et al. 2022"
-VARIANCE = {"per_record": Choice((False, True))}
+VARIANCE = {"per_record": Choice((False, True)), **VIEWS}
 
 LIRA_ONLINE = Attack(
     "lira_online", "LiRA, online", PAPER, "scores", _moments, None, online, VARIANCE, references=2
@@ -95,6 +95,6 @@ LIRA_SHRUNKEN = Attack(
     "scores",
     _moments,
     score=shrunken,
-    space={"prior_strength": Range(1.0, 0.05, 30.0, log=True)},
+    space={"prior_strength": Range(1.0, 0.05, 30.0, log=True), **VIEWS},
     references=4,
 )

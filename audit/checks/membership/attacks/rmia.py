@@ -7,9 +7,9 @@ function of the ratio, so ranking by the ratio gives the same curve without the 
 import numpy as np
 from scipy import special
 
-from privaudit.audit.checks.membership.attack import Attack, Columns
+from privaudit.audit.checks.membership.attack import VIEWS, Attack, Columns, over_views
 from privaudit.audit.checks.membership.evidence import Evidence, mean_where
-from privaudit.audit.tuning import Range
+from privaudit.audit.tuning import Range, Space
 
 TINY = 1e-30
 
@@ -26,25 +26,27 @@ def _chance(confidence: np.ndarray, temperature: float) -> np.ndarray:
     return np.asarray(special.expit(confidence.astype(float) / temperature))
 
 
-def _log_ratio(columns: Columns, expected: np.ndarray, temperature: float) -> np.ndarray:
+def _log_ratio(
+    columns: Columns, expected: np.ndarray, temperature: float, views: bool
+) -> np.ndarray:
     ratio = (_chance(columns["target"], temperature) + TINY) / (expected + TINY)
-    return np.asarray(np.log(ratio).mean(axis=1))
+    return over_views(np.log(ratio), views)
 
 
-def online(columns: Columns, temperature: float) -> np.ndarray:
+def online(columns: Columns, temperature: float, views: bool = False) -> np.ndarray:
     chance, inside = _chance(columns["references"], temperature), columns["inside"]
     return _log_ratio(
-        columns, (mean_where(chance, inside) + mean_where(chance, ~inside)) / 2, temperature
+        columns, (mean_where(chance, inside) + mean_where(chance, ~inside)) / 2, temperature, views
     )
 
 
-def offline(columns: Columns, temperature: float, a: float) -> np.ndarray:
+def offline(columns: Columns, temperature: float, a: float, views: bool) -> np.ndarray:
     outside = mean_where(_chance(columns["references"], temperature), ~columns["inside"])
-    return _log_ratio(columns, (1 + a) / 2 * outside + (1 - a) / 2, temperature)
+    return _log_ratio(columns, (1 + a) / 2 * outside + (1 - a) / 2, temperature, views)
 
 
 PAPER = "Zarifzadeh et al. 2024"
-TEMPERATURE = {"temperature": Range(2.0, 0.5, 8.0, log=True)}
+TEMPERATURE: Space = {"temperature": Range(2.0, 0.5, 8.0, log=True), **VIEWS}
 
 RMIA_ONLINE = Attack(
     "rmia_online",
