@@ -1,5 +1,7 @@
 """Errors that a user can act on."""
 
+import importlib
+import re
 from types import ModuleType
 
 
@@ -24,10 +26,15 @@ class NotApplicable(Exception):  # noqa: N818
     """An attack or check cannot run on this model; the message says what it needs."""
 
 
+def described(error: BaseException) -> str:
+    """Another library's error without what it quotes, which may be cells of a record."""
+    first_line = str(error).strip().partition("\n")[0][:300]
+    hidden = re.sub(r"""\[.*\]?|\{.*\}?|(?<!\w)'[^']*'?|"[^"]*"?""", "…", first_line)
+    return f"{type(error).__name__}: {hidden}"
+
+
 def require(package: str, purpose: str) -> ModuleType:
     """Import a package that only some work needs, naming it if it is missing."""
-    import importlib
-
     try:
         return importlib.import_module(package)
     except ModuleNotFoundError as error:

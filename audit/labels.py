@@ -1,5 +1,6 @@
 """Labels in all their spellings, and the classes they stand for."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -50,10 +51,7 @@ def spelling(label: Any) -> str:
     """One text for 1, 1.0, "1" and True, and one for "Yes" and " yes"."""
     text = str(label).strip().casefold()
     text = {"true": "1", "false": "0"}.get(text, text)
-    try:
-        return repr(float(text))
-    except ValueError:
-        return text
+    return str(int(text.partition(".")[0])) if re.fullmatch(r"[-+]?\d+(\.0*)?", text) else text
 
 
 def flatten(labels: Any) -> np.ndarray:
@@ -75,7 +73,7 @@ def look_continuous(labels: np.ndarray) -> bool:
     """Whether these are measurements, not classes: fractions, or very many whole numbers."""
     if labels.dtype.kind not in "iuf":
         return False
-    values = pd.Series(labels).dropna().unique()
+    values = np.unique(labels[np.isfinite(labels)])
     if len(values) <= 2:
         return False
     numbered_classes = values.max() - values.min() < len(values) and len(labels) >= 5 * len(values)

@@ -1,4 +1,4 @@
-"""Records that stand among both the members and the non-members."""
+"""Records that stand in both sets, or more than once in one."""
 
 import numpy as np
 import pandas as pd
@@ -10,8 +10,20 @@ from privaudit.audit.wording import count
 
 
 def separate(members: Records, non_members: Records) -> tuple[Records, Records, list[str]]:
-    """Leave out of both sets what they share, and say how much that was."""
+    """Leave out repeats, and from both sets what they share. Say how much that was."""
     notes = []
+    extra = (
+        _repeats(members.contents, non_members.contents),
+        _repeats(non_members.contents, members.contents),
+    )
+    for rows, side in zip(extra, ("member", "non-member"), strict=True):
+        if rows.any():
+            notes.append(
+                f"{count(int(rows.sum()), side)} repeat another, as after oversampling, and count "
+                "once. If training oversampled, give a --recipe that does so too."
+            )
+    members, non_members = members.take(~extra[0]), non_members.take(~extra[1])
+
     for what in ("id", "subject", "features and label"):
         if what == "features and label":
             left, right = members.contents, non_members.contents
@@ -37,6 +49,19 @@ def separate(members: Records, non_members: Records) -> tuple[Records, Records, 
             )
         members, non_members = members.take(~in_left), non_members.take(~in_right)
     return members, non_members, notes
+
+
+def _repeats(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
+    """Second and later copies, if a set repeats itself more than it happens to meet the other.
+
+    Left in, they would put a record on both sides of every fold and of every pair of references.
+    """
+    size, rng = min(len(ours), len(theirs)), np.random.default_rng(0)
+    some, others = (rng.permutation(np.sort(side))[:size] for side in (ours, theirs))
+    within, across = pd.Series(some).duplicated(keep=False).sum(), np.isin(some, others).sum()
+    if within - across <= 4 * (within + across) ** 0.5:
+        return np.zeros(len(ours), dtype=bool)
+    return np.asarray(pd.Series(ours).duplicated().to_numpy() & ~np.isin(ours, theirs))
 
 
 def copied(left: np.ndarray, right: np.ndarray) -> np.ndarray:

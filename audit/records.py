@@ -60,8 +60,7 @@ class Records:
             cells = [_cells(features[name]) for name in sorted(features.columns, key=str)]
             return digests(row.tobytes() for row in np.column_stack([*cells, label]))
         return digests(
-            row.astype("<f4").tobytes() + tag.tobytes()
-            for row, tag in zip(features, label, strict=True)
+            _as_bytes(row) + tag.tobytes() for row, tag in zip(features, label, strict=True)
         )
 
     @cached_property
@@ -137,6 +136,15 @@ def digests(items: Iterable[bytes], key: bytes = b"") -> np.ndarray:
     """A 64-bit BLAKE2b digest of each item."""
     joined = b"".join(hashlib.blake2b(item, digest_size=8, key=key).digest() for item in items)
     return np.frombuffer(joined, dtype="<u8")
+
+
+def _as_bytes(row: np.ndarray) -> bytes:
+    """In single precision wherever that loses nothing, so that the stored type does not count."""
+    single = row.astype("<f4")
+    exact = (
+        row.itemsize < 4 or row.dtype == single.dtype or np.array_equal(single, row, equal_nan=True)
+    )
+    return (single if exact else row.astype("<f8")).tobytes()
 
 
 def _cells(column: pd.Series) -> np.ndarray:

@@ -1,9 +1,9 @@
 """The result document. The report, the MLflow metrics and the terminal summary all read it."""
 
 from datetime import datetime
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from privaudit.audit.exhibits import Exhibit, Part
 from privaudit.audit.policy import CheckName, Policy
@@ -118,7 +118,7 @@ class Result(Part):
     run_id: str | None = None
     created: datetime
     model: ModelInfo
-    findings: list[Finding]
+    findings: list[Finding] = Field(min_length=1)
     warnings: list[str]
     cost: Cost
     policy: Policy
@@ -127,6 +127,12 @@ class Result(Part):
     exhibits: list[Exhibit] = []
     previous: Previous | None = None
     provenance: Provenance = Provenance()
+
+    @model_validator(mode="after")
+    def _verdict_follows_from_findings(self) -> Self:
+        if self.verdict != verdict_of(self.findings):
+            raise ValueError("the verdict does not follow from the findings")
+        return self
 
     @property
     def worst_first(self) -> list[Finding]:

@@ -4,6 +4,7 @@ import hashlib
 import logging
 import platform
 import time
+import traceback
 from dataclasses import replace
 from datetime import UTC, datetime
 from importlib import metadata
@@ -13,7 +14,7 @@ import numpy as np
 from privaudit.audit import __version__
 from privaudit.audit.checks.table import CHECKS, coverage, select_checks
 from privaudit.audit.context import Context
-from privaudit.audit.errors import InputError
+from privaudit.audit.errors import InputError, described
 from privaudit.audit.overlap import separate
 from privaudit.audit.performance import evaluate
 from privaudit.audit.policy import CheckName
@@ -79,8 +80,9 @@ def _run_check(name: CheckName, context: Context) -> Finding:
     except InputError:
         raise
     except Exception as error:
-        # A library's message may quote a cell, so it goes to the terminal and not into the result.
-        log.exception("The %s check broke.", name)
+        # A library's message may hold a cell's value, so none of it goes into the result.
+        where = "".join(traceback.format_tb(error.__traceback__))
+        log.error("The %s check broke:\n%s%s", name, where, described(error))
         return Finding(
             check=name,
             title=check.title,

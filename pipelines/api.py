@@ -103,8 +103,16 @@ def _as_file(role: str, given: Given, label: str | None) -> DataFile:
     if not isinstance(given, tuple | list) or len(given) != 2:
         raise InputError(f"Give the {role} as a table, or as a pair (features, labels).")
     features, labels, column = given[0], flatten(given[1]), label or LABEL
+    if hasattr(features, "toarray"):
+        features = features.toarray()
+    if np.ndim(features) == 1:  # texts, for a pipeline that vectorizes them
+        features = pd.DataFrame({"text": list(features)})
     if len(features) != len(labels):
         raise InputError(f"The {role} have {len(features):,} records but {len(labels):,} labels.")
     if isinstance(features, pd.DataFrame):
         return DataFile(role, features.assign(**{column: labels}), label=column)
-    return DataFile(role, pd.DataFrame({column: labels}), np.asarray(features), label=column)
+    if (array := np.asarray(features)).dtype.kind not in "biuf":
+        raise InputError(
+            f"The {role} are an array that is not all numbers. Give them as a DataFrame."
+        )
+    return DataFile(role, pd.DataFrame({column: labels}), array, label=column)

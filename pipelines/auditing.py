@@ -121,6 +121,10 @@ def audit(request: Request, progress: Progress = quiet) -> Audited:
         }
         _compare(result, previous or _version_before(version), asked=previous is not None)
         private = _write_private(request, context, store, out)
+        if (request.scores or request.ask) and not private:
+            result.warnings.append(
+                "No private file was written, because no attack scored every record."
+            )
         result.cost.seconds = round(time.perf_counter() - request.started, 1)
         return Audited(
             result, _record(result, version, sets.validation, Path(folder), out), private
@@ -214,6 +218,7 @@ def _record(
             mlflow.log_artifact(str(scratch / name))
         artifacts = mlflow.get_artifact_uri()
         if version.number is not None:
+            mlflow.set_tag(versions.AUDITED_TAG, version.key)
             version.set_tag(versions.RUN_TAG, run_id)
             version.set_tag(versions.VERDICT_TAG, result.verdict)
     if out is None and is_local_uri(artifacts):

@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import io
 import logging
 import os
 import shlex
@@ -314,6 +315,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     # The libraries make millions of objects as they load. Collecting among those costs seconds.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # a verdict must not be lost to an ASCII terminal
     try:
         app(words, prog_name="privaudit", obj=words)
     except InputError as error:

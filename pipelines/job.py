@@ -1,5 +1,6 @@
 """The job file: what to train or audit, and on which data."""
 
+import os
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -94,7 +95,7 @@ def read_job(path: Path) -> Job:
     for part, keys in ((job, ("policy", "out")), (job.data, ("path", "members", "non_members"))):
         for key in keys:
             if (given := getattr(part, key)) is not None:
-                setattr(part, key, folder / given.expanduser())
+                setattr(part, key, folder / os.path.expanduser(given))  # noqa: PTH111 (it never raises)
     if job.model is not None and job.model.recipe is not None:
         job.model.recipe = str(folder / job.model.recipe)
     return job

@@ -38,6 +38,7 @@ class Layout:
     dropped: tuple[str, ...]
     features: dict[str, str | None]  # empty for arrays
     shape: tuple[int, ...] | None
+    classifies: bool  # known beforehand
 
     @classmethod
     def of(cls, file: DataFile, data: Data, expected: Expected) -> "Layout":
@@ -67,6 +68,7 @@ class Layout:
             tuple(data.drop),
             features,
             expected.shape,
+            data.task == "classification" or bool(data.classes),
         )
 
     def labels(self, file: DataFile) -> pd.Series:
@@ -75,7 +77,13 @@ class Layout:
             return pd.Series(flatten(column.tolist()))
         if column.dtype == "category":
             column = pd.Series(np.asarray(column))
-        return as_numbers(column, f"{file.name}, column {self.label!r}")
+        numbers = as_numbers(column, f"{file.name}, column {self.label!r}")
+        if numbers.dtype.kind not in "iuf":
+            return numbers
+        # Codes such as 007 and 1.10 only look like numbers.
+        padded = column.dtype.kind == "O" and column.str.match(r"0\d").any()
+        is_code = padded or (self.classifies and (numbers.dropna() % 1).any())
+        return column.astype(str).where(column.notna()) if is_code else numbers
 
     def inputs(self, file: DataFile) -> Inputs:
         if file.array is None:
@@ -131,7 +139,13 @@ def fits(shape: tuple[int, ...], expected: tuple[int, ...]) -> bool:
 def _cast(column: pd.Series, kind: str | None) -> pd.Series:
     if column.dtype == "category":
         return column
-    if kind == "string":
+    inferred = pd.api.types.infer_dtype(column)
+    if kind == "category":
+        whole = column.dtype.kind == "f" and not (column.dropna() % 1).any()
+        return (column.astype("Int64") if whole else column).astype("category")
+    if inferred == "decimal":
+        column = column.astype(float)
+    if kind == "string" or (kind is None and inferred in ("mixed", "mixed-integer")):
         return column.astype(str).where(column.notna())
     if kind == "datetime":
         return pd.to_datetime(column, format="ISO8601")
@@ -153,6 +167,11 @@ def _only_column_left(
     named = {*taken, *map(file.find, (*expected.columns, *sensitive))}
     left = [str(name) for name in file.table.columns if name not in named]
     if len(left) != 1 or not expected.columns:
+        if pd.to_numeric(pd.Series(left, dtype=object), errors="coerce").notna().any():
+            raise InputError(
+                f"{file.name} seems to start with a record. Give it a header, and name the label "
+                "with --label."
+            )
         raise InputError(
             f"Say which column of {file.name} is the label, with --label or data.label. "
             f"It may be one of: {', '.join(left[:30])}."

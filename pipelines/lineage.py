@@ -19,6 +19,7 @@ from privaudit.pipelines.layout import Layout
 from privaudit.pipelines.pseudonyms import Key
 
 MANIFEST, PSEUDONYMS = "lineage.json", "pseudonyms.npz"
+FEWEST_COVERED = 0.5  # a smaller choice of members may have left out the exposed ones
 MOST_STRANGERS = 0.1  # a larger share of unknown records, and it is not this version's file
 
 
@@ -130,6 +131,10 @@ def check_sets(
         )
     if strangers.mean() > (MOST_STRANGERS if supplied else 0.5):
         doubts.append(f"{strangers.mean():.0%} of the members are not in this version's lineage.")
+    elif covered < FEWEST_COVERED:
+        doubts.append(
+            f"Only {covered:.0%} of the records that this version was trained on were audited."
+        )
     return Checked(
         members.take(real), non_members.take(~seen), "checked against lineage", notes, doubts
     )

@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from privaudit.audit.errors import InputError
+from privaudit.audit.errors import InputError, described
 from privaudit.audit.labels import Task, look_continuous
 from privaudit.audit.models.native import Native
-from privaudit.audit.models.predictor import Predictor, bind
+from privaudit.audit.models.predictor import SAMPLE, Predictor, bind
 from privaudit.audit.models.task import infer_task
-from privaudit.audit.records import Inputs, Records, take_inputs
+from privaudit.audit.records import Inputs, Records, join_inputs, take_inputs
 from privaudit.pipelines.files.data import DataFile
 from privaudit.pipelines.job import Data
 from privaudit.pipelines.layout import Expected, Layout
@@ -30,7 +30,10 @@ class Prepared:
 def expected_by(native: Native, signature: Expected) -> Expected:
     """The model's own list of columns goes first: it is what the model will really read."""
     if native.columns is not None:
-        return Expected({name: signature.columns.get(name) for name in native.columns})
+        kinds = {name: signature.columns.get(name) for name in native.columns}
+        return Expected(
+            kinds | {name: "category" for name in native.categories if kinds[name] != "string"}
+        )
     if signature.columns or signature.shape:
         return signature
     width = getattr(native.model, "n_features_in_", None)
@@ -73,16 +76,27 @@ def for_audit(
     notes, complaint = list[str](), None
     try:
         labels = np.concatenate(_labels(files, layout))
-        native, task, notes = infer_task(
-            native, layout.inputs(first), labels, classes=data.classes, name=data.task
+        # From every file: on members alone, a model that memorised them seems to give only labels.
+        sample = join_inputs(
+            [
+                take_inputs(layout.inputs(file), slice(SAMPLE // len(files)))
+                for file in files.values()
+            ]
         )
-        target = bind(native, task, layout.inputs(first))
+        native, task, notes = infer_task(
+            native, sample, labels, classes=data.classes, name=data.task
+        )
+        target = bind(native, task, sample)
     except Exception as error:
         complaint = error
     validation = validate(files, layout, task)
     if complaint is not None or task is None:
         raise _cannot_answer(complaint, first.name, "") from complaint
 
+    if first.array is None and not expected.columns and len(layout.features) > 1:
+        notes.append(
+            "The model names no columns, so it was given them in the order of the members file."
+        )
     records = _records(files, layout, task)
     for role, some in records.items():
         if len(gaps := _with_empty_cells(some.inputs)):
@@ -125,10 +139,7 @@ def _with_empty_cells(inputs: Inputs) -> Inputs:
 def _cannot_answer(error: Exception | None, file: str, which: str) -> InputError:
     if isinstance(error, InputError):
         return error
-    cause = (
-        f"{type(error).__name__}: "
-        f"{str(error).strip().splitlines()[0][:300] if str(error).strip() else ''}"
-    )
+    cause = described(error) if error else "no answer"
     return InputError(
         f"The model cannot answer for records of {file}{which} ({cause}). Give the columns, types "
         "and preprocessing that it was trained with; fill empty cells as in training."

@@ -61,7 +61,6 @@ def promote(model: str, alias: str, policy: Policy, accept_risk: str | None = No
 
 
 def _objections(version: versions.Version, policy: Policy) -> list[str]:
-    """From the audit's result itself: anyone can edit the verdict tag."""
     result = versions.latest_audit(version)
     if result is None:
         return [f"It has no audit. Run: privaudit audit {version.uri}"]

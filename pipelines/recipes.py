@@ -3,6 +3,8 @@
 import importlib
 import importlib.util
 import inspect
+import os
+import re
 import shutil
 import sys
 from dataclasses import dataclass
@@ -18,6 +20,8 @@ from privaudit.audit.training.fingerprint import fingerprint, local_sources
 from privaudit.audit.training.user import Fit, UserRecipe
 from privaudit.pipelines.files.documents import existing
 
+SETTINGS_FILE = re.compile(rb"""["']([^"'\n]{1,200}\.(?:ya?ml|json|toml|ini|cfg))["']""")
+
 
 @dataclass(frozen=True)
 class RecipeFile:
@@ -26,8 +30,13 @@ class RecipeFile:
     sources: dict[Path, Path]  # from each file's place in a copy to the file; the recipe is first
 
     def recipe(self, task: Task) -> UserRecipe:
+        """Settings files that the code names count as part of it, so a change is a new recipe."""
+        code = [file.read_bytes() for file in self.sources.values()]
+        names = {os.fsdecode(name) for text in code for name in SETTINGS_FILE.findall(text)}
+        folders = {Path.cwd(), *(file.parent for file in self.sources.values())}
+        files = sorted(folder / name for folder in folders for name in names)
         return UserRecipe(
-            self.function, task, tuple(file.read_bytes() for file in self.sources.values())
+            self.function, task, (*code, *(file.read_bytes() for file in files if file.is_file()))
         )
 
     def copy_to(self, folder: Path) -> str:

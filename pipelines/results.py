@@ -1,5 +1,6 @@
 """A result as files."""
 
+import tempfile
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -30,20 +31,27 @@ def read_result(path: Path) -> Result:
 def write_report(result: Result, folder: Path) -> Path:
     from privaudit.reports.render import render
 
-    (folder / REPORT).write_text(render(result), encoding="utf-8")
-    return folder / REPORT
+    return _write(folder / REPORT, render(result))
 
 
 def write_files(result: Result, folder: Path) -> Path:
     """Returns the report's path."""
-    (folder / RESULT).write_text(result.to_json(), encoding="utf-8")
+    _write(folder / RESULT, result.to_json())
     return write_report(result, folder)
+
+
+def _write(path: Path, text: str) -> Path:
+    try:
+        path.write_text(text, encoding="utf-8")
+    except (PermissionError, IsADirectoryError) as error:
+        raise InputError(
+            f"{path} cannot be written ({error.strerror}). Give another --out."
+        ) from error
+    return path
 
 
 def output_folder(path: Path) -> Path:
     """Made before the work starts, so that a bad path does not cost an audit."""
-    import tempfile
-
     try:
         path.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=path).close()

@@ -2,17 +2,20 @@
 
 import tempfile
 import time
+import traceback
 from dataclasses import dataclass
 from pathlib import Path
 
 import mlflow
 import numpy as np
+from mlflow.exceptions import MlflowException
 
 from privaudit.audit.checks.membership.privacy_bound import guess_canaries
 from privaudit.audit.context import Claims, Progress, quiet
-from privaudit.audit.errors import InputError
+from privaudit.audit.errors import InputError, described
 from privaudit.audit.labels import Task
 from privaudit.audit.models.predictor import Predictor, bind
+from privaudit.audit.overlap import separate
 from privaudit.audit.performance import evaluate, loss_and_accuracy
 from privaudit.audit.records import Records, join
 from privaudit.audit.training.executor import Executor, limit_threads
@@ -66,6 +69,14 @@ def train(job: Job, progress: Progress = quiet) -> Trained:
         recipe_file.recipe(task) if recipe_file else recipe_for(str(spec.kind), spec.params, task)
     )
     parts = split_of(job, prepared.records["data"], task)
+    tested, notes = prepared.records.get("non-members"), prepared.notes
+    if tested is not None and len(unseen := separate(parts.members, tested)[1]) < len(tested):
+        notes = [
+            *notes,
+            f"{len(tested) - len(unseen):,} of data.non_members are also training records, and "
+            "were not tested on.",
+        ]
+        tested = unseen
     _check_split(parts, task, keeps_best=network is not None and network.keep_best)
 
     with tracking.run(f"train {name}", "train") as run_id, tempfile.TemporaryDirectory() as folder:
@@ -86,7 +97,7 @@ def train(job: Job, progress: Progress = quiet) -> Trained:
         )
 
         model, history = _fit(recipe, parts, job, network.epochs if network else 1, progress)
-        figures, measured_on = _log_performance(model, parts, prepared.records.get("non-members"))
+        figures, measured_on = _log_performance(model, parts, tested)
 
         progress("Registering", 0, 1)
         references = spec.model_copy(deep=True)
@@ -139,7 +150,7 @@ def train(job: Job, progress: Progress = quiet) -> Trained:
         # Last, and with its tag in the same call: a version is there whole, or not at all.
         version = versions.register(uri, name, run_id)
         progress("Registering", 1, 1)
-    return Trained(version, run_id, figures, measured_on, prepared.notes)
+    return Trained(version, run_id, figures, measured_on, notes)
 
 
 def _essentials(job: Job) -> tuple[str, Path, Model]:
@@ -153,6 +164,8 @@ def _essentials(job: Job) -> tuple[str, Path, Model]:
                 if value is None
             )
         )
+    if job.data.path and job.data.members:
+        raise InputError("The job has both data.path and data.members. Keep the one to train on.")
     network = job.model.network
     if job.data.validation and not (network and network.keep_best):
         raise InputError(
@@ -193,9 +206,20 @@ def _fit(
             native = recipe.fit(
                 records, Run(job.seed, False, job.audit.device, parts.validation or None, on_epoch)
             )
-    except (ValueError, TypeError) as error:
+    except (InputError, OSError, MlflowException):
+        raise
+    except Exception as error:
+        if job.model is None or job.model.recipe is None:
+            # A refused parameter is quoted, and is the user's own.
+            cause = str(error) if "parameter" in str(error) else described(error)
+            raise InputError(f"Training failed ({cause}). Check model.params.") from error
+        file = Path(job.model.recipe.rpartition(":")[0]).resolve()
+        frames = traceback.extract_tb(error.__traceback__)
+        line = next(
+            (frame.lineno for frame in reversed(frames) if Path(frame.filename) == file), "?"
+        )
         raise InputError(
-            f"Training failed ({type(error).__name__}: {error}). Check the job's model."
+            f"The recipe {job.model.recipe} failed at line {line} ({described(error)}). Mend it."
         ) from error
     seconds = time.perf_counter() - started
     model = bind(native, recipe.task, records.inputs)

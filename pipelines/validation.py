@@ -214,15 +214,27 @@ def _feature_rules(values: pd.Series, kind: str | None, to_encode: bool) -> Iter
         )
     problem = f"the column {name!r} is empty, or nearly so."
     yield Rule(name, "ExpectColumnValuesToNotBeNull", {**on, "mostly": 0.05}, problem, blocks=False)
-    if to_encode and values.dtype.kind in "mM":
+    if is_text and pd.api.types.infer_dtype(values) == "string":
+        spellings = pd.Series(values.dropna().unique()).str.strip().str.casefold()
+        problem = (
+            f"the column {name!r} has values that differ only in letter case or spaces, and the "
+            "model takes them as different."
+        )
+        distinct = {**on, "max_value": int(spellings.nunique())}
+        yield Rule(name, "ExpectColumnUniqueValueCountToBeBetween", distinct, problem, blocks=False)
+    if to_encode and pd.api.types.infer_dtype(values).startswith(("date", "time")):
         problem = f"the column {name!r} holds dates. Turn it into numbers, or list it in data.drop."
         yield Rule(name, "ExpectColumnValuesToBeNull", on, problem)
-    if to_encode and is_text and values.count() >= 50:
-        numbers = pd.to_numeric(values, errors="coerce").notna().sum() / values.count()
-        if 0.9 < numbers < 1:
+    if (
+        to_encode
+        and values.dtype.kind == "O"
+        and values.count() >= 50
+        and pd.api.types.infer_dtype(values) in ("string", "categorical")
+    ):
+        if is_text and _nearly_all_numbers(values):
             yield from (rule for rule in _feature_rules(values, "number", False) if rule.blocks)
             return
-        # The encoder would keep every value, and so put names or ids into the registered model.
+        # Nothing can be learned from it, and it should have been the id.
         problem = (
             f"the column {name!r} has its own text for most records, like an id or a name. Give "
             "it as data.id, or list it in data.drop."
@@ -235,9 +247,35 @@ def _feature_rules(values: pd.Series, kind: str | None, to_encode: bool) -> Iter
         )
 
 
+def _nearly_all_numbers(values: pd.Series) -> bool:
+    return bool(0.9 < pd.to_numeric(values.dropna(), errors="coerce").notna().mean() < 1)
+
+
 def _label_rules(
     table: pd.DataFrame, layout: Layout, task: Task, role: str, training: bool
 ) -> Iterator[Rule]:
+    if table[LABEL].dtype.kind == "f":
+        problem = "the label is infinite in {rows}. Remove those rows."
+        yield Rule(
+            "label",
+            "ExpectColumnValuesToNotBeInSet",
+            {"column": LABEL, "value_set": [np.inf, -np.inf]},
+            problem,
+        )
+    if (
+        training
+        and not layout.classifies
+        and table[LABEL].dtype.kind == "O"
+        and _nearly_all_numbers(table[LABEL])
+    ):
+        problem = (
+            "the labels are numbers, except in {rows}. Mend those, or set data.task to "
+            "classification."
+        )
+        yield Rule(
+            "label", "ExpectColumnValuesToMatchRegex", {"column": LABEL, "regex": NUMBER}, problem
+        )
+        return
     if task.is_regression:
         if table[LABEL].dtype.kind == "O":
             problem = (

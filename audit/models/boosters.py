@@ -1,5 +1,7 @@
 """XGBoost and LightGBM, through their native and their scikit-learn interfaces."""
 
+import json
+import re
 from typing import Any
 
 import numpy as np
@@ -26,22 +28,24 @@ def xgboost_booster(model: Any) -> Any:
     return booster if best is None else booster[: int(best) + 1]
 
 
-def adapt_xgboost(model: Any) -> Native:
-    import json
-
+def adapt_xgboost(model: Any, missing: float = np.nan) -> Native:
     import xgboost
 
     booster = xgboost_booster(model)
     objective = json.loads(booster.save_config())["learner"]["objective"]["name"]
     is_classifier = objective.startswith(("binary:", "multi:"))
-    names = booster.feature_names
+    names, missing = booster.feature_names, getattr(model, "missing", missing)
 
     def call(inputs: Inputs) -> Any:
-        data = xgboost.DMatrix(with_categories(inputs), enable_categorical=True)
+        data = xgboost.DMatrix(with_categories(inputs), missing=missing, enable_categorical=True)
         return booster.predict(data, output_margin=is_classifier, validate_features=bool(names))
 
     output: Output = "logits" if is_classifier else "values"
-    return Native(model, call, output, columns=tuple(names) if names else None)
+    types = zip(names or (), booster.feature_types or (), strict=False)
+    categories = tuple(name for name, kind in types if kind == "c")
+    return Native(
+        model, call, output, columns=tuple(names) if names else None, categories=categories
+    )
 
 
 def adapt_lightgbm(model: Any) -> Native:
@@ -49,10 +53,15 @@ def adapt_lightgbm(model: Any) -> Native:
     objective = str(booster.params.get("objective", ""))
     is_classifier = objective.startswith(("binary", "multi", "softmax", "ova", "ovr"))
     classes, names = getattr(model, "classes_", None), booster.feature_name()
+    listed = re.search(
+        r"\[categorical_feature: ([\d,]+)\]", booster.model_to_string(num_iteration=1)
+    )
+    places = map(int, listed[1].split(",")) if listed and booster.pandas_categorical else ()
     return Native(
         model,
         lambda inputs: booster.predict(with_categories(inputs)),
         "probabilities" if is_classifier else "values",
         None if classes is None else tuple(np.asarray(classes).tolist()),
         None if names[0] == "Column_0" else tuple(names),
+        categories=tuple(names[place] for place in places),
     )

@@ -10,12 +10,13 @@ import pandas as pd
 
 from privaudit.audit.errors import InputError
 from privaudit.audit.labels import Task
+from privaudit.audit.models.answers import Answers
 from privaudit.audit.records import Inputs
 
 if TYPE_CHECKING:
     from privaudit.audit.models.network import Network
 
-Output = Literal["probabilities", "logits", "labels", "values"]
+Output = Literal["probabilities", "logits", "confidences", "labels", "values"]
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,10 @@ class Native:
     classes: tuple[Any, ...] | None = None
     columns: tuple[str, ...] | None = None
     network: "Network | None" = None
+    categories: tuple[str, ...] = ()  # columns that it takes only as pandas categories
+
+    def answers(self, inputs: Inputs) -> Answers:
+        return Answers.of(self.call(inputs), len(inputs))
 
     def renamed(self, classes: tuple[Any, ...]) -> "Native":
         """The same model with other names for its classes, in the same order."""
@@ -79,7 +84,9 @@ def _adapt_estimator(model: Any) -> Native:
         method, output = "predict_proba", "probabilities"
     elif classes is not None:
         # A one-against-one decision function has a column for each pair, not for each class.
-        pairwise = getattr(model, "decision_function_shape", None) == "ovo" and len(classes) > 2
+        settings = model.get_params() if isinstance(model, BaseEstimator) else {}
+        shapes = [value for name, value in settings.items() if name.endswith("function_shape")]
+        pairwise = "ovo" in shapes and len(classes) > 2
         scores = hasattr(model, "decision_function") and not pairwise
         method, output = ("decision_function", "logits") if scores else ("predict", "labels")
     elif isinstance(model, BaseEstimator) and is_regressor(model):
@@ -93,7 +100,16 @@ def _adapt_estimator(model: Any) -> Native:
     )
 
 
-def estimator_input(model: Any, inputs: Inputs) -> Inputs:
-    """Give a table as an array to an estimator that was fitted on one."""
+def estimator_input(model: Any, inputs: Inputs) -> Any:
+    """A table in the form that the estimator was fitted on."""
+    if not isinstance(inputs, pd.DataFrame):
+        return inputs
+    if reads_text(model) and inputs.shape[1] == 1:
+        return inputs.iloc[:, 0].fillna("")
     unnamed = hasattr(model, "n_features_in_") and not hasattr(model, "feature_names_in_")
-    return inputs.to_numpy() if unnamed and isinstance(inputs, pd.DataFrame) else inputs
+    return inputs.to_numpy() if unnamed else inputs
+
+
+def reads_text(model: Any) -> bool:
+    """Whether this is a pipeline that starts with one of scikit-learn's text vectorizers."""
+    return hasattr(model, "steps") and hasattr(model.steps[0][1], "build_analyzer")

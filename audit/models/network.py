@@ -37,7 +37,7 @@ class Network:
     @classmethod
     def of(cls, module: torch.nn.Module, device: str | None, encoder: Any = None) -> "Network":
         place = choose_device(device)
-        module = copy.deepcopy(as_module(module)).to(place)
+        module = copy_of(as_module(module)).to(place)
         with suppress(NotImplementedError):  # a program left as loaded keeps its exported mode
             module.eval()
         return cls(module, place, encoder)
@@ -59,7 +59,10 @@ class Network:
             return dtype
         weights = next((p for p in self.module.parameters() if p.is_floating_point()), tensor)
         embeds = any(isinstance(part, torch.nn.Embedding) for part in self.module.modules())
-        as_stored = tensor.dtype == torch.uint8 or (embeds and not tensor.is_floating_point())
+        pixels = (
+            tensor.dtype == torch.uint8 and tensor.ndim > 2
+        )  # only the module knows their scale
+        as_stored = pixels or (embeds and not tensor.is_floating_point())
         return tensor.dtype if as_stored else weights.dtype
 
     def speed_up(self, sample: torch.Tensor) -> None:
@@ -86,6 +89,15 @@ class Network:
         with torch.no_grad():
             outputs = [forward(self.module, batch) for batch in batches]
         return torch.cat(outputs).cpu().double().numpy()
+
+
+def copy_of(module: torch.nn.Module) -> torch.nn.Module:
+    """Pruning and weight_norm leave computed weights on a module, which deepcopy refuses."""
+    values = (value for part in module.modules() for value in vars(part).values())
+    computed = {
+        id(v): v.detach().clone() for v in values if isinstance(v, torch.Tensor) and not v.is_leaf
+    }
+    return copy.deepcopy(module, computed)
 
 
 def forward(module: torch.nn.Module, batch: torch.Tensor) -> torch.Tensor:

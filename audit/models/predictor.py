@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from scipy import special
 
 from privaudit.audit.errors import InputError
@@ -38,7 +37,8 @@ class Predictor:
         return np.asarray(special.logsumexp(answers, axis=0) - np.log(self.repeats))
 
     def _once(self, inputs: Inputs) -> np.ndarray:
-        raw = raw_answers(self.native, inputs)
+        answers = self.native.answers(inputs)
+        raw = answers.matrix
         if self.labels_only:
             return _log_of(np.eye(len(self.task.classes))[self._places(raw[:, 0])])
         raw = raw.astype(float)
@@ -48,6 +48,9 @@ class Predictor:
             )
         if self.task.is_regression:
             return raw[:, 0]
+        if self.output == "confidences":  # the other classes share what is left
+            chosen = np.eye(len(self.task.classes))[self._places(np.asarray(answers.labels))]
+            raw = chosen * raw + (1 - chosen) * (1 - raw) / (len(self.task.classes) - 1)
         if raw.shape[1] == 1 and len(self.native.classes or self.task.classes) == 2:
             raw = np.hstack([np.zeros_like(raw) if self.output == "logits" else 1 - raw, raw])
         if self.output == "logits":
@@ -76,11 +79,14 @@ class Predictor:
 def bind(native: Native, task: Task, inputs: Inputs) -> Predictor:
     """Work out from a sample of the inputs how to read the model's answers."""
     sample = take_inputs(inputs, slice(SAMPLE))
-    raw = raw_answers(native, sample)
+    answers = native.answers(sample)
+    raw = answers.matrix
     output = "values" if task.is_regression else native.output or _read_output(raw, native)
     if output == "values" and not task.is_regression:  # a regression on 0 and 1, used as a score
         output = _read_output(raw, native)
-    wanted = 1 if task.is_regression else len(native.classes or task.classes)
+    if answers.are_confidences and not task.is_regression:
+        output = "confidences"
+    wanted = 1 if output in ("values", "confidences") else len(native.classes or task.classes)
     if output != "labels" and raw.shape[1] != wanted and (raw.shape[1], wanted) != (1, 2):
         raise InputError(
             f"The model gives {raw.shape[1]} scores for each record, but {wanted} were expected. "
@@ -89,25 +95,10 @@ def bind(native: Native, task: Task, inputs: Inputs) -> Predictor:
     predictor = Predictor(native, task, output)
     # Fewer rows in another order: answers must depend neither on chance nor on the batch.
     rows = np.arange(len(sample))[::-2] if len(sample) > 3 else np.arange(len(sample))
-    again = raw_answers(native, take_inputs(sample, rows))
+    again = native.answers(take_inputs(sample, rows)).matrix
     if _same(again, raw[rows]):
         return predictor
     return replace(predictor, repeats=REPEATS_IF_RANDOM)
-
-
-def raw_answers(native: Native, inputs: Inputs) -> np.ndarray:
-    """The model's answers as a matrix with a row for each record."""
-    answers = native.call(inputs)
-    if isinstance(answers, dict):
-        answers = pd.concat({k: pd.DataFrame(np.asarray(v)) for k, v in answers.items()}, axis=1)
-    elif isinstance(answers, list) and answers and isinstance(answers[0], dict):
-        answers = pd.DataFrame(answers)
-    if isinstance(answers, pd.DataFrame) and not answers.select_dtypes("floating").empty:
-        answers = answers.select_dtypes("floating")  # a label beside its scores adds nothing
-    matrix = np.asarray(answers)
-    if len(matrix) != len(inputs):
-        raise InputError(f"The model gave {len(matrix)} answers for {len(inputs)} records.")
-    return matrix.reshape(len(inputs), -1)
 
 
 def _read_output(raw: np.ndarray, native: Native) -> Output:

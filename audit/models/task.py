@@ -1,6 +1,7 @@
 """What a model predicts, worked out from the model and the labels."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from privaudit.audit.errors import InputError
 from privaudit.audit.labels import Task, look_continuous
 from privaudit.audit.models.native import Native
-from privaudit.audit.models.predictor import SAMPLE, raw_answers
+from privaudit.audit.models.predictor import SAMPLE
 from privaudit.audit.records import Inputs, take_inputs
 
 TaskName = Literal["classification", "regression"]
@@ -25,22 +26,22 @@ def infer_task(
     """The task, the model with its classes renamed to match, and what had to be assumed."""
     if name == "regression" or (name is None and native.output == "values"):
         return native, Task(), []
-    if classes:
-        task, own = Task(tuple(classes)), native.classes
-        if own is None:
-            return native, task, []
-        if len(own) != len(classes):
-            raise InputError(f"--classes lists {len(classes)} classes; the model has {len(own)}.")
-        if (task.positions(own) < 0).any():
-            return native.renamed(task.classes), task, []
     if native.classes is not None:
-        return native, Task(native.classes), []
+        task = Task(tuple(classes or native.classes))
+        if len(task.classes) != len(native.classes):
+            raise InputError(
+                f"--classes lists {len(task.classes)} classes; the model has {len(native.classes)}."
+            )
+        known = (task.positions(native.classes) >= 0).all()
+        return native if known else native.renamed(task.classes), task, []
 
-    sample, seen = take_inputs(inputs, slice(SAMPLE)), Task.of(labels)
-    raw, headings = raw_answers(native, sample), getattr(native.call(sample), "columns", ())
-    named = [seen.classes[place] for place in seen.positions(list(headings)) if place >= 0]
-    if len(named) == raw.shape[1] > 1:  # a table of scores, headed by the classes
-        return native, Task(tuple(named)), []
+    answers = native.answers(take_inputs(inputs, slice(SAMPLE)))
+    raw, seen = answers.matrix, Task(tuple(classes)) if classes else Task.of(labels)
+    named = len(answers.headings) > 1 and answers.headings != tuple(range(raw.shape[1]))
+    if named and (seen.positions(answers.headings) >= 0).all():
+        return replace(native, classes=answers.headings), seen, []
+    if classes or answers.are_confidences:
+        return native, seen, []
     if raw.shape[1] == 1 and len(seen.classes) > 2 and name is None and labels.dtype.kind in "iuf":
         fractions = raw.dtype.kind == "f" and (raw % 1).any()
         if fractions or look_continuous(labels):

@@ -7,13 +7,22 @@ from typing import Any
 import numpy as np
 
 from privaudit.audit.labels import Task
-from privaudit.audit.models.boosters import with_categories, xgboost_booster
+from privaudit.audit.models.boosters import adapt_xgboost, with_categories, xgboost_booster
 from privaudit.audit.models.native import Native, adapt
 from privaudit.audit.records import Records
 from privaudit.audit.training.fingerprint import fingerprint
 from privaudit.audit.training.recipe import Recipe, Run
 
 QUICK_ROUNDS = 500
+# These leave no mark on the trees, but a pickled estimator still has them.
+NOT_IN_TREES = (
+    "subsample",
+    "colsample_bytree",
+    "reg_alpha",
+    "reg_lambda",
+    "gamma",
+    "scale_pos_weight",
+)
 
 
 @dataclass(frozen=True)
@@ -59,6 +68,7 @@ class XgboostRecipe(Recipe):
     parameters: dict[str, Any]
     rounds: int
     task: Task
+    missing: float
     is_guess = True
 
     @classmethod
@@ -79,8 +89,11 @@ class XgboostRecipe(Recipe):
             "eta": float(f"{np.median(np.concatenate([_learning_rates(t) for t in trees])):.2g}"),
             "min_child_weight": float(f"{leaves.min():.1g}") if leaves.min() < 25 else 1.0,
         }
-        return (
-            cls(parameters, booster.num_boosted_rounds(), task) if parameters["eta"] > 0 else None
+        if parameters["eta"] <= 0:
+            return None
+        parameters |= {k: v for k in NOT_IN_TREES if (v := getattr(model, k, None)) is not None}
+        return cls(
+            parameters, booster.num_boosted_rounds(), task, getattr(model, "missing", np.nan)
         )
 
     @property
@@ -95,14 +108,15 @@ class XgboostRecipe(Recipe):
     def fingerprint(self) -> str:
         import xgboost
 
-        return fingerprint(xgboost.Booster, self.parameters, self.rounds)
+        return fingerprint(xgboost.Booster, self.parameters, self.rounds, self.missing)
 
     def fit(self, records: Records, run: Run) -> Native:
         import xgboost
 
         inputs, targets = with_categories(records.inputs), self.task.targets(records.labels)
-        data = xgboost.DMatrix(inputs, targets, enable_categorical=True)
-        return adapt(xgboost.train({**self.parameters, "seed": run.seed}, data, self.rounds))
+        data = xgboost.DMatrix(inputs, targets, missing=self.missing, enable_categorical=True)
+        booster = xgboost.train({**self.parameters, "seed": run.seed}, data, self.rounds)
+        return adapt_xgboost(booster, self.missing)
 
 
 def _depth(tree: dict[str, np.ndarray]) -> int:

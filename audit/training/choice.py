@@ -34,7 +34,11 @@ def own_recipe(target: Predictor, members: Records) -> Recipe | None:
         from privaudit.audit.training.reinitialise import ReinitialisedRecipe
 
         return ReinitialisedRecipe.of(target, members)
-    if is_instance(native.model, "lightgbm", "Booster", "LGBMModel"):
+    # A saved booster has neither the class weights nor the code of its own objective.
+    special = getattr(native.model, "class_weight", None) or callable(
+        getattr(native.model, "objective", None)
+    )
+    if is_instance(native.model, "lightgbm", "Booster", "LGBMModel") and not special:
         from privaudit.audit.training.boosters import LightGbmRecipe
 
         return LightGbmRecipe.of(native.model, task)

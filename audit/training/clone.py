@@ -8,10 +8,11 @@ from sklearn.base import clone
 from sklearn.compose import ColumnTransformer
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder
 
 from privaudit.audit.labels import Task
 from privaudit.audit.models.boosters import with_categories
-from privaudit.audit.models.native import Native, adapt
+from privaudit.audit.models.native import Native, adapt, estimator_input, is_instance, reads_text
 from privaudit.audit.records import Records
 from privaudit.audit.training.fingerprint import fingerprint
 from privaudit.audit.training.recipe import Recipe, Run
@@ -79,7 +80,11 @@ class CloneRecipe(Recipe):
 
     def _fit(self, records: Records, seed: int) -> Native:
         inputs = records.inputs if self.takes_table else np.asarray(records.inputs)
-        if getattr(self.template, "categorical_features", None) == "from_dtype":
+        if reads_text(self.template):
+            inputs = estimator_input(self.template, inputs)
+        elif getattr(self.template, "categorical_features", None) == "from_dtype" or is_instance(
+            self.template, "lightgbm", "LGBMModel"
+        ):
             inputs = with_categories(inputs)
         estimator, targets = (
             _reseeded(clone(self.template), seed),
@@ -104,6 +109,17 @@ def is_quick(estimator: Any) -> bool:
         or "cv" in parameters
     )
     return type(final).__module__.startswith(QUICK_FAMILIES) and not slow
+
+
+def tolerate_new_categories(model: Any) -> None:
+    """A reference saw half of the records, and must answer for the other half's rare categories."""
+    if isinstance(model, Pipeline | ColumnTransformer):
+        for _, step, *_ in model.steps if isinstance(model, Pipeline) else model.transformers_:
+            tolerate_new_categories(step)
+    elif isinstance(model, OneHotEncoder) and model.handle_unknown == "error":
+        model.set_params(handle_unknown="ignore")
+    elif isinstance(model, OrdinalEncoder) and model.handle_unknown == "error":
+        model.set_params(handle_unknown="use_encoded_value", unknown_value=-1)
 
 
 def _with_fitted_columns(template: Any, fitted: Any) -> None:

@@ -1,6 +1,5 @@
 """References for a torch model that came without a recipe: its own architecture, trained anew."""
 
-import copy
 import math
 from dataclasses import dataclass
 from typing import Any
@@ -11,7 +10,7 @@ import torch
 from privaudit.audit.labels import Task
 from privaudit.audit.models.exported import Program
 from privaudit.audit.models.native import Native
-from privaudit.audit.models.network import Network
+from privaudit.audit.models.network import Network, copy_of
 from privaudit.audit.models.predictor import Predictor
 from privaudit.audit.performance import loss_and_accuracy
 from privaudit.audit.records import Records
@@ -43,7 +42,7 @@ class ReinitialisedRecipe(Recipe):
             return None
         if isinstance(network.module, torch.jit.ScriptModule | torch.fx.GraphModule):
             return None  # these cannot be sent to a worker
-        module = copy.deepcopy(network.module).cpu().float()
+        module = copy_of(network.module).cpu().float()
         if isinstance(module, Program) and module.input_dtype.is_floating_point:
             module.input_dtype = torch.float32
         if not any(True for _ in module.parameters()):
@@ -65,8 +64,24 @@ class ReinitialisedRecipe(Recipe):
             if isinstance(module, Program)
             else [type(part) for part in module.modules()]
         )
+        settings = [
+            {
+                name: value
+                for name, value in vars(part).items()
+                if isinstance(value, int | float | str | tuple)
+            }
+            for part in module.modules()
+        ]
         state = {name: tensor.numpy().tobytes() for name, tensor in module.state_dict().items()}
-        return fingerprint(str(torch.__version__), code, repr(module), state, self.loss)
+        return fingerprint(
+            str(torch.__version__),
+            code,
+            repr(module),
+            settings,
+            state,
+            self.loss,
+            self.gives_probabilities,
+        )
 
     def has_short_form(self, records: Records) -> bool:
         return bool(FULL_EPOCHS * records.inputs.size > WORTH_SHORTENING)

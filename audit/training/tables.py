@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import sklearn
+from pandas.api.types import infer_dtype
 from sklearn import ensemble, linear_model, neighbors, neural_network, tree
 from sklearn.compose import ColumnTransformer
 from sklearn.impute import SimpleImputer
@@ -21,6 +22,8 @@ from privaudit.audit.training.fingerprint import fingerprint
 from privaudit.audit.training.recipe import Recipe, Run
 
 MOST_CATEGORIES = 100
+FEWEST_PEOPLE = 5
+NUMBER_KINDS = ("integer", "floating", "mixed-integer-float", "boolean", "decimal")
 
 
 @dataclass(frozen=True)
@@ -58,7 +61,7 @@ FAMILIES = {
 }
 
 
-def encoder(records: Records, *, scaled: bool, one_hot: bool) -> Any:
+def encoder(records: Records, *, scaled: bool, one_hot: bool, keep_rare: bool = False) -> Any:
     """An unfitted transformer from the features to numbers, with text and empty cells handled."""
     numbers = [SimpleImputer(strategy="median", add_indicator=True, keep_empty_features=True)]
     numbers = [*numbers, StandardScaler()] if scaled else []
@@ -67,12 +70,17 @@ def encoder(records: Records, *, scaled: bool, one_hot: bool) -> Any:
         flat = (-1, int(np.prod(features.shape[1:])))
         return make_pipeline(FunctionTransformer(np.reshape, kw_args={"shape": flat}), *numbers)
 
-    numeric = features.select_dtypes(["number", "bool"]).columns.tolist()
+    numeric = [name for name in features.columns if infer_dtype(features[name]) in NUMBER_KINDS]
     text = [name for name in features.columns if name not in numeric]
+    kept = [
+        _categories(features[name], records, keep_rare)[: MOST_CATEGORIES if one_hot else None]
+        for name in text
+    ]
+    known = [[*sorted(values), np.nan] for values in kept]
     coder = (
-        OneHotEncoder(handle_unknown="ignore", max_categories=MOST_CATEGORIES, sparse_output=False)
+        OneHotEncoder(categories=known, handle_unknown="ignore", sparse_output=False)
         if one_hot
-        else OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=-1)
+        else OrdinalEncoder(categories=known, handle_unknown="use_encoded_value", unknown_value=-1)
     )
     as_floats = FunctionTransformer(np.asarray, kw_args={"dtype": "float64"})
     # One kind of empty cell, because MLflow may hand over None where training saw NaN.
@@ -83,6 +91,18 @@ def encoder(records: Records, *, scaled: bool, one_hot: bool) -> Any:
             ("text", make_pipeline(as_text, coder), text),
         ]
     )
+
+
+def _categories(column: pd.Series, records: Records, keep_rare: bool) -> list[str]:
+    """The commonest first. The encoder stores them in the model, so none may name one person."""
+    values = pd.DataFrame({"value": column.astype(str).to_numpy(), "person": records.people})
+    people = (
+        values.drop_duplicates()
+        .value.value_counts()
+        .sort_index()
+        .sort_values(ascending=False, kind="stable")
+    )
+    return [value for value, count in people.items() if keep_rare or count >= FEWEST_PEOPLE]
 
 
 @dataclass(frozen=True)
@@ -116,13 +136,15 @@ class TableRecipe(Recipe):
 
     @property
     def fingerprint(self) -> str:
-        return fingerprint(sklearn.__version__, self.kind, self.parameters)
+        return fingerprint(sklearn.__version__, self.kind, self.parameters, self.is_guess)
 
     def fit(self, records: Records, run: Run) -> Native:
         family = FAMILIES[self.kind]
         estimator = self._estimator_type(**{**family.defaults, **self.parameters})
         if "random_state" in estimator.get_params():
             estimator.set_params(random_state=run.seed)
-        encode = encoder(records, scaled=family.scaled, one_hot=family.one_hot)
+        encode = encoder(
+            records, scaled=family.scaled, one_hot=family.one_hot, keep_rare=self.is_guess
+        )
         pipeline = Pipeline([("encode", encode), ("model", estimator)])
         return adapt(pipeline.fit(records.inputs, records.labels))

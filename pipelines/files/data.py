@@ -1,5 +1,6 @@
 """A data file in any of its formats, before anything is known of the model."""
 
+import json
 import zipfile
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -49,15 +50,7 @@ def read_data(
         if suffix == ".npz":
             return _read_arrays(path)
         if suffix in (".jsonl", ".ndjson"):
-            table = pd.read_json(
-                path,
-                lines=True,
-                dtype=False,
-                convert_dates=False,
-                precise_float=True,
-                encoding="utf-8-sig",
-            )
-            return DataFile(str(path), table.rename(columns=str))
+            return DataFile(str(path), _read_json_lines(path))
         if suffix in (".parquet", ".pq"):
             return _read_parquet(path, data)
     except (ValueError, OSError, EOFError, zipfile.BadZipFile) as error:
@@ -67,6 +60,19 @@ def read_data(
             "whole, and in that format."
         ) from error
     raise InputError(f"{path} is not in a format that can be read. Save it as {FORMATS}.")
+
+
+def _read_json_lines(path: Path) -> pd.DataFrame:
+    rows = []
+    with path.open(encoding="utf-8-sig") as lines:
+        for number, line in enumerate(lines, 1):
+            try:
+                rows += [{**json.loads(line)}] if line.strip() else []
+            except (json.JSONDecodeError, TypeError) as error:
+                raise InputError(
+                    f"{path}, line {number}: not a JSON object. Give one record on each line."
+                ) from error
+    return pd.DataFrame(rows)
 
 
 def _read_arrays(path: Path) -> DataFile:

@@ -7,7 +7,7 @@ import warnings
 from collections import Counter
 from collections.abc import Collection
 from functools import partial
-from itertools import islice
+from itertools import islice, takewhile
 from pathlib import Path
 
 import pandas as pd
@@ -18,6 +18,7 @@ SEPARATORS = ",;\t|"
 LINES_TO_LOOK_AT = 100
 WITH_COMMA = r"\s*[-+]?(\d+|\d{1,3}(\.\d{3})+)(,\d+)?([eE][-+]?\d+)?\s*"
 WITH_THOUSANDS = r"\s*[-+]?(\d{1,3}|[1-9]\d{0,2}(,\d{3})+)(\.\d+)?\s*"
+WITH_POINTS = r"[-+]?(0|[1-9]\d{0,2}(\.\d{3})*)"
 SPACES_IN_NUMBER = r"(?<=\d)[ '\u00a0\u202f\u2019](?=\d{3}(?!\d))"
 
 
@@ -37,7 +38,7 @@ def read_delimited(
         text = path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
         raise InputError(f'{path} is not UTF-8 text. Save it as "CSV UTF-8".') from error
-    separator, skipped, header = _layout(text, path)
+    separator, skipped, header = _layout(text, {plain_name(name) for name in verbatim}, path)
     if repeated := [
         name for name, times in Counter(n for n in header if n.strip()).items() if times > 1
     ]:
@@ -61,19 +62,41 @@ def read_delimited(
             if kept := places(keep):
                 typed = read(io.StringIO(body), usecols=kept, dtype=str, keep_default_na=False)
                 table[typed.columns] = typed
+            if separator == ";":  # the mark of a locale in which 1.234 may be over a thousand
+                _mend_thousands(table, read(io.StringIO(body), dtype=str), path)
     except (pd.errors.ParserError, pd.errors.ParserWarning) as error:
         raise InputError(
             f"{path} has a row with more cells than its header, or an unclosed quote "
             f"({str(error).strip()}) Put quotes round cells that hold the separator."
         ) from error
     unnamed = [name for name, typed in zip(table.columns, header, strict=True) if not typed.strip()]
-    table = table.drop(columns=[name for name in unnamed if table[name].isna().all()])
+    # Nameless columns in front are the index that pandas writes, unless the model takes them.
+    index = set(takewhile(unnamed.__contains__, table.columns)) - {*wanted, *verbatim}
+    table = table.drop(
+        columns=[name for name in unnamed if name in index or table[name].isna().all()]
+    )
     for name in table.columns:
         if plain_name(name) in keep:
             table[name] = table[name].where(table[name].str.strip() != "")
         elif plain_name(name) not in texts:
             table[name] = as_numbers(table[name], f"{path}, column {name!r}", separator == ";")
     return table
+
+
+def _mend_thousands(table: pd.DataFrame, typed: pd.DataFrame, path: Path) -> None:
+    cells = {name: typed[name].dropna().str.strip() for name in table.columns}
+    fractions = table.select_dtypes("float").columns
+    dotted = [name for name in fractions if cells[name].str.contains(".", regex=False).any()]
+    unclear = [name for name in dotted if cells[name].str.fullmatch(WITH_POINTS).all()]
+    if not unclear or len(unclear) < len(dotted):  # none, or another column shows decimal points
+        return
+    if not any(column.str.fullmatch(r"[-+]?[\d.]+,\d+").any() for column in cells.values()):
+        raise InputError(
+            f"{path}, column {unclear[0]!r}: a number such as 1.234 may have a decimal point or a "
+            "thousands separator. Save the file with commas between cells and decimal points."
+        )
+    for name in unclear:
+        table[name] = pd.to_numeric(typed[name].str.replace(".", ""))
 
 
 def as_numbers(column: pd.Series, where: str, comma_is_decimal: bool = False) -> pd.Series:
@@ -102,7 +125,7 @@ def as_numbers(column: pd.Series, where: str, comma_is_decimal: bool = False) ->
     return column.map(dict(zip(cells, numbers, strict=True)))
 
 
-def _layout(text: str, path: Path) -> tuple[str, int, list[str]]:
+def _layout(text: str, names: set[str], path: Path) -> tuple[str, int, list[str]]:
     """The separator that gives regular rows, the lines above the header, and the header."""
     lines = list(islice(io.StringIO(text[:2_000_000]), LINES_TO_LOOK_AT))
     layouts = []
@@ -120,9 +143,15 @@ def _layout(text: str, path: Path) -> tuple[str, int, list[str]]:
         width, times = Counter(len(row) for _, row in rows).most_common(1)[0]
         fullest = max(_filled(row) for _, row in rows)
         # A title fills a cell or two, even when the spreadsheet pads it to the full width.
-        line, header = next(
+        full = next(
             found for found in rows if _filled(found[1]) >= max(fullest - 1, min(fullest, 2))
         )
+        named = (
+            found
+            for found in rows
+            if len(found[1]) == width and names & set(map(plain_name, found[1]))
+        )
+        line, header = min(full, next(named, full))
         layouts.append(
             (
                 (width > 1, abs(len(header) - width) <= 1, -line, times, width),

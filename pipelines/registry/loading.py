@@ -43,7 +43,11 @@ def load(folder: Path, device: str | None) -> Loaded:
     signature = _expected(inputs)
     if native.columns is not None and flavor == "lightgbm":
         spelled = {name.replace(" ", "_"): name for name in signature.columns}  # LightGBM's doing
-        native = replace(native, columns=tuple(spelled.get(name, name) for name in native.columns))
+        native = replace(
+            native,
+            columns=tuple(spelled.get(name, name) for name in native.columns),
+            categories=tuple(spelled.get(name, name) for name in native.categories),
+        )
     return Loaded(native, expected_by(native, signature), flavor, folder / "code")
 
 
@@ -51,6 +55,8 @@ def _expected(inputs: Any) -> Expected:
     if inputs is None:
         return Expected()
     if inputs.is_tensor_spec():
+        if _is_named_vectors(inputs):
+            return Expected(dict.fromkeys(inputs.input_names()))
         if len(inputs.inputs) > 1:
             raise InputError(
                 "The model takes several tensors. Only models of one input can be audited."
@@ -61,6 +67,11 @@ def _expected(inputs: Any) -> Expected:
     ):
         return Expected()
     return Expected({column.name: getattr(column.type, "name", None) for column in inputs.inputs})
+
+
+def _is_named_vectors(tensors: Any) -> bool:
+    """A table, as a dictionary of its columns."""
+    return bool(tensors.has_input_names() and all(len(spec.shape) == 1 for spec in tensors.inputs))
 
 
 def _adapt_pyfunc(
@@ -74,6 +85,10 @@ def _adapt_pyfunc(
 
     def call(given: Inputs) -> Any:
         if inputs is not None and inputs.is_tensor_spec():
+            if _is_named_vectors(inputs):
+                return model.predict(
+                    {s.name: np.asarray(given[s.name], s.type) for s in inputs.inputs}
+                )
             return model.predict(np.asarray(given, dtype=inputs.inputs[0].type))
         return model.predict(given.copy() if isinstance(given, pd.DataFrame) else given)
 

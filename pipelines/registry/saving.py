@@ -1,7 +1,6 @@
 """Logging a trained model so that plain MLflow loads it, without privaudit."""
 
 import ast
-import copy
 import sys
 from functools import cache
 from importlib import metadata
@@ -59,9 +58,11 @@ def _log_network(
 ) -> str:
     import torch
 
+    from privaudit.audit.models.network import copy_of
+
     network = native.network
     assert network is not None
-    module = copy.deepcopy(network.module).cpu()
+    module = copy_of(network.module).cpu()
     for weights in module.parameters():
         weights.data = weights.data.clone(memory_format=torch.contiguous_format)
     # MLflow stores the example in the model, so it must not be anyone's record.

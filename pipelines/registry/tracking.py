@@ -8,7 +8,7 @@ from typing import Any
 
 import mlflow
 from mlflow.exceptions import MlflowException
-from sqlalchemy.exc import OperationalError
+from sqlalchemy.exc import SQLAlchemyError
 
 from privaudit.audit.checks.membership.pictures import best_so_far
 from privaudit.audit.errors import InputError, ServiceError
@@ -28,7 +28,7 @@ def service() -> Iterator[None]:
     """Turns MLflow's failures into ours."""
     try:
         yield
-    except (MlflowException, OperationalError) as error:
+    except (MlflowException, SQLAlchemyError) as error:
         where, text = (
             without_credentials(mlflow.get_tracking_uri()),
             without_credentials(str(error)),

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import mlflow
+from mlflow.entities import ViewType
 from mlflow.exceptions import MlflowException
 
 from privaudit.audit.errors import InputError
@@ -20,6 +21,7 @@ VERDICT_TAG, RUN_TAG, LINEAGE_TAG = (
     "privaudit.run_id",
     "privaudit.lineage_run_id",
 )
+AUDITED_TAG = "privaudit.audited"  # on the run
 LINEAGE_FOLDER = "lineage"
 REGISTERED = re.compile(r"models:/(?P<name>[^/@]+)(?:/(?P<version>[^/]+)|@(?P<alias>[^/]+))/?")
 NOT_FOUND = ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE")
@@ -36,6 +38,11 @@ class Version:
 
     def __str__(self) -> str:
         return self.name if self.number is None else f"{self.name} version {self.number}"
+
+    @property
+    def key(self) -> str:
+        """Names the version in a search, whatever characters its name has."""
+        return hashlib.sha256(self.uri.encode()).hexdigest()[:32]
 
     def set_tag(self, key: str, value: str) -> None:
         mlflow.MlflowClient().set_model_version_tag(self.name, self.number, key, value)
@@ -136,18 +143,20 @@ def fetch_lineage(version: Version) -> Lineage | None:
 
 
 def latest_audit(version: Version) -> Result | None:
-    """None if there is none, or if its tag came along when the version was copied."""
-    if (run_id := version.tags.get(RUN_TAG)) is None:
+    """From the runs, not from the version's tags: those can be edited, and travel with a copy."""
+    runs = mlflow.search_runs(
+        filter_string=f"tags.`{AUDITED_TAG}` = '{version.key}'",
+        run_view_type=ViewType.ALL,
+        max_results=1,
+        order_by=["attributes.start_time DESC"],
+        output_format="list",
+        search_all_experiments=True,
+    )
+    if not runs or runs[0].info.lifecycle_stage != "active":  # deleting one must not revive another
         return None
     with tempfile.TemporaryDirectory() as folder:
-        if (path := _artifact(run_id, RESULT, folder)) is None:
-            return None
-        result = read_result(path)
-    return (
-        result
-        if (result.model.name, result.model.version) == (version.name, version.number)
-        else None
-    )
+        path = _artifact(runs[0].info.run_id, RESULT, folder)
+        return None if path is None else read_result(path)
 
 
 def _artifact(run_id: str, path: str, folder: str) -> Path | None:

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.ensemble import RandomForestClassifier
+from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.tree import DecisionTreeClassifier
@@ -94,6 +94,46 @@ def test_shifted_non_members_neither_fail_a_safe_model_nor_save_a_leaky_one(safe
     assert caught.status == "fail"
     assert 0.4 < spared.facts["share_of_members_matched"] < 0.7
     assert any("dropped" in warning for warning in spared.warnings)
+
+
+def test_a_label_that_follows_another_rule_among_the_non_members_is_no_leak():
+    rng = np.random.default_rng(0)
+
+    def drawn(angle):
+        x = rng.normal(size=(3000, 30))
+        return x, 3 * (x[:, 0] * np.cos(angle) + x[:, 1] * np.sin(angle)) + rng.logistic(
+            size=3000
+        ) > 0
+
+    inside, outside = drawn(0), drawn(0.7)
+    result = audit_model(LogisticRegression().fit(*inside), inside, outside, **QUICK).result
+    assert result.verdict != "fail"
+    assert any("differ even without the model" in warning for warning in result.warnings)
+
+
+def test_exposed_members_whom_matching_drops_still_stop_a_pass():
+    rng = np.random.default_rng(0)
+
+    def drawn(share):
+        x, odd = rng.normal(size=(5000, 4)), rng.random(5000) < share
+        x[:, 0] += np.sign(x[:, 0])
+        return np.column_stack([x, odd]), np.where(odd, rng.integers(2, size=5000), x[:, 0] > 0)
+
+    inside = drawn(0.06)
+    model = ExtraTreesClassifier(20, max_features=None, random_state=0).fit(*inside)
+    assert audit_model(model, inside, drawn(0.06), **QUICK).verdict == "fail"
+    assert audit_model(model, inside, drawn(0), **QUICK).verdict == "inconclusive"
+
+
+def test_oversampled_members_do_not_hide_a_leak():
+    (x, y), outside = blobs(1500), blobs(1500, seed=1)
+    rows = np.repeat(np.arange(1500), np.where(np.arange(1500) % 10, 1, 8))
+    result = audit_model(
+        forest(5).fit(x[rows], y[rows]), (x[rows], y[rows]), outside, **QUICK
+    ).result
+    assert result.verdict == "fail"
+    assert result.findings[0].facts["members_scored"] == 1500
+    assert result.warnings[0].startswith("1,050 members repeat another")
 
 
 def test_sets_from_different_populations_cannot_be_judged(safe):

@@ -3,13 +3,20 @@
 import copy
 from dataclasses import replace
 
+import lightgbm
 import numpy as np
 import pandas as pd
 import pytest
 import torch
+import xgboost
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_selector, make_column_transformer
-from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestRegressor
+from sklearn.ensemble import (
+    ExtraTreesClassifier,
+    HistGradientBoostingClassifier,
+    RandomForestRegressor,
+)
+from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
@@ -17,8 +24,10 @@ from sklearn.preprocessing import OneHotEncoder
 from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 from torch import nn
+from torch.nn.utils import prune
 
 from privaudit import InputError, audit_model
+from privaudit.audit.checks.membership.foreign_shadow import python_manual
 from privaudit.audit.checks.membership.signals import Access, measure
 from privaudit.audit.labels import Task
 from privaudit.audit.models.native import adapt
@@ -27,7 +36,7 @@ from privaudit.audit.models.task import infer_task
 from privaudit.audit.records import Records
 from privaudit.audit.training.choice import own_recipe
 from privaudit.audit.training.recipe import Run
-from tests.samples import FEATURES, QUICK, blobs, people, records
+from tests.samples import FEATURES, QUICK, blobs, pair, people, records
 
 X, Y = blobs(400)
 
@@ -92,17 +101,64 @@ def test_labels_as_strings_columns_or_one_hot_give_one_result():
     assert all(result.findings == results[0].findings for result in results)
 
 
-def test_scores_headed_by_their_classes_may_come_in_any_order():
+@pytest.mark.parametrize(
+    "phrase",
+    [
+        lambda p, label: pd.DataFrame({"dog": p[:, 1], "cat": p[:, 0]}),
+        lambda p, label: [{"dog": dog, "cat": cat} for cat, dog in p],
+        lambda p, label: pd.DataFrame({"label": label, "confidence": p.max(axis=1)}),
+        lambda p, label: pd.DataFrame({"answer": label, "score": p[:, 1]}),
+        lambda p, label: {"prediction": (label == "dog") * 1.0, "probability": p[:, 1]},
+        lambda p, label: [
+            {"label": one, "scores": list(row)} for one, row in zip(label, p, strict=True)
+        ],
+        lambda p, label: pd.Series(p[:, 1]),
+    ],
+)
+def test_every_shape_of_answer_gives_the_same_probabilities(phrase):
     names = np.array(["cat", "dog"], dtype=object)[Y]
-    model = LogisticRegression().fit(X, names)
-    target = read(
-        lambda x: pd.DataFrame(model.predict_proba(x), columns=model.classes_)[["dog", "cat"]],
-        labels=names,
+    model = LogisticRegression().fit(X.astype(float), names)
+    target = read(lambda x: phrase(model.predict_proba(x), model.predict(x)), labels=names)
+    assert target.task == Task(("cat", "dog"))
+    assert np.exp(target(X)) == pytest.approx(model.predict_proba(X))
+
+
+def test_xgboost_s_own_mark_for_a_missing_value_is_kept():
+    marked = np.where(X > 0.5, -999, X)
+    model = xgboost.XGBClassifier(n_estimators=5, missing=-999).fit(marked, Y)
+    assert np.exp(read(model, marked)(marked)) == pytest.approx(
+        model.predict_proba(marked), abs=1e-6
     )
-    assert (
-        target.task.respell(np.array(target.task.classes)[target(X).argmax(axis=1)]).tolist()
-        == model.predict(X).tolist()
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        xgboost.XGBClassifier(n_estimators=30, enable_categorical=True),
+        lightgbm.LGBMClassifier(verbose=-1),
+    ],
+)
+def test_a_booster_s_numbered_categories_may_arrive_as_numbers(model):
+    table = pd.DataFrame(X[:, :3], columns=list("abc")).assign(kind=np.arange(400) % 5)
+    model.fit(table[:200].astype({"kind": "category"}), Y[:200])
+    found = audit_model(
+        model, (table[:200], Y[:200]), (table[200:], Y[200:]), **QUICK
+    ).result.findings[0]
+    assert found.metrics["auc"].low > 0.6
+    assert found.facts["references_resemble_target"]
+
+
+def test_a_pipeline_on_one_column_of_text_is_audited():
+    texts = python_manual()
+    inside, outside = (
+        (part.inputs, part.labels)
+        for part in map(texts.take, (np.arange(0, 500, 2), np.arange(1, 500, 2)))
     )
+    model = make_pipeline(TfidfVectorizer(), LogisticRegression(C=100)).fit(
+        inside[0].text, inside[1]
+    )
+    found = audit_model(model, inside, outside, **QUICK).result.findings[0]
+    assert (found.status, found.facts["references_were"]) == ("fail", "clones of the estimator")
 
 
 def test_probabilities_of_exactly_0_and_1_give_finite_signals():
@@ -180,6 +236,35 @@ def test_a_model_without_probabilities_is_read_through_its_decision_function():
     target = read(model := SVC().fit(X, Y))
     assert not target.labels_only
     assert np.diff(target(X))[:, 0] == pytest.approx(model.decision_function(X))
+
+
+def test_a_strict_encoder_does_not_stop_its_references():
+    table = people(400).assign(region=["rare", *["north", "south", "east"] * 133])
+    encode = make_column_transformer((OneHotEncoder(), ["region"]), remainder="passthrough")
+    model = make_pipeline(encode, DecisionTreeClassifier()).fit(*pair(table[:200]))
+    found = audit_model(model, pair(table[:200]), pair(table[200:]), **QUICK).result.findings[0]
+    assert (found.status, found.facts["references_were"]) == ("fail", "clones of the estimator")
+
+
+def test_a_score_that_is_exactly_0_or_1_on_every_member_is_still_a_score():
+    inside, outside = blobs(600), blobs(600, seed=1)
+    model = ExtraTreesClassifier(10).fit(*inside)
+    assert (
+        audit_model(
+            lambda x: model.predict_proba(x)[:, 1], inside, outside, attacks=["loss"]
+        ).verdict
+        == "fail"
+    )
+
+
+def test_a_pruned_network_is_read_and_trained_anew():
+    module = prune.l1_unstructured(nn.Linear(8, 2), "weight", 0.2)
+    target = read(module)
+    assert target(X) == pytest.approx(
+        module(torch.tensor(X)).log_softmax(1).detach().numpy(), abs=1e-5
+    )
+    reference = own_recipe(target, Records(X, Y)).fit(Records(X, Y), Run(0))
+    assert not torch.equal(reference.model.weight_orig, module.weight_orig)
 
 
 def test_a_search_is_cloned_as_its_best_estimator():

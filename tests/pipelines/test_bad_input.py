@@ -20,6 +20,10 @@ def registered(workspace):
     workspace.write("typo.yaml", "membership: {auk: 0.7}")
     workspace.write("twice.yaml", "membership: {auc: 0.7}\nmembership: {auc: 0.9}")
     workspace.write("percent.yaml", "membership: {tpr_at_fpr_0.01: 3}")
+    MEMBERS.assign(hours=["?", *MEMBERS.hours[1:]]).to_csv("gap.csv", index=False)
+    workspace.write(
+        "broken.py", "def fit(x, y, seed):\n    return float(x.region.dropna().iloc[0])"
+    )
     workspace.write("broken.parquet", "not parquet")
     signature = mlflow.models.infer_signature(MEMBERS.drop(columns=["id", "outcome"]))
     workspace.register(
@@ -78,6 +82,21 @@ def test_bad_input_names_its_cause_and_changes_no_version(workspace, line, phras
         (TABLE, "{kind: random_forest, params: {n_estimators: -5}}", "n_estimators"),
         (TABLE, "{kind: mlp, params: {epoch: 5}}", "Did you mean epochs?"),
         (TABLE, "{kind: lenet}", "lenet needs images"),
+        (
+            TABLE,
+            "{recipe: 'broken.py:fit'}",
+            "failed at line 2 (ValueError: could not convert string to float: …)",
+        ),
+        (
+            "{path: gap.csv, label: hours, id: id}",
+            "{kind: decision_tree}",
+            "numbers, except in data row 1",
+        ),
+        (
+            "{path: members.csv, members: members.csv}",
+            "{kind: mlp}",
+            "both data.path and data.members",
+        ),
         ("{path: members.csv, label: outcome}", "{kind: decision_tree}", "like an id or a name"),
         (
             "{path: members.csv, label: outcome, id: age, drop: id}",

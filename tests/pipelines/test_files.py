@@ -22,6 +22,9 @@ FORMS = {
     + CLEAN.replace("124,", ",,,\n\n124,")
     + ",,,\n",
     "upper-case header": CLEAN.replace("id,pay,town,outcome", "ID,Pay,TOWN, Outcome "),
+    "an index in front": "".join(
+        f"{'a,b' if n else ','},{line}\n" for n, line in enumerate(CLEAN.splitlines())
+    ),
     "trailing separators": CLEAN.replace("\n", ",\n"),
 }
 
@@ -45,6 +48,7 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(tmp_path, form):
     ("text", "encoding", "cause"),
     [
         ('id,pay,town,outcome\n1,"1,234",a,yes\n', "utf-8", "decimal comma or a thousands"),
+        ("id;pay;town;outcome\n1;1.234;a;yes\n", "utf-8", "decimal point or a thousands"),
         (CLEAN, "cp1252", "not UTF-8"),
         (CLEAN.replace("town", "pay"), "utf-8", "two columns called 'pay'"),
         (CLEAN + "126,1,Paris,TX,yes\n", "utf-8", "more cells than its header"),
@@ -54,6 +58,21 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(tmp_path, form):
 def test_an_ambiguous_file_is_refused_with_the_cause(tmp_path, text, encoding, cause):
     with pytest.raises(InputError, match=cause):
         read(tmp_path, text, encoding)
+
+
+@pytest.mark.parametrize(("other", "pay"), [("0,5", 1234), ("0.5", 1.234)])
+def test_another_column_settles_what_a_point_means(tmp_path, other, pay):
+    found = read(tmp_path, f"id;pay;town;rate;outcome\n1;1.234;a;{other};yes\n")
+    assert found.inputs.pay.tolist() == [pay]
+
+
+def test_json_lines_keep_ids_as_text_and_name_a_broken_line(tmp_path):
+    path = tmp_path / "data.jsonl"
+    path.write_text('{"id": "00123"}\n\n')
+    assert read_data(path, DATA).table.id.tolist() == ["00123"]
+    path.write_text('{"id": "00123"}\n[1]\n')
+    with pytest.raises(InputError, match="line 2"):
+        read_data(path, DATA)
 
 
 def test_a_job_s_paths_start_at_its_folder_and_options_override_it(tmp_path):

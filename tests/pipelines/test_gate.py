@@ -193,7 +193,8 @@ def test_an_audit_under_looser_limits_or_of_fewer_checks_opens_nothing(workspace
 
 def test_the_latest_audit_counts_and_only_for_the_same_weights(workspace, audits):
     uri = workspace.register("sklearn", "changing", pipeline(LogisticRegression(), MEMBERS))
-    assert workspace.audit(f"{uri} {FILES} {QUICK}").code == 0
+    passed = workspace.audit(f"{uri} {FILES} {QUICK}")
+    assert passed.code == 0
     stored = mlflow.get_logged_model(
         workspace.client.get_model_version("changing", 1).source.split("/")[-1]
     )
@@ -204,6 +205,11 @@ def test_the_latest_audit_counts_and_only_for_the_same_weights(workspace, audits
     weights.write_bytes(original)
     assert workspace.audit(f"{uri} {FILES} --attacks loss").code == 3
     assert "inconclusive" in workspace.run(f"promote {uri} --alias live").text
+    workspace.client.delete_run(workspace.tags("changing")["privaudit.run_id"])
+    workspace.client.set_model_version_tag(
+        "changing", 1, "privaudit.run_id", passed.result["run_id"]
+    )
+    assert workspace.run(f"promote {uri} --alias live").code == 1
     assert aliases(workspace, "changing") == {}
 
 

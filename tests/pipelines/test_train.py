@@ -1,5 +1,7 @@
 import io
 import json
+import pickle
+from decimal import Decimal
 
 import mlflow
 import numpy as np
@@ -174,6 +176,24 @@ def test_another_key_makes_the_lineage_unknown(trained, monkeypatch):
     assert ran.result["provenance"]["facts"]["Members"] == "declared"
     assert "unknown" in ran.result["warnings"][0]
     assert ran.finding["facts"]["members_scored"] > 1000
+
+
+def test_awkward_columns_train_and_no_rare_value_enters_the_model(workspace):
+    table = people(300).assign(
+        mail=[f"someone{number // 3}@example.org" for number in range(300)],
+        insured=[True, False, None] * 100,
+        price=[Decimal("1.10")] * 300,
+        outcome=["007", "010"] * 150,
+    )
+    table.astype({"mail": "category"}).to_parquet("awkward.parquet")
+    ran = workspace.train(
+        "awkward", "{path: awkward.parquet, label: outcome, id: id}", "{kind: decision_tree}"
+    )
+    assert ran.code == 0, ran.text
+    model = mlflow.sklearn.load_model("models:/awkward/1")
+    assert model.classes_.tolist() == ["007", "010"]
+    assert b"north" in pickle.dumps(model)
+    assert b"example.org" not in pickle.dumps(model)
 
 
 def test_parquet_images_train_and_audit(workspace):

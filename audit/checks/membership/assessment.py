@@ -25,6 +25,7 @@ Ask = Callable[[Attack, Truth], tuple[np.ndarray, np.ndarray]]
 class Assessment:
     evidence: Evidence
     truth: Truth  # records that matching dropped are no longer known
+    dropped: np.ndarray  # the members among those
     blind: Scored
     unmatched_blind: Scored | None  # set if the records had to be matched
     members_kept: float
@@ -65,7 +66,15 @@ def assess(
         float(truth.known[given.known & (given.member == side)].mean()) for side in (True, False)
     )
     return Assessment(
-        evidence, truth, blind, unmatched, next(kept), next(kept), outcomes, not_tested
+        evidence,
+        truth,
+        given.known & ~truth.known & truth.member,
+        blind,
+        unmatched,
+        next(kept),
+        next(kept),
+        outcomes,
+        not_tested,
     )
 
 

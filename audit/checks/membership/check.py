@@ -16,6 +16,7 @@ from privaudit.audit.checks.membership.references import Reference, References
 from privaudit.audit.checks.membership.scoring import Truth, thin
 from privaudit.audit.checks.membership.signals import Signals, measure
 from privaudit.audit.context import Context
+from privaudit.audit.errors import described
 from privaudit.audit.result import Finding
 from privaudit.audit.training.choice import own_recipe, surrogates
 from privaudit.audit.training.executor import Executor
@@ -89,9 +90,12 @@ class _Audit:
             try:
                 self.references.signals(self.wanted(recipe))
                 return recipe
-            except (ValueError, TypeError, RuntimeError, AttributeError, KeyError) as error:
+            except OSError:
+                raise
+            except Exception as error:
                 log.warning(
-                    "A copy of the model could not be trained (%s), so surrogates will be.", error
+                    "A copy of the model could not be trained (%s), so surrogates will be.",
+                    described(error),
                 )
         return self._closest_surrogate()
 

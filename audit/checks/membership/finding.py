@@ -61,6 +61,10 @@ def finding_of(look: Look, chosen: Sequence[Attack], pool: Pool, context: Contex
         assessment, finding.attacks, finding.groups, limits, context.settings.fpr_budget
     )
     finding.exhibits.append(epsilon_table(bounds, context.claims.delta))
+    if finding.status == "fail" and finding.facts.get("references_resemble_target") is False:
+        finding.warnings.append(
+            "The references do not closely resemble the model, so the true leak may be larger."
+        )
     if finding.status != "fail":
         finding.warnings += group_warnings(finding.groups, limits)
     if (disproof := contradiction(bounds)) is not None:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from privaudit.audit.checks.membership.assessment import Assessment
 from privaudit.audit.checks.membership.figures import FPRS, curve_figures
@@ -25,6 +25,7 @@ REMEDIES = (
     "larger leaves), with fewer epochs or rounds, or with differential privacy, or let it return "
     "labels only; then audit the new version."
 )
+SAME_POPULATION = "Use non-members drawn at random from the same population as the members."
 GIVE_RECIPE = "Pass the function that trained this model as --recipe FILE.py:FUNCTION."
 
 
@@ -147,9 +148,25 @@ def _obstacles(
     for name in NEEDED_FOR_PASS:
         if (found := figures[name]).status != "pass":
             yield _undecided(name, found, min(truth.people()), standard.limits)
+    if assessment.dropped.any() and _dropped_may_leak(assessment, standard):
+        reason = (
+            "The members who have a comparable non-member are within the limits, but with those "
+            "who have none the model may not be."
+        )
+        yield Judgement("inconclusive", reason, SAME_POPULATION)
     for found in figures.values():
         if found.status == "fail":  # over its limit, but not clear of the blind twin
             yield _unlike(assessment)
+
+
+def _dropped_may_leak(assessment: Assessment, standard: Standard) -> bool:
+    """Their scores cannot fail a model, for want of non-members like them. They can stop a pass."""
+    truth, scores = assessment.truth, assessment.outcomes[0].scores
+    everyone = replace(truth, known=truth.known | assessment.dropped).scored(
+        scores, cross_fitted=True
+    )
+    figures = curve_figures(everyone, standard.alpha, standard.limits)
+    return figures[MAIN_TPR].status != "pass" or any(f.status == "fail" for f in figures.values())
 
 
 def doubted(doubts: Sequence[str]) -> Iterator[Judgement]:
@@ -180,7 +197,7 @@ def _unlike(assessment: Assessment) -> Judgement:
     return Judgement(
         "inconclusive",
         reason,
-        "Use non-members drawn at random from the same population as the members.",
+        SAME_POPULATION,
     )
 
 

@@ -12,6 +12,7 @@ from privaudit.audit.checks.membership.signals import VERSION, Access, Signals, 
 from privaudit.audit.context import Context
 from privaudit.audit.models.predictor import bind
 from privaudit.audit.records import Records
+from privaudit.audit.training.clone import tolerate_new_categories
 from privaudit.audit.training.executor import Executor
 from privaudit.audit.training.fingerprint import fingerprint
 from privaudit.audit.training.recipe import Recipe, Run
@@ -112,5 +113,6 @@ def _train_and_measure(
 ) -> Signals:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # whatever the recipe warns of, it would do so many times
-        model = bind(recipe.fit(pool.take(inside), run), recipe.task, pool.inputs)
-        return measure(model, pool, access)
+        native = recipe.fit(pool.take(inside), run)
+        tolerate_new_categories(native.model)
+        return measure(bind(native, recipe.task, pool.inputs), pool, access)

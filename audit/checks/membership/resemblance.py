@@ -36,8 +36,8 @@ class Resemblance:
         if self.identical or abs(self.accuracy_gap) > ACCURACY_TOLERANCE:
             return False
         if self.among_references is None:
-            return self.to_target >= 1 - 0.025 * tolerance
-        return 1 - self.to_target <= tolerance * (1 - self.among_references) + SLACK
+            return bool(self.to_target >= 1 - 0.025 * tolerance)
+        return bool(1 - self.to_target <= tolerance * (1 - self.among_references) + SLACK)
 
 
 def resemblance(evidence: Evidence, truth: Truth) -> Resemblance:

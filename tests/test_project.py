@@ -1,0 +1,72 @@
+"""The files that describe the project agree with the code."""
+
+import importlib
+import re
+import tomllib
+
+import pytest
+import typer
+from ruamel.yaml import YAML
+
+from privaudit.audit.checks.membership.attacks.table import ATTACKS
+from privaudit.pipelines.cli import app
+from privaudit.pipelines.job import read_job
+from tests.workspace import PROJECT
+
+COMMANDS = typer.main.get_command(app).commands
+DOCS = [PROJECT / "README.md", *sorted((PROJECT / "docs").glob("*.md"))]
+
+
+def loaded(name):
+    return YAML(typ="safe").load(PROJECT / name)
+
+
+def test_conda_installs_what_pip_does():
+    project = tomllib.loads((PROJECT / "pyproject.toml").read_text())["project"]
+    wanted = [*project["dependencies"], *project["optional-dependencies"]["boosters"]]
+    assert loaded("conda.yaml")["dependencies"][-1]["pip"] == wanted
+
+
+@pytest.mark.parametrize(
+    ("entry", "command"), [("main", "demo"), ("train", "train"), ("audit", "audit")]
+)
+def test_an_entry_point_passes_on_every_option_of_its_command(entry, command):
+    point = loaded("MLproject")["entry_points"][entry]
+    options = {
+        parameter.opts[0].lstrip("-").replace("-", "_") for parameter in COMMANDS[command].params
+    }
+    assert set(point["parameters"]) == {*options, "folder"}
+    assert set(re.findall(r"(\w+)=\{\1\}", point["command"])) == set(point["parameters"])
+
+
+def test_every_option_and_attack_is_documented():
+    text = "".join(path.read_text(encoding="utf-8") for path in DOCS)
+    options = {
+        name
+        for command in COMMANDS.values()
+        for p in command.params
+        for name in p.opts
+        if name.startswith("--")
+    }
+    assert [
+        name for name in (*options, *(f"`{attack}`" for attack in ATTACKS)) if name not in text
+    ] == []
+
+
+@pytest.mark.parametrize("path", DOCS, ids=lambda path: path.name)
+def test_links_lead_somewhere_and_job_files_are_valid(path, tmp_path):
+    text = path.read_text(encoding="utf-8")
+    links = re.findall(r"\]\((?!https?:)([^)#]+)", text)
+    assert [link for link in links if not (path.parent / link).exists()] == []
+    for block in re.findall(r"```yaml\n((?:name|data):.*?)```", text, re.DOTALL):
+        (tmp_path / "job.yaml").write_text(block, encoding="utf-8")
+        job = read_job(tmp_path / "job.yaml")
+        assert job.model is None or job.model.network is None or job.model.network.epochs > 0
+
+
+@pytest.mark.parametrize("name", ["calibration", "family", "membership", "scale", "verdicts"])
+def test_a_benchmark_starts(name, monkeypatch, capsys):
+    monkeypatch.setattr("sys.argv", [name, "--help"])
+    with pytest.raises(SystemExit):
+        importlib.import_module(f"benchmarks.{name}").main()
+    assert f"python -m benchmarks.{name}" in " ".join(capsys.readouterr().out.split())
