@@ -13,7 +13,7 @@ from privaudit.audit.training.recipe import Recipe
 REFERENCES = 4
 # Where one trains in about a second, start-up costs more than these do.
 QUICK_REFERENCES = 12
-MOST_NUMBERS_IF_QUICK = 1_000_000
+MOST_ROWS_IF_QUICK, MOST_CELLS_IF_QUICK = 50_000, 3_000_000
 
 
 @dataclass(frozen=True)
@@ -46,9 +46,8 @@ class Plan:
         if self.settings.references is not None:
             return self.settings.references
         quick = recipe is not None and recipe.is_quick and not self.access.labels_only
-        usual = (
-            QUICK_REFERENCES if quick and pool.inputs.size <= MOST_NUMBERS_IF_QUICK else REFERENCES
-        )
+        small = len(pool) <= MOST_ROWS_IF_QUICK and pool.inputs.size <= MOST_CELLS_IF_QUICK
+        usual = QUICK_REFERENCES if quick and small else REFERENCES
         return max((a.shadows or (usual if a.references else 0) for a in self.attacks), default=0)
 
     def shortens(self, recipe: Recipe, pool: Records) -> bool:
