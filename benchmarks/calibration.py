@@ -3,7 +3,8 @@
     python -m benchmarks.calibration --trials 1000
 
 Each trial is the whole membership check with its defaults, on simulated models: references, blind
-twin, matching, Optuna, every default attack, the second look and the verdict.
+twin, matching, Optuna, the attacks, the second look and the verdict. `--attacks learned` leaves out
+all but the headline, whose figures stay the same, and takes half the time.
 """
 
 import argparse
@@ -18,12 +19,13 @@ from privaudit.audit.training.executor import limit_threads
 
 SIZES = ("1000+1000", "2000+2000", "8000+2000")
 TWICE_THE_LIMIT = 0.06
+LEAKS = {"none": 0.0, "tenth": 0.1, "all": 1.0}  # the share of records that are exposed
 METRICS = ("auc", "tpr_at_fpr_0.01")
 
 
-def trial(leak: Leak, members: int, non_members: int, seed: int) -> Finding:
+def trial(leak: Leak, members: int, non_members: int, seed: int, attacks: list[str]) -> Finding:
     with limit_threads(1):
-        finding = check_membership(simulate(leak, members, non_members, seed))
+        finding = check_membership(simulate(leak, members, non_members, seed, attacks=attacks))
     return finding.model_copy(update={"attacks": [], "exhibits": []})
 
 
@@ -49,11 +51,12 @@ def main() -> None:
     parser.add_argument("--trials", type=int, default=1000)
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--sizes", nargs="+", default=SIZES, metavar="MEMBERS+NON_MEMBERS")
+    parser.add_argument("--leaks", nargs="+", choices=LEAKS, default=list(LEAKS))
+    parser.add_argument("--attacks", nargs="+", default=["default"])
     options = parser.parse_args()
     leaks = {
-        "None": Leak(0.0),
-        "Twice the limit, all records": Leak.with_tpr(TWICE_THE_LIMIT, exposed=1.0),
-        "Twice the limit, a tenth of them": Leak.with_tpr(TWICE_THE_LIMIT, exposed=0.1),
+        name: Leak.with_tpr(TWICE_THE_LIMIT, LEAKS[name]) if LEAKS[name] else Leak(0.0)
+        for name in options.leaks
     }
     seeds = range(options.first_seed, options.first_seed + options.trials)
     print(
@@ -63,7 +66,10 @@ def main() -> None:
     print("|---" * 11 + "|")
     for size in options.sizes:
         for name, leak in leaks.items():
-            jobs = (joblib.delayed(trial)(leak, *map(int, size.split("+")), seed) for seed in seeds)
+            jobs = (
+                joblib.delayed(trial)(leak, *map(int, size.split("+")), seed, options.attacks)
+                for seed in seeds
+            )
             print(row(name, leak, size, joblib.Parallel(n_jobs=-1)(jobs)), flush=True)
 
 
