@@ -5,6 +5,7 @@ size but the example's if that was 1. Its list of operations has none of those l
 """
 
 import operator
+from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
@@ -52,6 +53,7 @@ class Program(torch.nn.Module):
                 is_operator = isinstance(node.target, torch._ops.OpOverload)
                 target = str(node.target) if is_operator else node.target
                 self.steps.append((node.name, target, tuple(args), dict(kwargs)))
+        self._pool_before_relu()
         self.input_dtype = example.dtype
         self.eval()
         if isinstance(example.shape[0], int) and not self._takes_any_batch(example):
@@ -63,6 +65,20 @@ class Program(torch.nn.Module):
             self.register_parameter(attribute, torch.nn.Parameter(tensor.detach().clone()))
         else:
             self.register_buffer(attribute, tensor.detach().clone())
+
+    def _pool_before_relu(self) -> None:
+        """The same function either way round, and the ReLU then sees a quarter of the numbers."""
+        uses: Counter[str | None] = Counter([self.output_name])
+        map_aggregate(
+            [step[2:] for step in self.steps],
+            lambda item: uses.update([getattr(item, "name", None)]),
+        )
+        for place in range(len(self.steps) - 1):
+            (first, relu, source, _), (second, pool, args, kwargs) = self.steps[place : place + 2]
+            is_pair = (relu, pool) == ("aten.relu.default", "aten.max_pool2d.default")
+            if is_pair and args[0] == Value(first) and uses[first] == 1:
+                self.steps[place] = (first, pool, (source[0], *args[1:]), kwargs)
+                self.steps[place + 1] = (second, relu, (Value(first),), {})
 
     def _takes_any_batch(self, example: torch.Tensor) -> bool:
         size = example.shape[0]

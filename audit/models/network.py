@@ -65,16 +65,24 @@ class Network:
         as_stored = pixels or (embeds and not tensor.is_floating_point())
         return tensor.dtype if as_stored else weights.dtype
 
-    def speed_up(self, sample: torch.Tensor) -> None:
-        """Channels-last convolutions are much faster, but break a module that calls view()."""
+    def fastest_layout(self, sample: torch.Tensor) -> torch.memory_format:
+        """Channels-last convolutions are much faster, but break a module that calls view().
+
+        The weights are left in the layout that works, which is returned for the inputs.
+        """
         if sample.ndim < 3:
-            return
+            return torch.contiguous_format
+        layout = torch.channels_last if sample.ndim == 4 else torch.contiguous_format
         try:
             with torch.no_grad():
-                self.module.to(memory_format=torch.channels_last)(sample)
+                self.module.to(memory_format=torch.channels_last)(
+                    sample.contiguous(memory_format=layout)
+                )
         except RuntimeError:
             for weights in self.module.parameters():
                 weights.data = weights.data.clone(memory_format=torch.contiguous_format)
+            return torch.contiguous_format
+        return layout
 
     def batches(self, inputs: Inputs) -> tuple[torch.Tensor, ...]:
         tensor = self.tensor(inputs)
@@ -85,7 +93,7 @@ class Network:
 
     def predict(self, inputs: Inputs) -> np.ndarray:
         batches = self.batches(inputs)
-        self.speed_up(batches[0][:2])
+        self.fastest_layout(batches[0][:2])
         with torch.no_grad():
             outputs = [forward(self.module, batch) for batch in batches]
         return torch.cat(outputs).cpu().double().numpy()

@@ -34,7 +34,7 @@ def train(network: Network, records: Records, task: Task, plan: Plan, run: Run) 
     module, (inputs, targets) = network.module, _tensors(network, records, task)
     held = None if run.validation is None else _tensors(network, run.validation, task)
     if plan.privacy is None:
-        network.speed_up(inputs[:2])
+        inputs = inputs.contiguous(memory_format=network.fastest_layout(inputs[:2]))
     optimizer: Any = torch.optim.AdamW(
         module.parameters(), plan.learning_rate, weight_decay=plan.weight_decay, fused=True
     )

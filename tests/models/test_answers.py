@@ -216,6 +216,34 @@ def test_an_exported_program_answers_as_its_module_and_trains_anew(batch):
     assert (reference(X).argmax(axis=1) == Y).mean() > 0.65
 
 
+class Convolutions(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.first, self.second, self.head = (
+            nn.Conv2d(3, 4, 1),
+            nn.Conv2d(4, 4, 1),
+            nn.Linear(16, 2),
+        )
+
+    def forward(self, x):
+        x = nn.functional.max_pool2d(self.first(x).relu(), 2)
+        shared = self.second(x).relu()
+        x = nn.functional.max_pool2d(shared, 2) + shared.mean(dim=(2, 3), keepdim=True)
+        return self.head(x.view(x.size(0), -1))
+
+
+def test_speeding_up_convolutions_changes_no_answer():
+    module, images = Convolutions(), blobs(400, width=192)[0].reshape(-1, 3, 8, 8)
+    expected = module(torch.tensor(images)).log_softmax(1).detach().numpy()
+    for form in (module, exported(module, inputs=images)):
+        target = read(form, images)
+        assert target(images) == pytest.approx(expected, abs=1e-5)
+        reference = replace(own_recipe(target, Records(images, Y)), loss=9).fit(
+            Records(images, Y), Run(0)
+        )
+        assert reference.call(images).shape == (400, 2)
+
+
 def test_a_program_that_takes_one_record_at_a_time_is_still_read():
     module = OneAtATime(8, 2)
     expected = torch.nn.functional.linear(torch.tensor(X), module.weight, module.bias).log_softmax(
