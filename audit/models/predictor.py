@@ -105,7 +105,10 @@ def _read_output(raw: np.ndarray, native: Native) -> Output:
     whole = raw.dtype.kind != "f" or (native.network is None and not (raw % 1).any())
     if raw.shape[1] == 1 and whole:
         return "labels"
-    return "logits" if raw.min() < 0 or raw.max() > 1 else "probabilities"
+    if raw.min() < 0 or raw.max() > 1:
+        return "logits"
+    sums_to_one = raw.shape[1] == 1 or np.allclose(raw.sum(axis=1), 1, atol=0.02)
+    return "probabilities" if sums_to_one or native.network is None else "logits"
 
 
 def _log_of(probabilities: np.ndarray) -> np.ndarray:
