@@ -27,7 +27,10 @@ dependencies:
       - scipy>=1.15
       - skops>=0.16
       - threadpoolctl>=3.5
+      - timm>=1.0
       - torch>=2.11
+      - torchvision>=0.26
+      - transformers>=5
       - typer>=0.20
       # For auditing such models.
       - lightgbm>=4.6

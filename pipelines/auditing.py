@@ -106,12 +106,7 @@ def audit(request: Request, progress: Progress = quiet) -> Audited:
         progress("Loading the model and the data", 2, 2)
         result = run_audit(context, info, [*notes, *sets.notes])
 
-        # With the version in place of an alias, which may point elsewhere by then.
-        words = [
-            version.uri if word == request.model else word
-            for word in request.words or ["audit", request.model]
-        ]
-        result.provenance.command = tracking.without_credentials(shlex.join(["privaudit", *words]))
+        result.provenance.command = _command(request, version)
         result.provenance.data_digest = store.key.digest(result.provenance.data_digest or "")
         answers = "labels only" if sets.target.labels_only else sets.target.output
         result.provenance.facts |= {
@@ -132,27 +127,27 @@ def audit(request: Request, progress: Progress = quiet) -> Audited:
 
 
 def _recipe(job: Job, lineage: Lineage | None, loaded: Loaded, task: Task) -> Recipe | None:
-    spec = job.model or (lineage.manifest.references if lineage else None)
-    if (
-        lineage is not None
-        and job.model == lineage.manifest.job.model
-        and not (spec and spec.recipe)
-    ):
+    """The user's, or else the logged one."""
+    spec = job.model
+    if spec is not None and spec.recipe is not None:
+        return load_recipe(spec.recipe).recipe(task)
+    if lineage is not None and spec in (None, lineage.manifest.job.model):
         spec = lineage.manifest.references
     if spec is None:
         return None
     if spec.recipe is None:
-        return recipe_for(
-            str(spec.kind), spec.params if spec.network is None else spec.network.model_dump(), task
-        )
-    if job.model is not None:
-        return load_recipe(spec.recipe).recipe(task)
-    # A logged recipe is code from the registry, so MLflow's switch for that holds here too.
-    return (
-        load_recipe(str(loaded.code / spec.recipe)).recipe(task)
-        if MLFLOW_ALLOW_MODEL_CODE_EXECUTION.get()
-        else None
-    )
+        parameters = spec.params if spec.network is None else spec.network.model_dump()
+        return recipe_for(str(spec.kind), parameters, task)
+    if not MLFLOW_ALLOW_MODEL_CODE_EXECUTION.get():  # a logged recipe is code from the registry too
+        return None
+    return load_recipe(str(loaded.code / spec.recipe)).recipe(task)
+
+
+def _command(request: Request, version: versions.Version) -> str:
+    """With the version in place of an alias, which may later point elsewhere."""
+    typed = request.words or ["audit", request.model]
+    words = [version.uri if word == request.model else word for word in typed]
+    return tracking.without_credentials(shlex.join(["privaudit", *words]))
 
 
 def _version_before(version: versions.Version) -> versions.Version | None:

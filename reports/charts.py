@@ -141,6 +141,7 @@ def _bars(axes: Axes, bars: Bars) -> None:
         axes.axvline(value, color=role[0], linestyle=role[1], linewidth=1.1, label=name)
     axes.set_yticks(places, [_short(name) for name in bars.categories])
     axes.set(xlabel=bars.x_label, ylim=(len(places) - 0.5, -0.5))
+    axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
     axes.grid(True, axis="x")
 
 

@@ -169,7 +169,7 @@ def _warnings(look: Look, pool: Pool, context: Context) -> Iterator[str]:
             f"A random {used:,} of the {len(context.non_members):,} non-members were used, to "
             "keep the references near the model's size."
         )
-    if pool.background.any():
+    if pool.background.mean() > 0.05:
         yield (
             f"The figures rest on a random {int((pool.truth.member & ~pool.background).sum()):,} "
             f"of the {len(context.members):,} members: {MEMBERS_PER_NON_MEMBER} for each "

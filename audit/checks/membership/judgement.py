@@ -70,7 +70,7 @@ def judge(assessment: Assessment, standard: Standard) -> tuple[Judgement, dict[s
     if (obstacle := next(_obstacles(assessment, standard, figures), None)) is not None:
         return obstacle, figures
     reason = (
-        f"The strongest attack finds {with_interval(MAIN_TPR, figures[MAIN_TPR])} of the members "
+        f"An attacker finds {with_interval(MAIN_TPR, figures[MAIN_TPR])} of the members "
         f"at 1% false alarms, within the limit of {figure(MAIN_TPR, standard.limits[MAIN_TPR])}."
     )
     return Judgement("pass", reason, ""), figures
