@@ -10,6 +10,7 @@ import signal
 import sys
 import time
 import traceback
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -299,6 +300,8 @@ def _using_mlflow() -> Iterator[None]:
     os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "ERROR")
     os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
     os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
+    for advice in (".*input example was not provided", "Optimal order is", "Full backward hook"):
+        warnings.filterwarnings("ignore", advice)  # about our own calls to MLflow and Opacus
     logging.getLogger("alembic").setLevel(logging.ERROR)
     from privaudit.pipelines.recipes import make_importable
     from privaudit.pipelines.registry.tracking import service
