@@ -26,6 +26,13 @@ from privaudit.pipelines import terminal
 EXIT_CODES = {"pass": 0, "fail": 1, "inconclusive": 3}
 REFUSED, BAD_INPUT, BROKE = 1, 2, 4
 DATA, ATTACKS, OUTPUT, RUNNING = "Data", "Attacks", "Verdict and output", "Running"
+# What MLflow and Opacus say about our own calls. The user can change none of it.
+ADVICE_TO_US = (
+    ".*input example was not provided",
+    "Hint: Inferred schema",
+    "Optimal order is",
+    "Full backward hook",
+)
 
 app = typer.Typer(
     help="Find out what a model gives away about its training data, and gate its release on that.",
@@ -300,8 +307,8 @@ def _using_mlflow() -> Iterator[None]:
     os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "ERROR")
     os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
     os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
-    for advice in (".*input example was not provided", "Optimal order is", "Full backward hook"):
-        warnings.filterwarnings("ignore", advice)  # about our own calls to MLflow and Opacus
+    for advice in ADVICE_TO_US:
+        warnings.filterwarnings("ignore", advice)
     logging.getLogger("alembic").setLevel(logging.ERROR)
     from privaudit.pipelines.recipes import make_importable
     from privaudit.pipelines.registry.tracking import service
