@@ -1,50 +1,19 @@
 """What every check is given."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Protocol
 
-import numpy as np
 import pandas as pd
 
+from privaudit.audit.cache import Cache, MemoryCache
 from privaudit.audit.exhibits import Part
 from privaudit.audit.models.predictor import Predictor
 from privaudit.audit.policy import Policy
+from privaudit.audit.progress import Progress, quiet
 from privaudit.audit.records import Records
 from privaudit.audit.settings import Settings
 from privaudit.audit.training.executor import Executor
 from privaudit.audit.training.recipe import Recipe
-
-Progress = Callable[[str, int, int], None]  # the step's name, how much is done, and of how much
-
-
-def quiet(step: str, done: int, total: int) -> None:
-    """Progress that shows nothing."""
-
-
-class Cache(Protocol):
-    """Keeps arrays derived from records, and remembers whose they were."""
-
-    def has(self, key: str) -> bool: ...
-
-    def get(self, key: str) -> Mapping[str, np.ndarray] | None: ...
-
-    def put(self, key: str, arrays: Mapping[str, np.ndarray], seen: Records) -> None: ...
-
-
-class MemoryCache:
-    def __init__(self) -> None:
-        self._entries: dict[str, Mapping[str, np.ndarray]] = {}
-
-    def has(self, key: str) -> bool:
-        return key in self._entries
-
-    def get(self, key: str) -> Mapping[str, np.ndarray] | None:
-        return self._entries.get(key)
-
-    def put(self, key: str, arrays: Mapping[str, np.ndarray], seen: Records) -> None:
-        self._entries[key] = arrays
 
 
 class CanaryCounts(Part):

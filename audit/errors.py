@@ -33,6 +33,13 @@ def described(error: BaseException) -> str:
     return f"{type(error).__name__}: {hidden}"
 
 
+def cannot_download(name: str, error: BaseException) -> InputError:
+    return InputError(
+        f"The pretrained model {name!r} cannot be fetched or read ({type(error).__name__}). Check "
+        "its name and the connection to the model hub, or give a local folder that holds it."
+    )
+
+
 def require(package: str, purpose: str) -> ModuleType:
     """Import a package that only some work needs, naming it if it is missing."""
     try:

@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from privaudit.audit.paged import Paged
 from privaudit.audit.records import Inputs
 
 SMALLEST_SIDE = 8
@@ -38,6 +39,11 @@ def shift(images: np.ndarray, down: int, right: int) -> np.ndarray:
         if step:
             images = images.take(np.arange(images.shape[axis]) - step, axis=axis, mode="clip")
     return images
+
+
+def viewed(images: Inputs, view: Callable[[np.ndarray], np.ndarray]) -> Paged:
+    """The changed images, made only as they are read."""
+    return Paged(lambda rows: view(np.asarray(images[rows])), np.arange(len(images)))
 
 
 def _axes(images: np.ndarray) -> tuple[int, int]:

@@ -9,7 +9,9 @@ from typing import TypeAlias
 import numpy as np
 import pandas as pd
 
-Inputs: TypeAlias = pd.DataFrame | np.ndarray
+from privaudit.audit.paged import Paged, join_paged
+
+Inputs: TypeAlias = pd.DataFrame | np.ndarray | Paged
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,8 @@ class Records:
     rows: np.ndarray | None = None  # each record's place in its file, from 1
     # Columns that the model takes although they only name the record.
     identifiers: tuple[str, ...] = ()
+    # If the inputs are a backbone's features: the contents of the records that they came from.
+    stand_for: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -36,11 +40,16 @@ class Records:
             ids=None if self.ids is None else self.ids[rows],
             subjects=None if self.subjects is None else self.subjects[rows],
             rows=None if self.rows is None else self.rows[rows],
+            stand_for=None if self.stand_for is None else self.stand_for[rows],
             groups={name: values[rows] for name, values in self.groups.items()},
         )
         if "contents" in vars(self):  # hashing images again would cost more than the copy
             vars(taken)["contents"] = self.contents[rows]
         return taken
+
+    def sample(self, most: int, seed: int = 0) -> "Records":
+        """At most that many, by lot."""
+        return self.take(np.argsort(self.draw("sample", seed), kind="stable")[:most])
 
     @property
     def features(self) -> Inputs:
@@ -55,6 +64,8 @@ class Records:
 
         Lineage stores these under a key, so the definition must never change.
         """
+        if self.stand_for is not None:
+            return self.stand_for
         features, label = self.features, _cells(pd.Series(self.labels))
         if isinstance(features, pd.DataFrame):
             cells = [_cells(features[name]) for name in sorted(features.columns, key=str)]
@@ -91,7 +102,7 @@ class Records:
     def digest(self) -> str:
         """Changes with any record, with its owner, and with the order of rows or columns."""
         inputs = self.inputs
-        is_array = isinstance(inputs, np.ndarray)
+        is_array = not isinstance(inputs, pd.DataFrame)
         layout = (inputs.shape, inputs.dtype if is_array else pd.DataFrame(inputs).dtypes.to_dict())
         parts = (repr(layout).encode(), self.contents.tobytes(), self._person_digests.tobytes())
         return hashlib.sha256(b"".join(parts)).hexdigest()
@@ -112,6 +123,7 @@ def join(parts: Sequence[Records]) -> Records:
         ids=stack([part.ids for part in parts]),
         subjects=stack([part.subjects for part in parts]),
         rows=stack([part.rows for part in parts]),
+        stand_for=stack([part.stand_for for part in parts]),
         groups={name: np.concatenate([part.groups[name] for part in parts]) for name in shared},
     )
     vars(joined)["contents"] = np.concatenate([part.contents for part in parts])
@@ -124,7 +136,13 @@ def take_inputs(inputs: Inputs, rows: np.ndarray | slice) -> Inputs:
     return inputs[rows]
 
 
+def in_memory(inputs: Inputs) -> pd.DataFrame | np.ndarray:
+    return np.asarray(inputs) if isinstance(inputs, Paged) else inputs
+
+
 def join_inputs(parts: Sequence[Inputs]) -> Inputs:
+    if any(isinstance(part, Paged) for part in parts):
+        return join_paged(parts)
     if not isinstance(parts[0], pd.DataFrame):
         return np.concatenate(parts)
     # pandas turns categories into plain text when the parts' lists of them differ.

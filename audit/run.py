@@ -41,7 +41,7 @@ def run_audit(context: Context, model: ModelInfo, notes: list[str]) -> Result:
         )
     warnings += [warning for finding in findings for warning in finding.warnings]
 
-    held_out = non_members.take(np.argsort(non_members.draw("sample", 0))[:PERFORMANCE_RECORDS])
+    held_out = non_members.sample(PERFORMANCE_RECORDS)
     performance, exhibits = (
         evaluate(target.task, held_out.labels, target(held_out.inputs), "the non-members")
         if len(held_out)

@@ -13,6 +13,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassif
 from torch import nn
 
 from privaudit.pipelines.files.pictures import decode
+from privaudit.pipelines.job import Data
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,11 @@ def lenet(data: Path) -> Setting:
     table = pd.read_parquet(path)[:20_000]
     y = pd.factorize(table.label, sort=True)[0]
     return Setting(
-        decode(table.image.tolist(), path), y, 10_000, table.assign(label=y), train_lenet
+        np.asarray(decode((cell["bytes"] for cell in table.image), len(table), Data(), path)),
+        y,
+        10_000,
+        table.assign(label=y),
+        train_lenet,
     )
 
 

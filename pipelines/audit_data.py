@@ -1,56 +1,73 @@
-"""An audit's members and non-members: from the files given, or from the version's own job."""
+"""A version's members and non-members: from the files given, or from the version's own job."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
+
+import numpy as np
 
 from privaudit.audit.errors import InputError
 from privaudit.audit.models.predictor import Predictor
 from privaudit.audit.records import Records
-from privaudit.pipelines.files.data import read_data
+from privaudit.audit.training.split import Split
+from privaudit.pipelines.files.data import DataFile, is_there, read_data, source_digest
 from privaudit.pipelines.job import Data, Job
 from privaudit.pipelines.layout import Expected, Layout
-from privaudit.pipelines.lineage import Checked, Lineage, check_sets, file_digest
-from privaudit.pipelines.preparation import for_audit
+from privaudit.pipelines.lineage import Checked, Lineage, check_sets
+from privaudit.pipelines.preparation import Prepared, for_audit
 from privaudit.pipelines.pseudonyms import Key
 from privaudit.pipelines.registry.loading import Loaded
 from privaudit.pipelines.training import split_of
-from privaudit.pipelines.validation import Validation
+
+Refine = Callable[[Records], Records]
 
 
 @dataclass(frozen=True)
 class Sets:
+    """As the files have them, before the lineage has had its say."""
+
     target: Predictor
-    checked: Checked
-    asked: Records | None
-    validation: Validation
-    notes: list[str]
+    parts: Split
+    prepared: Prepared
+    data: Data
+    source: Path
+    supplied: bool  # the user gave the members
+
+    def checked(self, lineage: Lineage | None, key: Key) -> Checked:
+        members, others = self.parts.members, self.parts.held_out
+        layout = self.prepared.layout
+        checked = check_sets(members, others, lineage, layout, key, supplied=self.supplied)
+        unverified = not self.supplied and checked.standing == "declared"
+        if unverified and lineage and source_digest(self.source) != lineage.manifest.source_digest:
+            checked.doubts.append(
+                "The data file has changed since training, and without the key the members "
+                "cannot be picked out of it."
+            )
+        return checked
 
 
 def read_sets(
-    loaded: Loaded, job: Job, lineage: Lineage | None, ask: Path | None, key: Key
+    loaded: Loaded,
+    job: Job,
+    lineage: Lineage | None,
+    refine: Refine,
+    ask: Path | None = None,
+    *,
+    needs_non_members: bool = True,
 ) -> Sets:
     trained = lineage.manifest.job if lineage else job  # whose split made the members
     data = trained.data.overridden_by(job.data)
     source = job.data.path or trained.data.path or (trained.data.members if lineage else None)
     members, non_members = job.data.members, data.non_members
-    _check_given(members or source, non_members or (source if trained.data.held_out else None))
-    if (
-        source is not None
-        and not (members and non_members)
-        and not source.exists()
-        and job.data.path is None
-    ):
+    has_others = non_members or (source and trained.data.held_out) or not needs_non_members
+    _check_given(bool(members or source), bool(has_others))
+    source = None if members and non_members else source
+    if source is not None and not is_there(source) and job.data.path is None:
         raise InputError(
-            f"This version was trained on {source}, which is not there now. Give its job file with "
-            "--job, or give --members and --non-members."
+            f"This version was trained on {source}, which is not there now. Give its job file "
+            "with --job, or give --members and --non-members."
         )
-
-    paths = {
-        "members": members,
-        "data": None if members and non_members else source,
-        "non-members": non_members,
-        "asked": ask,
-    }
+    paths = {"members": members, "data": source, "non-members": non_members, "asked": ask}
     expected = loaded.expected
     if lineage is not None and lineage.manifest.columns.features and not expected.columns:
         expected = Expected(dict.fromkeys(lineage.manifest.columns.features))
@@ -59,44 +76,36 @@ def read_sets(
         for role, path in paths.items()
         if path
     }
-    target, prepared = for_audit(loaded.native, expected, files, data)
+    on_features = loaded.backbone is not None
+    target, prepared = for_audit(loaded.native, expected, files, data, refine, on_features)
     records = prepared.records
-
     if "data" in records:
-        whole = records["data"]
-        # The split went by the training job's columns, whatever this audit is told of ids.
-        then = Layout.of(
-            files["data"],
-            data.model_copy(update={"id": trained.data.id, "subject": trained.data.subject}),
-            expected,
-        )
-        parts = split_of(
-            trained, replace(then.records(files["data"]), labels=whole.labels), prepared.task
-        )
-        for role, part in (("members", parts.members), ("non-members", parts.held_out)):
-            assert part.rows is not None
-            records.setdefault(role, whole.take(part.rows - 1))
-    checked = check_sets(
-        records["members"],
-        records["non-members"],
-        lineage,
-        prepared.layout,
-        key,
-        supplied=members is not None,
+        parts = _split(files["data"], prepared, trained, data, expected)
+    else:
+        nobody = records["members"].take(np.arange(0))
+        parts = Split(records["members"], nobody, nobody, None)
+    parts = replace(
+        parts,
+        members=records.get("members", parts.members),
+        held_out=records.get("non-members", parts.held_out),
     )
-    unverified = lineage is not None and members is None and checked.standing == "declared"
-    if unverified and lineage and source and file_digest(source) != lineage.manifest.source_digest:
-        checked.doubts.append(
-            "The data file has changed since training, and without the key the members cannot be "
-            "picked out of it."
-        )
-    return Sets(
-        target,
-        checked,
-        records.get("asked"),
-        prepared.validation,
-        [*checked.notes, *prepared.notes],
-    )
+    return Sets(target, parts, prepared, data, members or source or Path(), members is not None)
+
+
+def _split(
+    file: DataFile, prepared: Prepared, trained: Job, data: Data, expected: Expected
+) -> Split:
+    """It went by the training job's columns, whatever this command is told of ids."""
+    whole = prepared.records["data"]
+    columns = {"id": trained.data.id, "subject": trained.data.subject}
+    layout = Layout.of(file, data.model_copy(update=columns), expected)
+    if layout == prepared.layout:
+        return split_of(trained, whole, prepared.task)
+    assert whole.rows is not None
+    rows = whole.rows
+    then = replace(layout.records(file).take(rows - 1), labels=whole.labels)
+    parts = split_of(trained, then, prepared.task)
+    return parts.map(lambda part: whole.take(np.searchsorted(rows, np.asarray(part.rows))))
 
 
 def read_shadow(path: Path | None) -> Records | None:
@@ -112,10 +121,10 @@ def read_shadow(path: Path | None) -> Records | None:
     return Layout.of(file, data, Expected()).records(file)
 
 
-def _check_given(members: Path | None, non_members: Path | None) -> None:
+def _check_given(members: bool, non_members: bool) -> None:
     problems = {
         "Give the records that the model was trained on, with --members FILE.": members,
         "Give records that it was not trained on, with --non-members FILE.": non_members,
     }
-    if missing := [problem for problem, path in problems.items() if path is None]:
+    if missing := [problem for problem, given in problems.items() if not given]:
         raise InputError(*missing)

@@ -1,42 +1,31 @@
 """`audit`: from a model URI and data files to a result on that version."""
 
-import shlex
-import shutil
 import tempfile
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import mlflow
-from mlflow.environment_variables import MLFLOW_ALLOW_MODEL_CODE_EXECUTION
-from mlflow.utils.file_utils import local_file_uri_to_path
-from mlflow.utils.uri import is_local_uri
 
 from privaudit.audit.checks.membership.attacks.table import select_attacks
-from privaudit.audit.checks.membership.plan import REFERENCES
-from privaudit.audit.checks.membership.references import start_workers
 from privaudit.audit.checks.table import select_checks
-from privaudit.audit.context import Claims, Context, Progress, quiet
+from privaudit.audit.context import Claims, Context
 from privaudit.audit.errors import InputError
-from privaudit.audit.labels import Task
+from privaudit.audit.progress import Progress, quiet
 from privaudit.audit.records import join
-from privaudit.audit.result import ModelInfo, Previous, Result
+from privaudit.audit.result import Previous, Result
 from privaudit.audit.run import run_audit
 from privaudit.audit.training.executor import Executor
-from privaudit.audit.training.kinds import recipe_for
-from privaudit.audit.training.recipe import Recipe
 from privaudit.pipelines.audit_data import read_sets, read_shadow
 from privaudit.pipelines.job import Job, read_policy
-from privaudit.pipelines.lineage import Lineage
-from privaudit.pipelines.recipes import load_recipe
+from privaudit.pipelines.opening import open_version
+from privaudit.pipelines.recording import command, record
 from privaudit.pipelines.registry import tracking, versions
-from privaudit.pipelines.registry.loading import Loaded, load
-from privaudit.pipelines.results import REPORT, RESULT, output_folder, write_files
+from privaudit.pipelines.results import output_folder
 from privaudit.pipelines.store import Store
 from privaudit.pipelines.validation import Validation
-
-REPORTS_OF_REMOTE_STORES = Path("privaudit-reports")
 
 
 @dataclass(frozen=True)
@@ -71,32 +60,22 @@ def audit(request: Request, progress: Progress = quiet) -> Audited:
 
     with tempfile.TemporaryDirectory() as folder, Executor(settings.workers) as executor:
         progress("Loading the model and the data", 0, 2)
-        files = versions.download(version, Path(folder) / "model")
-        start_workers(
-            executor, REFERENCES, torch="pytorch:" in (files / "MLmodel").read_text("utf-8")
-        )
-        info = ModelInfo(name=version.name, version=version.number, digest=versions.digest(files))
-        loaded, lineage = load(files, settings.device), versions.fetch_lineage(version)
-        notes = []
-        if lineage is not None and lineage.manifest.model_digest != info.digest:
-            notes.append(
-                "The version's files changed after training, so its lineage and recipe were not "
-                "used."
-            )
-            lineage = None
+        opened = open_version(version, Path(folder), settings.device, executor)
+        lineage, refine = opened.lineage, partial(opened.refined, store=store, progress=progress)
         progress("Loading the model and the data", 1, 2)
         with tracking.logging_invalid_data(f"audit {version}", "audit"):
-            sets = read_sets(loaded, job, lineage, request.ask, store.key)
+            sets = read_sets(opened.loaded, job, lineage, refine, request.ask)
+        checked = sets.checked(lineage, store.key)
         context = Context(
             sets.target,
-            sets.checked.members,
-            sets.checked.non_members,
-            recipe=_recipe(job, lineage, loaded, sets.target.task),
+            checked.members,
+            checked.non_members,
+            recipe=opened.recipe(job, sets.target.task),
             settings=settings,
             policy=policy,
             claims=lineage.manifest.claims if lineage else Claims(),
-            doubts=tuple(sets.checked.doubts),
-            asked=sets.asked,
+            doubts=tuple(checked.doubts),
+            asked=sets.prepared.records.get("asked"),
             shadow=read_shadow(request.shadow_data),
             cache=store,
             executor=executor,
@@ -104,15 +83,17 @@ def audit(request: Request, progress: Progress = quiet) -> Audited:
         )
         out = job.out and output_folder(job.out)
         progress("Loading the model and the data", 2, 2)
-        result = run_audit(context, info, [*notes, *sets.notes])
-
-        result.provenance.command = _command(request, version)
+        result = run_audit(
+            context, opened.info, [*opened.notes, *checked.notes, *sets.prepared.notes]
+        )
+        words = request.words or ["audit", request.model]
+        result.provenance.command = command(words, {request.model: version})
         result.provenance.data_digest = store.key.digest(result.provenance.data_digest or "")
         answers = "labels only" if sets.target.labels_only else sets.target.output
         result.provenance.facts |= {
             "MLflow": mlflow.__version__,
-            "Model read as": f"{loaded.flavor}, {answers}",
-            "Members": sets.checked.standing,
+            "Model read as": f"{opened.loaded.flavor}, {answers}",
+            "Members": checked.standing,
         }
         _compare(result, previous or _version_before(version), asked=previous is not None)
         private = _write_private(request, context, store, out)
@@ -121,33 +102,7 @@ def audit(request: Request, progress: Progress = quiet) -> Audited:
                 "No private file was written, because no attack scored every record."
             )
         result.cost.seconds = round(time.perf_counter() - request.started, 1)
-        return Audited(
-            result, _record(result, version, sets.validation, Path(folder), out), private
-        )
-
-
-def _recipe(job: Job, lineage: Lineage | None, loaded: Loaded, task: Task) -> Recipe | None:
-    """The user's, or else the logged one."""
-    spec = job.model
-    if spec is not None and spec.recipe is not None:
-        return load_recipe(spec.recipe).recipe(task)
-    if lineage is not None and spec in (None, lineage.manifest.job.model):
-        spec = lineage.manifest.references
-    if spec is None:
-        return None
-    if spec.recipe is None:
-        parameters = spec.params if spec.network is None else spec.network.model_dump()
-        return recipe_for(str(spec.kind), parameters, task)
-    if not MLFLOW_ALLOW_MODEL_CODE_EXECUTION.get():  # a logged recipe is code from the registry too
-        return None
-    return load_recipe(str(loaded.code / spec.recipe)).recipe(task)
-
-
-def _command(request: Request, version: versions.Version) -> str:
-    """With the version in place of an alias, which may later point elsewhere."""
-    typed = request.words or ["audit", request.model]
-    words = [version.uri if word == request.model else word for word in typed]
-    return tracking.without_credentials(shlex.join(["privaudit", *words]))
+        return Audited(result, _record(result, version, sets.prepared.validation, out), private)
 
 
 def _version_before(version: versions.Version) -> versions.Version | None:
@@ -196,29 +151,15 @@ def _write_private(
 
 
 def _record(
-    result: Result,
-    version: versions.Version,
-    validation: Validation,
-    scratch: Path,
-    out: Path | None,
+    result: Result, version: versions.Version, validation: Validation, out: Path | None
 ) -> Path:
     """The run is opened only now, so that a killed audit leaves none running. Tags come last."""
     with tracking.run(f"audit {version}", "audit") as run_id:
-        result.run_id = run_id
-        write_files(result, scratch)
         mlflow.log_dict(validation.to_log(), "validation.json")
         mlflow.set_tag("privaudit.model", tracking.without_credentials(version.uri))
-        tracking.log_result(result, run_id)
-        for name in (RESULT, REPORT):
-            mlflow.log_artifact(str(scratch / name))
-        artifacts = mlflow.get_artifact_uri()
+        report = record(result, run_id, out)
         if version.number is not None:
             mlflow.set_tag(versions.AUDITED_TAG, version.key)
             version.set_tag(versions.RUN_TAG, run_id)
             version.set_tag(versions.VERDICT_TAG, result.verdict)
-    if out is None and is_local_uri(artifacts):
-        return Path(local_file_uri_to_path(artifacts)) / REPORT
-    out = out or output_folder(REPORTS_OF_REMOTE_STORES / run_id)
-    for name in (RESULT, REPORT):
-        shutil.copyfile(scratch / name, out / name)
-    return out / REPORT
+    return report

@@ -307,6 +307,8 @@ def _using_mlflow() -> Iterator[None]:
     os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "ERROR")
     os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
     os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
+    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+    os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     for advice in ADVICE_TO_US:
         warnings.filterwarnings("ignore", advice)
     logging.getLogger("alembic").setLevel(logging.ERROR)

@@ -7,11 +7,13 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, PositiveFloat, field_validator, model_validator
 
 from privaudit.audit.exhibits import Part
+from privaudit.audit.labels import Task
 from privaudit.audit.policy import Policy
 from privaudit.audit.settings import Settings
 from privaudit.audit.training.kinds import NETWORK_KINDS, Kind, NetworkParameters
 from privaudit.pipelines.files.documents import checked, read_yaml
 
+TORCHVISION = "torchvision:"
 HOLDOUT = 0.2
 VALIDATION = 0.1
 
@@ -20,6 +22,13 @@ Name = Annotated[str, BeforeValidator(lambda name: str(name) if isinstance(name,
 Names = Annotated[
     list[Name], BeforeValidator(lambda names: [names] if isinstance(names, str) else names)
 ]
+
+
+Fraction = Annotated[float, Field(gt=0, lt=1)]
+
+
+def _as_list(given: Any) -> Any:
+    return given if isinstance(given, list) else [given]
 
 
 class Normalize(Part):
@@ -34,11 +43,13 @@ class Data(Part):
     label: Name | None = None
     id: Name | None = None
     subject: Name | None = None
+    text: Name | None = None
     sensitive: Names = []
     drop: Names = []
     classes: list[bool | int | float | str] | None = None
     task: Literal["classification", "regression"] | None = None
     normalize: Normalize | None = None
+    image_size: int | None = Field(default=None, ge=8, le=4096)
     holdout: float | None = Field(default=None, ge=0, lt=1)
     validation: float | None = Field(default=None, gt=0, lt=1)
 
@@ -72,9 +83,19 @@ class Model(Part):
 
     @property
     def network(self) -> NetworkParameters | None:
-        if self.kind not in NETWORK_KINDS:
+        if self.kind is None or self.kind not in NETWORK_KINDS:
             return None
-        return checked(NetworkParameters, self.params, "model.params")
+        return checked(NETWORK_KINDS[self.kind], self.params, "model.params")
+
+
+class Unlearn(Part):
+    ids: Path | None = None
+    label: Name | None = Field(default=None, alias="class")
+    fraction: Annotated[list[Fraction], BeforeValidator(_as_list)] = []
+    method: Names = []
+    params: dict[str, Any] = {}
+    u_lira: int | None = Field(default=None, ge=4, le=1000, multiple_of=2)
+    saliency: bool = False
 
 
 class Job(Part):
@@ -84,20 +105,43 @@ class Job(Part):
     model: Model | None = None
     seed: int = Field(default=0, ge=0, lt=2**31)
     canaries: int = Field(default=0, ge=0)
+    shards: int | None = Field(default=None, ge=2, le=1000)
+    slices: int = Field(default=1, ge=1, le=100)
     audit: Settings = Settings()
+    unlearn: Unlearn = Unlearn()
     policy: Path | None = None
     out: Path | None = None
+
+    def as_trained(self, task: Task, text: str | None) -> "Job":
+        """For the lineage: with what training found out, and without anyone's deletion."""
+        found = {
+            "classes": list(task.classes) or None,
+            "task": "regression" if task.is_regression else "classification",
+            "text": text,
+        }
+        data = self.data.model_copy(update=found)
+        return self.model_copy(update={"data": data, "unlearn": Unlearn()})
+
+
+def is_torchvision(path: Path) -> bool:
+    return str(path).startswith(TORCHVISION)
 
 
 def read_job(path: Path) -> Job:
     """With every path in it made absolute, from the job file's folder."""
     job, folder = checked(Job, read_yaml(path, "job file"), str(path)), path.resolve().parent
-    for part, keys in ((job, ("policy", "out")), (job.data, ("path", "members", "non_members"))):
+    for part, keys in (
+        (job, ("policy", "out")),
+        (job.data, ("path", "members", "non_members")),
+        (job.unlearn, ("ids",)),
+    ):
         for key in keys:
-            if (given := getattr(part, key)) is not None:
+            if (given := getattr(part, key)) is not None and not is_torchvision(given):
                 setattr(part, key, folder / os.path.expanduser(given))  # noqa: PTH111 (it never raises)
     if job.model is not None and job.model.recipe is not None:
         job.model.recipe = str(folder / job.model.recipe)
+    if job.model is not None and (local := folder / str(job.model.params.get("name"))).is_dir():
+        job.model.params["name"] = f"local-dir:{local}" if job.model.kind == "timm" else str(local)
     return job
 
 
@@ -107,6 +151,7 @@ def with_options(
     audit: dict[str, Any],
     *,
     recipe: str | None = None,
+    unlearn: dict[str, Any] | None = None,
     **others: Any,
 ) -> Job:
     """A job file, if there is one, with the options that were given laid over it."""
@@ -115,6 +160,7 @@ def with_options(
         (content, others),
         (content.setdefault("data", {}), data),
         (content.setdefault("audit", {}), audit),
+        (content.setdefault("unlearn", {}), unlearn or {}),
     ):
         part |= {key: value for key, value in options.items() if value is not None}
     content["audit"].setdefault("seed", content.get("seed", 0))

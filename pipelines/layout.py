@@ -1,5 +1,6 @@
 """Which columns of a data file are the label, the ids and the features, and in what types."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -7,12 +8,22 @@ import pandas as pd
 
 from privaudit.audit.errors import InputError
 from privaudit.audit.labels import flatten
+from privaudit.audit.paged import Paged
 from privaudit.audit.records import Inputs, Records
 from privaudit.pipelines.files.data import DataFile
 from privaudit.pipelines.files.delimited import as_numbers
 from privaudit.pipelines.job import Data
 
 NUMBER_TYPES = {"double": "float64", "float": "float32", "long": "int64", "integer": "int32"}
+
+
+# How a model may want its decoded images, if not with channels first.
+IMAGE_FORMS: tuple[Callable[[np.ndarray], np.ndarray], ...] = (
+    lambda x: np.ascontiguousarray(np.moveaxis(x, 1, -1)),
+    lambda x: x[:, 0],
+    lambda x: np.moveaxis(x, 1, -1).reshape(len(x), -1),
+    lambda x: x.repeat(3, axis=1),  # grey as colour, as ImageFolder gives it
+)
 
 
 @dataclass(frozen=True)
@@ -39,6 +50,7 @@ class Layout:
     features: dict[str, str | None]  # empty for arrays
     shape: tuple[int, ...] | None
     classifies: bool  # known beforehand
+    text: str | None
 
     @classmethod
     def of(cls, file: DataFile, data: Data, expected: Expected) -> "Layout":
@@ -49,7 +61,9 @@ class Layout:
             data.label or file.label or _only_column_left(file, expected, others, data.sensitive)
         )
         features: dict[str, str | None] = {}
-        if file.array is None and expected.columns:
+        if file.array is None and data.text and len(expected.columns) < 2:
+            features = {next(iter(expected.columns), data.text): "string"}
+        elif file.array is None and expected.columns:
             features = expected.columns
         elif file.array is None:
             names = [name for name in file.table.columns if name not in {*others, file.find(label)}]
@@ -69,6 +83,7 @@ class Layout:
             features,
             expected.shape,
             data.task == "classification" or bool(data.classes),
+            data.text,
         )
 
     def labels(self, file: DataFile) -> pd.Series:
@@ -94,10 +109,10 @@ class Layout:
             return pd.DataFrame(typed).reset_index(drop=True)
         if not file.decoded or self.shape is None or fits(file.array.shape[1:], self.shape):
             return file.array
-        channels_last = np.moveaxis(file.array, 1, -1)
-        for form in (channels_last, file.array[:, 0], channels_last.reshape(len(file.array), -1)):
-            if form.size == file.array.size and fits(form.shape[1:], self.shape):
-                return np.ascontiguousarray(form)
+        first = np.asarray(file.array[:1])
+        for form in IMAGE_FORMS:
+            if form(first).size >= first.size and fits(form(first).shape[1:], self.shape):
+                return file.array.map(form) if isinstance(file.array, Paged) else form(file.array)
         return file.array
 
     def records(self, file: DataFile) -> Records:

@@ -1,26 +1,32 @@
 """What a version was trained on and how, and checking an audit's files against that."""
 
-import hashlib
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from pydantic import Field
 
 from privaudit.audit.context import Claims
 from privaudit.audit.exhibits import Part
+from privaudit.audit.labels import Task
 from privaudit.audit.overlap import copied
 from privaudit.audit.records import Records
+from privaudit.audit.training.recipe import Recipe
+from privaudit.audit.training.sharded import ShardedRecipe
+from privaudit.audit.training.split import Split
 from privaudit.audit.wording import count
 from privaudit.pipelines.files.delimited import plain_name
 from privaudit.pipelines.job import Job, Model
 from privaudit.pipelines.layout import Layout
-from privaudit.pipelines.pseudonyms import Key
+from privaudit.pipelines.pseudonyms import NOBODY, Key, among
 
 MANIFEST, PSEUDONYMS = "lineage.json", "pseudonyms.npz"
 FEWEST_COVERED = 0.5  # a smaller choice of members may have left out the exposed ones
 MOST_STRANGERS = 0.1  # a larger share of unknown records, and it is not this version's file
+
+
+Label = bool | int | float | str
 
 
 class Columns(Part):
@@ -29,13 +35,35 @@ class Columns(Part):
     label: str
     features: list[str]
 
+    @classmethod
+    def of(cls, layout: Layout) -> "Columns":
+        features = list(layout.features)
+        return cls(id=layout.id, subject=layout.subject, label=layout.label, features=features)
+
+
+class Removal(Part):
+    """How a version came from its parent."""
+
+    method: str
+    exact: bool
+    parameters: dict[str, Any] = {}
+    by: Literal["ids", "class", "fraction"]
+    label: Label | None = None
+    fraction: float | None = None
+    seed: int  # of the draw, and of the method
+    records: int
+
 
 class Manifest(Part):
     schema_version: Literal[1] = Field(default=1, alias="schema")
     job: Job
-    references: Model  # the job's model as it turned out: the best epoch, the logged recipe
+    references: Model | None  # the job's model as it turned out: the best epoch, the logged recipe
     columns: Columns
     parent_version: str | None = None
+    removal: Removal | None = None
+    forgotten_classes: list[Label] = []  # here or in an ancestor
+    declared: bool = False  # the members are those that a user named
+    shards: list[str] = []  # a keyed digest of each shard's records
     source_digest: str
     model_digest: str
     key_fingerprint: str
@@ -45,8 +73,17 @@ class Manifest(Part):
 @dataclass(frozen=True)
 class Lineage:
     manifest: Manifest
-    # "members", and the other records that shaped the weights: "validation" and "canaries".
+    # By role. "members", "validation" and "canaries" shaped the weights. So did "unlearned", whom
+    # an approximate method then took out. "removed" were left out of an exact retraining.
     pseudonyms: dict[str, np.ndarray]
+
+    def of(self, *roles: str) -> np.ndarray:
+        return np.concatenate([self.pseudonyms.get(role, NOBODY) for role in roles])
+
+    @property
+    def held(self) -> np.ndarray:
+        """Everyone who shaped the weights."""
+        return self.of(*(role for role in self.pseudonyms if role != "removed"))
 
     def save(self, folder: Path) -> None:
         (folder / MANIFEST).write_text(self.manifest.model_dump_json(indent=1), encoding="utf-8")
@@ -56,6 +93,22 @@ class Lineage:
     def load(cls, folder: Path) -> "Lineage":
         with np.load(folder / PSEUDONYMS) as arrays:
             return cls(Manifest.model_validate_json((folder / MANIFEST).read_bytes()), dict(arrays))
+
+
+def pseudonyms_of(parts: Split, key: Key) -> dict[str, np.ndarray]:
+    seen = {"members": parts.members, "validation": parts.validation}
+    if parts.canaries is not None:
+        seen["canaries"] = parts.canaries.records.take(parts.canaries.included)
+    return {role: key.pseudonyms(records) for role, records in seen.items()}
+
+
+def shard_digests(recipe: Recipe | None, records: Records, key: Key) -> list[str]:
+    shards = recipe.shards(records) if isinstance(recipe, ShardedRecipe) else []
+    return [key.digest(shard.digest()) for shard in shards]
+
+
+def outside_classes(records: Records, classes: list[Label]) -> np.ndarray:
+    return Task(tuple(classes)).positions(records.labels) < 0
 
 
 @dataclass(frozen=True)
@@ -92,10 +145,14 @@ def check_sets(
             [],
         )
 
-    trained, every = (
-        lineage.pseudonyms["members"],
-        np.concatenate(list(lineage.pseudonyms.values())),
-    )
+    trained, every = lineage.pseudonyms["members"], lineage.held
+    if lineage.manifest.removal is not None:  # the file still has what was taken out of the model
+        rows, gone = key.rows(members), lineage.manifest.forgotten_classes
+        members = members.take(
+            among(rows, trained) | ~among(rows, lineage.of("removed", "unlearned"))
+        )
+        members = members.take(outside_classes(members, gone))
+        non_members = non_members.take(outside_classes(non_members, gone))
     notes, doubts, columns = [], [], lineage.manifest.columns
     contents = key.of_contents(members)
     real, strangers = np.isin(contents, trained["content"]), ~np.isin(contents, every["content"])
@@ -135,11 +192,7 @@ def check_sets(
         doubts.append(
             f"Only {covered:.0%} of the records that this version was trained on were audited."
         )
-    return Checked(
-        members.take(real), non_members.take(~seen), "checked against lineage", notes, doubts
+    standing = "checked against " + (
+        "a declared lineage" if lineage.manifest.declared else "lineage"
     )
-
-
-def file_digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    return Checked(members.take(real), non_members.take(~seen), standing, notes, doubts)

@@ -1,6 +1,6 @@
 """From data files to validated records, for training and for an audit."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,8 +8,9 @@ import pandas as pd
 
 from privaudit.audit.errors import InputError, described
 from privaudit.audit.labels import Task, look_continuous
+from privaudit.audit.models.ensemble import Ensemble
 from privaudit.audit.models.native import Native
-from privaudit.audit.models.predictor import SAMPLE, Predictor, bind
+from privaudit.audit.models.predictor import Predictor, bind, probe
 from privaudit.audit.models.task import infer_task
 from privaudit.audit.records import Inputs, Records, join_inputs, take_inputs
 from privaudit.pipelines.files.data import DataFile
@@ -25,6 +26,7 @@ class Prepared:
     layout: Layout
     validation: Validation
     notes: list[str]
+    unrefined: dict[str, Records]  # as the files have them
 
 
 def expected_by(native: Native, signature: Expected) -> Expected:
@@ -41,8 +43,12 @@ def expected_by(native: Native, signature: Expected) -> Expected:
     return Expected(shape=(int(width),)) if width and not is_pipeline else signature
 
 
-def for_training(files: Mapping[str, DataFile], data: Data, *, own_encoder: bool) -> Prepared:
+def for_training(files: Mapping[str, DataFile], data: Data, kind: str | None) -> Prepared:
+    """`kind` is None for the user's own recipe."""
     first = next(iter(files.values()))
+    if kind == "text_classifier" and data.text is None:
+        data = data.model_copy(update={"text": _only_text_column(first, data)})
+    own_encoder = kind not in (None, "text_classifier")
     layout, task = Layout.of(first, data, Expected()), None
     if labels := _labels(files, layout):
         joined = np.concatenate(labels)
@@ -58,12 +64,29 @@ def for_training(files: Mapping[str, DataFile], data: Data, *, own_encoder: bool
         )
     validation = validate(files, layout, task, training=True, own_encoder=own_encoder)
     assert task is not None  # a missing label column fails validation
-    return Prepared(_records(files, layout, task), task, layout, validation, validation.notes)
+    records = _records(files, layout, task)
+    return Prepared(records, task, layout, validation, validation.notes, records)
+
+
+def _only_text_column(file: DataFile, data: Data) -> str:
+    columns = list(Layout.of(file, data, Expected()).features)
+    if len(columns) != 1:
+        raise InputError(
+            f"Say which column of {file.name} is the text, with --text or data.text. It may be "
+            f"one of: {', '.join(columns[:30])}."
+        )
+    return columns[0]
 
 
 def for_audit(
-    native: Native, expected: Expected, files: Mapping[str, DataFile], data: Data
+    native: Native,
+    expected: Expected,
+    files: Mapping[str, DataFile],
+    data: Data,
+    refine: Callable[[Records], Records] = lambda records: records,
+    on_features: bool = False,
 ) -> tuple[Predictor, Prepared]:
+    """With `on_features`, the model takes records only as `refine` leaves them."""
     first = next(iter(files.values()))
     layout = Layout.of(first, data, expected)
     if first.array is not None and expected.columns:
@@ -76,13 +99,7 @@ def for_audit(
     notes, complaint = list[str](), None
     try:
         labels = np.concatenate(_labels(files, layout))
-        # From every file: on members alone, a model that memorised them seems to give only labels.
-        sample = join_inputs(
-            [
-                take_inputs(layout.inputs(file), slice(SAMPLE // len(files)))
-                for file in files.values()
-            ]
-        )
+        sample = _sample(files, layout, native if on_features else None)
         native, task, notes = infer_task(
             native, sample, labels, classes=data.classes, name=data.task
         )
@@ -92,19 +109,33 @@ def for_audit(
     validation = validate(files, layout, task)
     if complaint is not None or task is None:
         raise _cannot_answer(complaint, first.name, "") from complaint
-
     if first.array is None and not expected.columns and len(layout.features) > 1:
         notes.append(
             "The model names no columns, so it was given them in the order of the members file."
         )
-    records = _records(files, layout, task)
+    unrefined = _records(files, layout, task)
+    records = {role: refine(some) for role, some in unrefined.items()}
     for role, some in records.items():
         if len(gaps := _with_empty_cells(some.inputs)):
             try:
                 target(gaps)
             except Exception as error:
                 raise _cannot_answer(error, files[role].name, " with empty cells") from error
-    return target, Prepared(records, task, layout, validation, [*notes, *validation.notes])
+    return target, Prepared(
+        records, task, layout, validation, [*notes, *validation.notes], unrefined
+    )
+
+
+def _sample(files: Mapping[str, DataFile], layout: Layout, head: Native | None) -> Inputs:
+    """From every file: on members alone, a model that memorised them seems to give only labels."""
+    if head is not None:  # real features would cost a pass of the backbone
+        first = head.model.shards[0].native if isinstance(head.model, Ensemble) else head
+        width = max(weights.shape[-1] for weights in first.model.parameters() if weights.ndim == 2)
+        return np.random.default_rng(0).standard_normal((64, width), dtype=np.float32)
+    parts = [probe(layout.inputs(file)) for file in files.values()]
+    return join_inputs(
+        [take_inputs(part, slice(max(len(part) // len(parts), 2))) for part in parts]
+    )
 
 
 def _labels(files: Mapping[str, DataFile], layout: Layout) -> list[np.ndarray]:
@@ -118,8 +149,11 @@ def _labels(files: Mapping[str, DataFile], layout: Layout) -> list[np.ndarray]:
 def _records(files: Mapping[str, DataFile], layout: Layout, task: Task) -> dict[str, Records]:
     records = {role: layout.records(file) for role, file in files.items()}
     first = next(iter(records.values())).inputs
-    for role, some in records.items():
-        if some.inputs.shape[1:] != first.shape[1:] or type(some.inputs) is not type(first):
+    for role, some in list(records.items())[1:]:
+        if files[role].local_ids and some.ids is not None and role != "asked":
+            records[role] = replace(some, ids=f"{role}/" + some.ids)
+        are_tables = {isinstance(inputs, pd.DataFrame) for inputs in (first, some.inputs)}
+        if some.inputs.shape[1:] != first.shape[1:] or len(are_tables) > 1:
             raise InputError(
                 f"The records of {files[role].name} are not shaped like those of the first file. "
                 "Store them alike."

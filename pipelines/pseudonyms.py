@@ -9,6 +9,17 @@ from privaudit.audit.records import Records, digests
 
 # Stored in lineage and in the store, so neither this layout nor the derivation may change.
 PSEUDONYMS = np.dtype([("record", "<u8"), ("subject", "<u8"), ("content", "<u8")])
+NOBODY = np.empty(0, dtype=PSEUDONYMS)
+
+
+def in_order(rows: np.ndarray) -> np.ndarray:
+    """Sorted, so that not even the file's order remains."""
+    return rows[np.argsort(rows["record"], kind="stable")]
+
+
+def among(rows: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """Which rows stand in `others` with the same id and the same content."""
+    return np.isin(rows["record"] ^ rows["content"], others["record"] ^ others["content"])
 
 
 class Key:
@@ -28,14 +39,17 @@ class Key:
     def of_contents(self, records: Records) -> np.ndarray:
         return digests((content.tobytes() for content in records.contents), self._for("content"))
 
-    def pseudonyms(self, records: Records) -> np.ndarray:
-        """One row for each record, sorted, so that not even the file's order remains."""
+    def rows(self, records: Records) -> np.ndarray:
+        """One for each record, in their order."""
         table = np.empty(len(records), dtype=PSEUDONYMS)
         table["record"], table["content"] = self.of_ids(records.names), self.of_contents(records)
         table["subject"] = (
             table["record"] if records.subjects is None else self.of_ids(records.subjects)
         )
-        return table[np.argsort(table["record"], kind="stable")]
+        return table
+
+    def pseudonyms(self, records: Records) -> np.ndarray:
+        return in_order(self.rows(records))
 
     def _for(self, purpose: str) -> bytes:
         return hashlib.blake2b(purpose.encode(), digest_size=32, key=self._secret).digest()

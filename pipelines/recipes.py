@@ -17,8 +17,12 @@ import privaudit
 from privaudit.audit.errors import InputError
 from privaudit.audit.labels import Task
 from privaudit.audit.training.fingerprint import fingerprint, local_sources
+from privaudit.audit.training.kinds import TimmParameters, recipe_for
+from privaudit.audit.training.recipe import Recipe
+from privaudit.audit.training.sharded import ShardedRecipe
 from privaudit.audit.training.user import Fit, UserRecipe
 from privaudit.pipelines.files.documents import existing
+from privaudit.pipelines.job import Job, Model
 
 SETTINGS_FILE = re.compile(rb"""["']([^"'\n]{1,200}\.(?:ya?ml|json|toml|ini|cfg))["']""")
 
@@ -45,6 +49,26 @@ class RecipeFile:
             (folder / place).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(file, folder / place)
         return f"{next(iter(self.sources)).as_posix()}:{self.name}"
+
+
+def recipe_of(spec: Model, task: Task, on_features: bool | None = None) -> Recipe:
+    """Of a built-in kind. `on_features` says whether the records will be a backbone's features."""
+    network = spec.network
+    if on_features not in (
+        None,
+        isinstance(network, TimmParameters) and network.has_fixed_features,
+    ):
+        raise InputError(
+            "The job and the model differ in whether the backbone is frozen and saved apart. "
+            "Leave `model` out of the job, or give the training function with --recipe."
+        )
+    return recipe_for(
+        str(spec.kind), spec.params if network is None else network.model_dump(), task
+    )
+
+
+def in_shards(recipe: Recipe, job: Job) -> Recipe:
+    return recipe if job.shards is None else ShardedRecipe(recipe, job.shards, job.slices, job.seed)
 
 
 def make_importable(folder: Path) -> None:

@@ -23,29 +23,31 @@ from privaudit.audit.records import Records
 from privaudit.pipelines.pseudonyms import Key
 
 FORMAT = 1
+FOLDERS = ("references", "features", "checkpoints", "files")
 SHORTEST_KEY = 16
 SPREADSHEET_FORMULA = ("=", "+", "-", "@", "\t", "\r")
 
 
+def private_home() -> Path:
+    given = os.environ.get("PRIVAUDIT_HOME") or platformdirs.user_data_dir("privaudit")
+    home = Path(given).expanduser()
+    try:
+        for folder in (home, *(home / name for name in FOLDERS)):
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        home.chmod(0o700)
+    except OSError as error:
+        raise InputError(
+            f"{home} cannot be used ({error.strerror}). Set PRIVAUDIT_HOME to a folder of your own."
+        ) from error
+    return home
+
+
 class Store:
-    def __init__(self, home: Path | None = None, *, reuse: bool = True) -> None:
-        self.home = (
-            home
-            or Path(
-                os.environ.get("PRIVAUDIT_HOME") or platformdirs.user_data_dir("privaudit")
-            ).expanduser()
-        )
-        self.reuse = reuse
+    """A key of the form FOLDER/NAME goes to that folder, and any other to the references."""
+
+    def __init__(self, *, reuse: bool = True) -> None:
+        self.home, self.reuse = private_home(), reuse
         self._seen: tuple[Records, np.ndarray] | None = None
-        try:
-            for folder in (self.home, self.home / "references", self.home / "files"):
-                folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            self.home.chmod(0o700)
-        except OSError as error:
-            raise InputError(
-                f"{self.home} cannot be used ({error.strerror}). Set PRIVAUDIT_HOME to a folder "
-                "of your own."
-            ) from error
 
     @cached_property
     def key(self) -> Key:
@@ -70,42 +72,43 @@ class Store:
         return Key(secret.strip())
 
     def has(self, key: str) -> bool:
-        return self.reuse and self._entry("references", key).exists()
+        entry = self._entry(key)
+        return (self.reuse or entry.parent.name != "references") and entry.exists()
 
     def get(self, key: str) -> Mapping[str, np.ndarray] | None:
         if not self.has(key):
             return None
         try:
-            with self._entry("references", key).open("rb") as file, np.load(file) as entry:
+            with self._entry(key).open("rb") as file, np.load(file) as entry:
                 return {name: entry[name] for name in entry.files if name not in ("format", "seen")}
-        except (OSError, ValueError, EOFError, zipfile.BadZipFile):  # damaged: train it again
+        except (OSError, ValueError, EOFError, zipfile.BadZipFile):  # damaged: make it again
             return None
 
     def put(self, key: str, arrays: Mapping[str, np.ndarray], seen: Records) -> None:
-        self._write_entry("references", key, arrays, seen)
-
-    def write_private(self, path: Path, table: pd.DataFrame, seen: Records) -> None:
-        """A per-record table, readable by its owner alone. It is listed before it is written."""
-        location = str(path.resolve())
-        self._write_entry("files", location, {"path": np.array(location)}, seen)
-        for name in table.select_dtypes(["object", "str"]).columns:
-            text = table[name].astype(str)
-            table = table.assign(
-                **{name: text.mask(text.str.startswith(SPREADSHEET_FORMULA), "'" + text)}
-            )
-        with atomic(path) as file:
-            table.to_csv(file, index=False)
-
-    def _write_entry(
-        self, folder: str, key: str, arrays: Mapping[str, np.ndarray], seen: Records
-    ) -> None:
         if self._seen is None or self._seen[0] is not seen:
             self._seen = seen, self.key.pseudonyms(seen)
-        with atomic(self._entry(folder, key)) as file:
+        with atomic(self._entry(key)) as file:
             np.savez(file, allow_pickle=False, format=FORMAT, seen=self._seen[1], **arrays)
 
-    def _entry(self, folder: str, key: str) -> Path:
-        return self.home / folder / f"{self.key.digest(f'{FORMAT}/{key}')}.npz"
+    @contextmanager
+    def private_file(self, path: Path, seen: Records) -> Iterator[IO[bytes]]:
+        """A file about single records, for its owner alone. It is listed before it is written."""
+        location = str(path.resolve())
+        self.put(f"files/{location}", {"path": np.array(location)}, seen)
+        with atomic(path) as file:
+            yield file
+
+    def write_private(self, path: Path, table: pd.DataFrame, seen: Records) -> None:
+        for name in table.select_dtypes(["object", "str"]).columns:
+            text = table[name].astype(str)
+            safe = text.mask(text.str.startswith(SPREADSHEET_FORMULA), "'" + text)
+            table = table.assign(**{name: safe})
+        with self.private_file(path, seen) as file:
+            table.to_csv(file, index=False)
+
+    def _entry(self, key: str) -> Path:
+        folder, _, name = key.partition("/") if "/" in key else ("references", "", key)
+        return self.home / folder / f"{self.key.digest(f'{FORMAT}/{name}')}.npz"
 
 
 @contextmanager

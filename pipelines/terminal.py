@@ -16,7 +16,7 @@ from rich.progress import (
 )
 
 if TYPE_CHECKING:
-    from privaudit.audit import context
+    from privaudit.audit import progress
     from privaudit.pipelines.auditing import Audited
     from privaudit.pipelines.promotion import Promotion
     from privaudit.pipelines.training import Trained
@@ -32,7 +32,7 @@ def say(text: str = "", style: str | None = None, *, error: bool = False) -> Non
 
 
 @contextmanager
-def progress_bars() -> Iterator["context.Progress"]:
+def progress_bars() -> Iterator["progress.Progress"]:
     """Bars in a terminal; in a log, a line as each step starts."""
     console, tasks = Console(stderr=True), dict[str, TaskID]()
     columns = (

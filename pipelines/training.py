@@ -1,36 +1,38 @@
 """`train`: from a job to a registered version with its recipe and lineage."""
 
 import tempfile
-import time
-import traceback
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import mlflow
 import numpy as np
-from mlflow.exceptions import MlflowException
 
 from privaudit.audit.checks.membership.privacy_bound import guess_canaries
-from privaudit.audit.context import Claims, Progress, quiet
-from privaudit.audit.errors import InputError, described
+from privaudit.audit.context import Claims
+from privaudit.audit.errors import InputError
 from privaudit.audit.labels import Task
-from privaudit.audit.models.predictor import Predictor, bind
+from privaudit.audit.models.predictor import Predictor
 from privaudit.audit.overlap import separate
-from privaudit.audit.performance import evaluate, loss_and_accuracy
-from privaudit.audit.records import Records, join
-from privaudit.audit.training.executor import Executor, limit_threads
-from privaudit.audit.training.kinds import recipe_for
-from privaudit.audit.training.recipe import Recipe, Run
+from privaudit.audit.performance import evaluate
+from privaudit.audit.progress import Progress, quiet
+from privaudit.audit.records import Records
+from privaudit.audit.training.kinds import TimmParameters
 from privaudit.audit.training.split import Split, split
-from privaudit.pipelines.files.data import read_data
+from privaudit.pipelines.files.data import read_data, source_digest
+from privaudit.pipelines.fitting import History, fit
 from privaudit.pipelines.job import VALIDATION, Job, Model
-from privaudit.pipelines.lineage import Columns, Lineage, Manifest, file_digest
+from privaudit.pipelines.lineage import Columns, Lineage, Manifest, pseudonyms_of, shard_digests
 from privaudit.pipelines.preparation import for_training
-from privaudit.pipelines.recipes import load_recipe
+from privaudit.pipelines.publishing import publish
+from privaudit.pipelines.recipes import in_shards, load_recipe, recipe_of
 from privaudit.pipelines.registry import tracking, versions
-from privaudit.pipelines.registry.saving import log_model
+from privaudit.pipelines.registry.saving import Package
 from privaudit.pipelines.store import Store
 from privaudit.reports.charts import draw
+
+if TYPE_CHECKING:
+    from privaudit.audit.models.backbone import Backbone
 
 
 @dataclass(frozen=True)
@@ -58,121 +60,106 @@ def split_of(job: Job, records: Records, task: Task) -> Split:
 
 def train(job: Job, progress: Progress = quiet) -> Trained:
     name, source, spec = _essentials(job)
-    key, network = Store().key, spec.network
+    store, network = Store(), spec.network
     recipe_file = load_recipe(spec.recipe) if spec.recipe else None
     paths = {"data": source, "non-members": job.data.non_members}
     files = {role: read_data(path, job.data) for role, path in paths.items() if path}
     with tracking.logging_invalid_data(f"train {name}", "train"):
-        prepared = for_training(files, job.data, own_encoder=recipe_file is None)
-    task, layout = prepared.task, prepared.layout
-    recipe = (
-        recipe_file.recipe(task) if recipe_file else recipe_for(str(spec.kind), spec.params, task)
-    )
-    parts = split_of(job, prepared.records["data"], task)
-    tested, notes = prepared.records.get("non-members"), prepared.notes
-    if tested is not None and len(unseen := separate(parts.members, tested)[1]) < len(tested):
-        notes = [
-            *notes,
-            f"{len(tested) - len(unseen):,} of data.non_members are also training records, and "
-            "were not tested on.",
-        ]
-        tested = unseen
+        prepared = for_training(files, job.data, spec.kind)
+    task, records = prepared.task, prepared.records
+    recipe = in_shards(recipe_file.recipe(task) if recipe_file else recipe_of(spec, task), job)
+    images, backbone = records["data"].inputs, _backbone(job, records["data"])
+    if backbone is not None:
+        records = {role: backbone.features(some, store, progress) for role, some in records.items()}
+    parts = split_of(job, records["data"], task)
+    tested, notes = _unseen(parts.members, records.get("non-members"))
     _check_split(parts, task, keeps_best=network is not None and network.keep_best)
-
+    shards = shard_digests(recipe, parts.training, store.key)
     with tracking.run(f"train {name}", "train") as run_id, tempfile.TemporaryDirectory() as folder:
-        scratch = Path(folder)
         mlflow.log_dict(prepared.validation.to_log(), "validation.json")
-        tracking.log_parameters("job", {"seed": job.seed, "canaries": job.canaries or None})
-        tracking.log_parameters(
-            "data",
-            {"label": layout.label, "holdout": job.data.held_out, "members": len(parts.members)},
-        )
-        tracking.log_parameters(
-            "model",
-            {
-                "kind": spec.kind,
-                "recipe": spec.recipe,
-                **(network.model_dump() if network else spec.params),
-            },
-        )
-
-        model, history = _fit(recipe, parts, job, network.epochs if network else 1, progress)
+        _log_job(job, spec, prepared.layout.label, len(parts.members))
+        model, history = fit(recipe, parts, job, store, progress)
         figures, measured_on = _log_performance(model, parts, tested)
-
         progress("Registering", 0, 1)
-        references = spec.model_copy(deep=True)
+        references, code = as_it_turned_out(spec, history), None
         if recipe_file is not None:
-            references.recipe = recipe_file.copy_to(scratch / "code")
-        if len(parts.validation):
-            best = int(np.argmin([epoch["validation_loss"] for epoch in history])) + 1
-            references.params |= {"epochs": best, "keep_best": False}
-            mlflow.log_metric("best_epoch", best)
-        uri = log_model(
-            model, parts.members.inputs, scratch, scratch / "code" if recipe_file else None
-        )
-
-        seen = {"members": parts.members, "validation": parts.validation}
-        claims = (
-            Claims(**network.dp.model_dump(include={"epsilon", "delta"}))
-            if network and network.dp
-            else Claims()
-        )
-        if parts.canaries is not None:
-            seen["canaries"] = parts.canaries.records.take(parts.canaries.included)
-            claims.canaries = guess_canaries(model, parts.canaries)
-        data = job.data.model_copy(
-            update={
-                "classes": list(task.classes) or None,
-                "task": "regression" if task.is_regression else "classification",
-            }
-        )
+            references.recipe = recipe_file.copy_to(code := Path(folder))
         manifest = Manifest(
-            job=job.model_copy(update={"data": data}),
+            job=job.as_trained(task, prepared.layout.text),
             references=references,
-            columns=Columns(
-                id=layout.id,
-                subject=layout.subject,
-                label=layout.label,
-                features=list(layout.features),
-            ),
-            source_digest=file_digest(source),
-            model_digest=versions.digest(
-                versions.download(versions.Version(uri, name), scratch / "logged")
-            ),
-            key_fingerprint=key.fingerprint,
-            claims=claims,
+            columns=Columns.of(prepared.layout),
+            source_digest=source_digest(source),
+            model_digest="",
+            key_fingerprint=store.key.fingerprint,
+            claims=claims_of(model, spec, parts),
+            shards=shards,
         )
-        (scratch / "lineage").mkdir()
-        Lineage(manifest, {role: key.pseudonyms(records) for role, records in seen.items()}).save(
-            scratch / "lineage"
-        )
-        mlflow.log_artifacts(str(scratch / "lineage"), versions.LINEAGE_FOLDER)
-        # Last, and with its tag in the same call: a version is there whole, or not at all.
-        version = versions.register(uri, name, run_id)
+        package = Package(model, parts.members.inputs, code, backbone, images if backbone else None)
+        version = publish(package, name, Lineage(manifest, pseudonyms_of(parts, store.key)), run_id)
         progress("Registering", 1, 1)
-    return Trained(version, run_id, figures, measured_on, notes)
+    return Trained(version, run_id, figures, measured_on, [*prepared.notes, *notes])
+
+
+def as_it_turned_out(spec: Model, history: History) -> Model:
+    """References have no validation records, so they train for the epochs that proved best."""
+    references = spec.model_copy(deep=True)
+    if history and "validation_loss" in history[0]:
+        best = int(np.argmin([epoch["validation_loss"] for epoch in history])) + 1
+        references.params |= {"epochs": best, "keep_best": False}
+        mlflow.log_metric("best_epoch", best)
+    return references
+
+
+def claims_of(model: Predictor, spec: Model | None, parts: Split) -> Claims:
+    privacy = spec and spec.network and spec.network.dp
+    claims = Claims(**privacy.model_dump(include={"epsilon", "delta"})) if privacy else Claims()
+    if parts.canaries is not None:
+        claims.canaries = guess_canaries(model, parts.canaries)
+    return claims
 
 
 def _essentials(job: Job) -> tuple[str, Path, Model]:
     source = job.data.path or job.data.members
     given = {"name": job.name, "data.path": source, "model": job.model}
     if job.name is None or source is None or job.model is None:
-        raise InputError(
-            *(
-                f"The job has no {key}. Training needs it."
-                for key, value in given.items()
-                if value is None
-            )
-        )
-    if job.data.path and job.data.members:
-        raise InputError("The job has both data.path and data.members. Keep the one to train on.")
+        missing = (key for key, value in given.items() if value is None)
+        raise InputError(*(f"The job has no {key}. Training needs it." for key in missing))
     network = job.model.network
-    if job.data.validation and not (network and network.keep_best):
-        raise InputError(
-            "data.validation serves only to keep a network's best epoch. Set "
-            "model.params.keep_best, or remove it."
-        )
+    keeps_best = network is not None and network.keep_best
+    conflicts = {
+        "The job has both data.path and data.members. Keep the one to train on.": (
+            job.data.path and job.data.members
+        ),
+        "data.validation serves only to keep a network's best epoch. Set model.params.keep_best, "
+        "or remove it.": job.data.validation and not keeps_best,
+        "With keep_best, the validation records would shape every shard. Remove it, or `shards`.": (
+            job.shards and keeps_best
+        ),
+        "`slices` needs `shards`, and a built-in network without dp, which can go on from a "
+        "checkpoint. Remove it.": job.slices > 1
+        and not (job.shards and network and not network.dp),
+    }
+    if problems := [problem for problem, arises in conflicts.items() if arises]:
+        raise InputError(*problems)
     return job.name, source, job.model
+
+
+def _backbone(job: Job, records: Records) -> "Backbone | None":
+    given = job.model.network if job.model else None
+    if not isinstance(given, TimmParameters) or not given.has_fixed_features:
+        return None
+    from privaudit.audit.training.vision import frozen_backbone
+
+    return frozen_backbone(given, records, job.seed, job.audit.device)
+
+
+def _unseen(members: Records, tested: Records | None) -> tuple[Records | None, list[str]]:
+    if tested is None or len(unseen := separate(members, tested)[1]) == len(tested):
+        return tested, []
+    seen = len(tested) - len(unseen)
+    return unseen, [
+        f"{seen:,} of data.non_members are also training records, and were not tested on."
+    ]
 
 
 def _check_split(parts: Split, task: Task, *, keeps_best: bool) -> None:
@@ -186,51 +173,14 @@ def _check_split(parts: Split, task: Task, *, keeps_best: bool) -> None:
         )
 
 
-def _fit(
-    recipe: Recipe, parts: Split, job: Job, epochs: int, progress: Progress
-) -> tuple[Predictor, list[dict[str, float]]]:
-    history: list[dict[str, float]] = []
-
-    def on_epoch(figures: dict[str, float]) -> None:
-        history.append(figures)
-        mlflow.log_metrics(figures, step=len(history))
-        progress("Training", len(history), epochs)
-
-    records = (
-        parts.members if parts.canaries is None else join([parts.members, parts.canaries.planted])
+def _log_job(job: Job, spec: Model, label: str, members: int) -> None:
+    shards = {"shards": job.shards, "slices": job.slices} if job.shards else {}
+    tracking.log_parameters("job", {"seed": job.seed, "canaries": job.canaries or None, **shards})
+    tracking.log_parameters(
+        "data", {"label": label, "holdout": job.data.held_out, "members": members}
     )
-    progress("Training", 0, epochs)
-    started = time.perf_counter()
-    try:
-        with limit_threads(Executor(job.audit.workers).workers):
-            native = recipe.fit(
-                records, Run(job.seed, False, job.audit.device, parts.validation or None, on_epoch)
-            )
-    except (InputError, OSError, MlflowException):
-        raise
-    except Exception as error:
-        if job.model is None or job.model.recipe is None:
-            # A refused parameter is quoted, and is the user's own.
-            cause = str(error) if "parameter" in str(error) else described(error)
-            raise InputError(f"Training failed ({cause}). Check model.params.") from error
-        file = Path(job.model.recipe.rpartition(":")[0]).resolve()
-        frames = traceback.extract_tb(error.__traceback__)
-        line = next(
-            (frame.lineno for frame in reversed(frames) if Path(frame.filename) == file), "?"
-        )
-        raise InputError(
-            f"The recipe {job.model.recipe} failed at line {line} ({described(error)}). Mend it."
-        ) from error
-    seconds = time.perf_counter() - started
-    model = bind(native, recipe.task, records.inputs)
-    if not history:  # a model without epochs has one
-        on_epoch(
-            {
-                **loss_and_accuracy(model.task, records.labels, model(records.inputs)),
-                "seconds": seconds,
-            }
-        )
-    return model, history
+    parameters = spec.network.model_dump() if spec.network else spec.params
+    tracking.log_parameters("model", {"kind": spec.kind, "recipe": spec.recipe, **parameters})
 
 
 def _log_performance(

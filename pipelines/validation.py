@@ -119,11 +119,12 @@ def _with_derived_columns(file: DataFile, layout: Layout, task: Task | None) -> 
     for derived, name in ((ID, layout.id), (SUBJECT, layout.subject)):
         if file.find(name):
             table[derived] = as_text(file, name)
-    if file.array is not None:
+    if isinstance(file.array, np.ndarray) and not file.decoded:
         flat = file.array.reshape(len(table), int(np.prod(file.array.shape[1:])))
         table[ARRAY] = (
             np.isinf(flat).any(axis=1) if file.array.ndim == 2 else ~np.isfinite(flat).all(axis=1)
         )
+    if file.array is not None:
         table[SHAPE] = layout.shape is None or fits(layout.inputs(file).shape[1:], layout.shape)
     elif layout.shape is not None:
         table[SHAPE] = fits((len(layout.features),), layout.shape)

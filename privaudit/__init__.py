@@ -11,8 +11,9 @@ from privaudit.audit import __version__ as __version__
 
 __all__ = ["Audit", "InputError", "audit_model"]
 
-# Before either library is imported, and never against the user's own choice.
+# Before these libraries are imported, and never against the user's own choice.
 os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
+os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 os.environ.setdefault("GX_ANALYTICS_ENABLED", "false")
 
 if TYPE_CHECKING:

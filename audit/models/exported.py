@@ -54,13 +54,14 @@ class Program(torch.nn.Module):
                 target = str(node.target) if is_operator else node.target
                 self.steps.append((node.name, target, tuple(args), dict(kwargs)))
         self._pool_before_relu()
+        self.spent = self._last_uses()
         self.input_dtype = example.dtype
         self.eval()
         if isinstance(example.shape[0], int) and not self._takes_any_batch(example):
             self.fixed_batch = example.shape[0]
 
     def _keep(self, name: str, path: str, tensor: torch.Tensor) -> None:
-        self.tensors[name] = attribute = "at_" + path.replace(".", "_")
+        self.tensors[name] = attribute = "at_" + path.removeprefix("at_").replace(".", "_")
         if isinstance(tensor, torch.nn.Parameter):
             self.register_parameter(attribute, torch.nn.Parameter(tensor.detach().clone()))
         else:
@@ -79,6 +80,18 @@ class Program(torch.nn.Module):
             if is_pair and args[0] == Value(first) and uses[first] == 1:
                 self.steps[place] = (first, pool, (source[0], *args[1:]), kwargs)
                 self.steps[place + 1] = (second, relu, (Value(first),), {})
+
+    def _last_uses(self) -> dict[str, list[str]]:
+        """For each step, the values that no later one needs. All would not fit in memory."""
+        last: dict[str, str] = {}
+        for name, _, args, kwargs in self.steps:
+            used: list[Any] = []
+            map_aggregate((args, kwargs), used.append)
+            last |= {item.name: name for item in used if isinstance(item, Value)}
+        spent: dict[str, list[str]] = {name: [] for name, *_ in self.steps}
+        for value in last.keys() - {self.output_name}:
+            spent[last[value]].append(value)
+        return spent
 
     def _takes_any_batch(self, example: torch.Tensor) -> bool:
         size = example.shape[0]
@@ -110,11 +123,14 @@ class Program(torch.nn.Module):
         for name, target, args, kwargs in self.steps:
             args, kwargs = map_aggregate((args, kwargs), resolve)
             if self.training and (place := MODE_ARGUMENT.get(target)):
-                args = (*args[:place], True, *args[place + 1 :])
+                learns = getattr(args[1], "requires_grad", True)  # frozen batch norm does not
+                args = (*args[:place], learns, *args[place + 1 :])
             if target == "aten.view.default":  # a view fails on channels-last memory
                 target = "aten.reshape.default"
             function = operator.attrgetter(target)(torch.ops) if isinstance(target, str) else target
             values[name] = function(*args, **kwargs)
+            for value in self.spent[name]:
+                del values[value]
         output: torch.Tensor = values[self.output_name]
         return output
 

@@ -11,7 +11,7 @@ import pandas as pd
 from privaudit.audit.errors import InputError
 from privaudit.audit.labels import Task
 from privaudit.audit.models.answers import Answers
-from privaudit.audit.records import Inputs
+from privaudit.audit.records import Inputs, in_memory
 
 if TYPE_CHECKING:
     from privaudit.audit.models.network import Network
@@ -32,7 +32,7 @@ class Native:
     categories: tuple[str, ...] = ()  # columns that it takes only as pandas categories
 
     def answers(self, inputs: Inputs) -> Answers:
-        return Answers.of(self.call(inputs), len(inputs))
+        return Answers.of(self.call(in_memory(inputs)), len(inputs))
 
     def renamed(self, classes: tuple[Any, ...]) -> "Native":
         """The same model with other names for its classes, in the same order."""

@@ -1,9 +1,11 @@
 """PyTorch modules, pickled or exported."""
 
 import copy
+import math
+from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,9 +14,11 @@ import torch
 from privaudit.audit.errors import InputError
 from privaudit.audit.models.exported import Program, as_module
 from privaudit.audit.models.native import Native
+from privaudit.audit.paged import Paged, pages
 from privaudit.audit.records import Inputs
 
-NUMBERS_PER_BATCH = 800_000  # small enough for a CPU's cache; a GPU takes more at once
+NUMBERS_PER_BATCH = 1_200_000  # in the widest layer: about a CPU's cache. A GPU takes more at once
+FEWEST_IN_BATCH = 16
 
 
 def choose_device(name: str | None) -> torch.device:
@@ -26,13 +30,35 @@ def choose_device(name: str | None) -> torch.device:
     return device
 
 
+class Habits(NamedTuple):
+    """What a trial pass showed about a module."""
+
+    layout: torch.memory_format  # for its inputs
+    batch_size: int
+
+
+class _Widest(torch.overrides.TorchFunctionMode):
+    """The most numbers that any step holds for each record of a batch."""
+
+    def __init__(self, batch: torch.Tensor) -> None:
+        super().__init__()
+        self.rows, self.numbers = len(batch), batch[0].numel()
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        output = func(*args, **(kwargs or {}))
+        if isinstance(output, torch.Tensor) and output.shape[:1] == (self.rows,):
+            self.numbers = max(self.numbers, output.numel() // self.rows)
+        return output
+
+
 @dataclass(frozen=True)
 class Network:
     """A private copy of a module in evaluation mode, and the way from inputs to its tensors."""
 
     module: torch.nn.Module
     device: torch.device
-    encoder: Any = None  # a fitted transformer, if the module reads an encoded table
+    encoder: Any = None  # a fitted transformer, if the module reads an encoded table or text
+    _habits: dict[int, Habits] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
     def of(cls, module: torch.nn.Module, device: str | None, encoder: Any = None) -> "Network":
@@ -42,6 +68,9 @@ class Network:
             module.eval()
         return cls(module, place, encoder)
 
+    def copy(self) -> "Network":
+        return Network(copy_of(self.module), self.device, self.encoder)
+
     def native(self) -> Native:
         return Native(self.module, self.predict, network=self)
 
@@ -50,7 +79,7 @@ class Network:
             inputs = self.encoder.transform(inputs)
         if isinstance(inputs, pd.DataFrame):
             inputs = inputs.to_numpy(dtype=np.float32)
-        tensor = torch.from_numpy(np.require(inputs, requirements=("C", "W")))
+        tensor = torch.from_numpy(np.require(np.asarray(inputs), requirements=("C", "W")))
         return tensor.to(self.device, self._dtype(tensor))
 
     def _dtype(self, tensor: torch.Tensor) -> torch.dtype:
@@ -59,43 +88,45 @@ class Network:
             return dtype
         weights = next((p for p in self.module.parameters() if p.is_floating_point()), tensor)
         embeds = any(isinstance(part, torch.nn.Embedding) for part in self.module.modules())
-        pixels = (
-            tensor.dtype == torch.uint8 and tensor.ndim > 2
-        )  # only the module knows their scale
+        # Only the module knows the scale of pixels.
+        pixels = tensor.dtype == torch.uint8 and tensor.ndim > 2
         as_stored = pixels or (embeds and not tensor.is_floating_point())
         return tensor.dtype if as_stored else weights.dtype
 
-    def fastest_layout(self, sample: torch.Tensor) -> torch.memory_format:
+    def habits(self, inputs: torch.Tensor) -> Habits:
         """Channels-last convolutions are much faster, but break a module that calls view().
 
-        The weights are left in the layout that works, which is returned for the inputs.
+        The weights are left in the layout that works.
         """
-        if sample.ndim < 3:
-            return torch.contiguous_format
-        layout = torch.channels_last if sample.ndim == 4 else torch.contiguous_format
-        try:
-            with torch.no_grad():
-                self.module.to(memory_format=torch.channels_last)(
-                    sample.contiguous(memory_format=layout)
-                )
-        except RuntimeError:
-            for weights in self.module.parameters():
-                weights.data = weights.data.clone(memory_format=torch.contiguous_format)
-            return torch.contiguous_format
-        return layout
+        if inputs.ndim not in self._habits:
+            sample = inputs[:3]
+            layout = torch.channels_last if sample.ndim == 4 else torch.contiguous_format
+            try:
+                if sample.ndim > 2:
+                    self.module.to(memory_format=torch.channels_last)
+                size = self._batch_size(sample.contiguous(memory_format=layout))
+            except RuntimeError:
+                for weights in self.module.parameters():
+                    weights.data = weights.data.clone(memory_format=torch.contiguous_format)
+                layout, size = torch.contiguous_format, self._batch_size(sample)
+            self._habits[inputs.ndim] = Habits(layout, size)
+        return self._habits[inputs.ndim]
 
-    def batches(self, inputs: Inputs) -> tuple[torch.Tensor, ...]:
-        tensor = self.tensor(inputs)
-        numbers = NUMBERS_PER_BATCH * (1 if self.device.type == "cpu" else 16)
-        size = max(numbers // tensor[0].numel(), 8)
-        # Even batches: a last one of a single row would break a module that squeezes its output.
-        return tensor.tensor_split(-(-len(tensor) // size))
+    def _batch_size(self, sample: torch.Tensor) -> int:
+        with torch.no_grad(), _Widest(sample) as widest:
+            self.module(sample)
+        size = max(NUMBERS_PER_BATCH // widest.numbers, FEWEST_IN_BATCH)
+        return size * (1 if self.device.type == "cpu" else 16)
+
+    def batches(self, inputs: Inputs) -> Iterator[torch.Tensor]:
+        for page in pages(inputs) if isinstance(inputs, Paged) else [inputs]:
+            tensor = self.tensor(page)
+            # Even batches: a last one of a single row would break a module that squeezes.
+            yield from tensor.tensor_split(math.ceil(len(tensor) / self.habits(tensor).batch_size))
 
     def predict(self, inputs: Inputs) -> np.ndarray:
-        batches = self.batches(inputs)
-        self.fastest_layout(batches[0][:2])
         with torch.no_grad():
-            outputs = [forward(self.module, batch) for batch in batches]
+            outputs = [forward(self.module, batch) for batch in self.batches(inputs)]
         return torch.cat(outputs).cpu().double().numpy()
 
 

@@ -10,9 +10,10 @@ from scipy import special
 from privaudit.audit.errors import InputError
 from privaudit.audit.labels import Task
 from privaudit.audit.models.native import Native, Output
-from privaudit.audit.records import Inputs, take_inputs
+from privaudit.audit.paged import Paged, pages
+from privaudit.audit.records import Inputs, in_memory, take_inputs
 
-SAMPLE = 512
+SAMPLE, IMAGE_SAMPLE = 512, 64
 REPEATS_IF_RANDOM = 8
 LARGEST_FLOOR = 0.005  # half a vote of a hundred trees
 
@@ -23,12 +24,15 @@ class Predictor:
     task: Task
     output: Output
     repeats: int = 1  # answers that vary are averaged, as an attacker would
+    floored: bool = True  # whether a probability of zero is raised, so that its log is finite
 
     @property
     def labels_only(self) -> bool:
         return self.output == "labels"
 
     def __call__(self, inputs: Inputs) -> np.ndarray:
+        if isinstance(inputs, Paged):
+            return np.concatenate([self(page) for page in pages(inputs)])
         if self.repeats == 1:
             return self._once(inputs)
         answers = np.stack([self._once(inputs) for _ in range(self.repeats)])
@@ -40,7 +44,7 @@ class Predictor:
         answers = self.native.answers(inputs)
         raw = answers.matrix
         if self.labels_only:
-            return _log_of(np.eye(len(self.task.classes))[self._places(raw[:, 0])])
+            return self._log_of(np.eye(len(self.task.classes))[self.places(raw[:, 0])])
         raw = raw.astype(float)
         if np.isnan(raw).any() or (self.output != "logits" and np.isinf(raw).any()):
             raise InputError(
@@ -49,23 +53,28 @@ class Predictor:
         if self.task.is_regression:
             return raw[:, 0]
         if self.output == "confidences":  # the other classes share what is left
-            chosen = np.eye(len(self.task.classes))[self._places(np.asarray(answers.labels))]
+            chosen = np.eye(len(self.task.classes))[self.places(np.asarray(answers.labels))]
             raw = chosen * raw + (1 - chosen) * (1 - raw) / (len(self.task.classes) - 1)
         if raw.shape[1] == 1 and len(self.native.classes or self.task.classes) == 2:
             raw = np.hstack([np.zeros_like(raw) if self.output == "logits" else 1 - raw, raw])
         if self.output == "logits":
             scores = special.log_softmax(np.clip(raw, -1e4, 1e4), axis=1)
         else:
-            scores = _log_of(raw)
+            scores = self._log_of(raw)
         if self.native.classes is None:
             return np.asarray(scores)
         # A reference that never saw a class gives it next to no chance.
-        floor = min(scores.min(), np.log(LARGEST_FLOOR))
+        floor = min(scores.min(), np.log(LARGEST_FLOOR)) if self.floored else -np.inf
         aligned = np.full((len(raw), len(self.task.classes)), floor)
-        aligned[:, self._places(self.native.classes)] = scores
+        aligned[:, self.places(self.native.classes)] = scores
         return aligned
 
-    def _places(self, answers: Sequence[Any] | np.ndarray) -> np.ndarray:
+    def _log_of(self, probabilities: np.ndarray) -> np.ndarray:
+        """An exact zero counts as half the smallest share that the model gives at all."""
+        floor = min(probabilities[probabilities > 0].min(initial=1.0) / 2, LARGEST_FLOOR)
+        return np.asarray(np.log(np.maximum(probabilities, max(floor * self.floored, 1e-300))))
+
+    def places(self, answers: Sequence[Any] | np.ndarray) -> np.ndarray:
         """A model names its classes as the labels do, or else numbers them from 0."""
         for task in (self.task, Task(tuple(range(len(self.task.classes))))):
             if ((places := task.positions(answers)) >= 0).all():
@@ -76,9 +85,14 @@ class Predictor:
         )
 
 
+def probe(inputs: Inputs) -> Inputs:
+    """The first records: enough to see how a model answers, and few if they are images."""
+    return in_memory(take_inputs(inputs, slice(SAMPLE if inputs.ndim == 2 else IMAGE_SAMPLE)))
+
+
 def bind(native: Native, task: Task, inputs: Inputs) -> Predictor:
     """Work out from a sample of the inputs how to read the model's answers."""
-    sample = take_inputs(inputs, slice(SAMPLE))
+    sample = probe(inputs)
     answers = native.answers(sample)
     raw = answers.matrix
     output = "values" if task.is_regression else native.output or _read_output(raw, native)
@@ -109,12 +123,6 @@ def _read_output(raw: np.ndarray, native: Native) -> Output:
         return "logits"
     sums_to_one = raw.shape[1] == 1 or np.allclose(raw.sum(axis=1), 1, atol=0.02)
     return "probabilities" if sums_to_one or native.network is None else "logits"
-
-
-def _log_of(probabilities: np.ndarray) -> np.ndarray:
-    """An exact zero counts as half the smallest share that the model gives at all."""
-    floor = min(probabilities[probabilities > 0].min(initial=1.0) / 2, LARGEST_FLOOR)
-    return np.asarray(np.log(np.maximum(probabilities, max(floor, 1e-300))))
 
 
 def _same(first: np.ndarray, second: np.ndarray) -> bool:

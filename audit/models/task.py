@@ -9,8 +9,8 @@ import numpy as np
 from privaudit.audit.errors import InputError
 from privaudit.audit.labels import Task, look_continuous
 from privaudit.audit.models.native import Native
-from privaudit.audit.models.predictor import SAMPLE
-from privaudit.audit.records import Inputs, take_inputs
+from privaudit.audit.models.predictor import probe
+from privaudit.audit.records import Inputs
 
 TaskName = Literal["classification", "regression"]
 
@@ -28,14 +28,14 @@ def infer_task(
         return native, Task(), []
     if native.classes is not None:
         task = Task(tuple(classes or native.classes))
-        if len(task.classes) != len(native.classes):
+        known = (task.positions(native.classes) >= 0).all()
+        if len(task.classes) != len(native.classes) and not known:
             raise InputError(
                 f"--classes lists {len(task.classes)} classes; the model has {len(native.classes)}."
             )
-        known = (task.positions(native.classes) >= 0).all()
         return native if known else native.renamed(task.classes), task, []
 
-    answers = native.answers(take_inputs(inputs, slice(SAMPLE)))
+    answers = native.answers(probe(inputs))
     raw, seen = answers.matrix, Task(tuple(classes)) if classes else Task.of(labels)
     named = len(answers.headings) > 1 and answers.headings != tuple(range(raw.shape[1]))
     if named and (seen.positions(answers.headings) >= 0).all():

@@ -8,6 +8,7 @@ from torch import nn
 
 from privaudit.audit import images
 from privaudit.audit.errors import InputError
+from privaudit.audit.training.kinds import SmallParameters
 
 
 class Affine(nn.Module):
@@ -37,20 +38,20 @@ class ChannelsFirst(nn.Module):
 
 
 def standardise(values: np.ndarray, over: tuple[int, ...]) -> Affine:
-    sample = values[:: max(len(values) // 2000, 1)].astype(float)
+    sample = values.astype(float)
     mean, spread = sample.mean(axis=over, keepdims=True), sample.std(axis=over, keepdims=True)
     spread[spread < 1e-12] = 1
     return Affine(1 / spread[0], -mean[0] / spread[0])
 
 
-def mlp(inputs: np.ndarray, outputs: int, hidden: Sequence[int], dropout: float) -> nn.Sequential:
+def mlp(inputs: np.ndarray, outputs: int, given: SmallParameters) -> nn.Sequential:
     # One scale for all pixels: by itself, a corner that is nearly always blank would be blown up.
     over = tuple(range(inputs.ndim)) if inputs.ndim > 2 else (0,)
-    head = _dense(int(np.prod(inputs.shape[1:])), hidden, outputs, dropout)
+    head = _dense(int(np.prod(inputs.shape[1:])), (128, 128), outputs, given)
     return nn.Sequential(standardise(inputs, over), *head)
 
 
-def lenet(inputs: np.ndarray, outputs: int, hidden: Sequence[int], dropout: float) -> nn.Sequential:
+def lenet(inputs: np.ndarray, outputs: int, given: SmallParameters) -> nn.Sequential:
     """LeNet-5 (LeCun et al. 1998), with ReLU and max pooling."""
     if (axes := images.axes(inputs)) is None:
         raise InputError(
@@ -70,15 +71,19 @@ def lenet(inputs: np.ndarray, outputs: int, hidden: Sequence[int], dropout: floa
         nn.ReLU(),
     )
     width = layers(torch.zeros(1, *inputs.shape[1:])).numel()
-    return layers.extend(_dense(width, hidden, outputs, dropout))
+    return layers.extend(_dense(width, (120, 84), outputs, given))
 
 
-def _dense(width: int, hidden: Sequence[int], outputs: int, dropout: float) -> list[nn.Module]:
+def _dense(
+    width: int, usual: Sequence[int], outputs: int, given: SmallParameters
+) -> list[nn.Module]:
     layers: list[nn.Module] = [nn.Flatten()]
-    for size in hidden:
-        layers += [nn.Linear(width, size), nn.ReLU(), *([nn.Dropout(dropout)] if dropout else [])]
+    for size in usual if given.hidden is None else given.hidden:
+        layers.append(nn.Linear(width, size))
+        layers += [nn.BatchNorm1d(size), nn.ReLU()] if given.batch_norm else [nn.ReLU()]
+        layers += [nn.Dropout(given.dropout)] if given.dropout else []
         width = size
     return [*layers, nn.Linear(width, outputs)]
 
 
-ARCHITECTURES = {"mlp": (mlp, (128, 128)), "lenet": (lenet, (120, 84))}
+ARCHITECTURES = {"mlp": mlp, "lenet": lenet}

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -49,7 +50,7 @@ class LightGbmRecipe(Recipe):
     def description(self) -> str:
         return "LightGBM models with the target's parameters"
 
-    @property
+    @cached_property
     def fingerprint(self) -> str:
         import lightgbm
 
@@ -104,7 +105,7 @@ class XgboostRecipe(Recipe):
     def description(self) -> str:
         return "XGBoost models with the depth, rounds and learning rate read off the target's trees"
 
-    @property
+    @cached_property
     def fingerprint(self) -> str:
         import xgboost
 

@@ -1,6 +1,7 @@
 """References as clones of a scikit-learn estimator."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder
 from privaudit.audit.labels import Task
 from privaudit.audit.models.boosters import with_categories
 from privaudit.audit.models.native import Native, adapt, estimator_input, is_instance, reads_text
-from privaudit.audit.records import Records
+from privaudit.audit.records import Records, in_memory
 from privaudit.audit.training.fingerprint import fingerprint
 from privaudit.audit.training.recipe import Recipe, Run
 
@@ -64,7 +65,7 @@ class CloneRecipe(Recipe):
     def description(self) -> str:
         return "clones of the estimator"
 
-    @property
+    @cached_property
     def fingerprint(self) -> str:
         return fingerprint(self.template, self.own_classes, self.takes_table)
 
@@ -79,7 +80,7 @@ class CloneRecipe(Recipe):
             return self._fit(records.take(common), run.seed)
 
     def _fit(self, records: Records, seed: int) -> Native:
-        inputs = records.inputs if self.takes_table else np.asarray(records.inputs)
+        inputs = in_memory(records.inputs) if self.takes_table else np.asarray(records.inputs)
         if reads_text(self.template):
             inputs = estimator_input(self.template, inputs)
         elif getattr(self.template, "categorical_features", None) == "from_dtype" or is_instance(

@@ -15,6 +15,10 @@ import joblib
 from joblib.externals.loky import ProcessPoolExecutor
 from threadpoolctl import threadpool_limits
 
+from privaudit.audit.paged import Paged
+from privaudit.audit.records import Records
+from privaudit.audit.training.recipe import Recipe
+
 T = TypeVar("T")
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 
@@ -51,14 +55,18 @@ class Executor:
         done: Callable[[int, T], None],
         *,
         alone: bool = False,
+        among: int | None = None,
     ) -> None:
-        """Call `done(position, result)` as each job ends: one call at a time, in no fixed order."""
+        """Call `done(position, result)` as each job ends: one call at a time, in no fixed order.
+
+        Each job gets its share of the cores `among` that many jobs, by default those given.
+        """
         waiting: queue.SimpleQueue[int] = queue.SimpleQueue()
         for position in range(len(jobs)):
             waiting.put(position)
         # For each job that a helper took: None once it is done, or its position if it failed there.
         returned: queue.SimpleQueue[int | None] = queue.SimpleQueue()
-        lock, threads = threading.Lock(), self._threads(1 if alone else len(jobs))
+        lock, threads = threading.Lock(), self._threads(1 if alone else among or len(jobs))
 
         def finish(position: int, result: T) -> None:
             with lock:
@@ -92,6 +100,15 @@ class Executor:
 
     def _threads(self, jobs: int) -> int:
         return max(self.workers // max(jobs, 1), 1)
+
+
+def must_run_alone(recipe: Recipe, records: Records, device: str | None) -> bool:
+    """Helpers share neither a GPU nor records that are paged from disk."""
+    if isinstance(records.inputs, Paged) or not recipe.uses_torch:
+        return isinstance(records.inputs, Paged)
+    from privaudit.audit.models.network import choose_device
+
+    return choose_device(device).type != "cpu"
 
 
 @contextmanager

@@ -1,8 +1,8 @@
-"""The kinds of model that a job file can name."""
+"""The kinds of model that a job file can name, and the parameters of those that are networks."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, PositiveInt
+from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt, model_validator
 
 from privaudit.audit.exhibits import Part
 from privaudit.audit.labels import Task
@@ -10,9 +10,17 @@ from privaudit.audit.training.private import Privacy
 from privaudit.audit.training.recipe import Recipe
 
 Kind = Literal[
-    "logistic_regression", "decision_tree", "random_forest", "gradient_boosting", "mlp", "lenet"
+    "logistic_regression",
+    "decision_tree",
+    "random_forest",
+    "gradient_boosting",
+    "mlp",
+    "lenet",
+    "timm",
+    "text_classifier",
 ]
-NETWORK_KINDS = ("mlp", "lenet")
+Augmentation = Literal["flip", "crop"]
+Schedule = Literal["constant", "cosine", "step", "ramp"]
 
 
 class NetworkParameters(Part):
@@ -20,17 +28,86 @@ class NetworkParameters(Part):
     batch_size: PositiveInt = 128
     learning_rate: float = Field(0.002, gt=0)
     weight_decay: float = Field(0.0, ge=0)
-    hidden: list[PositiveInt] | None = None
-    dropout: float = Field(0.0, ge=0, lt=1)
+    schedule: Schedule = "constant"
+    augment: Annotated[
+        list[Augmentation], BeforeValidator(lambda one: [one] if isinstance(one, str) else one)
+    ] = []
+    precision: Literal["float32", "bfloat16"] = "float32"
     keep_best: bool = False
     dp: Privacy | None = None
 
 
+class SmallParameters(NetworkParameters):
+    hidden: list[PositiveInt] | None = None
+    dropout: float = Field(0.0, ge=0, lt=1)
+    batch_norm: bool = False
+
+    @model_validator(mode="after")
+    def _private_rows_stay_apart(self) -> Self:
+        if self.dp and self.batch_norm:
+            raise ValueError("dp cannot protect batch_norm, which mixes records; remove one")
+        return self
+
+
+class LargeParameters(NetworkParameters):
+    """Of a network from a model hub."""
+
+    name: str
+    pretrained: bool = True
+    freeze: Literal["backbone"] | NonNegativeInt | list[str] = 0
+    arguments: dict[str, Any] = {}
+    dp: None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _defaults(cls, given: dict[str, Any]) -> dict[str, Any]:
+        """Pretrained weights take small steps, and a lone head takes many."""
+        if given.get("freeze") == "backbone":
+            usual = {"epochs": 30, "batch_size": 128, "learning_rate": 0.003}
+        elif given.get("pretrained", True):
+            usual = {"epochs": 3, "batch_size": 32, "learning_rate": 5e-5}
+        else:
+            usual = {"epochs": 30, "batch_size": 64, "learning_rate": 0.001}
+        return {**usual, "schedule": "cosine", **given}
+
+
+class TimmParameters(LargeParameters):
+    name: str = "vit_small_patch16_224.augreg_in21k_ft_in1k"
+    image_size: PositiveInt | None = None
+
+    @property
+    def has_fixed_features(self) -> bool:
+        return self.freeze == "backbone" and not self.augment
+
+
+class TextParameters(LargeParameters):
+    name: str = "distilbert/distilbert-base-uncased"
+    max_length: int = Field(256, ge=4)
+
+
+NETWORK_KINDS: dict[str, type[NetworkParameters]] = {
+    "mlp": SmallParameters,
+    "lenet": SmallParameters,
+    "timm": TimmParameters,
+    "text_classifier": TextParameters,
+}
+
+
 def recipe_for(kind: str, parameters: dict[str, Any], task: Task, *, guess: bool = False) -> Recipe:
-    if kind in NETWORK_KINDS:
-        from privaudit.audit.training.networks import NetworkRecipe
+    """With fixed features, a timm recipe is that of the head, and takes the features."""
+    if kind not in NETWORK_KINDS:
+        from privaudit.audit.training.tables import TableRecipe
 
-        return NetworkRecipe(kind, NetworkParameters.model_validate(parameters), task, guess)
-    from privaudit.audit.training.tables import TableRecipe
+        return TableRecipe(kind, parameters, task, guess)
+    given = NETWORK_KINDS[kind].model_validate(parameters)
+    if isinstance(given, TimmParameters):
+        from privaudit.audit.training.vision import HeadRecipe, TimmRecipe
 
-    return TableRecipe(kind, parameters, task, guess)
+        return (HeadRecipe if given.has_fixed_features else TimmRecipe)(kind, given, task)
+    if isinstance(given, TextParameters):
+        from privaudit.audit.training.text import TextRecipe
+
+        return TextRecipe(kind, given, task)
+    from privaudit.audit.training.networks import SmallRecipe
+
+    return SmallRecipe(kind, SmallParameters.model_validate(given), task, guess)

@@ -3,7 +3,7 @@
 import copy
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,8 +13,18 @@ from torch.nn import functional
 from privaudit.audit.labels import Task
 from privaudit.audit.models.network import Network, forward
 from privaudit.audit.records import Records
+from privaudit.audit.training.feed import Feed
+from privaudit.audit.training.kinds import Schedule
 from privaudit.audit.training.private import Privacy
 from privaudit.audit.training.recipe import Run
+
+# The share of the learning rate, from the share of the training that is done.
+SCHEDULES: dict[Schedule, Callable[[float], float]] = {
+    "constant": lambda done: 1,
+    "cosine": lambda done: min(done / 0.05, (1 + math.cos(math.pi * done)) / 2),
+    "step": lambda done: 0.1 ** ((done > 0.5) + (done > 0.75)),
+    "ramp": lambda done: min(done / 0.1, 1, (1 - done) / 0.4),  # a short run ends settled
+}
 
 
 @dataclass(frozen=True)
@@ -23,7 +33,9 @@ class Plan:
     batch_size: int
     learning_rate: float
     weight_decay: float = 0.0
-    ramp: bool = False  # warm up, then wind down to zero: a short run ends settled
+    schedule: Schedule = "constant"
+    augment: tuple[str, ...] = ()
+    bfloat16: bool = False  # also on a CPU
     stop_at_loss: float | None = None
     gives_probabilities: bool = False
     privacy: Privacy | None = None
@@ -31,39 +43,38 @@ class Plan:
 
 def train(network: Network, records: Records, task: Task, plan: Plan, run: Run) -> None:
     """Train the network's module in place, and leave it in evaluation mode."""
-    module, (inputs, targets) = network.module, _tensors(network, records, task)
-    held = None if run.validation is None else _tensors(network, run.validation, task)
-    if plan.privacy is None:
-        inputs = inputs.contiguous(memory_format=network.fastest_layout(inputs[:2]))
-    optimizer: Any = torch.optim.AdamW(
-        module.parameters(), plan.learning_rate, weight_decay=plan.weight_decay, fused=True
+    module, private = network.module, plan.privacy is not None
+    feed = Feed(network, records, task, plan.augment, plain_layout=private)
+    held = (
+        None if run.validation is None else Feed(network, run.validation, task, plain_layout=True)
     )
-    steps = math.ceil(len(inputs) / plan.batch_size)
+    optimizer: Any = adam(module, plan)
+    steps = math.ceil(len(feed) / plan.batch_size)
     if plan.privacy is not None:
-        optimizer, hooks = plan.privacy.protect(module, optimizer, len(inputs), steps, plan.epochs)
+        optimizer, hooks = plan.privacy.protect(module, optimizer, len(feed), steps, plan.epochs)
     best: tuple[float, dict[str, Any]] | None = None
-
     for epoch in range(plan.epochs):
         started, totals = time.perf_counter(), torch.zeros(3, device=network.device)
-        module.train()
-        for step, rows in enumerate(_batches(len(inputs), steps, plan), epoch * steps):
-            if plan.ramp:
-                done = (step + 0.5) / (plan.epochs * steps)
-                optimizer.param_groups[0]["lr"] = plan.learning_rate * min(
-                    done / 0.1, 1, (1 - done) / 0.4
-                )
+        start_training(module)
+        batches = (
+            feed.shuffled(plan.batch_size)
+            if plan.privacy is None
+            else (feed[rows] for rows in plan.privacy.batches(len(feed), steps))
+        )
+        for step, batch in enumerate(batches, epoch * steps):
+            share = SCHEDULES[plan.schedule]((step + 0.5) / (plan.epochs * steps))
+            optimizer.param_groups[0]["lr"] = plan.learning_rate * share
             optimizer.zero_grad()
-            loss, tally = _measure(module, inputs[rows], targets[rows], task, plan)
+            loss, tally = _measure(module, *batch, task, plan)
             loss.backward()
             optimizer.step()
             totals += tally
         module.eval()
-
         figures = _figures(totals, task, "")
         if held is not None:
             with torch.no_grad():
-                parts = zip(*(tensor.split(512) for tensor in held), strict=True)
-                tallies = torch.stack([_measure(module, x, y, task, plan)[1] for x, y in parts])
+                parts = torch.arange(len(held)).split(plan.batch_size)
+                tallies = torch.stack([_measure(module, *held[p], task, plan)[1] for p in parts])
             figures |= _figures(tallies.sum(dim=0), task, "validation_")
             if best is None or figures["validation_loss"] < best[0]:
                 best = figures["validation_loss"], copy.deepcopy(module.state_dict())
@@ -71,7 +82,6 @@ def train(network: Network, records: Records, task: Task, plan: Plan, run: Run) 
             run.on_epoch({**figures, "seconds": time.perf_counter() - started})
         if plan.stop_at_loss is not None and figures["loss"] <= plan.stop_at_loss:
             break
-
     if plan.privacy is not None:
         hooks.to_standard_module()
     if best is not None:
@@ -79,30 +89,40 @@ def train(network: Network, records: Records, task: Task, plan: Plan, run: Run) 
     module.zero_grad()
 
 
-def _tensors(network: Network, records: Records, task: Task) -> tuple[torch.Tensor, torch.Tensor]:
-    inputs = network.tensor(records.inputs)
-    dtype = torch.float32 if task.is_regression else torch.long
-    return inputs, torch.tensor(task.targets(records.labels), dtype=dtype, device=network.device)
+def adam(module: torch.nn.Module, plan: Plan) -> torch.optim.AdamW:
+    weights = [weights for weights in module.parameters() if weights.requires_grad]
+    return torch.optim.AdamW(
+        weights, plan.learning_rate, weight_decay=plan.weight_decay, fused=True
+    )
 
 
-def _batches(count: int, steps: int, plan: Plan) -> Iterator[torch.Tensor]:
-    if plan.privacy is not None:
-        return plan.privacy.batches(count, steps)
-    # Even sizes: batch norm cannot train on a last batch of one row.
-    return iter(torch.randperm(count).tensor_split(steps))
+def start_training(module: torch.nn.Module) -> None:
+    """Frozen batch norm keeps its statistics, or it would still learn from the records."""
+    module.train()
+    for part in module.modules():
+        if getattr(part, "track_running_stats", False):
+            part.train(all(weights.requires_grad for weights in part.parameters()))
+
+
+def scores_of(
+    module: torch.nn.Module, inputs: torch.Tensor, task: Task, plan: Plan
+) -> torch.Tensor:
+    """Logits by class, or the values of a regression."""
+    mixed = (inputs.is_cuda or plan.bfloat16) and plan.privacy is None
+    mixed = mixed and not plan.gives_probabilities and not task.is_regression
+    with torch.autocast("cuda" if inputs.is_cuda else "cpu", torch.bfloat16, enabled=mixed):
+        scores = forward(module, inputs).float()
+    return scores[:, 0] if task.is_regression else as_logits(scores, plan.gives_probabilities)
 
 
 def _measure(
     module: torch.nn.Module, inputs: torch.Tensor, targets: torch.Tensor, task: Task, plan: Plan
 ) -> tuple[torch.Tensor, torch.Tensor]:
     """The batch's mean loss, and its summed loss, right answers and size."""
-    mixed = inputs.is_cuda and plan.privacy is None and not plan.gives_probabilities
-    with torch.autocast("cuda", torch.bfloat16, enabled=mixed and not task.is_regression):
-        scores = forward(module, inputs).float()
+    scores = scores_of(module, inputs, task, plan)
     if task.is_regression:
-        loss, right = functional.mse_loss(scores[:, 0], targets), scores.new_zeros(())
+        loss, right = functional.mse_loss(scores, targets), scores.new_zeros(())
     else:
-        scores = as_logits(scores, plan.gives_probabilities)
         loss, right = functional.cross_entropy(scores, targets), (scores.argmax(1) == targets).sum()
     size = scores.new_full((), len(targets))
     return loss, torch.stack([loss.detach() * size, right, size])

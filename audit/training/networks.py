@@ -1,72 +1,110 @@
-"""Recipes for the built-in networks."""
+"""What the recipes for networks share, and the recipe for the small built-in ones."""
 
+from abc import abstractmethod
 from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 import pandas as pd
 import torch
 
+from privaudit.audit import images
+from privaudit.audit.errors import InputError
 from privaudit.audit.labels import Task
 from privaudit.audit.models.native import Native
 from privaudit.audit.models.network import Network
 from privaudit.audit.records import Records
 from privaudit.audit.training.architectures import ARCHITECTURES, Affine
 from privaudit.audit.training.fingerprint import fingerprint
-from privaudit.audit.training.kinds import NetworkParameters
+from privaudit.audit.training.kinds import NetworkParameters, SmallParameters
 from privaudit.audit.training.loop import Plan, train
 from privaudit.audit.training.recipe import Recipe, Run
 
 SHORT_EPOCHS = 10
 WORTH_SHORTENING = 2e8  # input numbers seen in training; below this a full run takes seconds
 
+P = TypeVar("P", bound=NetworkParameters)
+
 
 @dataclass(frozen=True)
-class NetworkRecipe(Recipe):
+class NetworkRecipe(Recipe, Generic[P]):
     kind: str
-    parameters: NetworkParameters
+    parameters: P
     task: Task
     is_guess: bool = False
     uses_torch = True
 
     @property
     def description(self) -> str:
-        kind = f"{self.kind}, {self.parameters.epochs} epochs"
+        kind = f"{getattr(self.parameters, 'name', self.kind)}, {self.parameters.epochs} epochs"
         return kind if self.is_guess else f"trained by the job's recipe ({kind})"
 
-    @property
+    @cached_property
     def fingerprint(self) -> str:
         return fingerprint(str(torch.__version__), self.kind, self.parameters.model_dump())
+
+    @property
+    def plan(self) -> Plan:
+        given = self.parameters
+        return Plan(
+            given.epochs,
+            given.batch_size,
+            given.learning_rate,
+            given.weight_decay,
+            given.schedule,
+            tuple(given.augment),
+            bfloat16=given.precision == "bfloat16",
+            privacy=given.dp,
+        )
 
     def has_short_form(self, records: Records) -> bool:
         epochs = self.parameters.epochs
         costly = epochs * records.inputs.size > WORTH_SHORTENING
         return costly and epochs >= 1.5 * SHORT_EPOCHS and self.parameters.dp is None
 
-    def fit(self, records: Records, run: Run) -> Native:
+    @abstractmethod
+    def build(self, records: Records, device: str | None) -> Network:
+        """The network before training, drawn from torch's generator."""
+
+    def start(self, records: Records, run: Run) -> Network:
+        if self.parameters.augment and not images.axes(records.inputs):
+            raise InputError("model.params.augment needs images. Remove it.")
         torch.manual_seed(run.seed)
-        given, inputs, encode = self.parameters, records.inputs, None
+        return self.build(records, run.device)
+
+    def fit(self, records: Records, run: Run) -> Native:
+        network, plan = self.start(records, run), self.plan
+        if run.short:
+            epochs = max(SHORT_EPOCHS, plan.epochs // 3)
+            plan = replace(
+                plan, epochs=epochs, learning_rate=2 * plan.learning_rate, schedule="ramp"
+            )
+        train(network, records, self.task, plan, run)
+        return network.native()
+
+    def scaled(self, module: torch.nn.Sequential, records: Records) -> torch.nn.Sequential:
+        """A regression's network starts at the mean of its values, and on their scale."""
+        if self.task.is_regression:
+            values = self.task.targets(records.labels)
+            module.append(Affine(np.array([values.std() or 1.0]), np.array([values.mean()])))
+        return module
+
+
+class SmallRecipe(NetworkRecipe[SmallParameters]):
+    def build(self, records: Records, device: str | None) -> Network:
+        inputs: Any = records.inputs
+        encode = None
         if isinstance(inputs, pd.DataFrame) or (inputs.ndim == 2 and np.isnan(inputs).any()):
             from privaudit.audit.training.tables import encoder
 
             encode = encoder(records, scaled=True, one_hot=True)
             inputs = encode.fit_transform(inputs)
-        build, hidden = ARCHITECTURES[self.kind]
-        sizes = hidden if given.hidden is None else given.hidden
-        module = build(inputs, len(self.task.classes) or 1, sizes, given.dropout)
-        if self.task.is_regression:
-            values = self.task.targets(records.labels)
-            module.append(Affine(np.array([values.std() or 1.0]), np.array([values.mean()])))
+        sample = np.asarray(inputs[:: max(len(inputs) // _sample_size(inputs), 1)])
+        module = ARCHITECTURES[self.kind](sample, len(self.task.classes) or 1, self.parameters)
+        return Network.of(self.scaled(module, records), device, encode)
 
-        plan = Plan(
-            given.epochs,
-            given.batch_size,
-            given.learning_rate,
-            given.weight_decay,
-            privacy=given.dp,
-        )
-        if run.short:
-            epochs = max(SHORT_EPOCHS, given.epochs // 3)
-            plan = replace(plan, epochs=epochs, learning_rate=2 * plan.learning_rate, ramp=True)
-        network = Network.of(module, run.device, encode)
-        train(network, records, self.task, plan, run)
-        return network.native()
+
+def _sample_size(inputs: np.ndarray) -> int:
+    """Enough records to scale by, and few enough large images to hold in memory."""
+    return int(np.clip(20_000_000 * len(inputs) // inputs.size, 32, 2000))

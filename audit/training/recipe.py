@@ -4,6 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import numpy as np
+
 from privaudit.audit.labels import Task
 from privaudit.audit.models.native import Native
 from privaudit.audit.records import Records
@@ -18,6 +20,10 @@ class Run:
     device: str | None = None
     validation: Records | None = None  # if given, the best epoch on these is kept
     on_epoch: Callable[[dict[str, float]], None] | None = None
+
+
+def derived_seed(*parts: int) -> int:
+    return int(np.random.SeedSequence(parts).generate_state(1)[0] >> 1)
 
 
 class Recipe(ABC):

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -56,7 +57,7 @@ class ReinitialisedRecipe(Recipe):
     def description(self) -> str:
         return "the target's own architecture, trained from new weights"
 
-    @property
+    @cached_property
     def fingerprint(self) -> str:
         module = self.module
         code = (
@@ -89,19 +90,24 @@ class ReinitialisedRecipe(Recipe):
     def fit(self, records: Records, run: Run) -> Native:
         network = Network.of(self.module, run.device)
         reinitialise(network.module, run.seed)
-        weights = sum(parameter.numel() for parameter in self.module.parameters())
-        rate = float(np.clip(weights**-0.5, 3e-4, 5e-3))  # larger networks take smaller steps
+        rate = usual_rate(self.module)
         fewest = math.ceil(FEWEST_STEPS / math.ceil(len(records) / BATCH_SIZE))
         plan = Plan(
             epochs=max(SHORT_EPOCHS if run.short else FULL_EPOCHS, fewest),
             batch_size=BATCH_SIZE,
             learning_rate=rate if run.short else rate / 2,
-            ramp=run.short,
+            schedule="ramp" if run.short else "constant",
             stop_at_loss=self.loss,
             gives_probabilities=self.gives_probabilities,
         )
         train(network, records, self.task, plan, run)
         return network.native()
+
+
+def usual_rate(module: torch.nn.Module) -> float:
+    """Larger networks take smaller steps."""
+    weights = sum(parameter.numel() for parameter in module.parameters())
+    return float(np.clip(weights**-0.5, 3e-4, 5e-3))
 
 
 def reinitialise(module: torch.nn.Module, seed: int) -> None:
@@ -110,11 +116,16 @@ def reinitialise(module: torch.nn.Module, seed: int) -> None:
     with torch.no_grad():
         for name, parameter in module.named_parameters():
             parameter.requires_grad_(parameter.is_floating_point())
-            if parameter.ndim > 1:
-                fresh = torch.empty(parameter.shape)  # the same draw on any device and layout
-                parameter.copy_(torch.nn.init.kaiming_uniform_(fresh, a=math.sqrt(5)))
-            else:
-                parameter.fill_(0 if "bias" in name else 1)
+            redraw(name, parameter)
         for name, buffer in module.named_buffers():
             if name.endswith(("running_mean", "running_var", "num_batches_tracked")):
                 buffer.fill_(1 if name.endswith("running_var") else 0)
+
+
+@torch.no_grad()
+def redraw(name: str, parameter: torch.Tensor) -> None:
+    if parameter.ndim > 1:
+        fresh = torch.empty(parameter.shape)  # the same draw on any device and layout
+        parameter.copy_(torch.nn.init.kaiming_uniform_(fresh, a=math.sqrt(5)))
+    else:
+        parameter.fill_(0 if "bias" in name else 1)

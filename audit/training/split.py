@@ -1,12 +1,13 @@
 """Which records a job trains on. Each person's lot depends on their id and the seed alone."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from privaudit.audit.errors import InputError
 from privaudit.audit.labels import Task
-from privaudit.audit.records import Records
+from privaudit.audit.records import Records, join
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,10 @@ class Canaries:
     def planted(self) -> Records:
         return replace(self.records, labels=self.wrong_labels).take(self.included)
 
+    def take(self, rows: np.ndarray) -> "Canaries | None":
+        taken = Canaries(self.records.take(rows), self.wrong_labels[rows], self.included[rows])
+        return taken if len(taken.records) else None
+
 
 @dataclass(frozen=True)
 class Split:
@@ -28,6 +33,23 @@ class Split:
     validation: Records
     held_out: Records
     canaries: Canaries | None
+
+    @property
+    def training(self) -> Records:
+        """What the recipe is given."""
+        return (
+            self.members if self.canaries is None else join([self.members, self.canaries.planted])
+        )
+
+    def map(self, change: Callable[[Records], Records]) -> "Split":
+        """`change` keeps the number of records and their order."""
+        canaries = self.canaries and replace(self.canaries, records=change(self.canaries.records))
+        return Split(change(self.members), change(self.validation), change(self.held_out), canaries)
+
+    def where(self, keep: Callable[[Records], np.ndarray]) -> "Split":
+        sets = (some.take(keep(some)) for some in (self.members, self.validation, self.held_out))
+        canaries = self.canaries and self.canaries.take(keep(self.canaries.records))
+        return Split(next(sets), next(sets), next(sets), canaries)
 
 
 def split(

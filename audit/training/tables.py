@@ -1,6 +1,7 @@
 """The built-in scikit-learn kinds, and the encoding of tables that the networks share."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, OrdinalEnc
 from privaudit.audit.errors import InputError
 from privaudit.audit.labels import Task
 from privaudit.audit.models.native import Native, adapt
-from privaudit.audit.records import Records
+from privaudit.audit.records import Records, in_memory
 from privaudit.audit.training.clone import is_quick
 from privaudit.audit.training.fingerprint import fingerprint
 from privaudit.audit.training.recipe import Recipe, Run
@@ -134,7 +135,7 @@ class TableRecipe(Recipe):
         kind = self.kind.replace("_", " ") + (f", {settings}" if settings else "")
         return kind if self.is_guess else f"trained by the job's recipe ({kind})"
 
-    @property
+    @cached_property
     def fingerprint(self) -> str:
         return fingerprint(sklearn.__version__, self.kind, self.parameters, self.is_guess)
 
@@ -147,4 +148,4 @@ class TableRecipe(Recipe):
             records, scaled=family.scaled, one_hot=family.one_hot, keep_rare=self.is_guess
         )
         pipeline = Pipeline([("encode", encode), ("model", estimator)])
-        return adapt(pipeline.fit(records.inputs, records.labels))
+        return adapt(pipeline.fit(in_memory(records.inputs), records.labels))

@@ -4,6 +4,7 @@ import random
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ import numpy as np
 from privaudit.audit.errors import InputError
 from privaudit.audit.labels import Task
 from privaudit.audit.models.native import Native, adapt
-from privaudit.audit.records import Records
+from privaudit.audit.records import Records, in_memory
 from privaudit.audit.training.fingerprint import fingerprint
 from privaudit.audit.training.recipe import Recipe, Run
 
@@ -34,7 +35,7 @@ class UserRecipe(Recipe):
     def description(self) -> str:
         return f"trained by your recipe {getattr(self.function, '__name__', '')}".strip()
 
-    @property
+    @cached_property
     def fingerprint(self) -> str:
         if self.sources:
             return fingerprint(self.sources, self.description)
@@ -46,7 +47,7 @@ class UserRecipe(Recipe):
         np.random.seed(run.seed)  # noqa: NPY002
         if torch := sys.modules.get("torch"):
             torch.manual_seed(run.seed)
-        model = self.function(records.inputs.copy(), records.labels.copy(), run.seed)
+        model = self.function(in_memory(records.inputs).copy(), records.labels.copy(), run.seed)
         if model is None:
             raise InputError("The recipe returned nothing. It must return the trained model.")
         return adapt(model, run.device)

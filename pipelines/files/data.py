@@ -1,5 +1,6 @@
 """A data file in any of its formats, before anything is known of the model."""
 
+import hashlib
 import json
 import zipfile
 from collections.abc import Collection
@@ -11,12 +12,13 @@ import pandas as pd
 
 from privaudit.audit.errors import InputError
 from privaudit.audit.labels import flatten
+from privaudit.audit.paged import Paged
+from privaudit.pipelines.files import image_sets
 from privaudit.pipelines.files.delimited import plain_name, read_delimited
 from privaudit.pipelines.files.documents import existing
-from privaudit.pipelines.files.pictures import decode, image_column
-from privaudit.pipelines.job import Data
+from privaudit.pipelines.job import Data, is_torchvision
 
-FORMATS = ".csv, .tsv, .parquet, .jsonl or .npz"
+FORMATS = ".csv, .tsv, .parquet, .jsonl or .npz, or as folders of images"
 
 
 @dataclass(frozen=True)
@@ -25,10 +27,11 @@ class DataFile:
 
     name: str
     table: pd.DataFrame
-    array: np.ndarray | None = None
+    array: np.ndarray | Paged | None = None
     decoded: bool = False  # the array was decoded from images, so its layout is ours to choose
     label: str | None = None  # what the format itself calls these
     id: str | None = None
+    local_ids: bool = False  # they are places in this set, and mean others in the next
 
     def find(self, name: str | None) -> str | None:
         """The column of that name, in whatever letter case."""
@@ -42,7 +45,12 @@ def read_data(
     path: Path, data: Data, text: Collection[str] = (), wanted: Collection[str] = ()
 ) -> DataFile:
     """`text` names feature columns that hold text, and `wanted` all that the model takes."""
-    suffix = existing(path, "data file").suffix.lower()
+    suffix = path.suffix.lower()
+    if is_torchvision(path) or (existing(path, "data file").is_dir() and suffix != ".parquet"):
+        read = image_sets.read_torchvision if is_torchvision(path) else image_sets.read_folder
+        table, array = read(path, data)
+        return DataFile(str(path), table, array, True, label="label", id="id", local_ids=True)
+    text = [*text, data.text] if data.text else text
     try:
         if suffix in (".csv", ".tsv", ".txt"):
             roles = [name for name in (data.label, data.id, data.subject) if name]
@@ -107,19 +115,26 @@ def _read_arrays(path: Path) -> DataFile:
 
 
 def _read_parquet(path: Path, data: Data) -> DataFile:
-    table = pd.read_parquet(path)
+    table, array = image_sets.read_parquet_images(path, data) or (pd.read_parquet(path), None)
     table = table.reset_index(drop=table.index.names == [None]).rename(columns=str)
-    if (column := image_column(table)) is None:
+    if array is None:
         return DataFile(str(path), table)
-    array = decode(table[column].tolist(), path)
-    if data.normalize is not None:
-        mean, std = (
-            np.array(values, np.float32).reshape(-1, 1, 1)
-            for values in (data.normalize.mean, data.normalize.std)
-        )
-        if {len(mean), len(std)} - {1, array.shape[1]}:
-            raise InputError(
-                f"data.normalize needs a mean and a std for each of {array.shape[1]} channels."
-            )
-        array = (array - mean) / std
-    return DataFile(str(path), table.drop(columns=column), array, decoded=True, label="label")
+    return DataFile(str(path), table, array, decoded=True, label="label")
+
+
+def is_there(source: Path) -> bool:
+    return is_torchvision(source) or source.exists()
+
+
+def source_digest(source: Path) -> str:
+    """torchvision checks its own sets, so their name will do."""
+    if source.is_file():
+        return file_digest(source)
+    files = sorted(path for path in source.rglob("*") if path.is_file())
+    lines = [f"{path.relative_to(source).as_posix()} {file_digest(path)}" for path in files]
+    return hashlib.sha256("\n".join(lines or [source.as_posix()]).encode()).hexdigest()
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

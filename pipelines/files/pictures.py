@@ -1,44 +1,79 @@
-"""Encoded images as one array."""
+"""Images as one array, as torchvision's ToTensor gives them: channels first, from 0 to 1."""
 
 import io
-from collections.abc import Sequence
+import math
+import tempfile
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
-from PIL import Image
+from PIL import Image, ImageOps
 
 from privaudit.audit.errors import InputError
+from privaudit.audit.paged import Paged
+from privaudit.pipelines.job import Data
+from privaudit.pipelines.store import private_home
+
+Picture = bytes | Path | Image.Image | None
+MOST_IN_MEMORY = 2**28  # numbers, so 1 GiB. An audit holds its records several times over
 
 
-def image_column(table: pd.DataFrame) -> str | None:
-    """The column of encoded images: bytes, or Hugging Face's struct of `bytes` and `path`."""
-    for name in table.select_dtypes("object", exclude="str").columns:
-        first = next(iter(table[name].dropna()), None)
-        if isinstance(first, bytes) or (isinstance(first, dict) and "bytes" in first):
-            return str(name)
-    return None
-
-
-def decode(cells: Sequence[object], path: Path) -> np.ndarray:
-    """Shape (records, channels, height, width), from 0 to 1, as torchvision's ToTensor gives."""
-    pictures: list[np.ndarray] = []
-    for row, cell in enumerate(cells, 1):
-        content = cell["bytes"] if isinstance(cell, dict) else cell
-        try:
-            with Image.open(io.BytesIO(content if isinstance(content, bytes) else b"")) as image:
-                mode = "L" if image.mode in ("1", "L") else "RGB"
-                pictures.append(np.atleast_3d(np.asarray(image.convert(mode))))
-        except (OSError, Image.DecompressionBombError) as error:
-            raise InputError(
-                f"{path}: the image in row {row} cannot be decoded. Replace or remove it."
-            ) from error
-        if pictures[-1].shape[:2] != pictures[0].shape[:2]:
-            raise InputError(
-                f"{path}: the image in row {row} is not the size of the first. Resize them alike."
-            )
-    channels = max(picture.shape[2] for picture in pictures)
-    array = np.empty((len(pictures), channels, *pictures[0].shape[:2]), dtype=np.float32)
+def decode(pictures: Iterable[Picture], count: int, data: Data, source: Path) -> np.ndarray | Paged:
+    """A large set is kept in a file without a name, which no crash can leave behind."""
+    if not count:
+        raise InputError(f"{source} holds no images. Check that it is the right place.")
+    stored, channels = np.empty(0, np.uint8), 1
     for place, picture in enumerate(pictures):
-        array[place] = picture.transpose(2, 0, 1)
-    return np.divide(array, 255, out=array)
+        name = picture.relative_to(source) if isinstance(picture, Path) else f"in row {place + 1}"
+        try:
+            pixels = _pixels(picture, data.image_size)
+        except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
+            raise InputError(
+                f"{source}: the image {name} cannot be decoded. Replace or remove it."
+            ) from error
+        if place == 0:
+            stored = _room((count, 3, *pixels.shape[1:]))
+        elif pixels.shape[1:] != stored.shape[2:]:
+            raise InputError(
+                f"{source}: the image {name} is not the size of the first. Set data.image_size in "
+                "a job file, or resize them alike."
+            )
+        stored[place], channels = pixels, max(channels, len(pixels))
+    mean, std = _normalisation(data, channels)
+
+    def read(rows: np.ndarray | slice) -> np.ndarray:
+        array = np.array(stored[rows, :channels], dtype=np.float32)
+        array /= 255
+        return array if data.normalize is None else (array - mean) / std
+
+    fits = count * channels * math.prod(stored.shape[2:]) <= MOST_IN_MEMORY
+    return read(slice(None)) if fits else Paged(read, np.arange(count))
+
+
+def _pixels(picture: Picture, size: int | None) -> np.ndarray:
+    if not isinstance(picture, Image.Image):
+        with Image.open(
+            picture if isinstance(picture, Path) else io.BytesIO(picture or b"")
+        ) as image:
+            return _pixels(image, size)
+    if picture.mode.startswith("I;16"):  # convert() would turn nearly all of it white
+        picture = Image.fromarray((np.asarray(picture) >> 8).astype(np.uint8))
+    picture = picture.convert("L" if picture.mode in ("1", "L") else "RGB")
+    if size is not None:
+        picture = ImageOps.fit(picture, (size, size), Image.Resampling.BILINEAR)
+    return np.atleast_3d(np.asarray(picture)).transpose(2, 0, 1)
+
+
+def _room(shape: tuple[int, ...]) -> np.ndarray:
+    if math.prod(shape) <= MOST_IN_MEMORY:
+        return np.empty(shape, np.uint8)
+    with tempfile.TemporaryFile(dir=private_home()) as file:
+        return np.memmap(file, np.uint8, "w+", shape=shape)
+
+
+def _normalisation(data: Data, channels: int) -> tuple[np.ndarray, np.ndarray]:
+    given = ([0.0], [1.0]) if data.normalize is None else (data.normalize.mean, data.normalize.std)
+    mean, std = (np.array(values, np.float32).reshape(-1, 1, 1) for values in given)
+    if {len(mean), len(std)} - {1, channels}:
+        raise InputError(f"data.normalize needs a mean and a std for each of {channels} channels.")
+    return mean, std

@@ -1,45 +1,62 @@
 """Loading a model through the flavor that shows the most of it."""
 
 import importlib
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import mlflow
 import numpy as np
 import pandas as pd
 
 from privaudit.audit.errors import InputError
+from privaudit.audit.labels import Task
+from privaudit.audit.models.ensemble import Ensemble
 from privaudit.audit.models.native import Native, adapt
+from privaudit.audit.models.predictor import Predictor
 from privaudit.audit.records import Inputs
 from privaudit.pipelines.layout import Expected
 from privaudit.pipelines.preparation import expected_by
+from privaudit.pipelines.registry.saving import BACKBONE, COMPOSITE, HEAD, shard_name
+
+if TYPE_CHECKING:
+    from privaudit.audit.models.backbone import Backbone
 
 # A generic predict often gives labels only, where the library's own model gives probabilities.
-NATIVE_FLAVORS = ("sklearn", "xgboost", "lightgbm", "pytorch")
+NATIVE_FLAVORS = ("sklearn", "xgboost", "lightgbm", "pytorch", "transformers")
 
 
 @dataclass(frozen=True)
 class Loaded:
-    native: Native
+    native: Native  # behind a frozen backbone, it takes the features
     expected: Expected
     flavor: str
     code: Path  # the modules that were logged with it
+    backbone: "Backbone | None" = None
+    parts: dict[str, Path] = field(default_factory=dict)  # the models that it is made of
 
 
 def load(folder: Path, device: str | None) -> Loaded:
     try:
         model = mlflow.models.Model.load(str(folder))
+        inputs = model.signature.inputs if model.signature else None
+        if COMPOSITE in (model.metadata or {}):
+            return _load_composite(folder, model, _expected(inputs), device)
         flavor = next((name for name in NATIVE_FLAVORS if name in model.flavors), "pyfunc")
-        loaded = importlib.import_module(f"mlflow.{flavor}").load_model(str(folder))
+        options = {"return_type": "components"} if flavor == "transformers" else {}
+        loaded = importlib.import_module(f"mlflow.{flavor}").load_model(str(folder), **options)
+    except InputError:
+        raise
     except Exception as error:
         raise _cannot_load(error) from error
-    inputs = model.signature.inputs if model.signature else None
-    native = (
-        _adapt_pyfunc(loaded, inputs, model.metadata, device)
-        if flavor == "pyfunc"
-        else adapt(loaded, device)
-    )
+    if flavor == "transformers":
+        from privaudit.audit.models.text import adapt_text
+
+        native = adapt_text(loaded["model"], loaded["tokenizer"], device)
+    elif flavor == "pyfunc":
+        native = _adapt_pyfunc(loaded, inputs, model.metadata, device)
+    else:
+        native = adapt(loaded, device)
     signature = _expected(inputs)
     if native.columns is not None and flavor == "lightgbm":
         spelled = {name.replace(" ", "_"): name for name in signature.columns}  # LightGBM's doing
@@ -49,6 +66,25 @@ def load(folder: Path, device: str | None) -> Loaded:
             categories=tuple(spelled.get(name, name) for name in native.categories),
         )
     return Loaded(native, expected_by(native, signature), flavor, folder / "code")
+
+
+def _load_composite(folder: Path, model: Any, signature: Expected, device: str | None) -> Loaded:
+    listed, layout = model.flavors["python_function"]["artifacts"], model.metadata[COMPOSITE]
+    parts = {name: folder / entry["path"] for name, entry in listed.items()}
+    natives, backbone = {name: load(part, device).native for name, part in parts.items()}, None
+    if BACKBONE in natives and (network := natives[BACKBONE].network) is not None:
+        from privaudit.audit.models.backbone import Backbone
+
+        backbone = Backbone(network, **layout["backbone"])
+    task = Task(tuple(model.metadata["classes"]))
+    shards = tuple(
+        Predictor(natives[shard_name(number)], task, output)
+        for number, output in enumerate(layout["outputs"])
+    )
+    native = Ensemble(shards).native() if shards else natives[HEAD]
+    return Loaded(
+        native, expected_by(native, signature), "pyfunc", folder / "code", backbone, parts
+    )
 
 
 def _expected(inputs: Any) -> Expected:

@@ -1,107 +1,197 @@
 """Logging a trained model so that plain MLflow loads it, without privaudit."""
 
-import ast
-import sys
-from functools import cache
-from importlib import metadata
+import tempfile
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import mlflow
 import numpy as np
+import pandas as pd
 from mlflow.models import ModelSignature, infer_signature
 
 from privaudit.audit.errors import InputError
+from privaudit.audit.models.ensemble import Ensemble
 from privaudit.audit.models.native import Native, is_instance
 from privaudit.audit.models.predictor import Predictor
-from privaudit.audit.records import Inputs, take_inputs
+from privaudit.audit.records import Inputs, in_memory, take_inputs
+from privaudit.pipelines.registry.requirements import pinned
+
+if TYPE_CHECKING:
+    from privaudit.audit.models.backbone import Backbone
+    from privaudit.audit.models.network import Network
 
 SKLEARN = ("scikit-learn", "numpy", "pandas", "scipy")
+BACKBONE, HEAD, COMPOSITE = "backbone", "head", "privaudit_composite"
 
 
-def log_model(model: Predictor, inputs: Inputs, scratch: Path, code: Path | None) -> str:
-    """Returns its URI. `code` holds the user's modules, if the model came from their recipe."""
-    native = model.native
-    common: dict[str, Any] = {
-        "name": "model",
-        "metadata": {"classes": list(model.task.classes)},
-        "code_paths": None if code is None else [str(path) for path in sorted(code.iterdir())],
+def shard_name(number: int) -> str:
+    return f"shard-{number}"
+
+
+@dataclass(frozen=True)
+class Package:
+    """A model, with what it takes to save it."""
+
+    model: Predictor
+    inputs: Inputs  # as the model takes them. Only their form is saved
+    code: Path | None = None  # the user's modules, if the model came from them
+    backbone: "Backbone | None" = None
+    images: Inputs | None = None  # as the backbone takes them
+    unchanged: Mapping[str, Path] = field(default_factory=dict)  # parts that are saved already
+
+
+@dataclass(frozen=True)
+class _Destination:
+    """The active run, or a folder."""
+
+    metadata: dict[str, Any]
+    code: Path | None
+    folder: Path | None = None
+
+    def write(self, flavor: Any, *model: Any, **options: Any) -> str:
+        code = None if self.code is None else [str(path) for path in sorted(self.code.iterdir())]
+        options |= {"metadata": self.metadata, "code_paths": code}
+        if self.folder is None:
+            return str(flavor.log_model(*model, name="model", **options).model_uri)
+        flavor.save_model(*model, path=str(self.folder), **options)
+        return str(self.folder)
+
+    def noting(self, **metadata: Any) -> "_Destination":
+        return replace(self, metadata={**self.metadata, **metadata})
+
+
+def log_model(package: Package) -> str:
+    """Returns its URI."""
+    native = package.model.native
+    to = _Destination({"classes": list(package.model.task.classes)}, package.code)
+    with tempfile.TemporaryDirectory() as scratch:
+        if package.backbone is None and not isinstance(native.model, Ensemble):
+            return _write(native, _form(package.inputs), to)
+        return _write_composite(package, Path(scratch), to)
+
+
+def _form(inputs: Inputs) -> Inputs:
+    """A table whole, since its signature depends on where cells are empty."""
+    return inputs if isinstance(inputs, pd.DataFrame) else in_memory(take_inputs(inputs, slice(2)))
+
+
+def _write_composite(package: Package, scratch: Path, to: _Destination) -> str:
+    model, backbone = package.model, package.backbone
+    parts, readings = {HEAD: (model.native, package.inputs)}, {}
+    if isinstance(model.native.model, Ensemble):
+        shards = {shard_name(n): shard for n, shard in enumerate(model.native.model.shards)}
+        parts = {name: (shard.native, package.inputs) for name, shard in shards.items()}
+        readings = {name: _reading(shard) for name, shard in shards.items()}
+    if backbone is not None and package.images is not None:
+        parts[BACKBONE] = (backbone.network.native(), package.images)
+    folders = {name: package.unchanged.get(name, scratch / name) for name in parts}
+    for name, (native, inputs) in parts.items():
+        if name not in package.unchanged:
+            _write(native, _form(inputs), replace(to, folder=folders[name]))
+    listed = "".join(
+        (folder / "requirements.txt").read_text() + "\n" for folder in folders.values()
+    )
+    layout = {
+        "outputs": [shard.output for shard in getattr(model.native.model, "shards", ())],
+        "backbone": backbone and {"settings": backbone.settings, "bfloat16": backbone.bfloat16},
     }
-    imported = _imported_packages(code)
-    if native.network is not None:
-        return _log_network(native, inputs, scratch, common, imported)
+    taken = package.inputs if package.images is None else package.images
+    return to.noting(**{COMPOSITE: layout}).write(
+        mlflow.pyfunc,
+        python_model=str(Path(__file__).with_name("composite.py")),
+        artifacts={name: str(folder) for name, folder in folders.items()},
+        model_config={"classes": len(model.task.classes), "shards": readings},
+        signature=ModelSignature(infer_signature(_form(taken)).inputs),
+        pip_requirements=sorted({*listed.split(), *pinned("scipy")}),
+    )
 
-    common["signature"] = ModelSignature(infer_signature(inputs).inputs)
+
+def _reading(shard: Predictor) -> dict[str, Any]:
+    """How plain MLflow is to read a shard's answers."""
+    if shard.output not in ("probabilities", "logits", "values"):
+        raise InputError(
+            "Shards are joined by their probabilities, and the recipe's models give none."
+        )
+    booster = is_instance(shard.native.model, "xgboost", "Booster", "XGBModel")
+    return {
+        "output": "probabilities" if booster and shard.output == "logits" else shard.output,
+        "places": shard.places(shard.native.classes or shard.task.classes).tolist(),
+    }
+
+
+def _write(native: Native, inputs: Inputs, to: _Destination) -> str:
+    if native.network is not None:
+        return _write_network(native.network, inputs, to)
+    signature = ModelSignature(infer_signature(inputs).inputs)
     for library in ("xgboost", "lightgbm"):
         # Their scikit-learn interfaces are pickled whole below, which keeps their parameters.
         if is_instance(native.model, library, "Booster"):
-            logged = getattr(mlflow, library).log_model(
-                native.model, pip_requirements=_pinned(library, *imported), **common
-            )
-            return str(logged.model_uri)
+            needs = pinned(library, code=to.code)
+            flavor = getattr(mlflow, library)
+            return to.write(flavor, native.model, signature=signature, pip_requirements=needs)
     if not hasattr(native.model, "predict"):
         raise InputError("The recipe must return a model with a predict method, or a torch module.")
-    if code is None:
-        common |= {"serialization_format": "skops", "skops_trusted_types": _own_types(native.model)}
-    else:
-        common["serialization_format"] = (
-            "cloudpickle"  # the only format that holds the user's classes
-        )
-    requirements = _pinned(*SKLEARN, common["serialization_format"], *imported)
-    return str(
-        mlflow.sklearn.log_model(native.model, pip_requirements=requirements, **common).model_uri
+    # Only a pickle holds the user's classes and functions.
+    options: dict[str, Any] = {"serialization_format": "cloudpickle"}
+    if to.code is None:
+        options = {"serialization_format": "skops", "skops_trusted_types": _own_types(native.model)}
+    needs = pinned(*SKLEARN, options["serialization_format"], code=to.code)
+    return to.write(
+        mlflow.sklearn, native.model, signature=signature, pip_requirements=needs, **options
     )
 
 
-def _log_network(
-    native: Native, inputs: Inputs, scratch: Path, common: dict[str, Any], imported: list[str]
-) -> str:
+def _write_network(network: "Network", inputs: Inputs, to: _Destination) -> str:
+    import skops.io
     import torch
 
-    from privaudit.audit.models.network import copy_of
+    from privaudit.audit.models.exported import Program
+    from privaudit.audit.models.network import copy_of, forward
+    from privaudit.audit.models.text import Reader
 
-    network = native.network
-    assert network is not None
     module = copy_of(network.module).cpu()
     for weights in module.parameters():
         weights.data = weights.data.clone(memory_format=torch.contiguous_format)
+    if isinstance(module, Reader):
+        return to.write(
+            mlflow.transformers,
+            {"model": module.model, "tokenizer": network.encoder.tokenizer},
+            task="text-classification",
+            model_config={"truncation": True},
+            pip_requirements=pinned("torch", "transformers"),
+        )
     # MLflow stores the example in the model, so it must not be anyone's record.
     example = torch.zeros_like(network.tensor(take_inputs(inputs, slice(2)))).cpu()
     if network.encoder is None:
-        stored = (
-            inputs.dtype
-            if isinstance(inputs, np.ndarray) and common["code_paths"] is None
-            else example.numpy().dtype
-        )
-        blank = np.zeros(example.shape, dtype=stored)
+        exported = to.code is None or isinstance(module, Program)
+        as_stored = isinstance(inputs, np.ndarray) and exported and not isinstance(module, Program)
+        blank = np.zeros(example.shape, inputs.dtype) if as_stored else example.numpy()
         with torch.no_grad():
-            signature = infer_signature(blank, module(torch.from_numpy(blank)).numpy())
-        logged = mlflow.pytorch.log_model(
+            signature = infer_signature(blank, forward(module, torch.from_numpy(blank)).numpy())
+        return to.write(
+            mlflow.pytorch,
             module,
             input_example=blank,
             signature=signature,
-            serialization_format="pt2" if common["code_paths"] is None else "pickle",
-            pip_requirements=_pinned("torch", "numpy", "pandas", "cloudpickle", *imported),
-            **common,
+            serialization_format="pt2" if exported else "pickle",
+            pip_requirements=pinned("torch", "numpy", "pandas", "cloudpickle", code=to.code),
         )
-        return str(logged.model_uri)
-
-    import skops.io
-
-    artifacts = {"encoder": scratch / "encoder.skops", "network": scratch / "network.pt2"}
-    skops.io.dump(network.encoder, artifacts["encoder"])
-    program = torch.export.export(module, (example,), dynamic_shapes=[{0: torch.export.Dim.AUTO}])
-    torch.export.save(program, artifacts["network"])
-    common["metadata"]["privaudit_table_network"] = True
-    logged = mlflow.pyfunc.log_model(
-        python_model=str(Path(__file__).with_name("table_network.py")),
-        artifacts={name: str(path) for name, path in artifacts.items()},
-        model_config={"trusted_types": _own_types(network.encoder)},
-        signature=ModelSignature(infer_signature(inputs).inputs),
-        pip_requirements=_pinned("torch", "skops", *SKLEARN),
-        **common,
-    )
-    return str(logged.model_uri)
+    with tempfile.TemporaryDirectory() as scratch:
+        artifacts = {"encoder": f"{scratch}/encoder.skops", "network": f"{scratch}/network.pt2"}
+        skops.io.dump(network.encoder, artifacts["encoder"])
+        shapes = [{0: torch.export.Dim.AUTO}]
+        program = torch.export.export(module, (example,), dynamic_shapes=shapes)
+        torch.export.save(program, artifacts["network"])
+        return to.noting(privaudit_table_network=True).write(
+            mlflow.pyfunc,
+            python_model=str(Path(__file__).with_name("table_network.py")),
+            artifacts=artifacts,
+            model_config={"trusted_types": _own_types(network.encoder)},
+            signature=ModelSignature(infer_signature(inputs).inputs),
+            pip_requirements=pinned("torch", "skops", *SKLEARN),
+        )
 
 
 def _own_types(model: Any) -> list[str]:
@@ -109,26 +199,3 @@ def _own_types(model: Any) -> list[str]:
     import skops.io
 
     return list(skops.io.get_untrusted_types(data=skops.io.dumps(model)))
-
-
-def _pinned(*packages: str) -> list[str]:
-    """Given outright, since MLflow takes several seconds to infer them."""
-    found = {name for package in packages for name in _distributions().get(package, [package])[:1]}
-    return sorted(f"{name}=={metadata.version(name).partition('+')[0]}" for name in found)
-
-
-def _imported_packages(code: Path | None) -> list[str]:
-    names = set()
-    for file in code.rglob("*.py") if code else ():
-        for node in ast.walk(ast.parse(file.read_bytes())):
-            if isinstance(node, ast.Import):
-                names |= {alias.name for alias in node.names}
-            elif isinstance(node, ast.ImportFrom) and not node.level:
-                names.add(node.module or "")
-    tops = {name.partition(".")[0] for name in names} - set(sys.stdlib_module_names) - {"privaudit"}
-    return sorted(top for top in tops if top in _distributions())
-
-
-@cache
-def _distributions() -> dict[str, list[str]]:
-    return dict(metadata.packages_distributions())

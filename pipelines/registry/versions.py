@@ -3,6 +3,7 @@
 import hashlib
 import re
 import tempfile
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -12,7 +13,8 @@ from mlflow.exceptions import MlflowException
 
 from privaudit.audit.errors import InputError
 from privaudit.audit.result import Result
-from privaudit.pipelines.lineage import Lineage, file_digest
+from privaudit.pipelines.files.data import file_digest
+from privaudit.pipelines.lineage import Lineage
 from privaudit.pipelines.registry.tracking import without_credentials
 from privaudit.pipelines.results import RESULT, read_result
 
@@ -86,8 +88,8 @@ def all_versions(name: str) -> list[mlflow.entities.model_registry.ModelVersion]
     return list(mlflow.MlflowClient().search_model_versions(f"name = {quote}{name}{quote}"))
 
 
-def register(model_uri: str, name: str, run_id: str) -> Version:
-    client, tags = mlflow.MlflowClient(), {LINEAGE_TAG: run_id}
+def register(model_uri: str, name: str, run_id: str, more: Mapping[str, str]) -> Version:
+    client, tags = mlflow.MlflowClient(), {**more, LINEAGE_TAG: run_id}
     try:
         client.create_registered_model(name)
     except MlflowException as error:
@@ -102,7 +104,7 @@ def register(model_uri: str, name: str, run_id: str) -> Version:
 
 def download(version: Version, folder: Path) -> Path:
     """The model's folder, as a copy inside `folder`."""
-    folder.mkdir(exist_ok=True)
+    folder.mkdir(parents=True, exist_ok=True)
     try:
         path = Path(mlflow.artifacts.download_artifacts(version.uri, dst_path=str(folder)))
     except (MlflowException, OSError) as error:

@@ -9,8 +9,8 @@ from privaudit.audit.checks.membership.attack import Attack
 from privaudit.audit.checks.membership.blind import beats_chance, blind_scores
 from privaudit.audit.checks.membership.evidence import Evidence
 from privaudit.audit.checks.membership.scoring import Outcome, Truth, run_attack
-from privaudit.audit.context import Progress, quiet
 from privaudit.audit.errors import NotApplicable
+from privaudit.audit.progress import Progress, quiet
 from privaudit.audit.stats.intervals import Scored
 from privaudit.audit.stats.matching import match
 from privaudit.audit.wording import count

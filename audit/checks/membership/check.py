@@ -70,11 +70,9 @@ class _Audit:
     def wanted(self, recipe: Recipe | None) -> list[Reference]:
         if recipe is None:
             return []
-        count, short = (
-            decide(recipe, self.pool.records)
-            for decide in (self.plan.references, self.plan.shortens)
-        )
-        return [Reference(recipe, number, bool(short)) for number in range(count)]
+        count = self.plan.references(recipe, self.pool.records)
+        short = self.plan.shortens(recipe, self.pool.records)
+        return [Reference(recipe, number, short) for number in range(count)]
 
     def start(self) -> Recipe | None:
         """Query the target while the workers start, and settle what the references will be."""

@@ -4,9 +4,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
+from sklearn.feature_extraction.text import HashingVectorizer
 
 from privaudit.audit import images
 from privaudit.audit.checks.membership.signals import Signals
+from privaudit.audit.paged import pages
 from privaudit.audit.records import Inputs
 
 WIDEST = 200
@@ -74,10 +76,9 @@ def plain_numbers(features: Inputs, targets: np.ndarray) -> np.ndarray:
     if isinstance(features, pd.DataFrame):
         numbers = np.column_stack([_as_numbers(features[name]) for name in features.columns])
     elif images.axes(features):
-        parts = np.array_split(features, -(-len(features) // 1024))
-        numbers = np.concatenate([_summarise(images.channels_first(part)) for part in parts])
+        numbers = np.concatenate([_summarise(images.channels_first(p)) for p in pages(features)])
     else:
-        numbers = features.reshape(len(features), -1).astype(np.float32)
+        numbers = np.asarray(features).reshape(len(features), -1).astype(np.float32)
     if numbers.shape[1] > WIDEST:
         numbers = np.nan_to_num(numbers - np.nanmean(numbers, axis=0))
         mixing = np.random.default_rng(0).standard_normal((numbers.shape[1], WIDEST // 2))
@@ -90,9 +91,17 @@ def _as_numbers(column: pd.Series) -> np.ndarray:
         return np.asarray(column.to_numpy(dtype=np.float32, na_value=np.nan))
     if column.dtype.kind in "mM":
         return np.asarray(column.rank().to_numpy(dtype=np.float32))
+    if column.head(200).astype(str).str.count(" ").mean() >= 4:
+        return _words(column.fillna("").astype(str))
     ranks = {value: rank for rank, value in enumerate(column.value_counts().index[:COMMONEST])}
     codes = column.astype(object).map(ranks).fillna(COMMONEST).where(column.notna())
     return np.asarray(codes.to_numpy(dtype=np.float32))
+
+
+def _words(texts: pd.Series) -> np.ndarray:
+    """Length and vocabulary: what changes with the author, the topic or the year."""
+    counts = HashingVectorizer(n_features=COMMONEST, alternate_sign=False).transform(texts)
+    return np.column_stack([np.log1p(texts.str.len()), counts.toarray()])
 
 
 def _summarise(pictures: np.ndarray) -> np.ndarray:

@@ -21,7 +21,7 @@ MOST_RECORDS = 10_000
 def foreign_shadow(data: Records | None, settings: Settings) -> tuple[np.ndarray, np.ndarray]:
     """The top three probabilities of a shadow trained on half of `data`, and that half."""
     data = python_manual() if data is None else data
-    data = data.take(np.argsort(data.draw("sample", settings.seed))[:MOST_RECORDS])
+    data = data.sample(MOST_RECORDS, settings.seed)
     member, task = data.draw("shadow", settings.seed) < 0.5, Task.of(data.labels)
     features = data.features
     if (

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from privaudit.audit.models.predictor import Predictor
+from privaudit.audit.paged import Paged
 from privaudit.audit.records import Inputs, Records
 
 LEVELS = (0.1, 0.3)  # in standard deviations of the data
@@ -12,6 +13,8 @@ LEVELS = (0.1, 0.3)  # in standard deviations of the data
 def noisy_copy(records: Records, level: float, rng: np.random.Generator) -> Inputs:
     """Numbers get Gaussian noise. Text and yes-or-no cells are now and then another record's."""
     inputs = records.inputs
+    if isinstance(inputs, Paged):
+        return inputs.map(lambda page: _jitter(page, level, rng, axis=None))
     if not isinstance(inputs, pd.DataFrame):
         return _jitter(inputs, level, rng, axis=0 if inputs.ndim == 2 else None)
     copy = inputs.copy()

@@ -13,9 +13,9 @@ from privaudit.audit.context import Context
 from privaudit.audit.models.predictor import bind
 from privaudit.audit.records import Records
 from privaudit.audit.training.clone import tolerate_new_categories
-from privaudit.audit.training.executor import Executor
+from privaudit.audit.training.executor import Executor, must_run_alone
 from privaudit.audit.training.fingerprint import fingerprint
-from privaudit.audit.training.recipe import Recipe, Run
+from privaudit.audit.training.recipe import Recipe, Run, derived_seed
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class References:
         missing = [
             r for r, key in zip(wanted, keys, strict=True) if not self.context.cache.has(key)
         ]
-        if missing and not self._on_gpu(missing):
+        if missing and not self._alone(missing):
             torch = any(reference.recipe.uses_torch for reference in missing)
             start_workers(self.executor, len(missing), torch=torch)
 
@@ -72,16 +72,13 @@ class References:
             references = [reference for reference, _ in missing]
             self.prepare(references)
             self.executor.run(
-                [self._job(r) for r in references], done, alone=self._on_gpu(references)
+                [self._job(r) for r in references], done, alone=self._alone(references)
             )
         return [self._signals[key] for key in keys]
 
     def _job(self, reference: Reference) -> "partial[Signals]":
         settings = self.context.settings
-        seed = int(
-            np.random.SeedSequence([settings.seed, reference.number]).generate_state(1)[0] >> 1
-        )
-        run = Run(seed, reference.short, settings.device)
+        run = Run(derived_seed(settings.seed, reference.number), reference.short, settings.device)
         inside = self.pool.inside(reference.number)
         return partial(
             _train_and_measure, reference.recipe, self.pool.records, inside, run, self.access
@@ -96,16 +93,14 @@ class References:
             pool.seed,
             repr(self.access),
         )
-        recipes = {id(r.recipe): r.recipe for r in wanted}
-        prints = {k: (recipe.fingerprint, recipe.task.classes) for k, recipe in recipes.items()}
-        return [fingerprint(common, prints[id(r.recipe)], r.number, r.short) for r in wanted]
+        return [
+            fingerprint(common, (r.recipe.fingerprint, r.recipe.task.classes), r.number, r.short)
+            for r in wanted
+        ]
 
-    def _on_gpu(self, references: Sequence[Reference]) -> bool:
-        if not any(reference.recipe.uses_torch for reference in references):
-            return False
-        from privaudit.audit.models.network import choose_device
-
-        return choose_device(self.context.settings.device).type != "cpu"
+    def _alone(self, references: Sequence[Reference]) -> bool:
+        records, device = self.pool.records, self.context.settings.device
+        return any(must_run_alone(reference.recipe, records, device) for reference in references)
 
 
 def _train_and_measure(

@@ -25,7 +25,6 @@ Signals = dict[str, np.ndarray]
 VERSION = 1  # part of the cache key: raise it when a signal changes
 MOST_CLASSES_KEPT = 200
 NOISY_COPIES = 6
-CHUNK = 2048
 
 
 @dataclass(frozen=True)
@@ -65,8 +64,7 @@ def _of_scores(model: Predictor, records: Records) -> Signals:
     classes, log_p = model.task.positions(records.labels), model(records.inputs)
     views = [confidence(log_p, classes)]
     for view in images.VIEWS if images.axes(records.inputs) else ():
-        parts = np.array_split(records.inputs, -(-len(records) // CHUNK))
-        views.append(confidence(np.concatenate([model(view(part)) for part in parts]), classes))
+        views.append(confidence(model(images.viewed(records.inputs, view)), classes))
 
     own, others = _own_and_others(log_p, classes)
     wrong = np.exp(others)

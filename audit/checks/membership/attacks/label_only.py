@@ -1,5 +1,7 @@
 """Attacks that see the predicted label and nothing else."""
 
+from functools import partial
+
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 
@@ -27,13 +29,9 @@ def _gap(evidence: Evidence, seed: int) -> Columns:
 def _ask_shifted(context: Context, records: Records) -> np.ndarray:
     if not images.axes(records.inputs):
         raise NotApplicable("It needs images.")
-    answers = [_right(context, records)]
-    answers.append(answers_right(context.target, images.mirror(records.inputs), records.labels))
-    for down, right in SHIFTS:
-        answers.append(
-            answers_right(context.target, images.shift(records.inputs, down, right), records.labels)
-        )
-    return np.column_stack(answers)
+    views = [images.mirror, *(partial(images.shift, down=d, right=r) for d, r in SHIFTS)]
+    copies = [records.inputs, *(images.viewed(records.inputs, view) for view in views)]
+    return np.column_stack([answers_right(context.target, x, records.labels) for x in copies])
 
 
 def _weigh_answers(columns: Columns, member: np.ndarray, seed: int) -> Transform:

@@ -13,6 +13,7 @@ from privaudit.audit.checks.membership.learner import small_network
 from privaudit.audit.checks.membership.signals import top_three
 from privaudit.audit.context import Context
 from privaudit.audit.errors import NotApplicable
+from privaudit.audit.paged import Paged, pages
 from privaudit.audit.records import Inputs, Records
 
 MOST_ROWS = 20_000
@@ -57,6 +58,7 @@ def _random_inputs(inputs: Inputs, rng: np.random.Generator) -> Inputs:
             n: v.sample(RANDOM_INPUTS, replace=True, random_state=rng) for n, v in values.items()
         }
         return pd.DataFrame({name: column.reset_index(drop=True) for name, column in cells.items()})
+    inputs = next(pages(inputs)) if isinstance(inputs, Paged) else inputs
     axis = 0 if inputs.ndim == 2 else None
     low, high = np.nanmin(inputs, axis=axis), np.nanmax(inputs, axis=axis)
     return rng.uniform(low, high, (RANDOM_INPUTS, *inputs.shape[1:])).astype(inputs.dtype)

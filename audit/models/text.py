@@ -1,0 +1,67 @@
+"""A transformers sequence classifier, as a module of one input."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+
+from privaudit.audit.errors import InputError
+from privaudit.audit.models.native import Native
+from privaudit.audit.models.network import Network
+from privaudit.audit.records import Inputs
+
+PADDING = -1
+
+
+@dataclass(frozen=True)
+class Tokens:
+    tokenizer: Any
+    length: int
+
+    def transform(self, inputs: Inputs) -> np.ndarray:
+        if not isinstance(inputs, pd.DataFrame) or inputs.shape[1] != 1:
+            raise InputError("The model reads one column of text. Name it with --text.")
+        texts = inputs.iloc[:, 0].fillna("").astype(str).tolist()
+        tokens = self.tokenizer(texts, truncation=True, max_length=self.length)["input_ids"]
+        padded = np.full((len(tokens), max(*map(len, tokens), 1)), PADDING, dtype=np.int64)
+        for row, some in zip(padded, tokens, strict=True):
+            row[: len(some)] = some
+        return padded
+
+
+class Reader(torch.nn.Module):
+    def __init__(self, model: Any) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, tokens: torch.Tensor) -> torch.Tensor:
+        tokens = tokens[:, : max(int((tokens != PADDING).sum(dim=1).max()), 1)]
+        real = tokens != PADDING
+        filled = tokens.where(real, self.model.config.pad_token_id)
+        logits: torch.Tensor = self.model(input_ids=filled, attention_mask=real.long()).logits
+        return logits
+
+
+def text_network(model: Any, tokenizer: Any, device: str | None) -> Network:
+    if tokenizer.pad_token_id is None:  # as in GPT-2
+        tokenizer.pad_token = tokenizer.eos_token
+    if model.config.pad_token_id is None:
+        model.config.pad_token_id = tokenizer.pad_token_id
+    positions = getattr(model.config, "max_position_embeddings", tokenizer.model_max_length)
+    length = min(tokenizer.model_max_length, positions)
+    return Network.of(Reader(model), device, Tokens(tokenizer, length))
+
+
+def adapt_text(model: Any, tokenizer: Any, device: str | None) -> Native:
+    if not type(model).__name__.endswith("ForSequenceClassification"):
+        raise InputError(
+            f"The model is a {type(model).__name__}. Of transformers' models, only sequence "
+            "classifiers can be audited."
+        )
+    names = tuple(name for _, name in sorted(model.config.id2label.items()))
+    unnamed = names[0] == "LABEL_0"
+    return replace(
+        text_network(model, tokenizer, device).native(), classes=None if unnamed else names
+    )

@@ -1,0 +1,79 @@
+"""Records as batches of tensors, augmented if asked."""
+
+import math
+from collections.abc import Collection, Iterator
+
+import torch
+
+from privaudit.audit import images
+from privaudit.audit.labels import Task
+from privaudit.audit.models.network import Network
+from privaudit.audit.paged import Paged
+from privaudit.audit.records import Records
+
+Batch = tuple[torch.Tensor, torch.Tensor]
+
+
+class Feed:
+    """The inputs become one tensor on the device, unless they are paged."""
+
+    def __init__(
+        self,
+        network: Network,
+        records: Records,
+        task: Task,
+        augment: Collection[str] = (),
+        *,
+        plain_layout: bool = False,
+    ) -> None:
+        self.network, self.augment, self.axes = network, augment, images.axes(records.inputs)
+        dtype = torch.float32 if task.is_regression else torch.long
+        self.targets = torch.tensor(
+            task.targets(records.labels), dtype=dtype, device=network.device
+        )
+        self.inputs: torch.Tensor | Paged
+        if isinstance(records.inputs, Paged):
+            self.inputs = records.inputs
+        else:
+            tensor = network.tensor(records.inputs)
+            layout = torch.contiguous_format if plain_layout else network.habits(tensor).layout
+            self.inputs = tensor.contiguous(memory_format=layout)
+
+    def __len__(self) -> int:
+        return len(self.targets)
+
+    def __getitem__(self, rows: torch.Tensor) -> Batch:
+        if isinstance(self.inputs, Paged):
+            inputs = self.network.tensor(self.inputs[rows.numpy()])
+        else:
+            inputs = self.inputs[rows]
+        if self.axes is not None:
+            inputs = _flipped(inputs, self.axes[1]) if "flip" in self.augment else inputs
+            for axis in self.axes if "crop" in self.augment else ():
+                inputs = _shifted(inputs, axis)
+        return inputs, self.targets[rows]
+
+    def shuffled(self, size: int) -> Iterator[Batch]:
+        """One epoch, in even batches: batch norm cannot train on a last one of a single row."""
+        for rows in torch.randperm(len(self)).tensor_split(math.ceil(len(self) / size)):
+            yield self[rows]
+
+    def endless(self, size: int) -> Iterator[Batch]:
+        while True:
+            yield from self.shuffled(size)
+
+
+def _for_each(values: torch.Tensor, batch: torch.Tensor) -> torch.Tensor:
+    return values.to(batch.device).reshape(-1, *[1] * (batch.ndim - 1))
+
+
+def _flipped(batch: torch.Tensor, axis: int) -> torch.Tensor:
+    return batch.where(_for_each(torch.rand(len(batch)) < 0.5, batch), batch.flip(axis))
+
+
+def _shifted(batch: torch.Tensor, axis: int) -> torch.Tensor:
+    """By up to an eighth of the side, as a random crop of the image with its edge repeated."""
+    side = batch.shape[axis]
+    steps = _for_each(torch.randint(-(side // 8), side // 8 + 1, (len(batch),)), batch)
+    places = torch.arange(side, device=batch.device).reshape(-1, *[1] * (batch.ndim - 1 - axis))
+    return batch.gather(axis, (places + steps).clamp(0, side - 1).expand_as(batch))

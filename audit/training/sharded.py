@@ -1,0 +1,156 @@
+"""SISA (Bourtoule et al. 2021): a model of shards, each trained on its own people in slices.
+
+A shard, and each checkpoint on the way to it, is named by the records that it saw. Whatever a
+deletion leaves unchanged is found again under its name, and nothing that saw a deleted record is.
+"""
+
+import hashlib
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from privaudit.audit.cache import Cache
+from privaudit.audit.errors import InputError
+from privaudit.audit.labels import Task
+from privaudit.audit.models.ensemble import Ensemble
+from privaudit.audit.models.native import Native
+from privaudit.audit.models.predictor import Predictor, bind
+from privaudit.audit.progress import Progress, quiet
+from privaudit.audit.records import Records, take_inputs
+from privaudit.audit.training.executor import Executor, must_run_alone
+from privaudit.audit.training.fingerprint import fingerprint
+from privaudit.audit.training.recipe import Recipe, Run, derived_seed
+
+Checkpoint = Mapping[str, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Shard:
+    number: int
+    records: Records  # slice after slice
+    ends: tuple[int, ...]  # how many of them each stage trains on
+
+    def stage(self, place: int) -> Records:
+        return self.records.take(np.arange(self.ends[place]))
+
+    def digest(self, stages: int | None = None) -> str:
+        ends = self.ends[:stages]
+        contents = self.records.contents[: ends[-1]].tobytes()
+        return hashlib.sha256(repr((self.number, ends)).encode() + contents).hexdigest()
+
+
+@dataclass(frozen=True)
+class ShardedRecipe(Recipe):
+    base: Recipe
+    count: int
+    slices: int
+    seed: int  # decides each person's shard and slice
+
+    @property
+    def task(self) -> Task:  # type: ignore[override]
+        return self.base.task
+
+    @property
+    def uses_torch(self) -> bool:  # type: ignore[override]
+        return self.base.uses_torch
+
+    @property
+    def description(self) -> str:
+        return f"{self.base.description}, in {self.count} shards"
+
+    @property
+    def fingerprint(self) -> str:
+        return fingerprint(self.base.fingerprint, self.count, self.slices, self.seed)
+
+    def shards(self, records: Records) -> list[Shard]:
+        """In an order of our own, so that the order of a file's rows changes no shard."""
+        homes = (records.draw("shard", self.seed) * self.count).astype(int)
+        slices = (records.draw("slice", self.seed) * self.slices).astype(int)
+        order, found = np.lexsort((records.contents, slices)), []
+        for number in range(self.count):
+            if len(rows := order[homes[order] == number]) < 2:
+                raise InputError(
+                    f"{len(records):,} records are too few for {self.count} shards. Lower `shards`."
+                )
+            ends = np.cumsum(np.bincount(slices[rows], minlength=self.slices))
+            found.append(Shard(number, records.take(rows), tuple(ends[ends > 1].tolist())))
+        return found
+
+    def fit(self, records: Records, run: Run) -> Native:
+        trained = (self._fit_shard(shard, run, 0, None)[0] for shard in self.shards(records))
+        return Ensemble(tuple(trained)).native()
+
+    def fit_shards(
+        self,
+        shards: Sequence[Shard],
+        run: Run,
+        cache: Cache,
+        executor: Executor,
+        progress: Progress = quiet,
+    ) -> dict[int, Predictor]:
+        """Side by side, each from its last checkpoint that the cache still holds."""
+        trained: dict[int, Predictor] = {}
+        common = fingerprint(self.fingerprint, self.task.classes, run.seed, run.device)
+
+        def key(shard: Shard, stages: int) -> str:
+            return f"checkpoints/{common}/{shard.digest(stages)}"
+
+        def job(shard: Shard) -> "partial[tuple[Predictor, dict[int, Checkpoint]]]":
+            for stages in range(len(shard.ends) - 1, 0, -1):
+                if (checkpoint := cache.get(key(shard, stages))) is not None:
+                    return partial(self._fit_shard, shard, run, stages, checkpoint)
+            return partial(self._fit_shard, shard, run, 0, None)
+
+        def done(position: int, result: tuple[Predictor, dict[int, Checkpoint]]) -> None:
+            shard = shards[position]
+            trained[shard.number], checkpoints = result
+            for stages, checkpoint in checkpoints.items():
+                cache.put(key(shard, stages), checkpoint, shard.stage(stages - 1))
+            progress("Training shards", len(trained), len(shards))
+
+        progress("Training shards", 0, len(shards))
+        alone = any(must_run_alone(self, shard.records, run.device) for shard in shards[:1])
+        if not alone:
+            executor.prepare(len(shards), [__name__, *(["torch._dynamo"] * self.uses_torch)])
+        # Sums depend on the number of threads, so one shard gets as many as it would among all.
+        executor.run([job(shard) for shard in shards], done, alone=alone, among=self.count)
+        return trained
+
+    def _fit_shard(
+        self, shard: Shard, run: Run, done: int, checkpoint: Checkpoint | None
+    ) -> tuple[Predictor, dict[int, Checkpoint]]:
+        run = Run(derived_seed(run.seed, shard.number), device=run.device)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # whatever the recipe warns of, it would many times
+            native, checkpoints = (
+                (self.base.fit(shard.records, run), {})
+                if self.slices == 1
+                else self._fit_slices(shard, run, done, checkpoint)
+            )
+        return bind(native, self.task, take_inputs(shard.records.inputs, slice(64))), checkpoints
+
+    def _fit_slices(
+        self, shard: Shard, run: Run, done: int, checkpoint: Checkpoint | None
+    ) -> tuple[Native, dict[int, Checkpoint]]:
+        import torch
+
+        from privaudit.audit.training.loop import train
+
+        base: Any = self.base
+        network = base.start(shard.stage(0), run)  # its scaling may depend on no later slice
+        if checkpoint is not None:
+            network.module.load_state_dict({k: torch.tensor(v) for k, v in checkpoint.items()})
+        # As many records pass in all as in the plain number of epochs.
+        plan = replace(base.plan, epochs=max(round(2 * base.plan.epochs / (self.slices + 1)), 1))
+        checkpoints: dict[int, Checkpoint] = {}
+        for place in range(done, len(shard.ends)):
+            torch.manual_seed(derived_seed(run.seed, place))
+            train(network, shard.stage(place), self.task, plan, run)
+            if place + 1 < len(shard.ends):
+                state = network.module.state_dict()
+                checkpoints[place + 1] = {k: v.cpu().numpy().copy() for k, v in state.items()}
+        return network.native(), checkpoints

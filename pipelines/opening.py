@@ -1,0 +1,75 @@
+"""A version, opened: its files, its model, its lineage and its recipe."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from mlflow.environment_variables import MLFLOW_ALLOW_MODEL_CODE_EXECUTION
+
+from privaudit.audit.checks.membership.plan import REFERENCES
+from privaudit.audit.checks.membership.references import start_workers
+from privaudit.audit.labels import Task
+from privaudit.audit.progress import Progress
+from privaudit.audit.records import Records
+from privaudit.audit.result import ModelInfo
+from privaudit.audit.training.executor import Executor
+from privaudit.audit.training.recipe import Recipe
+from privaudit.pipelines.job import Job
+from privaudit.pipelines.lineage import Lineage
+from privaudit.pipelines.recipes import in_shards, load_recipe, recipe_of
+from privaudit.pipelines.registry import versions
+from privaudit.pipelines.registry.loading import Loaded, load
+from privaudit.pipelines.store import Store
+
+TORCH_WEIGHTS = (".pt2", ".pth", ".safetensors")
+
+
+@dataclass(frozen=True)
+class Opened:
+    version: versions.Version
+    info: ModelInfo
+    loaded: Loaded
+    lineage: Lineage | None
+    notes: list[str]
+
+    def refined(self, records: Records, store: Store, progress: Progress) -> Records:
+        """As `loaded.native` takes them."""
+        backbone = self.loaded.backbone
+        return records if backbone is None else backbone.features(records, store, progress)
+
+    def recipe(self, job: Job, task: Task, *, as_trained: bool = False) -> Recipe | None:
+        """The user's, or else the logged one: as it turned out, unless `as_trained`."""
+        spec, manifest = job.model, self.lineage and self.lineage.manifest
+        layout = manifest.job if manifest and not job.shards else job
+        if spec is not None and spec.recipe is not None:
+            return in_shards(load_recipe(spec.recipe).recipe(task), layout)
+        if manifest and spec in (None, manifest.job.model):
+            spec = manifest.references
+            if as_trained and spec is not None and spec.recipe is None:
+                spec = manifest.job.model
+        if spec is None:
+            return None
+        if spec.recipe is None:
+            return in_shards(recipe_of(spec, task, self.loaded.backbone is not None), layout)
+        if (
+            not MLFLOW_ALLOW_MODEL_CODE_EXECUTION.get()
+        ):  # a logged recipe is the registry's code too
+            return None
+        return in_shards(load_recipe(str(self.loaded.code / spec.recipe)).recipe(task), layout)
+
+
+def open_version(
+    version: versions.Version, folder: Path, device: str | None, executor: Executor | None = None
+) -> Opened:
+    """The `executor`'s workers start meanwhile."""
+    files = versions.download(version, folder)
+    if executor is not None:
+        torch = any(path.suffix in TORCH_WEIGHTS for path in files.rglob("*"))
+        start_workers(executor, REFERENCES, torch=torch)
+    info = ModelInfo(name=version.name, version=version.number, digest=versions.digest(files))
+    loaded, lineage = load(files, device), versions.fetch_lineage(version)
+    if lineage is not None and lineage.manifest.model_digest != info.digest:
+        note = (
+            "The version's files changed after training, so its lineage and recipe were not used."
+        )
+        return Opened(version, info, loaded, None, [note])
+    return Opened(version, info, loaded, lineage, [])
