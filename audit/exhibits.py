@@ -1,7 +1,9 @@
 """The pictures of a result, as typed aggregate data. None of them holds a record."""
 
+from collections.abc import Mapping
 from typing import Annotated, Literal
 
+import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
 
@@ -39,6 +41,17 @@ class Histogram(Captioned):
     edges: list[float]
     shares: dict[str, list[float]]
 
+    @classmethod
+    def of(cls, values: Mapping[str, np.ndarray], **words: str) -> "Histogram":
+        """The outermost values are drawn in, so that no edge is one record's."""
+        low, high = np.quantile(np.concatenate(list(values.values())), [0.005, 0.995])
+        edges = np.histogram_bin_edges([], 30, (low, high))
+        shares = {
+            name: (np.histogram(some.clip(low, high), edges)[0] / len(some)).round(5).tolist()
+            for name, some in values.items()
+        }
+        return cls.model_validate({"edges": edges.tolist(), "shares": shares, **words})
+
 
 class Series(Part):
     name: str
@@ -64,10 +77,22 @@ class Matrix(Captioned):
     values: list[list[float]]
 
 
+class Matrices(Captioned):
+    """Square matrices of the same classes, side by side."""
+
+    type: Literal["matrices"] = "matrices"
+    row_label: str
+    column_label: str
+    names: list[str]
+    panels: dict[str, list[list[float]]]
+
+
 class Table(Captioned):
     type: Literal["table"] = "table"
     columns: list[str]
     rows: list[list[str]]
 
 
-Exhibit = Annotated[Curve | Histogram | Bars | Matrix | Table, Field(discriminator="type")]
+Exhibit = Annotated[
+    Curve | Histogram | Bars | Matrix | Matrices | Table, Field(discriminator="type")
+]

@@ -1,5 +1,6 @@
 """The limits that a model is held to."""
 
+from collections.abc import Collection
 from typing import Literal, get_args
 
 from pydantic import Field
@@ -20,6 +21,7 @@ CheckName = Literal[
     "link",
 ]
 CHECK_NAMES: tuple[CheckName, ...] = get_args(CheckName)
+OF_VERIFY: tuple[CheckName, ...] = ("unlearning", "utility")  # they need an original to compare
 
 
 class MembershipLimits(Part):
@@ -31,22 +33,34 @@ class MembershipLimits(Part):
         return self.model_dump()
 
 
+class UnlearningLimits(Part):
+    auc: float = Field(default=0.60, gt=0.5, le=1)
+    class_accuracy: float = Field(default=0.01, ge=0, le=1)
+
+
+class UtilityLimits(Part):
+    accuracy_drop: float = Field(default=0.05, gt=0, le=1)  # for a regression, of R²
+
+
 class Policy(Part):
     """A key that a policy file leaves out keeps its default."""
 
     schema_version: Literal[1] = Field(1, alias="schema")
     checks: list[CheckName] = Field(["membership"], min_length=1)
     membership: MembershipLimits = MembershipLimits.model_validate({})
+    unlearning: UnlearningLimits = UnlearningLimits()
+    utility: UtilityLimits = UtilityLimits()
 
     @classmethod
     def default(cls) -> "Policy":
         return cls.model_validate({})
 
-    def looser_than(self, other: "Policy") -> list[str]:
-        """The limits that allow more here than in `other`."""
-        theirs = other.membership.by_metric()
+    def looser_than(self, other: "Policy", checks: Collection[CheckName]) -> list[str]:
+        """The limits of those checks that allow more here than in `other`."""
+        ours, theirs = self.model_dump(), other.model_dump()
         return [
-            f"membership {metric} {limit:g}, not {theirs[metric]:g}"
-            for metric, limit in self.membership.by_metric().items()
-            if limit > theirs[metric]
+            f"{check} {metric} {limit:g}, not {theirs[check][metric]:g}"
+            for check in checks
+            for metric, limit in ours.get(check, {}).items()
+            if limit > theirs[check][metric]
         ]

@@ -111,6 +111,23 @@ class Provenance(Part):
     command: str | None = None
 
 
+class Attempt(Part):
+    """One version that was to forget some records."""
+
+    model: ModelInfo
+    method: str | None = None  # None if it was made with another tool
+    exact: bool = False
+    deletion: str  # in words
+    records: int
+    verdict: Verdict
+    figures: dict[str, float] = {}
+
+
+class Unlearning(Part):
+    original: ModelInfo
+    attempts: list[Attempt]
+
+
 class Result(Part):
     schema_version: Literal[1] = Field(default=1, alias="schema")
     kind: Literal["audit", "unlearning", "erasure"] = "audit"
@@ -126,6 +143,7 @@ class Result(Part):
     performance: dict[str, float] = {}
     exhibits: list[Exhibit] = []
     previous: Previous | None = None
+    unlearning: Unlearning | None = None
     provenance: Provenance = Provenance()
 
     @model_validator(mode="after")

@@ -17,7 +17,7 @@ from privaudit.audit.context import Context
 from privaudit.audit.errors import InputError, described
 from privaudit.audit.overlap import separate
 from privaudit.audit.performance import evaluate
-from privaudit.audit.policy import CheckName
+from privaudit.audit.policy import OF_VERIFY, CheckName
 from privaudit.audit.result import Cost, Finding, ModelInfo, Provenance, Result, Setting, verdict_of
 
 log = logging.getLogger("privaudit")
@@ -27,7 +27,8 @@ PERFORMANCE_RECORDS = 20_000
 def run_audit(context: Context, model: ModelInfo, notes: list[str]) -> Result:
     """`notes` are warnings from the way here: whatever had to be assumed or left out."""
     started, target = time.perf_counter(), context.target
-    checks = select_checks(context.settings.checks or context.policy.checks)
+    by_policy = [check for check in context.policy.checks if check not in OF_VERIFY]
+    checks = select_checks(context.settings.checks or by_policy or ["membership"])
     members, non_members, overlaps = separate(context.members, context.non_members)
     context = replace(context, members=members, non_members=non_members)
     findings = [_run_check(name, context) for name in checks]
@@ -62,7 +63,7 @@ def run_audit(context: Context, model: ModelInfo, notes: list[str]) -> Result:
         coverage=coverage(findings),
         performance=performance,
         exhibits=exhibits,
-        provenance=_provenance(context),
+        provenance=provenance_of(context),
     )
 
 
@@ -72,8 +73,10 @@ def _run_check(name: CheckName, context: Context) -> Finding:
             check=name,
             title=name.replace("_", " ").capitalize(),
             status="not_tested",
-            reason=f"This release of privaudit has no {name} check.",
-            next_step=f"Test {name} by other means, and leave it out of --checks and the policy.",
+            reason=f"An audit has no {name} check.",
+            next_step="Run `privaudit verify`, which compares a version with its original."
+            if name in OF_VERIFY
+            else f"Test {name} by other means, and leave it out of --checks and the policy.",
         )
     try:
         return check.run(context)
@@ -92,7 +95,7 @@ def _run_check(name: CheckName, context: Context) -> Finding:
         )
 
 
-def _provenance(context: Context) -> Provenance:
+def provenance_of(context: Context) -> Provenance:
     sides = (np.sort(side.contents).tobytes() for side in (context.members, context.non_members))
     facts: dict[str, Setting] = {"privaudit": __version__, "Python": platform.python_version()}
     facts["scikit-learn"] = metadata.version("scikit-learn")

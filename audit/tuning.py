@@ -1,6 +1,7 @@
-"""The search for an attack's parameters and decision threshold. The only code that uses Optuna."""
+"""Searches for parameters, and for an attack's threshold. The only code that uses Optuna."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -54,7 +55,6 @@ def tune(
     of non-members k that may lie above it. Of n, that predicts a rate of (k + 1) / (n + 1) on new
     records, which is what the budget is held against.
     """
-    optuna = require("optuna", "Tuning an attack")
     outsiders = int((~member).sum())
     allowed = max(int(budget * (outsiders + 1)) - 1, 0)
 
@@ -73,11 +73,7 @@ def tune(
         stretch = roc.tpr_at(np.geomspace(budget, 0.5, 8)).mean()
         return float((members > non_members[alarms]).mean() + stretch) / 2
 
-    verbosity = optuna.logging.get_verbosity()
-    optuna.logging.set_verbosity(optuna.logging.ERROR)
-    try:
-        sampler = optuna.samplers.TPESampler(seed=seed, n_startup_trials=5)
-        study = optuna.create_study(direction="maximize", sampler=sampler)
+    with _study(seed) as study:
         defaults = {name: choices.default for name, choices in space.items()}
         # Parameters first, at the threshold that just keeps the budget; then the threshold.
         for fixed in [defaults, *[{}] * (PARAMETER_TRIALS - 1 if space else 0)]:
@@ -86,8 +82,6 @@ def tune(
         for _ in range(THRESHOLD_TRIALS):
             study.enqueue_trial({name: study.best_params[name] for name in space})
         study.optimize(objective, n_trials=THRESHOLD_TRIALS)
-    finally:
-        optuna.logging.set_verbosity(verbosity)
 
     trials = [(trial.params, trial.value) for trial in study.get_trials(deepcopy=False)]
     best = int(np.argmax([value for _, value in trials]))  # a tie goes to the defaults
@@ -96,6 +90,32 @@ def tune(
     balanced = roc.thresholds[np.argmax((roc.tpr - roc.fpr)[:-1])]
     threshold = non_members[trials[best][0]["false_alarms"]]
     return Tuned(parameters, float(threshold), float(balanced), trials, best)
+
+
+def maximise(
+    objective: Callable[..., float], space: Space, *, trials: int, enough: float, seed: int
+) -> dict[str, Any]:
+    """The parameters at which `objective(**parameters)` was highest. The defaults go first."""
+    with _study(seed) as study:
+        study.enqueue_trial({name: choices.default for name, choices in space.items()})
+        for _ in range(trials):
+            trial = study.ask()
+            study.tell(trial, objective(**{n: _suggest(trial, n, c) for n, c in space.items()}))
+            if study.best_value >= enough:
+                break
+        return dict(study.best_params)
+
+
+@contextmanager
+def _study(seed: int) -> Iterator[Any]:
+    optuna = require("optuna", "Tuning")
+    verbosity = optuna.logging.get_verbosity()
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    try:
+        sampler = optuna.samplers.TPESampler(seed=seed, n_startup_trials=5)
+        yield optuna.create_study(direction="maximize", sampler=sampler)
+    finally:
+        optuna.logging.set_verbosity(verbosity)
 
 
 def _suggest(trial: Any, name: str, choices: Range | Choice) -> Any:

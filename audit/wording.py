@@ -2,12 +2,18 @@
 
 import shlex
 
-from privaudit.audit.result import Estimate, ModelInfo, Result
+from privaudit.audit.result import Estimate, ModelInfo, Result, Unlearning
 
 METRIC_NAMES = {
     "auc": "AUC",
     "tpr_at_fpr_0.01": "Found at 1% false alarms",
     "tpr_at_fpr_0.001": "Found at 0.1% false alarms",
+    "auc_of_original": "AUC in the original (the control)",
+    "forgotten_class_accuracy": "Accuracy on the forgotten class",
+    "accuracy": "Accuracy on unseen records",
+    "accuracy_drop": "Accuracy lost",
+    "r2": "R² on unseen records",
+    "r2_drop": "R² lost",
     "threshold_tpr": "Found",
     "threshold_fpr": "False alarms",
     "threshold_precision": "Precision",
@@ -20,7 +26,7 @@ def metric_name(metric: str) -> str:
 
 
 def figure(metric: str, value: float) -> str:
-    if "auc" in metric:
+    if "auc" in metric or "r2" in metric:
         return f"{value:.3f}"
     if "epsilon" in metric:
         return f"{value:.2f}"
@@ -40,18 +46,33 @@ def with_interval(metric: str, estimate: Estimate | None) -> str:
     return figure(metric, estimate.value) + (f" ({bounds})" if bounds else "")
 
 
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+def count(number: int, noun: str, plural: str = "") -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 
 
 def model_name(model: ModelInfo) -> str:
     return model.name if model.version is None else f"{model.name}, version {model.version}"
 
 
+def unlearning(done: Unlearning) -> str:
+    """What was taken out of which model, and how."""
+    first, *others = done.attempts
+    what = " or ".join(dict.fromkeys(attempt.deletion for attempt in done.attempts))
+    how = f"the {'exact' if first.exact else 'approximate'} method {first.method}"
+    how = "several methods" if others else how if first.method else "a method that is not recorded"
+    return f"From {model_name(done.original)}, without {what}, by {how}."
+
+
 def next_action(result: Result) -> str:
+    if result.unlearning is not None and len(attempts := result.unlearning.attempts) > 1:
+        if passed := [one.model.version for one in attempts if one.verdict == "pass"]:
+            return f"Audit one of the versions that passed: {', '.join(map(str, passed))}."
+        return "No version passed. Rely on an exact method, whose evidence is the lineage."
     if result.verdict != "pass":
         return result.worst_first[0].next_step
     if result.model.version is None:
         return "Keep this report with the model, and audit again whenever it is retrained."
     uri = shlex.quote(f"models:/{result.model.name}/{result.model.version}")
+    if result.kind == "unlearning":
+        return f"Audit this version before it is released: privaudit audit {uri}"
     return f"This version may be released: privaudit promote {uri} --alias production"

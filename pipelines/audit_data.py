@@ -14,7 +14,7 @@ from privaudit.pipelines.files.data import DataFile, is_there, read_data, source
 from privaudit.pipelines.job import Data, Job
 from privaudit.pipelines.layout import Expected, Layout
 from privaudit.pipelines.lineage import Checked, Lineage, check_sets
-from privaudit.pipelines.preparation import Prepared, for_audit
+from privaudit.pipelines.preparation import Prepared, Wanted, for_audit
 from privaudit.pipelines.pseudonyms import Key
 from privaudit.pipelines.registry.loading import Loaded
 from privaudit.pipelines.training import split_of
@@ -51,6 +51,7 @@ def read_sets(
     job: Job,
     lineage: Lineage | None,
     refine: Refine,
+    wanted: Wanted,
     ask: Path | None = None,
     *,
     needs_non_members: bool = True,
@@ -77,7 +78,7 @@ def read_sets(
         if path
     }
     on_features = loaded.backbone is not None
-    target, prepared = for_audit(loaded.native, expected, files, data, refine, on_features)
+    target, prepared = for_audit(loaded.native, expected, files, data, wanted, refine, on_features)
     records = prepared.records
     if "data" in records:
         parts = _split(files["data"], prepared, trained, data, expected)

@@ -1,6 +1,5 @@
 """`audit`: from a model URI and data files to a result on that version."""
 
-import tempfile
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -8,17 +7,21 @@ from functools import partial
 from pathlib import Path
 
 import mlflow
+import numpy as np
 
 from privaudit.audit.checks.membership.attacks.table import select_attacks
 from privaudit.audit.checks.table import select_checks
 from privaudit.audit.context import Claims, Context
 from privaudit.audit.errors import InputError
 from privaudit.audit.progress import Progress, quiet
-from privaudit.audit.records import join
+from privaudit.audit.records import Records, join
 from privaudit.audit.result import Previous, Result
 from privaudit.audit.run import run_audit
 from privaudit.audit.training.executor import Executor
 from privaudit.pipelines.audit_data import read_sets, read_shadow
+from privaudit.pipelines.erasure.people import erased_in
+from privaudit.pipelines.erasure.register import read_register
+from privaudit.pipelines.files.data import DataFile
 from privaudit.pipelines.job import Job, read_policy
 from privaudit.pipelines.opening import open_version
 from privaudit.pipelines.recording import command, record
@@ -58,13 +61,18 @@ def audit(request: Request, progress: Progress = quiet) -> Audited:
     version = versions.resolve(request.model)
     previous = versions.resolve(request.previous) if request.previous else None
 
-    with tempfile.TemporaryDirectory() as folder, Executor(settings.workers) as executor:
+    erased = read_register(store)
+
+    def not_erased(file: DataFile, records: Records) -> np.ndarray:
+        return ~erased_in(erased, file, records, version.name, store.key)
+
+    with store.scratch() as folder, Executor(settings.workers) as executor:
         progress("Loading the model and the data", 0, 2)
-        opened = open_version(version, Path(folder), settings.device, executor)
+        opened = open_version(version, folder, settings.device, executor)
         lineage, refine = opened.lineage, partial(opened.refined, store=store, progress=progress)
         progress("Loading the model and the data", 1, 2)
         with tracking.logging_invalid_data(f"audit {version}", "audit"):
-            sets = read_sets(opened.loaded, job, lineage, refine, request.ask)
+            sets = read_sets(opened.loaded, job, lineage, refine, not_erased, request.ask)
         checked = sets.checked(lineage, store.key)
         context = Context(
             sets.target,
@@ -121,7 +129,7 @@ def _compare(result: Result, other: versions.Version | None, *, asked: bool) -> 
     """Figures from other data or other settings would invite a false comparison."""
     if other is None:
         return
-    earlier = versions.latest_audit(other)
+    earlier = versions.latest_result(other)
     fields = {"data_digest", "settings"}
     if earlier is not None and earlier.provenance.model_dump(
         include=fields

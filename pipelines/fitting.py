@@ -11,13 +11,12 @@ from mlflow.exceptions import MlflowException
 
 from privaudit.audit.cache import Cache
 from privaudit.audit.errors import InputError, described
-from privaudit.audit.models.ensemble import Ensemble
 from privaudit.audit.models.predictor import Predictor, bind
 from privaudit.audit.performance import loss_and_accuracy
 from privaudit.audit.progress import Progress
-from privaudit.audit.training.executor import Executor, limit_threads
+from privaudit.audit.training.executor import Executor
 from privaudit.audit.training.recipe import Recipe, Run
-from privaudit.audit.training.sharded import ShardedRecipe
+from privaudit.audit.training.sharded import fit_on_all_cores
 from privaudit.audit.training.split import Split
 from privaudit.pipelines.job import Job, Model
 
@@ -39,13 +38,7 @@ def fit(
     progress("Training", 0, epochs)
     started = time.perf_counter()
     with explaining_failures(job.model), Executor(job.audit.workers) as executor:
-        if isinstance(recipe, ShardedRecipe):
-            plain = Run(job.seed, device=run.device)
-            shards = recipe.fit_shards(recipe.shards(records), plain, cache, executor, progress)
-            native = Ensemble(tuple(shards[number] for number in sorted(shards))).native()
-        else:
-            with limit_threads(executor.workers):
-                native = recipe.fit(records, run)
+        native = fit_on_all_cores(recipe, records, run, cache, executor, progress)
     seconds = time.perf_counter() - started
     model = bind(native, recipe.task, records.inputs)
     if not history:  # a model without epochs has one

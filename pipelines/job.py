@@ -16,6 +16,7 @@ from privaudit.pipelines.files.documents import checked, read_yaml
 TORCHVISION = "torchvision:"
 HOLDOUT = 0.2
 VALIDATION = 0.1
+CHOICES = ("ids", "class", "fraction")
 
 # YAML reads a column called 2024 as a number, and people write one name without a list.
 Name = Annotated[str, BeforeValidator(lambda name: str(name) if isinstance(name, int) else name)]
@@ -24,7 +25,11 @@ Names = Annotated[
 ]
 
 
-Fraction = Annotated[float, Field(gt=0, lt=1)]
+def _from_per_cent(given: Any) -> Any:
+    return float(given[:-1]) / 100 if isinstance(given, str) and given.endswith("%") else given
+
+
+Fraction = Annotated[float, Field(gt=0, lt=1), BeforeValidator(_from_per_cent)]
 
 
 def _as_list(given: Any) -> Any:
@@ -90,7 +95,7 @@ class Model(Part):
 
 class Unlearn(Part):
     ids: Path | None = None
-    label: Name | None = Field(default=None, alias="class")
+    label: Annotated[str, BeforeValidator(str)] | None = Field(default=None, alias="class")
     fraction: Annotated[list[Fraction], BeforeValidator(_as_list)] = []
     method: Names = []
     params: dict[str, Any] = {}
@@ -156,6 +161,10 @@ def with_options(
 ) -> Job:
     """A job file, if there is one, with the options that were given laid over it."""
     content = (read_job(path) if path else Job()).model_dump(exclude_unset=True)
+    if any((unlearn or {}).get(choice) is not None for choice in CHOICES):  # only one can hold
+        content["unlearn"] = {
+            k: v for k, v in content.get("unlearn", {}).items() if k not in CHOICES
+        }
     for part, options in (
         (content, others),
         (content.setdefault("data", {}), data),

@@ -103,7 +103,7 @@ class Layout:
     def inputs(self, file: DataFile) -> Inputs:
         if file.array is None:
             typed = {
-                name: _cast(file.table[file.find(name)], kind)
+                name: cast(file.table[file.find(name)], kind)
                 for name, kind in self.features.items()
             }
             return pd.DataFrame(typed).reset_index(drop=True)
@@ -151,7 +151,7 @@ def fits(shape: tuple[int, ...], expected: tuple[int, ...]) -> bool:
     )
 
 
-def _cast(column: pd.Series, kind: str | None) -> pd.Series:
+def cast(column: pd.Series, kind: str | None) -> pd.Series:
     if column.dtype == "category":
         return column
     inferred = pd.api.types.infer_dtype(column)

@@ -24,7 +24,7 @@ from privaudit.pipelines.pseudonyms import NOBODY, Key, among
 MANIFEST, PSEUDONYMS = "lineage.json", "pseudonyms.npz"
 FEWEST_COVERED = 0.5  # a smaller choice of members may have left out the exposed ones
 MOST_STRANGERS = 0.1  # a larger share of unknown records, and it is not this version's file
-
+TRAINING_ROLES = ("members", "validation", "canaries")
 
 Label = bool | int | float | str
 
@@ -52,6 +52,7 @@ class Removal(Part):
     fraction: float | None = None
     seed: int  # of the draw, and of the method
     records: int
+    seconds: float | None = None
 
 
 class Manifest(Part):
@@ -61,6 +62,7 @@ class Manifest(Part):
     columns: Columns
     parent_version: str | None = None
     removal: Removal | None = None
+    built_on: list[str] = []  # digests of the models whose weights it went on from
     forgotten_classes: list[Label] = []  # here or in an ancestor
     declared: bool = False  # the members are those that a user named
     shards: list[str] = []  # a keyed digest of each shard's records
@@ -73,8 +75,9 @@ class Manifest(Part):
 @dataclass(frozen=True)
 class Lineage:
     manifest: Manifest
-    # By role. "members", "validation" and "canaries" shaped the weights. So did "unlearned", whom
-    # an approximate method then took out. "removed" were left out of an exact retraining.
+    # By role. The training roles shaped the weights. So did "inherited", through a model that this
+    # one was fine-tuned from, and "unlearned", whom an approximate method then took out.
+    # "removed" were left out of an exact retraining.
     pseudonyms: dict[str, np.ndarray]
 
     def of(self, *roles: str) -> np.ndarray:

@@ -13,10 +13,13 @@ from privaudit.audit.models.native import Native
 from privaudit.audit.models.predictor import Predictor, bind, probe
 from privaudit.audit.models.task import infer_task
 from privaudit.audit.records import Inputs, Records, join_inputs, take_inputs
+from privaudit.audit.wording import count
 from privaudit.pipelines.files.data import DataFile
 from privaudit.pipelines.job import Data
 from privaudit.pipelines.layout import Expected, Layout
 from privaudit.pipelines.validation import Validation, validate
+
+Wanted = Callable[[DataFile, Records], np.ndarray]  # which of a file's records may be used
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,10 @@ class Prepared:
     validation: Validation
     notes: list[str]
     unrefined: dict[str, Records]  # as the files have them
+
+
+def everyone(file: DataFile, records: Records) -> np.ndarray:
+    return np.ones(len(records), dtype=bool)
 
 
 def expected_by(native: Native, signature: Expected) -> Expected:
@@ -43,7 +50,9 @@ def expected_by(native: Native, signature: Expected) -> Expected:
     return Expected(shape=(int(width),)) if width and not is_pipeline else signature
 
 
-def for_training(files: Mapping[str, DataFile], data: Data, kind: str | None) -> Prepared:
+def for_training(
+    files: Mapping[str, DataFile], data: Data, kind: str | None, wanted: Wanted = everyone
+) -> Prepared:
     """`kind` is None for the user's own recipe."""
     first = next(iter(files.values()))
     if kind == "text_classifier" and data.text is None:
@@ -64,8 +73,8 @@ def for_training(files: Mapping[str, DataFile], data: Data, kind: str | None) ->
         )
     validation = validate(files, layout, task, training=True, own_encoder=own_encoder)
     assert task is not None  # a missing label column fails validation
-    records = _records(files, layout, task)
-    return Prepared(records, task, layout, validation, validation.notes, records)
+    records, left_out = _screened(files, _records(files, layout, task), wanted)
+    return Prepared(records, task, layout, validation, [*validation.notes, *left_out], records)
 
 
 def _only_text_column(file: DataFile, data: Data) -> str:
@@ -83,6 +92,7 @@ def for_audit(
     expected: Expected,
     files: Mapping[str, DataFile],
     data: Data,
+    wanted: Wanted = everyone,
     refine: Callable[[Records], Records] = lambda records: records,
     on_features: bool = False,
 ) -> tuple[Predictor, Prepared]:
@@ -113,7 +123,7 @@ def for_audit(
         notes.append(
             "The model names no columns, so it was given them in the order of the members file."
         )
-    unrefined = _records(files, layout, task)
+    unrefined, left_out = _screened(files, _records(files, layout, task), wanted)
     records = {role: refine(some) for role, some in unrefined.items()}
     for role, some in records.items():
         if len(gaps := _with_empty_cells(some.inputs)):
@@ -122,7 +132,7 @@ def for_audit(
             except Exception as error:
                 raise _cannot_answer(error, files[role].name, " with empty cells") from error
     return target, Prepared(
-        records, task, layout, validation, [*notes, *validation.notes], unrefined
+        records, task, layout, validation, [*notes, *validation.notes, *left_out], unrefined
     )
 
 
@@ -159,6 +169,16 @@ def _records(files: Mapping[str, DataFile], layout: Layout, task: Task) -> dict[
                 "Store them alike."
             )
     return {role: replace(some, labels=task.respell(some.labels)) for role, some in records.items()}
+
+
+def _screened(
+    files: Mapping[str, DataFile], records: dict[str, Records], wanted: Wanted
+) -> tuple[dict[str, Records], list[str]]:
+    stay = {role: wanted(files[role], some) for role, some in records.items()}
+    if not (dropped := sum(int((~rows).sum()) for rows in stay.values())):
+        return records, []
+    note = f"The files still have {count(dropped, 'record')} of erased people. None was used."
+    return {role: some.take(stay[role]) for role, some in records.items()}, [note]
 
 
 def _with_empty_cells(inputs: Inputs) -> Inputs:

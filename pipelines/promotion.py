@@ -3,16 +3,17 @@
 import getpass
 import json
 import re
-import tempfile
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from pathlib import Path
 
 import mlflow
 
 from privaudit.audit.errors import InputError
-from privaudit.audit.policy import Policy
+from privaudit.audit.policy import OF_VERIFY, Policy
+from privaudit.audit.result import Result
+from privaudit.pipelines.erasure.register import standing
 from privaudit.pipelines.registry import versions
+from privaudit.pipelines.store import Store
 
 RISK_TAG = "privaudit.accepted_risk"
 
@@ -41,6 +42,10 @@ def promote(model: str, alias: str, policy: Policy, accept_risk: str | None = No
             f"Only a registered version has aliases. Give models:/NAME/VERSION, not {version}."
         )
     objections = _objections(version, policy)
+    barred, doubts = standing(version, Store())
+    if barred is not None:  # no risk can be accepted on another person's behalf
+        return Promotion(version, False, [barred, *objections])
+    objections += doubts
     if objections and accept_risk is None:
         return Promotion(version, False, objections)
     if objections and accept_risk is not None:
@@ -61,24 +66,37 @@ def promote(model: str, alias: str, policy: Policy, accept_risk: str | None = No
 
 
 def _objections(version: versions.Version, policy: Policy) -> list[str]:
-    result = versions.latest_audit(version)
-    if result is None:
-        return [f"It has no audit. Run: privaudit audit {version.uri}"]
+    audit = versions.latest_result(version)
+    verification = versions.latest_result(version, versions.VERIFIED_TAG)
     objections = []
-    if result.verdict != "pass":
+    if verification is not None and verification.verdict == "fail":
+        objections.append(f"Its latest verification failed. {verification.worst_first[0].reason}")
+    elif any(check in OF_VERIFY for check in policy.checks):
+        if verification is None or verification.verdict != "pass":
+            objections.append("The policy asks for a verification that passed, and it has none.")
+        else:
+            objections += _looser(verification, policy, "verification")
+    if audit is None:
+        return [*objections, f"It has no audit. Run: privaudit audit {version.uri}"]
+    if audit.verdict != "pass":
         objections.append(
-            f"Its latest audit's verdict is {result.verdict}. {result.worst_first[0].reason}"
+            f"Its latest audit's verdict is {audit.verdict}. {audit.worst_first[0].reason}"
         )
-    with tempfile.TemporaryDirectory() as folder:
-        if versions.digest(versions.download(version, Path(folder))) != result.model.digest:
+    with Store().scratch() as folder:
+        if versions.digest(versions.download(version, folder)) != audit.model.digest:
             objections.append("Its files have changed since its latest audit. Audit it again.")
-    if missing := sorted(set(policy.checks) - {finding.check for finding in result.findings}):
+    done = {*OF_VERIFY, *(finding.check for finding in audit.findings)}
+    if missing := sorted(set(policy.checks) - done):
         objections.append(
             f"The policy asks for checks that its latest audit left out: {', '.join(missing)}."
         )
-    if looser := result.policy.looser_than(policy):
-        objections.append(
-            f"Its latest audit had looser limits than this policy ({'; '.join(looser)}). Audit it "
-            "under this policy."
-        )
-    return objections
+    return objections + _looser(audit, policy, "audit")
+
+
+def _looser(result: Result, policy: Policy, what: str) -> list[str]:
+    if not (looser := result.policy.looser_than(policy, [one.check for one in result.findings])):
+        return []
+    return [
+        f"Its latest {what} had looser limits than this policy ({'; '.join(looser)}). Run it again "
+        "under this policy."
+    ]

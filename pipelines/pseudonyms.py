@@ -22,6 +22,15 @@ def among(rows: np.ndarray, others: np.ndarray) -> np.ndarray:
     return np.isin(rows["record"] ^ rows["content"], others["record"] ^ others["content"])
 
 
+def within(pseudonyms: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """As np.isin. Pseudonyms are uniform, so their low bits rule out nearly all at a glance."""
+    table = np.zeros(2**16, dtype=bool)
+    table[wanted.astype(np.uint16)] = True
+    found = table[pseudonyms.astype(np.uint16)]
+    found[found] = np.isin(pseudonyms[np.flatnonzero(found)], wanted)
+    return np.asarray(found)
+
+
 class Key:
     def __init__(self, secret: str) -> None:
         self._secret = hashlib.blake2b(secret.encode(), digest_size=32).digest()

@@ -1,27 +1,33 @@
 """From a model in memory to a registered version with its lineage."""
 
 import tempfile
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 import mlflow
 
-from privaudit.pipelines.lineage import Lineage
+from privaudit.pipelines.lineage import MANIFEST, Lineage
 from privaudit.pipelines.registry import versions
 from privaudit.pipelines.registry.saving import Package, log_model
+from privaudit.pipelines.store import Store
 
 
 def publish(
-    package: Package, name: str, lineage: Lineage, run_id: str, tags: Mapping[str, str] = {}
+    package: Package,
+    name: str,
+    lineage: Lineage,
+    run_id: str,
+    tags: Mapping[str, str] = {},
+    check: Callable[[Path], None] = lambda files: None,
 ) -> versions.Version:
     """In the active run. The lineage gets the digest of the model's files here."""
+    log_lineage(lineage)  # first, so that even weights that are never registered have one
     uri = log_model(package)
-    with tempfile.TemporaryDirectory() as folder:
-        digest = versions.digest(versions.download(versions.Version(uri, name), Path(folder)))
-    log_lineage(
-        replace(lineage, manifest=lineage.manifest.model_copy(update={"model_digest": digest}))
-    )
+    with Store().scratch() as folder:
+        digest = versions.digest(files := versions.download(versions.Version(uri, name), folder))
+        check(files)
+    manifest = lineage.manifest.model_copy(update={"model_digest": digest})
+    mlflow.log_text(manifest.model_dump_json(indent=1), f"{versions.LINEAGE_FOLDER}/{MANIFEST}")
     # Last, and with its tags in the same call: a version is there whole, or not at all.
     return versions.register(uri, name, run_id, tags)
 

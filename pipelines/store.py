@@ -17,13 +17,15 @@ from typing import IO
 import numpy as np
 import pandas as pd
 import platformdirs
+from filelock import FileLock
 
 from privaudit.audit.errors import InputError
 from privaudit.audit.records import Records
 from privaudit.pipelines.pseudonyms import Key
 
 FORMAT = 1
-FOLDERS = ("references", "features", "checkpoints", "files")
+ENTRIES = ("references", "features", "checkpoints", "files")
+FOLDERS = (*ENTRIES, "cases", "scratch")
 SHORTEST_KEY = 16
 SPREADSHEET_FORMULA = ("=", "+", "-", "@", "\t", "\r")
 
@@ -48,6 +50,10 @@ class Store:
     def __init__(self, *, reuse: bool = True) -> None:
         self.home, self.reuse = private_home(), reuse
         self._seen: tuple[Records, np.ndarray] | None = None
+
+    @property
+    def has_key(self) -> bool:
+        return "PRIVAUDIT_KEY" in os.environ or (self.home / "key").exists()
 
     @cached_property
     def key(self) -> Key:
@@ -89,6 +95,14 @@ class Store:
             self._seen = seen, self.key.pseudonyms(seen)
         with atomic(self._entry(key)) as file:
             np.savez(file, allow_pickle=False, format=FORMAT, seen=self._seen[1], **arrays)
+
+    @contextmanager
+    def scratch(self) -> Iterator[Path]:
+        """A folder for copies of models. If its process is killed, the next purge clears it."""
+        with tempfile.TemporaryDirectory(dir=self.home / "scratch") as folder:
+            (work := Path(folder) / "work").mkdir()
+            with FileLock(Path(folder) / "in-use"):
+                yield work
 
     @contextmanager
     def private_file(self, path: Path, seen: Records) -> Iterator[IO[bytes]]:

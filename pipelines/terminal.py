@@ -14,6 +14,8 @@ from rich.progress import (
     TextColumn,
     TimeElapsedColumn,
 )
+from rich.table import Table
+from rich.text import Text
 
 if TYPE_CHECKING:
     from privaudit.audit import progress
@@ -25,10 +27,13 @@ COLOURS = {"pass": "bold green", "fail": "bold red", "inconclusive": "bold yello
 
 
 def say(text: str = "", style: str | None = None, *, error: bool = False) -> None:
-    text = re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", "?", text)
     Console(stderr=error, markup=False, highlight=False, emoji=False, soft_wrap=True).print(
-        text, style=style
+        _printable(text), style=style
     )
+
+
+def _printable(text: str) -> str:
+    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", "?", text)
 
 
 @contextmanager
@@ -89,8 +94,22 @@ def show_audit(audited: "Audited") -> None:
         "dim",
     )
     for path in audited.private_files:
-        say(f"Private, one row for each record: {path}")
+        say(f"Private, since it shows single records: {path}")
     say(f"Report: {audited.report}")
+
+
+def show_unlearning(done: "Audited") -> None:
+    from privaudit.audit import wording
+
+    if done.result.unlearning is not None:
+        say(wording.unlearning(done.result.unlearning), "bold")
+    for exhibit in done.result.exhibits:
+        if exhibit.type == "table":
+            table = Table(*exhibit.columns, box=None)
+            for row in exhibit.rows:
+                table.add_row(*(Text(_printable(cell)) for cell in row))
+            Console(width=max(Console().width, 130)).print(table)
+    show_audit(done)
 
 
 def show_promotion(promotion: "Promotion", alias: str) -> None:

@@ -19,6 +19,8 @@ from privaudit.audit.progress import Progress, quiet
 from privaudit.audit.records import Records
 from privaudit.audit.training.kinds import TimmParameters
 from privaudit.audit.training.split import Split, split
+from privaudit.pipelines.erasure.people import erased_in
+from privaudit.pipelines.erasure.register import read_register
 from privaudit.pipelines.files.data import read_data, source_digest
 from privaudit.pipelines.fitting import History, fit
 from privaudit.pipelines.job import VALIDATION, Job, Model
@@ -64,8 +66,14 @@ def train(job: Job, progress: Progress = quiet) -> Trained:
     recipe_file = load_recipe(spec.recipe) if spec.recipe else None
     paths = {"data": source, "non-members": job.data.non_members}
     files = {role: read_data(path, job.data) for role, path in paths.items() if path}
+    erased = read_register(store)
     with tracking.logging_invalid_data(f"train {name}", "train"):
-        prepared = for_training(files, job.data, spec.kind)
+        prepared = for_training(
+            files,
+            job.data,
+            spec.kind,
+            lambda file, records: ~erased_in(erased, file, records, name, store.key),
+        )
     task, records = prepared.task, prepared.records
     recipe = in_shards(recipe_file.recipe(task) if recipe_file else recipe_of(spec, task), job)
     images, backbone = records["data"].inputs, _backbone(job, records["data"])

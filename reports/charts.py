@@ -3,6 +3,7 @@
 import io
 import re
 import warnings
+from collections.abc import Mapping
 from itertools import cycle
 from typing import Any
 
@@ -12,7 +13,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
 
-from privaudit.audit.exhibits import Bars, Curve, Exhibit, Histogram, Matrix
+from privaudit.audit.exhibits import Bars, Curve, Exhibit, Histogram, Matrices, Matrix
 
 INK, GREY, GRID, RED = "#1c2733", "#66717e", "#e6e9ed", "#b42318"
 # Distinguishable with the common kinds of colour blindness.
@@ -56,6 +57,8 @@ LINE_STYLES: dict[str, dict[str, Any]] = {
 
 def draw(exhibit: Exhibit) -> Figure:
     with mpl.rc_context(STYLE):
+        if isinstance(exhibit, Matrices):
+            return _side_by_side(exhibit)
         figure = Figure((WIDTH, 3.9), layout="constrained")
         axes = figure.subplots()
         match exhibit:
@@ -72,6 +75,19 @@ def draw(exhibit: Exhibit) -> Figure:
                 figure.set_figheight(min(1.8 + 0.4 * len(exhibit.rows), 4.6))
         if len(axes.get_legend_handles_labels()[0]) > 1:
             figure.legend(loc="outside lower center", ncols=3 if isinstance(exhibit, Bars) else 2)
+    return figure
+
+
+def image_grid(rows: Mapping[str, np.ndarray]) -> Figure:
+    """Images in the first row, and heat maps of them below. It shows records: keep it private."""
+    count = len(next(iter(rows.values())))
+    figure = Figure((1.2 * count + 0.4, 1.25 * len(rows)), layout="constrained")
+    grid = figure.subplots(len(rows), count, squeeze=False, subplot_kw={"xticks": [], "yticks": []})
+    for place, (name, pictures) in enumerate(rows.items()):
+        grid[place, 0].set_ylabel(name)
+        for axes, picture in zip(grid[place], pictures.astype(float), strict=True):
+            scaled = (picture - picture.min()) / (np.ptp(picture) or 1)
+            axes.imshow(scaled.squeeze(), cmap="inferno" if place else "gray")
     return figure
 
 
@@ -145,12 +161,27 @@ def _bars(axes: Axes, bars: Bars) -> None:
     axes.grid(True, axis="x")
 
 
-def _matrix(axes: Axes, matrix: Matrix) -> None:
+def _side_by_side(matrices: Matrices) -> Figure:
+    names, count = matrices.names, len(matrices.panels)
+    figure = Figure((2 * WIDTH + 0.4, min(2 + 0.3 * len(names), 3.9)), layout="constrained")
+    shared = matrices.model_dump(include={"title", "caption", "row_label", "column_label"})
+    most = float(np.max(list(matrices.panels.values())))
+    for place, (name, values) in enumerate(matrices.panels.items()):
+        axes = figure.add_subplot(1, count, place + 1, title=name)
+        _matrix(axes, Matrix(**shared, rows=names, columns=names, values=values), most)
+        axes.tick_params(labelsize=10 if len(names) <= 5 else 7)
+        if place:
+            axes.set(yticks=[], ylabel="")
+    return figure
+
+
+def _matrix(axes: Axes, matrix: Matrix, most: float | None = None) -> None:
     values = np.array(matrix.values)
-    axes.pcolormesh(values, cmap="Blues", vmin=0, edgecolors="white", linewidth=0.5)
+    most = most or values.max()
+    axes.pcolormesh(values, cmap="Blues", vmin=0, vmax=most, edgecolors="white", linewidth=0.5)
     if len(matrix.columns) <= 12:
         for (row, column), value in np.ndenumerate(values):
-            colour = "white" if value > 0.55 * values.max() else INK
+            colour = "white" if value > 0.55 * most else INK
             text = f"{value:,.0f}" if value.is_integer() else f"{value:.2f}"
             size = 10 if len(matrix.columns) <= 5 else 7
             axes.text(

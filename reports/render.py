@@ -19,10 +19,18 @@ STATUSES = {
     "not_tested": ("Not tested", "–"),
     "error": ("Error", "!"),
 }
+TITLES = {"audit": "Privacy audit", "unlearning": "Test of unlearning"}
 HEADLINES = {
-    "pass": "This model stayed within the privacy limits in every check that was run.",
-    "fail": "This model gives away more about its training data than the limits allow.",
-    "inconclusive": "The evidence cannot tell whether this model is within the privacy limits.",
+    "audit": {
+        "pass": "This model stayed within the privacy limits in every check that was run.",
+        "fail": "This model gives away more about its training data than the limits allow.",
+        "inconclusive": "The evidence cannot tell whether this model is within the privacy limits.",
+    },
+    "unlearning": {
+        "pass": "In these tests, this version behaves like a model trained without the records.",
+        "fail": "This version does not behave like a model trained without the records.",
+        "inconclusive": "The tests cannot tell whether this version has forgotten the records.",
+    },
 }
 
 
@@ -42,14 +50,21 @@ def render(result: Result) -> str:
     environment.globals.update(wording=wording, statuses=STATUSES, chart=chart, gauge=_gauge)
     environment.filters.update(fact=_fact, heading=_heading)
     return environment.get_template("report.html").render(
-        result=result, headline=HEADLINES[result.verdict]
+        result=result, title=TITLES[result.kind], headline=_headline(result)
     )
+
+
+def _headline(result: Result) -> str:
+    if result.unlearning is None or len(attempts := result.unlearning.attempts) == 1:
+        return HEADLINES[result.kind][result.verdict]
+    passed = sum(attempt.verdict == "pass" for attempt in attempts)
+    return f"{passed} of {len(attempts)} versions behave like a model trained without the records."
 
 
 def _gauge(metric: str, estimate: Estimate) -> dict[str, float]:
     """Where the interval, the estimate and the limit stand on a bar, in per cent of its width."""
     marks = estimate.model_dump(exclude_none=True)
-    start = min(0.45, *marks.values()) if "auc" in metric else 0.0
+    start = min(0.45 if "auc" in metric else 0.0, *marks.values())
     span = 1.15 * (max(marks.values()) - start) or 1.0
     return {name: round(100 * (value - start) / span, 1) for name, value in marks.items()}
 

@@ -39,7 +39,7 @@ class Backbone:
         groups = np.split(order, np.flatnonzero(np.diff(contents[order] % GROUPS)) + 1)
         found: list[np.ndarray] = []
         for rows in groups:
-            key = f"features/{self.fingerprint}/{hashlib.sha256(contents[rows]).hexdigest()}"
+            key = f"features/{self.fingerprint}/{hashlib.sha256(contents[rows].data).hexdigest()}"
             if (entry := cache.get(key)) is None:
                 progress("Computing the backbone's features", len(found), len(groups))
                 some = records.take(rows)

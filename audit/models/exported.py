@@ -63,7 +63,8 @@ class Program(torch.nn.Module):
     def _keep(self, name: str, path: str, tensor: torch.Tensor) -> None:
         self.tensors[name] = attribute = "at_" + path.removeprefix("at_").replace(".", "_")
         if isinstance(tensor, torch.nn.Parameter):
-            self.register_parameter(attribute, torch.nn.Parameter(tensor.detach().clone()))
+            weights = torch.nn.Parameter(tensor.detach().clone(), tensor.requires_grad)
+            self.register_parameter(attribute, weights)
         else:
             self.register_buffer(attribute, tensor.detach().clone())
 

@@ -48,6 +48,23 @@ def proportion(flags: np.ndarray, person: np.ndarray, alpha: float = 0.05) -> In
     return binomial(float(flags.mean()), effective_size(flags, person), alpha)
 
 
+def mean_difference(
+    theirs: np.ndarray, ours: np.ndarray, person: np.ndarray, alpha: float = 0.05
+) -> Interval:
+    """How far the mean of several models, one in each row of `theirs`, lies above ours.
+
+    All were scored on the same records. The records are a sample, and so are those models.
+    """
+    gaps = theirs.mean(axis=0) - ours
+    value, people = float(gaps.mean()), max(len(np.unique(person)), 2)
+    variance = (np.bincount(person, gaps - value) ** 2).sum() / len(gaps) ** 2
+    if len(theirs) > 1:
+        variance += theirs.mean(axis=1).var(ddof=1) / len(theirs)
+    # Models that agree on every record at hand may still differ on one in so many.
+    reach = special.stdtrit(people - 1, 1 - alpha / 2) * math.sqrt(variance + 2 / people**2)
+    return Interval(value, value - float(reach), value + float(reach))
+
+
 def non_members_to_resolve(fpr: float) -> int:
     """With fewer, even the highest non-member score may be passed more often than `fpr`."""
     return math.ceil(math.log(0.025) / math.log1p(-fpr))

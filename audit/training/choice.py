@@ -1,16 +1,18 @@
 """Which recipes may stand in for a target that came without one."""
 
+from itertools import combinations
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from privaudit.audit import images
 from privaudit.audit.labels import Task
 from privaudit.audit.models.native import is_instance
-from privaudit.audit.models.predictor import Predictor
-from privaudit.audit.records import Records
+from privaudit.audit.models.predictor import Predictor, bind
+from privaudit.audit.records import Records, join
 from privaudit.audit.training.kinds import recipe_for
-from privaudit.audit.training.recipe import Recipe
+from privaudit.audit.training.recipe import Recipe, Run
 
 Surrogate = tuple[str, dict[str, Any]]
 FOR_TABLES: tuple[Surrogate, ...] = (
@@ -49,6 +51,35 @@ def own_recipe(target: Predictor, members: Records) -> Recipe | None:
     from privaudit.audit.training.clone import CloneRecipe
 
     return CloneRecipe.of(native, task)
+
+
+def exact_recipe(target: Predictor, members: Records, unseen: Records) -> Recipe | None:
+    """A clone, if on the model's own records it comes as near to the model as to another clone.
+
+    A clone knows nothing of sample weights, resampling, or whatever else was done around `fit`.
+    """
+    from privaudit.audit.training.clone import CloneRecipe
+
+    estimator = hasattr(target.native.model, "get_params")
+    recipe = (
+        CloneRecipe.of(target.native, target.task) if estimator else own_recipe(target, members)
+    )
+    if recipe is None or recipe.is_guess:
+        return None
+    sample = join([members.sample(2000), unseen.sample(2000)]).inputs
+    try:
+        clones = [bind(recipe.fit(members, Run(seed)), target.task, sample) for seed in range(3)]
+        ours, *theirs = (model(sample) for model in (target, *clones))
+    except (ValueError, TypeError):
+        return None
+    scale = (ours.std() or 1.0) if target.task.is_regression else 1.0
+
+    def apart(one: np.ndarray, other: np.ndarray) -> float:
+        gap = one - other if target.task.is_regression else np.exp(one) - np.exp(other)
+        return float(np.abs(gap).reshape(len(gap), -1).max(axis=1).mean() / scale)
+
+    among = max(apart(*pair) for pair in combinations(theirs, 2))
+    return recipe if min(apart(ours, one) for one in theirs) <= 1.15 * among + 0.001 else None
 
 
 def surrogates(records: Records, task: Task) -> list[Recipe]:

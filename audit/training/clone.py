@@ -94,7 +94,8 @@ class CloneRecipe(Recipe):
         if self.task.is_regression:
             return adapt(estimator.fit(inputs, targets))
         present, own = np.unique(targets), np.asarray(self.own_classes)
-        if self.own_classes == tuple(range(len(own))):  # XGBoost wants no gap in the numbers
+        final = estimator[-1] if isinstance(estimator, Pipeline) else estimator
+        if is_instance(final, "xgboost", "XGBModel"):  # it wants no gap in the numbers
             own[present] = np.arange(len(present))
         native = adapt(estimator.fit(inputs, own[targets]))
         order = present[np.argsort(own[present])]

@@ -21,7 +21,7 @@ from privaudit.audit.models.native import Native
 from privaudit.audit.models.predictor import Predictor, bind
 from privaudit.audit.progress import Progress, quiet
 from privaudit.audit.records import Records, take_inputs
-from privaudit.audit.training.executor import Executor, must_run_alone
+from privaudit.audit.training.executor import Executor, limit_threads, must_run_alone
 from privaudit.audit.training.fingerprint import fingerprint
 from privaudit.audit.training.recipe import Recipe, Run, derived_seed
 
@@ -91,16 +91,19 @@ class ShardedRecipe(Recipe):
         cache: Cache,
         executor: Executor,
         progress: Progress = quiet,
+        *,
+        resume: bool = False,
     ) -> dict[int, Predictor]:
-        """Side by side, each from its last checkpoint that the cache still holds."""
+        """Side by side. With `resume`, each from its last checkpoint that the cache holds."""
         trained: dict[int, Predictor] = {}
+        run = Run(run.seed, device=run.device)  # the rest of it cannot go to a worker
         common = fingerprint(self.fingerprint, self.task.classes, run.seed, run.device)
 
         def key(shard: Shard, stages: int) -> str:
             return f"checkpoints/{common}/{shard.digest(stages)}"
 
         def job(shard: Shard) -> "partial[tuple[Predictor, dict[int, Checkpoint]]]":
-            for stages in range(len(shard.ends) - 1, 0, -1):
+            for stages in range(len(shard.ends) - 1 if resume else 0, 0, -1):
                 if (checkpoint := cache.get(key(shard, stages))) is not None:
                     return partial(self._fit_shard, shard, run, stages, checkpoint)
             return partial(self._fit_shard, shard, run, 0, None)
@@ -154,3 +157,14 @@ class ShardedRecipe(Recipe):
                 state = network.module.state_dict()
                 checkpoints[place + 1] = {k: v.cpu().numpy().copy() for k, v in state.items()}
         return network.native(), checkpoints
+
+
+def fit_on_all_cores(
+    recipe: Recipe, records: Records, run: Run, cache: Cache, executor: Executor, progress: Progress
+) -> Native:
+    """One model, in shards or not, as `train` makes it."""
+    if isinstance(recipe, ShardedRecipe):
+        shards = recipe.fit_shards(recipe.shards(records), run, cache, executor, progress)
+        return Ensemble(tuple(shards[number] for number in sorted(shards))).native()
+    with limit_threads(executor.workers):
+        return recipe.fit(records, run)

@@ -60,7 +60,7 @@ def frozen_backbone(
 
 
 def _model(given: TimmParameters, records: Records, outputs: int) -> nn.Sequential:
-    import timm
+    from timm.data.config import resolve_model_data_config
 
     sample = np.asarray(records.inputs[:64]) if images.axes(records.inputs) else None
     if sample is None or images.channels_first(sample).shape[1] not in (1, 3):
@@ -74,7 +74,7 @@ def _model(given: TimmParameters, records: Records, outputs: int) -> nn.Sequenti
             "remove data.normalize."
         )
     model = _create(given, outputs)
-    config = timm.data.resolve_model_data_config(model)
+    config = resolve_model_data_config(model)  # type: ignore[no-untyped-call]
     side = given.image_size or given.arguments.get("img_size") or config["input_size"][-1]
     # Three means broadcast a grey image to three channels.
     mean, spread = (np.reshape(config[name], (-1, 1, 1)) for name in ("mean", "std"))

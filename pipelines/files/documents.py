@@ -20,6 +20,17 @@ def existing(path: Path, what: str) -> Path:
     return path
 
 
+def read_text(path: Path, what: str, *, name: bool = True) -> str:
+    """Without `name`, no message has the file's name, which may be a person's."""
+    where = f"The {what} {path}" if name else f"The {what}"
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise InputError(f"{where} is not UTF-8 text. Save it as UTF-8.") from None
+    except OSError as error:
+        raise InputError(f"{where} cannot be read ({error.strerror}). Check the path.") from None
+
+
 def read_yaml(path: Path, what: str) -> dict[str, Any]:
     """YAML 1.2, in which 1e-5 is a number and "no" is text. A key given twice is an error."""
     try:

@@ -51,7 +51,7 @@ def _load(folder: str) -> Callable[[Any], Any]:
         methods = ("predict_proba", "decision_function", "predict")
         return next(getattr(model, name) for name in methods if hasattr(model, name))  # type: ignore[no-any-return]
     if "transformers" not in flavors:
-        return mlflow.pyfunc.load_model(folder).predict
+        return mlflow.pyfunc.load_model(folder).predict  # type: ignore[no-any-return]
     pipeline = mlflow.transformers.load_model(folder)
 
     def logits(table: Any) -> list[list[float]]:

@@ -35,6 +35,10 @@ class Loaded:
     backbone: "Backbone | None" = None
     parts: dict[str, Path] = field(default_factory=dict)  # the models that it is made of
 
+    @property
+    def pickled(self) -> bool:
+        return any(path.suffix in (".pkl", ".pth") for path in self.code.parent.rglob("*"))
+
 
 def load(folder: Path, device: str | None) -> Loaded:
     try:

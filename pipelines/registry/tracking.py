@@ -45,8 +45,12 @@ def service() -> Iterator[None]:
 
 
 @contextmanager
-def run(name: str, kind: str) -> Iterator[str]:
-    """Under `mlflow run`, this is the run that MLflow made."""
+def run(name: str, kind: str, again: str | None = None) -> Iterator[str]:
+    """Under `mlflow run`, this is the run that MLflow made. `again` names a run to go on with."""
+    if again is not None:
+        with mlflow.start_run(again):
+            yield again
+        return
     experiment = None if any(map(os.environ.get, CHOSEN_BY_USER)) else _own_experiment()
     tags = {"privaudit.kind": kind}
     with mlflow.start_run(experiment_id=experiment, run_name=name, tags=tags) as active:

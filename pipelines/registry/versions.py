@@ -23,7 +23,9 @@ VERDICT_TAG, RUN_TAG, LINEAGE_TAG = (
     "privaudit.run_id",
     "privaudit.lineage_run_id",
 )
-AUDITED_TAG = "privaudit.audited"  # on the run
+PARENT_TAG, METHOD_TAG = "privaudit.parent_version", "privaudit.method"
+UNLEARNING_TAG, UNLEARNING_RUN_TAG = "privaudit.unlearning_verdict", "privaudit.unlearning_run_id"
+AUDITED_TAG, VERIFIED_TAG = "privaudit.audited", "privaudit.verified"  # on the run
 LINEAGE_FOLDER = "lineage"
 REGISTERED = re.compile(r"models:/(?P<name>[^/@]+)(?:/(?P<version>[^/]+)|@(?P<alias>[^/]+))/?")
 NOT_FOUND = ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE")
@@ -88,13 +90,17 @@ def all_versions(name: str) -> list[mlflow.entities.model_registry.ModelVersion]
     return list(mlflow.MlflowClient().search_model_versions(f"name = {quote}{name}{quote}"))
 
 
-def register(model_uri: str, name: str, run_id: str, more: Mapping[str, str]) -> Version:
-    client, tags = mlflow.MlflowClient(), {**more, LINEAGE_TAG: run_id}
+def ensure_model(name: str, description: str | None = None) -> None:
     try:
-        client.create_registered_model(name)
+        mlflow.MlflowClient().create_registered_model(name, description=description)
     except MlflowException as error:
         if error.error_code != "RESOURCE_ALREADY_EXISTS":
             raise
+
+
+def register(model_uri: str, name: str, run_id: str, more: Mapping[str, str]) -> Version:
+    client, tags = mlflow.MlflowClient(), {**more, LINEAGE_TAG: run_id}
+    ensure_model(name)
     model_id = model_uri.removeprefix("models:/")
     number = str(
         client.create_model_version(name, model_uri, run_id, tags, model_id=model_id).version
@@ -144,10 +150,10 @@ def fetch_lineage(version: Version) -> Lineage | None:
         return None if path is None else Lineage.load(path)
 
 
-def latest_audit(version: Version) -> Result | None:
+def latest_result(version: Version, tag: str = AUDITED_TAG) -> Result | None:
     """From the runs, not from the version's tags: those can be edited, and travel with a copy."""
     runs = mlflow.search_runs(
-        filter_string=f"tags.`{AUDITED_TAG}` = '{version.key}'",
+        filter_string=f"tags.`{tag}` = '{version.key}'",
         run_view_type=ViewType.ALL,
         max_results=1,
         order_by=["attributes.start_time DESC"],

@@ -34,6 +34,23 @@ class Assessment:
     not_tested: dict[str, str]
 
 
+def screen(evidence: Evidence, given: Truth, seed: int) -> Assessment:
+    """The blind twin, and the records that are left to attack. It does not look at the target."""
+    truth, unmatched = given, None
+    blind = truth.scored(blind_scores(evidence, truth, seed), cross_fitted=True)
+    if beats_chance(blind):
+        known = truth.known.copy()
+        known[truth.known] = match(blind.scores, blind.member, seed)
+        truth, unmatched = replace(truth, known=known), blind
+        if min(truth.people()) >= FEWEST_PEOPLE:
+            blind = truth.scored(blind_scores(evidence, truth, seed + 1), cross_fitted=True)
+    members, non_members = (
+        float(truth.known[given.known & (given.member == side)].mean()) for side in (True, False)
+    )
+    dropped = given.known & ~truth.known & truth.member
+    return Assessment(evidence, truth, dropped, blind, unmatched, members, non_members, [], {})
+
+
 def assess(
     evidence: Evidence,
     truth: Truth,
@@ -44,38 +61,17 @@ def assess(
     ask: Ask | None = None,
     progress: Progress = quiet,
 ) -> Assessment:
-    step, given = "Running attacks", truth
+    step = "Running attacks"
     progress(step, 0, len(attacks) + 1)
-    blind, unmatched = truth.scored(blind_scores(evidence, truth, seed), cross_fitted=True), None
-    if beats_chance(blind):
-        known = truth.known.copy()
-        known[truth.known] = match(blind.scores, blind.member, seed)
-        truth, unmatched = replace(truth, known=known), blind
-        if min(truth.people()) >= FEWEST_PEOPLE:
-            blind = truth.scored(blind_scores(evidence, truth, seed + 1), cross_fitted=True)
-
-    outcomes, not_tested = [], {}
+    screened, outcomes, not_tested = screen(evidence, truth, seed), [], {}
     for done, attack in enumerate(attacks, 1):
         progress(step, done, len(attacks) + 1)
         try:
-            outcomes.append(_attempt(attack, evidence, truth, ask, budget, seed))
+            outcomes.append(_attempt(attack, evidence, screened.truth, ask, budget, seed))
         except NotApplicable as reason:
             not_tested[attack.name] = str(reason)
     progress(step, len(attacks) + 1, len(attacks) + 1)
-    kept = (
-        float(truth.known[given.known & (given.member == side)].mean()) for side in (True, False)
-    )
-    return Assessment(
-        evidence,
-        truth,
-        given.known & ~truth.known & truth.member,
-        blind,
-        unmatched,
-        next(kept),
-        next(kept),
-        outcomes,
-        not_tested,
-    )
+    return replace(screened, outcomes=outcomes, not_tested=not_tested)
 
 
 def _attempt(

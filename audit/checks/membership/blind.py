@@ -18,8 +18,12 @@ def blind_scores(evidence: Evidence, truth: Truth, seed: int) -> np.ndarray:
     features, drift = [evidence.plain], []
     if evidence.reference_count >= 2:
         signal = np.arcsinh(evidence.references["confidence"][:, :, 0])
-        inside, outside = mean_where(signal, evidence.inside), mean_where(signal, ~evidence.inside)
-        features += [inside, outside, inside - outside]
+        outside = mean_where(signal, ~evidence.inside)
+        if evidence.inside.any():
+            inside = mean_where(signal, evidence.inside)
+            features += [inside, outside, inside - outside]
+        else:  # in a test of forgetting
+            features += [outside, signal.std(axis=1)]
         drift = _feature_times_error(evidence)
     columns: Columns = {
         "smooth": np.column_stack([*features, *drift]),

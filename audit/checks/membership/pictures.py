@@ -75,19 +75,12 @@ def _roc(assessment: Assessment, limits: dict[str, float]) -> Curve:
 
 def _histogram(outcome: Outcome) -> Histogram:
     scores, member = outcome.scored.scores, outcome.scored.member
-    low, high = np.quantile(scores, [0.005, 0.995])
-    edges = np.histogram_bin_edges(scores, 30, (low, high))
-    shares = {
-        name: (np.histogram(scores[side].clip(low, high), edges)[0] / side.sum()).round(5).tolist()
-        for name, side in (("Members", member), ("Non-members", ~member))
-    }
-    return Histogram(
+    return Histogram.of(
+        {"Members": scores[member], "Non-members": scores[~member]},
         title="The attack's scores",
         caption="The more the two shapes cover each other, the less the model gives away. Members "
         "who stand to the right of nearly all non-members can be picked out with confidence.",
         x_label="Score: higher means “member”",
-        edges=edges.tolist(),
-        shares=shares,
     )
 
 

@@ -1,6 +1,6 @@
 """Whether references are enough like the target for a quiet attack to mean anything."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
@@ -50,17 +50,23 @@ def resemblance(evidence: Evidence, truth: Truth) -> Resemblance:
     )
     outs = [confidence[rows, which] for which in unseen]
     right = np.mean([outsiders.references["margin"][rows, which] > 0 for which in unseen])
-    among = [_correlation(one, other) for one, other in pairwise(outs)]
     # References that repeat the target ignored their data, and bring its members in with them.
     repeats = (
         np.allclose(confidence, target[:, None], atol=1e-6)
         and len(np.unique(target)) > len(target) / 20
     )
+    found = of_confidence(target, outs, (outsiders.target["margin"] > 0).mean() - right)
+    return replace(found, identical=bool(repeats))
+
+
+def of_confidence(target: np.ndarray, others: list[np.ndarray], accuracy_gap: float) -> Resemblance:
+    """On records that none of the models saw."""
+    among = [_correlation(one, other) for one, other in pairwise(others)]
     return Resemblance(
-        float(np.mean([_correlation(target, out) for out in outs])),
+        float(np.mean([_correlation(target, other) for other in others])),
         float(np.mean(among)) if among else None,
-        float((outsiders.target["margin"] > 0).mean() - right),
-        bool(repeats),
+        float(accuracy_gap),
+        identical=False,
     )
 
 

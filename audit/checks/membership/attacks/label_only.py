@@ -29,8 +29,9 @@ def _gap(evidence: Evidence, seed: int) -> Columns:
 def _ask_shifted(context: Context, records: Records) -> np.ndarray:
     if not images.axes(records.inputs):
         raise NotApplicable("It needs images.")
-    views = [images.mirror, *(partial(images.shift, down=d, right=r) for d, r in SHIFTS)]
-    copies = [records.inputs, *(images.viewed(records.inputs, view) for view in views)]
+    copies = [records.inputs, images.viewed(records.inputs, images.mirror)]
+    for down, right in SHIFTS:
+        copies.append(images.viewed(records.inputs, partial(images.shift, down=down, right=right)))
     return np.column_stack([answers_right(context.target, x, records.labels) for x in copies])
 
 

@@ -1,0 +1,1 @@
+"""Whether a model behaves as if it had never seen some records."""

@@ -1,0 +1,88 @@
+"""Several methods, or several deletions, side by side."""
+
+from collections.abc import Sequence
+
+from privaudit.audit.exhibits import Bars, Exhibit, Series, Table
+from privaudit.audit.result import Attempt
+from privaudit.audit.wording import figure
+
+
+def name_of(attempt: Attempt, attempts: Sequence[Attempt]) -> str:
+    several = len({one.deletion for one in attempts}) > 1
+    return f"{attempt.method}, {attempt.deletion}" if several else str(attempt.method)
+
+
+def comparison(attempts: Sequence[Attempt], metric: str, limit: float) -> list[Exhibit]:
+    """`metric` is "accuracy" or "r2"."""
+    tested = [one for one in attempts if "auc_after" in one.figures]
+    if not tested:
+        return [_table(attempts, metric)]
+    names = [name_of(one, attempts) for one in tested]
+    return [
+        _table(attempts, metric),
+        Bars(
+            title="Attack success on the deleted records",
+            caption="The AUC is the chance that a deleted record scores above one that no model "
+            "saw. 0.5 is a coin toss.",
+            x_label="AUC",
+            categories=names,
+            series=[
+                Series(name=name, values=[one.figures[f"auc_{name.lower()}"] for one in tested])
+                for name in ("Before", "After")
+            ],
+            marks={"Chance": 0.5, "Limit": limit},
+        ),
+        Bars(
+            title="Time against retraining",
+            caption="Each method alone, without loading, registering or verifying.",
+            x_label="Share of the time of a retraining",
+            categories=names,
+            series=[Series(name="Time", values=[_share_of_time(one) or 0 for one in tested])],
+            marks={"Retraining": 1},
+        ),
+    ]
+
+
+def _share_of_time(attempt: Attempt) -> float | None:
+    ours, theirs = (attempt.figures.get(name) for name in ("seconds", "retraining_seconds"))
+    return round(ours / theirs, 4) if ours is not None and theirs else None
+
+
+def _table(attempts: Sequence[Attempt], metric: str) -> Table:
+    aucs = {"auc_before": "AUC before", "auc_after": "AUC after"}
+    if any("auc_u_lira" in one.figures for one in attempts):
+        aucs["auc_u_lira"] = "U-LiRA"
+
+    def cells(attempt: Attempt, prefix: str, more: Sequence[str] = ()) -> list[str]:
+        found = attempt.figures
+        names = [(prefix + name, metric) for name in ("forgotten", "retained", "test")]
+        names += [(name, "auc") for name in more]
+        return [figure(kind, found[name]) if name in found else "–" for name, kind in names]
+
+    rows, deletions = [], {one.deletion: one for one in attempts}
+    for deletion, last in deletions.items():
+        note = f", {deletion}" if len(deletions) > 1 else ""
+        for title, prefix in (("The original", "original_"), ("Retrained models", "retrained_")):
+            rows.append([title + note, "", *cells(last, prefix), *[""] * (len(aucs) + 2)])
+        for one in (one for one in attempts if one.deletion == deletion):
+            share = _share_of_time(one)
+            time = f"{one.figures['seconds']:.1f} s" + ("" if share is None else f" ({share:.0%})")
+            start = [name_of(one, attempts), str(one.model.version)]
+            rows.append([*start, *cells(one, "", list(aucs)), time, one.verdict])
+    what = "R²" if metric == "r2" else "Accuracy"
+    return Table(
+        title="Methods side by side",
+        caption=f"{what} on the forgotten, retained and unseen records; the attack on the deleted "
+        "records; and the time, with its share of a retraining's. Each version has its own report.",
+        columns=[
+            "Method",
+            "Version",
+            "Forgotten",
+            "Retained",
+            "Unseen",
+            *aucs.values(),
+            "Time",
+            "Verdict",
+        ],
+        rows=rows,
+    )

@@ -1,0 +1,111 @@
+"""Relearn time and the linear probe, as figures. They warn, and do not decide."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from privaudit.audit.checks.membership.figures import estimate
+from privaudit.audit.checks.unlearning.reading import Reading
+from privaudit.audit.checks.unlearning.yardstick import Yardstick
+from privaudit.audit.exhibits import Curve, Exhibit, Line, Table
+from privaudit.audit.result import Setting
+from privaudit.audit.stats.intervals import mean_difference
+from privaudit.audit.wording import figure, with_interval
+
+NOT_REACHED = "not reached"
+EXCESS = 0.05  # of a probe's accuracy, before it is worth a warning
+
+
+@dataclass
+class Hidden:
+    facts: dict[str, Setting] = field(default_factory=dict)
+    rows: list[list[str]] = field(default_factory=list)
+    curves: list[Exhibit] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+    @property
+    def exhibits(self) -> list[Exhibit]:
+        table = Table(
+            title="Hidden, or gone?",
+            caption="A linear probe is a new last layer on the network's frozen features. Relearn "
+            "time is the rounds of training, on 500 records each, until the loss on the forgotten "
+            "records is as low as the original's. Only a lead over the retrained models counts.",
+            columns=["Test", "Original", "This version", "Retrained"],
+            rows=self.rows,
+        )
+        return [*self.curves, table] if self.rows else []
+
+
+def hidden_knowledge(yardstick: Yardstick, candidate: Reading) -> Hidden:
+    found = Hidden()
+    if all("probe" in one for one in (yardstick.original, candidate, *yardstick.retrained)):
+        _probe(found, yardstick, candidate)
+    if all("relearning" in one for one in (candidate, *yardstick.retrained)):
+        _relearning(found, yardstick, candidate)
+    return found
+
+
+def _probe(found: Hidden, yardstick: Yardstick, candidate: Reading) -> None:
+    trial = yardstick.trial
+    theirs = np.stack([one["probe"] for one in yardstick.retrained]).astype(float)
+    shares = [
+        float(one.mean()) for one in (yardstick.original["probe"], candidate["probe"], theirs)
+    ]
+    which = "the forgotten records" if trial.label is None else "unseen records of the class"
+    found.rows.append([f"Linear probe, on {which}", *(figure("accuracy", s) for s in shares)])
+    for name, share in zip(("original", "candidate", "retrained"), shares, strict=True):
+        found.facts[f"linear_probe_{name}"] = round(share, 4)
+    person = pd.factorize(trial.probed.people)[0]
+    lag = mean_difference(theirs, candidate["probe"].astype(float), person)
+    if -lag.high > EXCESS:
+        lead = estimate(type(lag)(-lag.value, -lag.high, -lag.low))
+        found.warnings.append(
+            f"A new last layer gets {with_interval('accuracy', lead)} more of {which} right on "
+            "this version than on the retrained models. The knowledge is hidden, and whoever has "
+            "the weights can bring it back."
+        )
+
+
+def _relearning(found: Hidden, yardstick: Yardstick, candidate: Reading) -> None:
+    goal, most = float(yardstick.original["loss"]) + 1e-5, yardstick.depth.rounds
+    curves = {
+        "candidate": candidate["relearning"],
+        "retrained": np.concatenate([one["relearning"] for one in yardstick.retrained]),
+    }
+    rounds = {name: rounds_to(goal, losses) for name, losses in curves.items()}
+    shown = [f"{NOT_REACHED} in {most}" if r is None else str(r) for r in rounds.values()]
+    found.rows.append(["Relearn time, in rounds", "0", *shown])
+    for name, number in rounds.items():
+        found.facts[f"relearn_rounds_{name}"] = NOT_REACHED if number is None else number
+    ours, theirs = (
+        rounds["candidate"],
+        most + 1 if rounds["retrained"] is None else rounds["retrained"],
+    )
+    if ours is not None and 3 * (ours + 1) <= theirs:
+        found.warnings.append(
+            f"This version has the forgotten records back after {ours} rounds of training, and the "
+            f"retrained models take far longer ({shown[1]}). The knowledge is hidden, not gone."
+        )
+    steps = list(map(float, range(most + 1)))
+    ours_mean, theirs_mean = (c.mean(axis=0).round(4).tolist() for c in curves.values())
+    found.curves.append(
+        Curve(
+            title="Relearning the forgotten records",
+            caption="Each model trains on all the records again. One that falls to the original's "
+            "loss much sooner than the retrained models had only hidden what it knew.",
+            x_label="Round",
+            y_label="Loss on the forgotten records",
+            lines=[
+                Line(name="This version", x=steps, y=ours_mean, role="main"),
+                Line(name="Retrained", x=steps, y=theirs_mean),
+                Line(name="The original's loss", x=[0, most], y=[goal, goal], role="chance"),
+            ],
+        )
+    )
+
+
+def rounds_to(goal: float, losses: np.ndarray) -> int | None:
+    """The first round at which the mean of the runs is down to the goal."""
+    reached = np.flatnonzero(losses.mean(axis=0) <= goal)
+    return int(reached[0]) if len(reached) else None

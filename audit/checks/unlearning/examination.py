@@ -1,0 +1,97 @@
+"""The attacks on the original, which is the positive control, and on each candidate."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from privaudit.audit.checks.membership.assessment import FEWEST_PEOPLE, Assessment, screen
+from privaudit.audit.checks.membership.attack import Attack
+from privaudit.audit.checks.membership.evidence import Evidence
+from privaudit.audit.checks.membership.scoring import Truth, run_attack
+from privaudit.audit.checks.unlearning.attacks import DISTANCE, TWO_SIDED, TWO_VERSIONS, U_LIRA
+from privaudit.audit.checks.unlearning.reading import Reading
+from privaudit.audit.checks.unlearning.shadows import Shadows
+from privaudit.audit.checks.unlearning.yardstick import Yardstick
+from privaudit.audit.result import Trial
+from privaudit.audit.stats.intervals import Scored
+
+
+@dataclass(frozen=True)
+class Measured:
+    attack: Attack
+    scores: np.ndarray  # also of the records that matching dropped
+    scored: Scored
+    trials: list[Trial] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Examination:
+    yardstick: Yardstick
+    rows: np.ndarray  # of the pool: the forgotten records in question, and the outsiders
+
+    @classmethod
+    def of(cls, yardstick: Yardstick, only: np.ndarray | None = None) -> "Examination":
+        """`only` marks, in the pool, the forgotten records to examine."""
+        member = yardstick.trial.truth.member
+        return cls(yardstick, np.flatnonzero(~member | (member if only is None else only)))
+
+    @cached_property
+    def given(self) -> Truth:
+        return self.yardstick.trial.truth.take(self.rows)
+
+    @cached_property
+    def screened(self) -> Assessment | None:
+        """None if the people are too few to fit anything on."""
+        if min(self.given.people()) < FEWEST_PEOPLE:
+            return None
+        yardstick = self.yardstick
+        return screen(self._evidence(yardstick.original), self.given, yardstick.trial.seed)
+
+    @property
+    def truth(self) -> Truth:
+        return self.given if self.screened is None else self.screened.truth
+
+    @property
+    def can_learn(self) -> bool:
+        return min(self.truth.people()) >= FEWEST_PEOPLE
+
+    @cached_property
+    def before(self) -> list[Measured]:
+        return self.attack(self.yardstick.original)
+
+    def attack(self, reading: Reading) -> list[Measured]:
+        """The first is the headline. There is none without records on both sides."""
+        if not min(self.truth.people()):
+            return []
+        evidence = self._evidence(reading)
+        scores = DISTANCE.prepare(evidence, 0)["score"]
+        distance = Measured(DISTANCE, scores, self.truth.scored(scores, cross_fitted=False))
+        return (
+            [self._run(TWO_SIDED, evidence, self.truth), distance] if self.can_learn else [distance]
+        )
+
+    def u_lira(self, reading: Reading, shadows: Shadows, method: str) -> Measured | None:
+        places = np.searchsorted(self.rows, shadows.rows)
+        truth, plain = self.truth.take(places), self._evidence(reading).take(places)
+        if min(truth.people()) < FEWEST_PEOPLE:
+            return None
+        references = {"confidence": shadows.confidence[method]}
+        evidence = Evidence(plain.target, references, shadows.inside, plain.classes, plain.plain)
+        return self._run(U_LIRA, evidence, truth)
+
+    def two_versions(self, reading: Reading) -> Measured | None:
+        if not self.can_learn:
+            return None
+        evidence = self.yardstick.evidence(reading, [self.yardstick.original]).take(self.rows)
+        return self._run(TWO_VERSIONS, evidence, self.truth)
+
+    def _evidence(self, reading: Reading) -> Evidence:
+        return self.yardstick.evidence(reading).take(self.rows)
+
+    def _run(self, attack: Attack, evidence: Evidence, truth: Truth) -> Measured:
+        settings = self.yardstick.context.settings
+        outcome = run_attack(
+            attack, evidence, truth, budget=settings.fpr_budget, seed=settings.seed
+        )
+        return Measured(attack, outcome.scores, outcome.scored, outcome.trials)

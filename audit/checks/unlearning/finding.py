@@ -1,0 +1,147 @@
+"""Putting one examined candidate into a finding."""
+
+from collections.abc import Iterator
+
+from privaudit.audit.checks.membership.figures import curve_figures, estimate
+from privaudit.audit.checks.membership.judgement import MAIN_TPR, ONLY_LOOK
+from privaudit.audit.checks.unlearning.depth import hidden_knowledge
+from privaudit.audit.checks.unlearning.examination import Examination, Measured
+from privaudit.audit.checks.unlearning.judgement import Case, auc, judge
+from privaudit.audit.checks.unlearning.pictures import pictures
+from privaudit.audit.checks.unlearning.reading import Reading
+from privaudit.audit.exhibits import Table
+from privaudit.audit.result import AttackResult, Estimate, Finding, Setting
+from privaudit.audit.wording import metric_name, with_interval
+
+TITLE = "Forgetting"
+ORIGINAL = "auc_of_original"
+
+
+def forgetting(examination: Examination, candidate: Reading, after: list[Measured]) -> Finding:
+    yardstick = examination.yardstick
+    case = Case(
+        examination, after, _class_accuracy(examination, candidate), yardstick.resembles(candidate)
+    )
+    verdict, hidden = judge(case), hidden_knowledge(yardstick, candidate)
+    both = examination.two_versions(candidate)
+    finding = Finding(
+        check="unlearning",
+        title=TITLE,
+        status=verdict.status,
+        reason=verdict.reason,
+        next_step=verdict.next_step,
+        metrics=dict(_metrics(case)),
+        attacks=list(_attacks(case, both)),
+        facts=_facts(case) | hidden.facts,
+        warnings=[*_warnings(case, both), *hidden.warnings],
+    )
+    if after:
+        before, now = (round(100 * finding.metrics[name].value) for name in (ORIGINAL, "auc"))
+        finding.plain = [
+            "Shown one forgotten record and one that no model saw, an attacker picks the forgotten "
+            f"one {before} times in 100 with the original, and {now} times with this version. A "
+            "coin does so 50 times."
+        ]
+    finding.exhibits = [*pictures(examination, candidate, after), *hidden.exhibits]
+    finding.exhibits += [_attack_table(finding.attacks)] if after else []
+    return finding
+
+
+def _class_accuracy(examination: Examination, candidate: Reading) -> Estimate | None:
+    """A count of all the class's records that we have, and so without an interval."""
+    trial, limits = examination.yardstick.trial, examination.yardstick.context.policy.unlearning
+    if trial.label is None:
+        return None
+    share = round(float((candidate["pool"] == trial.label).mean()), 6)
+    return Estimate(value=share, low=share, high=share, limit=limits.class_accuracy)
+
+
+def _metrics(case: Case) -> Iterator[tuple[str, Estimate]]:
+    if case.after:
+        figures = curve_figures(case.after[0].scored, ONLY_LOOK, {"auc": case.limit})
+        yield "auc", figures["auc"]
+        yield ORIGINAL, estimate(case.examination.before[0].scored.auc())
+        if MAIN_TPR in figures and case.examination.can_learn:
+            yield MAIN_TPR, figures[MAIN_TPR]
+    if case.class_accuracy is not None:
+        yield "forgotten_class_accuracy", case.class_accuracy
+
+
+def _attacks(case: Case, both: Measured | None) -> Iterator[AttackResult]:
+    def result(one: Measured, prefix: str, access: str) -> AttackResult:
+        return AttackResult(
+            name=prefix + one.attack.name,
+            title=one.attack.title,
+            access=access,
+            paper=one.attack.paper,
+            headline=one is case.after[0],
+            records=len(one.scored.member),
+            metrics=curve_figures(one.scored, ONLY_LOOK),
+            trials=one.trials,
+        )
+
+    yield from (result(one, "", "this version") for one in case.after)
+    yield from (result(one, "original_", "the original") for one in case.examination.before)
+    if both is not None:
+        yield result(both, "", "both versions, and no other model")
+    if (screened := case.examination.screened) is not None:
+        yield AttackResult(
+            name="blind",
+            title="Blind twin (a control)",
+            access="neither version",
+            paper="privaudit",
+            records=len(screened.blind.member),
+            metrics=curve_figures(screened.blind, ONLY_LOOK),
+        )
+
+
+def _attack_table(attacks: list[AttackResult]) -> Table:
+    names = ["auc", MAIN_TPR]
+    return Table(
+        title="All attacks",
+        caption="With 95% intervals. The headline was fixed before any record was scored. An "
+        "attacker with both versions can see the deletion itself, even after an exact retraining.",
+        columns=["Attack", "Queries", *map(metric_name, names)],
+        rows=[
+            [
+                attack.title + (" (headline)" if attack.headline else ""),
+                attack.access,
+                *(with_interval(name, attack.metrics.get(name)) for name in names),
+            ]
+            for attack in attacks
+        ],
+    )
+
+
+def _facts(case: Case) -> dict[str, Setting]:
+    yardstick, truth = case.examination.yardstick, case.examination.truth
+    return {
+        "forgotten_records_scored": int((truth.known & truth.member).sum()),
+        "unseen_records_scored": int((truth.known & ~truth.member).sum()),
+        "retrained_models": len(yardstick.retrained),
+        "retrained_models_were": yardstick.recipe.description,
+    }
+
+
+def _warnings(case: Case, both: Measured | None) -> Iterator[str]:
+    yardstick, screened = case.examination.yardstick, case.examination.screened
+    if yardstick.depth.labels_only:
+        yield (
+            "One of the versions returns labels only, so both were attacked through labels alone. "
+            "Anyone who gets the scores or the weights can learn more."
+        )
+    if yardstick.recipe.is_guess:
+        yield (
+            "The model came without a recipe, so the retrained models are a guess: "
+            f"{yardstick.recipe.description}. With --recipe the attack may find more."
+        )
+    if screened is not None and screened.unmatched_blind is not None:
+        yield (
+            "The forgotten and the unseen records differ even without a model. They were matched, "
+            f"which dropped {1 - screened.members_kept:.0%} of the forgotten ones."
+        )
+    if both is not None and both.scored.auc().low > case.limit:
+        yield (
+            "Someone who can query both the original and this version can tell who was deleted, "
+            f"with an AUC of {auc(both)}. Take the original out of service when this one goes in."
+        )

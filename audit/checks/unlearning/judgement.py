@@ -1,0 +1,142 @@
+"""From the attacks before and after to pass, fail or inconclusive."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from privaudit.audit.checks.membership.assessment import FEWEST_PEOPLE
+from privaudit.audit.checks.membership.figures import curve_figures, estimate
+from privaudit.audit.checks.membership.judgement import (
+    GIVE_RECIPE,
+    MAIN_TPR,
+    ONLY_LOOK,
+    SAME_POPULATION,
+    Judgement,
+)
+from privaudit.audit.checks.unlearning.attacks import DISTANCE
+from privaudit.audit.checks.unlearning.examination import Examination, Measured
+from privaudit.audit.result import Estimate
+from privaudit.audit.wording import count, figure, with_interval
+
+RETRAIN = "Do not rely on this version. Take the records out with --method retrain, or sisa."
+LINEAGE = (
+    "Only an exact method can be relied on here: its evidence is the lineage, which shows training "
+    "without the records."
+)
+
+
+@dataclass(frozen=True)
+class Case:
+    """One candidate, as it was measured."""
+
+    examination: Examination
+    after: list[Measured]
+    class_accuracy: Estimate | None
+    resembles: bool
+
+    @property
+    def limit(self) -> float:
+        return self.examination.yardstick.context.policy.unlearning.auc
+
+
+def judge(case: Case) -> Judgement:
+    if (failure := next(_failures(case), None)) is not None:
+        return Judgement("fail", failure, RETRAIN)
+    if (obstacle := next(_obstacles(case), None)) is not None:
+        return obstacle
+    before, after = (auc(one[0]) for one in (case.examination.before, case.after))
+    reason = (
+        f"The attack picks out the forgotten records in the original, with an AUC of {before}, and "
+        f"not in this version: {after}, within the limit of {figure('auc', case.limit)}."
+    )
+    return Judgement("pass", reason, "")
+
+
+def auc(measured: Measured) -> str:
+    return with_interval("auc", estimate(measured.scored.auc()))
+
+
+def _failures(case: Case) -> Iterator[str]:
+    """These need no control: a record that can be picked out has not been forgotten."""
+    if (accuracy := case.class_accuracy) is not None and accuracy.status == "fail":
+        yield (
+            f"The model still recognises {figure('accuracy', accuracy.value)} of the forgotten "
+            f"class, above the limit of {figure('accuracy', accuracy.limit or 0)}."
+        )
+    screened = case.examination.screened
+    matched = screened is not None and screened.unmatched_blind is not None
+    # After matching, a leak must also stand clear of whatever difference is left.
+    bar = max(case.limit, screened.blind.auc().high) if screened and matched else case.limit
+    for place, measured in enumerate(case.after):
+        found = measured.scored.auc(ONLY_LOOK / (len(case.after) if place else 1))
+        who = f"The attack “{measured.attack.title}”" if place else "An attacker"
+        if found.low > bar:
+            yield (
+                f"{who} still tells the forgotten records from others, with an AUC of "
+                f"{auc(measured)}, above the limit of {figure('auc', case.limit)}."
+            )
+        if measured.attack is DISTANCE and found.high < 1 - bar:
+            yield (
+                "The model is so much worse on the forgotten records than on others that this "
+                f"gives them away: an AUC of {auc(measured)}, where 0.5 is chance."
+            )
+
+
+def _obstacles(case: Case) -> Iterator[Judgement]:
+    """Whatever stands between "nothing was found" and a pass, the most basic first."""
+    examination, limit = case.examination, figure("auc", case.limit)
+    context, screened = examination.yardstick.context, examination.screened
+    for doubt in context.doubts:
+        yield Judgement("inconclusive", doubt, "Give the records that the original was trained on.")
+    forgotten, outsiders = examination.given.people()
+    if screened is None:
+        reason = (
+            f"The forgotten records of {count(forgotten, 'person', 'people')}, against those of "
+            f"{outsiders:,} that no model saw, are too few for an attack to tell: a pass needs "
+            f"about {_enough(case.limit):,} on each side."
+        )
+        more = "Give more records that no model saw, with --non-members."
+        yield Judgement("inconclusive", reason, LINEAGE if forgotten < FEWEST_PEOPLE else more)
+        return
+    if screened.members_kept <= 0.5 or not examination.can_learn:
+        reason = (
+            "The forgotten records differ from the unseen ones in ways that have nothing to do "
+            f"with the model, and {screened.members_kept:.0%} of them have a comparable one."
+        )
+        yield Judgement("inconclusive", reason, SAME_POPULATION)
+    if examination.before[0].scored.auc().low <= case.limit:
+        reason = (
+            "The attack does not clearly pick out these records in the original either, with an "
+            f"AUC of {auc(examination.before[0])} against the limit of {limit}. So it cannot show "
+            "that they are gone."
+        )
+        yield Judgement("inconclusive", reason, LINEAGE)
+    if not case.resembles:
+        reason = (
+            "Nothing was found, but the retrained models behave like neither version, and such "
+            "references miss what is left."
+        )
+        yield Judgement("inconclusive", reason, GIVE_RECIPE)
+    headline = case.after[0]
+    if headline.scored.auc().high > case.limit:
+        reason = f"The AUC is {auc(headline)}, which may be on either side of the limit of {limit}."
+        yield Judgement("inconclusive", reason, LINEAGE)
+    tail = curve_figures(headline.scored, ONLY_LOOK, context.policy.membership.by_metric())
+    if MAIN_TPR in tail and tail[MAIN_TPR].status == "fail":
+        reason = (
+            "Most of the forgotten records pass for unseen, but some stand out: an attacker finds "
+            f"{with_interval(MAIN_TPR, tail[MAIN_TPR])} of them at 1% false alarms."
+        )
+        yield Judgement("inconclusive", reason, RETRAIN)
+    everyone = replace(screened.truth, known=screened.truth.known | screened.dropped)
+    if everyone.scored(headline.scores, cross_fitted=True).auc().high > case.limit:
+        reason = (
+            "The forgotten records that have a comparable unseen one are within the limit, but "
+            "with those that have none the model may not be."
+        )
+        yield Judgement("inconclusive", reason, SAME_POPULATION)
+
+
+def _enough(limit: float) -> int:
+    """People a side with which a true retraining passes 9 times in 10."""
+    return 50 * math.ceil(3.5 / (limit - 0.5) ** 2 / 50 - 1e-9)

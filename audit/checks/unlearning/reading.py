@@ -1,0 +1,84 @@
+"""All that a test of forgetting asks of one model. Original, candidate and retrained are alike."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+
+from privaudit.audit.checks.membership.signals import Access, Signals, confidence, measure
+from privaudit.audit.checks.unlearning.trial import Trial
+from privaudit.audit.errors import NotApplicable
+from privaudit.audit.models.predictor import Predictor
+from privaudit.audit.records import Records
+
+VERSION = 1  # part of the cache key: raise it when a reading changes
+SIGNAL = "signal_"
+
+
+@dataclass(frozen=True)
+class Depth:
+    """How far into a model the test looks."""
+
+    labels_only: bool = False
+    rounds: int = 0  # of relearning. Without any there is no linear probe either
+
+
+@dataclass(frozen=True)
+class Reading:
+    """Arrays, so that a cache can keep them:
+
+    signal_*                  the signals of the membership check, on the pool
+    pool, test, retained      the answer for each of those records: a class's position, or a value
+    sureness                  the confidence on the test records
+    probe                     which probed records a new last layer gets right
+    loss                      on the forgotten records
+    relearning                that loss after each round of relearning, for each run
+    seconds                   that its training took
+    """
+
+    arrays: Mapping[str, np.ndarray]
+
+    @classmethod
+    def of(cls, model: Predictor, trial: Trial, depth: Depth, *, runs: int = 1) -> "Reading":
+        signals = measure(model, trial.pool, Access(depth.labels_only))
+        arrays = {SIGNAL + name: values for name, values in signals.items()}
+        arrays["pool"] = _answers(model, trial.pool, signals)
+        arrays["retained"] = _answers(model, trial.retained, {})
+        outputs, truth = model(trial.test.inputs), trial.task.targets(trial.test.labels)
+        regression = trial.task.is_regression
+        arrays["test"] = outputs if regression else outputs.argmax(axis=1)
+        arrays["sureness"] = -np.abs(outputs - truth) if regression else confidence(outputs, truth)
+        if model.native.network is not None and depth.rounds:
+            from privaudit.audit.checks.unlearning import recovery
+
+            with suppress(NotApplicable):
+                arrays["probe"] = recovery.probe(model, trial)
+            curves = [recovery.relearn(model, trial, depth.rounds, run) for run in range(runs)]
+            arrays |= {"relearning": np.array(curves)} if curves else {}
+            arrays["loss"] = (curves or [recovery.relearn(model, trial, 0, 0)])[0][0]
+        return cls(arrays)
+
+    @property
+    def signals(self) -> Signals:
+        named = self.arrays.items()
+        return {name.removeprefix(SIGNAL): a for name, a in named if name.startswith(SIGNAL)}
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        return self.arrays[name]
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.arrays
+
+    def skill(self, name: str, records: Records, trial: Trial) -> np.ndarray:
+        """For each record. Its mean is the accuracy, or a regression's R²."""
+        truth = trial.task.targets(records.labels)
+        if not trial.task.is_regression:
+            return np.asarray(self[name] == truth, dtype=float)
+        spread = trial.task.targets(trial.test.labels).var() or 1.0
+        return np.asarray(1 - (self[name] - truth) ** 2 / spread)
+
+
+def _answers(model: Predictor, records: Records, signals: Signals) -> np.ndarray:
+    outputs = signals["posterior"] if "posterior" in signals else model(records.inputs)
+    return outputs if model.task.is_regression else outputs.argmax(axis=1)

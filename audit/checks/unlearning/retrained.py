@@ -1,0 +1,91 @@
+"""Models retrained without the forgotten records: what a candidate is held against."""
+
+import time
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from privaudit.audit.cache import MemoryCache
+from privaudit.audit.checks.membership import resemblance
+from privaudit.audit.checks.membership.signals import VERSION as SIGNALS
+from privaudit.audit.checks.unlearning.reading import VERSION, Depth, Reading
+from privaudit.audit.checks.unlearning.trial import Trial
+from privaudit.audit.context import Context
+from privaudit.audit.models.predictor import bind
+from privaudit.audit.progress import quiet
+from privaudit.audit.records import join
+from privaudit.audit.training.clone import tolerate_new_categories
+from privaudit.audit.training.executor import Executor, must_run_alone
+from privaudit.audit.training.fingerprint import fingerprint
+from privaudit.audit.training.recipe import Recipe, Run, derived_seed
+from privaudit.audit.training.sharded import fit_on_all_cores
+
+STEP = "Retraining without the records"
+
+
+@dataclass(frozen=True)
+class Retrainer:
+    context: Context
+    trial: Trial
+    depth: Depth
+    executor: Executor
+
+    def readings(self, recipe: Recipe, count: int) -> list[Reading]:
+        """The first has the machine to itself, so that its time is that of a retraining."""
+        context, trial = self.context, self.trial
+        sets = (trial.retain, trial.pool, trial.test)
+        common = (VERSION, SIGNALS, [some.digest for some in sets], trial.label, trial.seed)
+        how = (recipe.fingerprint, recipe.task.classes, repr(self.depth))
+        keys = [fingerprint("retrained", common, how, number) for number in range(count)]
+        found = {n: Reading(a) for n, key in enumerate(keys) if (a := context.cache.get(key))}
+        context.references["reused"] += len(found)
+        missing = [number for number in range(count) if number not in found]
+        seen = join([trial.retain, trial.forget, trial.unseen]) if missing else trial.forget
+
+        def job(number: int, executor: Executor | None = None) -> "partial[Reading]":
+            run = Run(derived_seed(trial.seed, number, 1), device=context.settings.device)
+            return partial(_train_and_read, recipe, trial, self.depth, run, executor)
+
+        def done(position: int, reading: Reading) -> None:
+            number = missing[position]
+            context.cache.put(keys[number], reading.arrays, seen)
+            found[number] = reading
+            context.references["trained"] += 1
+            context.progress(STEP, len(found), count)
+
+        context.progress(STEP, len(found), count)
+        if missing[:1] == [0]:
+            done(0, job(0, self.executor)())
+            del missing[0]
+        alone = must_run_alone(recipe, trial.retain, context.settings.device)
+        if not alone:
+            self.executor.prepare(len(missing), [__name__, *["torch._dynamo"] * recipe.uses_torch])
+        self.executor.run([job(number) for number in missing], done, alone=alone)
+        return [found[number] for number in range(count)]
+
+    def closest(self, families: Sequence[Recipe], original: Reading) -> Recipe:
+        def distance(family: Recipe) -> float:
+            readings = (original, *self.readings(family, 2))
+            return resemblance.distance(*({"confidence": r["sureness"][:, None]} for r in readings))
+
+        return min(families, key=distance)
+
+
+def _train_and_read(
+    recipe: Recipe, trial: Trial, depth: Depth, run: Run, executor: Executor | None
+) -> Reading:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # whatever the recipe warns of, it would do so many times
+        started = time.perf_counter()
+        native = (
+            recipe.fit(trial.retain, run)
+            if executor is None
+            else fit_on_all_cores(recipe, trial.retain, run, MemoryCache(), executor, quiet)
+        )
+        seconds = np.array(time.perf_counter() - started)
+        tolerate_new_categories(native.model)
+        reading = Reading.of(bind(native, recipe.task, trial.pool.inputs), trial, depth)
+    return Reading({**reading.arrays, "seconds": seconds})

@@ -1,0 +1,1 @@
+"""Ways to take records, or a whole class, out of a model."""

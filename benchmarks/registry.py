@@ -1,0 +1,45 @@
+"""A registry of its own for a benchmark, and the data sets that several of them use."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import pyarrow.parquet as pq
+
+from privaudit.audit.labels import Task
+from privaudit.audit.records import Records
+from privaudit.pipelines.cli.session import using_mlflow
+from privaudit.pipelines.files.pictures import decode
+from privaudit.pipelines.job import Data
+
+
+@contextmanager
+def scratch_registry() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory() as folder:
+        before = Path.cwd()
+        os.environ["MLFLOW_TRACKING_URI"] = f"sqlite:///{folder}/mlflow.db"
+        os.environ["PRIVAUDIT_HOME"] = f"{folder}/home"
+        os.chdir(folder)
+        try:
+            with using_mlflow():
+                yield Path(folder)
+        finally:
+            os.chdir(before)
+
+
+def cifar10(data: Path, count: int) -> tuple[Records, Task]:
+    path = data / "cifar10/train.parquet"
+    table = pq.read_table(path).slice(0, count).to_pandas()
+    images = decode((cell["bytes"] for cell in table.image), count, Data(), path)
+    labels = table.label.to_numpy()
+    return Records(images, labels, table.id.astype(str).to_numpy()), Task.of(labels)
+
+
+def print_header(*columns: str) -> None:
+    print(f"| {' | '.join(columns)} |\n{'|---' * len(columns)}|")
+
+
+def print_row(*cells: object) -> None:
+    print(f"| {' | '.join(map(str, cells))} |", flush=True)

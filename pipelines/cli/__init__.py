@@ -1,0 +1,61 @@
+"""The command line. Each command imports what it needs, so that --help is quick."""
+
+import atexit
+import gc
+import io
+import signal
+import sys
+import traceback
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+from typer import Option
+
+from privaudit.audit import __version__
+from privaudit.audit.errors import InputError, ServiceError
+from privaudit.pipelines import terminal
+from privaudit.pipelines.cli import auditing, unlearning
+from privaudit.pipelines.cli.session import BAD_INPUT, BROKE
+
+app = typer.Typer(
+    help="Find out what a model gives away about its training data, and gate its release on that.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,  # they print local variables, and so records
+)
+
+
+for commands in (auditing, unlearning):
+    app.add_typer(commands.app)
+
+
+@app.callback(invoke_without_command=True)
+def _version(
+    version: Annotated[bool, Option("--version", help="Show the version.")] = False,
+) -> None:
+    if version:
+        terminal.say(f"privaudit {__version__}")
+        raise typer.Exit
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Exit code 1 means that a limit was exceeded, so no crash may ever end with it."""
+    words = list(sys.argv[1:] if arguments is None else arguments)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that an open run is closed
+    # The libraries make millions of objects as they load. Collecting among those costs seconds.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # a verdict must not be lost to an ASCII terminal
+    try:
+        app(words, prog_name="privaudit", obj=words)
+    except InputError as error:
+        terminal.say(f"Error: {error}", "red", error=True)
+        sys.exit(BAD_INPUT)
+    except ServiceError as error:
+        terminal.say(f"Error: {error}", "red", error=True)
+        sys.exit(BROKE)
+    except Exception:
+        traceback.print_exc()
+        sys.exit(BROKE)

@@ -1,0 +1,208 @@
+"""The commands that train, audit and release a model."""
+
+import shlex
+import time
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from privaudit.pipelines import terminal
+from privaudit.pipelines.cli.options import (
+    ATTACKS,
+    DATA,
+    OUTPUT,
+    Classes,
+    Device,
+    Drop,
+    ExitZero,
+    Fresh,
+    Id,
+    JobFile,
+    Label,
+    Members,
+    ModelUri,
+    NonMembers,
+    Out,
+    PolicyFile,
+    RecipeSpec,
+    Scores,
+    Seed,
+    Subject,
+    TaskName,
+    Text,
+    Workers,
+    data_options,
+    flag,
+    listed,
+    option,
+    running_options,
+)
+from privaudit.pipelines.cli.session import REFUSED, exit_by, using_mlflow
+
+app = typer.Typer()
+
+
+@app.command()
+def demo(
+    out: Annotated[Path, Option(help="Where to put its data and reports.", metavar="DIR")] = Path(
+        "privaudit-demo"
+    ),
+) -> None:
+    """Train a model that leaks and one that does not, audit both, and put them to the gate."""
+    with using_mlflow():
+        from privaudit.pipelines.demo import run_demo
+
+        run_demo(out)
+
+
+@app.command()
+def train(
+    context: typer.Context,
+    job: Annotated[Path, Argument(metavar="JOB.yaml", help="What to train, and on which data.")],
+    label: Label = None,
+    id_column: Id = None,
+    subject: Subject = None,
+    text: Text = None,
+    recipe: RecipeSpec = None,
+    seed: Seed = None,
+    workers: Workers = None,
+    device: Device = None,
+) -> None:
+    """Train a model, and register it with its recipe and lineage."""
+    with using_mlflow(), terminal.progress_bars() as progress:
+        from privaudit.pipelines import training
+        from privaudit.pipelines.job import with_options
+
+        merged = with_options(
+            job, data_options(context), running_options(context), recipe=recipe, seed=seed
+        )
+        trained = training.train(merged, progress)
+    terminal.show_training(trained)
+    terminal.say(f"Next: privaudit audit {shlex.quote(trained.version.uri)}")
+
+
+@app.command()
+def audit(
+    context: typer.Context,
+    model: ModelUri,
+    members: Members = None,
+    non_members: NonMembers = None,
+    label: Label = None,
+    id_column: Id = None,
+    subject: Subject = None,
+    sensitive: Annotated[
+        list[str] | None, option("A column to give results by. May repeat.", DATA, "COL")
+    ] = None,
+    text: Text = None,
+    drop: Drop = None,
+    classes: Classes = None,
+    task: TaskName = None,
+    checks: Annotated[
+        str | None,
+        option("Default: those of the policy, which is membership.", ATTACKS, "NAME,…|all"),
+    ] = None,
+    attacks: Annotated[
+        str | None, option("Attacks to run. 'default,shadow' adds one.", ATTACKS, "NAME,…|all")
+    ] = None,
+    references: Annotated[
+        int | None,
+        option("Default: 4, or 12 quick ones; twice that if the verdict is open.", ATTACKS, "N"),
+    ] = None,
+    full_references: Annotated[
+        bool, flag("--full-references", "Train a network's references for all its epochs.", ATTACKS)
+    ] = False,
+    fpr_budget: Annotated[
+        float | None,
+        option("False alarms that tuned thresholds allow. Default: 0.01.", ATTACKS, "RATE"),
+    ] = None,
+    query_budget: Annotated[
+        int | None, option("Queries a record in the boundary attack. Default: 1000.", ATTACKS, "N")
+    ] = None,
+    boundary_records: Annotated[
+        int | None, option("Records in the boundary attack. Default: 1000.", ATTACKS, "N")
+    ] = None,
+    shadow_data: Annotated[
+        Path | None, option("Another data set, for the attack ml_leaks_2.", ATTACKS, "FILE")
+    ] = None,
+    policy: PolicyFile = None,
+    previous: Annotated[
+        str | None, option("The version to show beside this one.", OUTPUT, "MODEL")
+    ] = None,
+    out: Out = None,
+    scores: Scores = False,
+    ask: Annotated[
+        Path | None,
+        option(
+            "Were these records trained on? Answers go to a private file in --out.", OUTPUT, "FILE"
+        ),
+    ] = None,
+    exit_zero: ExitZero = False,
+    recipe: RecipeSpec = None,
+    job: JobFile = None,
+    fresh: Fresh = False,
+    seed: Seed = None,
+    workers: Workers = None,
+    device: Device = None,
+) -> None:
+    """Audit a model, and leave the verdict and a report on its version."""
+    started = time.perf_counter()
+    with using_mlflow(), terminal.progress_bars() as progress:
+        from privaudit.pipelines import auditing
+        from privaudit.pipelines.job import with_options
+
+        settings = {
+            "checks": listed(checks),
+            "attacks": listed(attacks),
+            "full_references": full_references or None,
+            "fpr_budget": fpr_budget,
+            "query_budget": query_budget,
+            "boundary_records": boundary_records,
+            **running_options(context),
+        }
+        merged = with_options(
+            job, data_options(context), settings, recipe=recipe, policy=policy, out=out
+        )
+        request = auditing.Request(
+            model, merged, previous, scores, ask, shadow_data, fresh, context.obj, started
+        )
+        audited = auditing.audit(request, progress)
+    terminal.show_audit(audited)
+    raise exit_by(audited.result, exit_zero)
+
+
+@app.command()
+def promote(
+    model: ModelUri,
+    alias: Annotated[str, Option(help="The alias to point at this version.", metavar="NAME")],
+    accept_risk: Annotated[
+        str | None,
+        Option(help="Promote in spite of the audit. The reason is recorded.", metavar="REASON"),
+    ] = None,
+    policy: PolicyFile = None,
+    job: JobFile = None,
+) -> None:
+    """Move an alias to a version, if its latest audit passed."""
+    with using_mlflow():
+        from privaudit.pipelines import promotion
+        from privaudit.pipelines.job import read_policy, with_options
+
+        limits = read_policy(with_options(job, {}, {}, policy=policy).policy)
+        outcome = promotion.promote(model, alias, limits, accept_risk)
+    terminal.show_promotion(outcome, alias)
+    raise typer.Exit(0 if outcome.moved else REFUSED)
+
+
+@app.command()
+def report(
+    result: Annotated[Path, Argument(metavar="RESULT.json", help="The result of an audit.")],
+    out: Annotated[Path | None, Option(help="Default: the result's folder.", metavar="DIR")] = None,
+) -> None:
+    """Render a stored result again."""
+    from privaudit.pipelines import results
+
+    stored = results.read_result(result)
+    terminal.say(
+        f"Report: {results.write_report(stored, results.output_folder(out or result.parent))}"
+    )

@@ -1,0 +1,1 @@
+"""Erasure requests: `erase`, `purge` and `cases`."""

@@ -1,0 +1,81 @@
+"""The people of one request, as pseudonyms, and how to recognise them in lineage and in files."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from privaudit.audit.records import Records
+from privaudit.pipelines.files.data import DataFile
+from privaudit.pipelines.files.delimited import plain_name
+from privaudit.pipelines.layout import as_text
+from privaudit.pipelines.lineage import Columns, Lineage
+from privaudit.pipelines.pseudonyms import NOBODY, Key, among, within
+
+NONE = np.empty(0, dtype="<u8")
+
+
+@dataclass(frozen=True)
+class People:
+    names: list[str] | None  # the registered models that the request is about; None for all
+    columns: list[str]  # that the request's ids are of
+    ids: np.ndarray
+    # What the search found.
+    record_columns: list[str] = field(default_factory=list)
+    rows: np.ndarray = field(default_factory=NOBODY.copy)
+    contents: np.ndarray = field(default_factory=NONE.copy)  # that nobody else has by chance
+    accepted: list[str] = field(default_factory=list)  # digests of approximate replacements
+
+    def concern(self, name: str | None) -> bool:
+        return self.names is None or name in self.names
+
+    def field_in(self, columns: Columns) -> str | None:
+        """Which pseudonym of a lineage the ids are. None if it knows another kind of id."""
+        for name, column in (("subject", columns.subject), ("record", columns.id)):
+            if column is not None and plain_name(column) in self.columns:
+                return name
+        return None
+
+    def among(self, rows: np.ndarray, columns: Columns, name: str | None) -> np.ndarray:
+        """In another model, an id alone may be someone else's: there the record must match."""
+        found = within(rows["content"], self.contents)
+        suspects = np.flatnonzero(within(rows["record"], self.rows["record"]))
+        same_ids = self.concern(name) and plain_name(columns.id) in self.record_columns
+        found[suspects] |= same_ids or among(rows[suspects], self.rows)
+        if self.concern(name) and (kind := self.field_in(columns)) is not None:
+            found |= within(rows[kind], self.ids)
+        return found
+
+    def held_by(self, lineage: Lineage, name: str | None) -> np.ndarray:
+        """Their records among those that shaped the weights."""
+        manifest = lineage.manifest
+        excused = not set(self.accepted).isdisjoint([manifest.model_digest, *manifest.built_on])
+        found = [
+            rows[self.among(rows, manifest.columns, name)]
+            for role, rows in lineage.pseudonyms.items()
+            if role != "removed" and not (excused and role == "unlearned")
+        ]
+        return np.concatenate([NOBODY, *found])
+
+
+def erased_in(
+    everyone: Iterable[People], file: DataFile, records: Records, name: str | None, key: Key
+) -> np.ndarray:
+    """Which of a file's records are theirs. In doubt one counts: leaving it out costs little."""
+    if not (everyone := list(everyone)):
+        return np.zeros(len(records), dtype=bool)
+    rows, found = key.rows(records), np.zeros(len(records), dtype=bool)
+    by_column: dict[str, list[np.ndarray]] = {}
+    for people in everyone:
+        for column in people.columns:
+            by_column.setdefault(column, []).append(people.ids)
+        for column in people.record_columns:
+            by_column.setdefault(column, []).append(people.rows["record"])
+    for column, wanted in by_column.items():  # also a column that this job does not name as an id
+        if (ids := as_text(file, column)) is not None:
+            found |= within(key.of_ids(map(str, ids)), np.concatenate(wanted))
+    ours = [people.ids for people in everyone if people.concern(name)]
+    found |= within(rows["subject"], np.concatenate([NONE, *ours]))
+    found |= among(rows, np.concatenate([people.rows for people in everyone]))
+    found |= within(rows["content"], np.concatenate([one.contents for one in everyone]))
+    return found

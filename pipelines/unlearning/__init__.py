@@ -1,0 +1,1 @@
+"""`unlearn` and `verify`."""

@@ -1,0 +1,185 @@
+"""`unlearn` and `verify`, from a model URI to results on versions."""
+
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from privaudit.audit.checks.unlearning.check import FEWEST_UNSEEN
+from privaudit.audit.errors import InputError
+from privaudit.audit.progress import Progress, quiet
+from privaudit.audit.result import Result
+from privaudit.audit.training.executor import Executor
+from privaudit.audit.training.recipe import Recipe
+from privaudit.audit.unlearning.method import Method
+from privaudit.audit.unlearning.table import METHODS, select_methods, share_out
+from privaudit.pipelines.auditing import Audited
+from privaudit.pipelines.files.documents import checked
+from privaudit.pipelines.job import Job, read_policy
+from privaudit.pipelines.opening import open_version
+from privaudit.pipelines.recording import command, record
+from privaudit.pipelines.registry import tracking, versions
+from privaudit.pipelines.results import output_folder
+from privaudit.pipelines.store import Store
+from privaudit.pipelines.unlearning import private_files
+from privaudit.pipelines.unlearning.candidates import Made, as_candidate
+from privaudit.pipelines.unlearning.deletion import Deletion, by_lineage, deletions_of
+from privaudit.pipelines.unlearning.holdings import read_holdings
+from privaudit.pipelines.unlearning.making import Maker
+from privaudit.pipelines.unlearning.verifying import Verifier, record_on
+
+
+@dataclass(frozen=True)
+class Request:
+    model: str
+    job: Job  # a job file, with the options laid over it
+    original: str | None = None  # for `verify`
+    scores: bool = False
+    fresh: bool = False
+    words: Sequence[str] = ()  # the command as typed, after "privaudit"
+    started: float = field(default_factory=time.perf_counter)
+
+
+def unlearn(request: Request, progress: Progress = quiet) -> Audited:
+    """Every refusal comes before the first version is registered."""
+    job, asked = request.job, request.job.unlearn
+    _check_choice(request, "--ids, --class or --fraction")
+    if not asked.method:
+        raise InputError(f"Say how, with --method. Choose from: {', '.join(METHODS)}, all.")
+    methods, version = select_methods(asked.method), versions.resolve(request.model)
+    if (name := version.name if version.number else job.name) is None:
+        raise InputError(
+            "The new version needs a registered model. Give models:/NAME/VERSION, or a --job with "
+            "a `name`."
+        )
+    parameters = {
+        method: checked(METHODS[method].parameters, given, f"--param, for {method}")
+        for method, given in share_out(asked.params, methods).items()
+    }
+    with _opened(request, version, progress) as (verifier, _):
+        holdings, store = verifier.holdings, verifier.store
+        means = (job, store, verifier.executor, progress)
+        makers = [
+            Maker.of(holdings, deletion, *means, exact=any(method.exact for method in methods))
+            for deletion in deletions_of(asked, holdings, store.key, job.audit.seed)
+        ]
+        methods = _fitting(methods, makers, holdings.notes, every=len(methods) == len(METHODS))
+        _check_extras(verifier, [maker.deletion for maker in makers])
+        drafts = [[maker.draft(m, parameters[m.name]) for m in methods] for maker in makers]
+        batches = [
+            (maker.deletion, [maker.register(draft, name) for draft in some], maker.order.recipe)
+            for maker, some in zip(makers, drafts, strict=True)
+        ]
+        return _verified(request, verifier, batches, {request.model: version})
+
+
+def verify(request: Request, progress: Progress = quiet) -> Audited:
+    job, version = request.job, versions.resolve(request.model)
+    parent = version.tags.get(versions.PARENT_TAG)
+    if request.original is None and parent is None:
+        raise InputError("Give the version that still had the records, with --original MODEL.")
+    original = versions.resolve(request.original or f"models:/{version.name}/{parent}")
+    _check_choice(request, "--ids or --class", optional=True)
+    with _opened(request, original, progress) as (verifier, folder):
+        holdings, key = verifier.holdings, verifier.store.key
+        opened = open_version(version, folder / "candidate", job.audit.device)
+        lineage = opened.lineage
+        if job.unlearn.ids is not None or job.unlearn.label is not None:
+            [deletion] = deletions_of(job.unlearn, holdings, key, job.audit.seed)
+        elif lineage is not None and lineage.manifest.key_fingerprint == key.fingerprint:
+            deletion = by_lineage(lineage, holdings, key)
+        else:
+            raise InputError("Say what the model was to forget, with --ids or --class.")
+        if len(holdings.parts.held_out) < FEWEST_UNSEEN:
+            raise InputError("Give records that neither version saw, with --non-members FILE.")
+        removal = lineage.manifest.removal if lineage else None
+        if job.unlearn.u_lira and removal is None:
+            raise InputError(
+                "--u-lira repeats the unlearning, so it needs a version that `privaudit unlearn` "
+                "made. Leave it out."
+            )
+        made = Made(version, opened.info, as_candidate(opened.loaded, lineage, holdings), removal)
+        _check_extras(verifier, [deletion], made)
+        resolved = {request.model: version, str(request.original): original}
+        return _verified(request, verifier, [(deletion, [made], None)], resolved)
+
+
+@contextmanager
+def _opened(
+    request: Request, version: versions.Version, progress: Progress
+) -> Iterator[tuple[Verifier, Path]]:
+    job, store = request.job, Store(reuse=not request.fresh)
+    policy = read_policy(job.policy)
+    if (request.scores or job.unlearn.saliency) and job.out is None:
+        raise InputError("--scores and --saliency write private files. Say where, with --out.")
+    if job.audit.references is not None and job.audit.references < 2:
+        raise InputError(
+            "A test of forgetting needs at least 2 retrained models. Raise --references."
+        )
+    with store.scratch() as folder, Executor(job.audit.workers) as executor:
+        progress("Loading the model and the data", 0, 1)
+        opened = open_version(version, folder / "original", job.audit.device)
+        holdings = read_holdings(opened, job, store, progress)
+        progress("Loading the model and the data", 1, 1)
+        yield Verifier(holdings, job, policy, store, executor, progress, request.started), folder
+
+
+def _check_choice(request: Request, options: str, *, optional: bool = False) -> None:
+    asked = request.job.unlearn
+    given = (asked.ids is not None) + (asked.label is not None)
+    given += bool(asked.fraction) and not optional
+    if given > 1 or not (given or optional):
+        raise InputError(f"Say what is to be forgotten, with one of {options}.")
+
+
+def _fitting(
+    methods: list[Method], makers: list[Maker], notes: list[str], *, every: bool
+) -> list[Method]:
+    """The word "all" means those that fit."""
+    problems = {m.name: text for m in methods for one in makers if (text := one.objection(m))}
+    if problems and (not every or len(problems) == len(methods)):
+        raise InputError(*dict.fromkeys(problems.values()))
+    if problems:
+        notes.append(f"These methods do not fit, and were left out: {', '.join(problems)}.")
+    return [method for method in methods if method.name not in problems]
+
+
+def _check_extras(verifier: Verifier, deletions: list[Deletion], made: Made | None = None) -> None:
+    holdings, job = verifier.holdings, verifier.job
+    if job.unlearn.saliency:
+        private_files.check_saliency(
+            holdings, holdings.sets.target, *([made.model] if made else [])
+        )
+    if job.unlearn.u_lira and any(deletion.of_erased for deletion in deletions):
+        raise InputError("--u-lira would train on people who are erased. Leave it out.")
+    if job.out is not None:
+        output_folder(job.out)
+
+
+def _verified(
+    request: Request,
+    verifier: Verifier,
+    batches: Sequence[tuple[Deletion, list[Made], Recipe | None]],
+    resolved: dict[str, versions.Version],
+) -> Audited:
+    job, store = request.job, verifier.store
+    several, results, private = sum(len(made) for _, made, _ in batches) > 1, list[Result](), []
+    for deletion, made, recipe in batches:
+        for one, (result, verified) in zip(
+            made, verifier.results(deletion, made, recipe), strict=True
+        ):
+            out = job.out and (job.out / f"version-{one.version.number}" if several else job.out)
+            result.provenance.command = command(request.words, resolved) if request.words else None
+            report = record_on(one, result, out)
+            if out is not None and request.scores:
+                private += private_files.write_scores(verified, deletion, store, out)
+            if out is not None and job.unlearn.saliency:
+                holdings = verifier.holdings
+                private += private_files.write_saliency(holdings, deletion, one.model, store, out)
+            results.append(result)
+    if several:
+        result = verifier.compared(results)
+        with tracking.run(f"compare {result.model.name}", "compare") as run_id:
+            report = record(result, run_id, job.out)
+    return Audited(result, report, private)

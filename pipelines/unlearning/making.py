@@ -1,0 +1,232 @@
+"""Applying a method to a version, and registering what comes of it."""
+
+import shutil
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import mlflow
+import numpy as np
+
+from privaudit.audit.context import Claims
+from privaudit.audit.errors import InputError
+from privaudit.audit.exhibits import Part
+from privaudit.audit.models.predictor import Predictor, bind, probe
+from privaudit.audit.progress import Progress
+from privaudit.audit.result import ModelInfo, Setting
+from privaudit.audit.training.choice import exact_recipe
+from privaudit.audit.training.executor import Executor, limit_threads
+from privaudit.audit.training.recipe import Run
+from privaudit.audit.unlearning.method import Method, Order
+from privaudit.audit.unlearning.table import misfit
+from privaudit.pipelines.fitting import History, explaining_failures
+from privaudit.pipelines.job import Job, Model
+from privaudit.pipelines.lineage import (
+    TRAINING_ROLES,
+    Lineage,
+    Removal,
+    pseudonyms_of,
+    shard_digests,
+)
+from privaudit.pipelines.pseudonyms import NOBODY, among, in_order
+from privaudit.pipelines.publishing import publish
+from privaudit.pipelines.recipes import load_recipe
+from privaudit.pipelines.registry import tracking, versions
+from privaudit.pipelines.registry.loading import load
+from privaudit.pipelines.registry.saving import BACKBONE, Package, shard_name
+from privaudit.pipelines.store import Store
+from privaudit.pipelines.training import as_it_turned_out, claims_of
+from privaudit.pipelines.unlearning.candidates import Made, as_candidate
+from privaudit.pipelines.unlearning.deletion import Deletion
+from privaudit.pipelines.unlearning.holdings import Holdings
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A new model that is not registered yet."""
+
+    model: Predictor
+    removal: Removal
+    facts: dict[str, Setting]
+    history: History
+
+
+@dataclass(frozen=True)
+class Maker:
+    holdings: Holdings
+    deletion: Deletion
+    order: Order
+    job: Job
+    store: Store
+
+    @classmethod
+    def of(
+        cls,
+        holdings: Holdings,
+        deletion: Deletion,
+        job: Job,
+        store: Store,
+        executor: Executor,
+        progress: Progress,
+        *,
+        exact: bool,
+    ) -> "Maker":
+        """With `exact`, a model without a recipe is tried for one that reproduces it."""
+        target, retain = holdings.sets.target, deletion.rest.training
+        recipe = holdings.opened.recipe(job, target.task, as_trained=True)
+        if recipe is None and exact:
+            progress("Checking that a clone reproduces the model", 0, 1)
+            recipe = exact_recipe(target, holdings.parts.training, holdings.parts.held_out)
+        before, now = holdings.lineage.manifest.shards, shard_digests(recipe, retain, store.key)
+        order = Order(
+            target,
+            recipe,
+            deletion.gone.training,
+            retain,
+            deletion.label,
+            Run(job.audit.seed, device=job.audit.device),
+            [number for number, digest in enumerate(now) if digest in before],
+            store,
+            executor,
+            progress,
+        )
+        return cls(holdings, deletion, order, job, store)
+
+    def objection(self, method: Method) -> str | None:
+        deletion, inherited = self.deletion, self.holdings.lineage.of("inherited")
+        if (problem := misfit(method, self.order)) is not None:
+            return problem
+        if not method.exact and (len(deletion.absent) or not len(self.order.forget)):
+            return (
+                f"The method {method.name} needs the records that are to go, and the training "
+                "records in the data file do not have them all. Use an exact method."
+            )
+        going = np.concatenate(
+            [deletion.absent, *pseudonyms_of(deletion.gone, self.store.key).values()]
+        )
+        if method.exact and np.isin(going["subject"], inherited["subject"]).any():
+            return (
+                "The version was fine-tuned from a model that holds these people too, so training "
+                "it again would not remove them. Replace that model first."
+            )
+        return None
+
+    def draft(self, method: Method, parameters: Part) -> Draft:
+        order, history, manifest = self.order, History(), self.holdings.lineage.manifest
+        if method.exact:  # just as a new `train` would, on a file without the records
+            validation = self.deletion.rest.validation or None
+            run = Run(manifest.job.seed, False, order.run.device, validation, history.append)
+            order = replace(order, run=run)
+        order.progress(f"Unlearning by {method.name}", 0, 1)
+        started = time.perf_counter()
+        with (
+            explaining_failures(self.job.model or manifest.job.model),
+            limit_threads(order.executor.workers),
+        ):
+            done = method.apply(order, parameters)
+        removal = Removal(
+            method=method.name,
+            exact=method.exact,
+            parameters=parameters.model_dump(exclude_unset=True),
+            by=self.deletion.by,
+            label=None if order.label is None else self.holdings.task.classes[order.label],
+            fraction=self.deletion.fraction,
+            seed=self.job.audit.seed,
+            records=self.deletion.records,
+            seconds=round(time.perf_counter() - started, 3),
+        )
+        order.progress(f"Unlearning by {method.name}", 1, 1)
+        model = bind(done.native, self.holdings.task, order.retain.inputs)
+        return Draft(model, removal, done.facts, history)
+
+    def register(self, draft: Draft, name: str, tags: Mapping[str, str] = {}) -> Made:
+        opened, removal, found = self.holdings.opened, draft.removal, dict[str, Any]()
+        self.order.progress("Registering", 0, 1)
+
+        def check(files: Path) -> None:
+            """What is verified is what was saved, and it must be what was made."""
+            model = as_candidate(load(files, self.job.audit.device), None, self.holdings)
+            sample = probe(self.order.retain.inputs)
+            ours, saved = (np.tanh(one(sample) / 10) for one in (draft.model, model))
+            if draft.model.repeats == 1 and np.abs(ours - saved).mean() > 1e-3:
+                raise InputError(
+                    "The new model answers differently once it is saved, so it was not registered. "
+                    "Retrain it yourself, and check that version with `privaudit verify`."
+                )
+            found.update(model=model, digest=versions.digest(files))
+
+        parent = opened.version.number if opened.version.name == name else None
+        tags = {**tags, versions.METHOD_TAG: removal.method}
+        tags |= {versions.PARENT_TAG: parent} if parent else {}
+        with tracking.run(f"unlearn {name}", "unlearn") as run_id, self.store.scratch() as code:
+            tracking.log_parameters("unlearn", removal.model_dump() | draft.facts)
+            mlflow.log_dict(self.holdings.sets.prepared.validation.to_log(), "validation.json")
+            references = self._references(draft, code)
+            lineage = self._lineage(draft, references, parent)
+            version = publish(self._package(draft, code), name, lineage, run_id, tags, check)
+        self.order.progress("Registering", 1, 1)
+        info = ModelInfo(name=name, version=version.number, digest=found["digest"])
+        return Made(version, info, found["model"], removal, run_id, draft.facts)
+
+    def _references(self, draft: Draft, code: Path) -> Model | None:
+        """The new version's recipe. Its files go to `code`, with the original's."""
+        manifest, given = self.holdings.lineage.manifest, self.job.model
+        if self.holdings.opened.loaded.code.is_dir():
+            shutil.copytree(self.holdings.opened.loaded.code, code, dirs_exist_ok=True)
+        if given is not None and given.recipe is not None:
+            return Model(recipe=load_recipe(given.recipe).copy_to(code))
+        spec = given or manifest.job.model
+        if draft.removal.exact and spec is not None and spec.recipe is None:
+            return as_it_turned_out(spec, draft.history)
+        return manifest.references
+
+    def _package(self, draft: Draft, code: Path) -> Package:
+        loaded = self.holdings.opened.loaded
+        kept = [
+            BACKBONE,
+            *map(shard_name, self.order.intact if draft.removal.method == "sisa" else ()),
+        ]
+        images = next(iter(self.holdings.sets.prepared.unrefined.values())).inputs
+        return Package(
+            draft.model,
+            self.order.retain.inputs,
+            code if loaded.pickled or any(code.iterdir()) else None,
+            loaded.backbone,
+            images if loaded.backbone else None,
+            {name: folder for name, folder in loaded.parts.items() if name in kept},
+        )
+
+    def _lineage(self, draft: Draft, references: Model | None, parent: str | None) -> Lineage:
+        old, removal, rest = self.holdings.lineage.manifest, draft.removal, self.deletion.rest
+        job, given = old.job.model_copy(deep=True), self.job
+        if removal.exact and given.model is not None and given.model.kind:
+            job.model = given.model
+        if given.data.path is not None:  # the file has moved
+            job.data.path, job.data.members = given.data.path, None
+        label = [] if removal.label is None else [removal.label]
+        changes = {
+            "job": job,
+            "references": references,
+            "parent_version": parent,
+            "removal": removal,
+            "built_on": [] if removal.exact else [*old.built_on, old.model_digest],
+            "forgotten_classes": [*old.forgotten_classes, *label],
+            "declared": old.declared and not removal.exact,
+            "shards": shard_digests(self.order.recipe, rest.training, self.store.key),
+            "claims": claims_of(draft.model, references, rest) if removal.exact else Claims(),
+            "model_digest": "",
+        }
+        return Lineage(old.model_copy(update=changes), self._roles(removal.exact))
+
+    def _roles(self, exact: bool) -> dict[str, np.ndarray]:
+        old, roles = self.holdings.lineage, pseudonyms_of(self.deletion.rest, self.store.key)
+        if not exact:  # records that the file has lost are still in the weights
+            for role, rows in self.holdings.missing.items():
+                roles[role] = np.concatenate([roles.get(role, NOBODY), rows])
+        before = old.of(*TRAINING_ROLES, "unlearned")
+        gone = before[~among(before, np.concatenate(list(roles.values())))]
+        roles |= {"removed": old.of("removed"), "inherited": old.of("inherited")}
+        roles |= {"removed": np.append(roles["removed"], gone)} if exact else {"unlearned": gone}
+        return {role: in_order(rows) for role, rows in roles.items() if len(rows)}
