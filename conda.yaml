@@ -7,6 +7,7 @@ dependencies:
   - pip
   - pip:
       - cloudpickle>=3.1
+      - filelock>=3.16
       - great-expectations>=1.25,<2
       - jinja2>=3.1
       - joblib>=1.5
@@ -21,6 +22,7 @@ dependencies:
       - platformdirs>=4
       - pyarrow>=20
       - pydantic>=2.11
+      - python-dateutil>=2.9
       - rich>=13
       - ruamel.yaml>=0.18
       - scikit-learn>=1.9

@@ -5,6 +5,7 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
+from privaudit.audit.erasure import Erasure
 from privaudit.audit.exhibits import Exhibit, Part
 from privaudit.audit.policy import CheckName, Policy
 
@@ -144,6 +145,7 @@ class Result(Part):
     exhibits: list[Exhibit] = []
     previous: Previous | None = None
     unlearning: Unlearning | None = None
+    erasure: Erasure | None = None
     provenance: Provenance = Provenance()
 
     @model_validator(mode="after")

@@ -94,8 +94,8 @@ def tune(
 
 def maximise(
     objective: Callable[..., float], space: Space, *, trials: int, enough: float, seed: int
-) -> dict[str, Any]:
-    """The parameters at which `objective(**parameters)` was highest. The defaults go first."""
+) -> None:
+    """Call `objective(**parameters)` until it is high enough. The defaults go first."""
     with _study(seed) as study:
         study.enqueue_trial({name: choices.default for name, choices in space.items()})
         for _ in range(trials):
@@ -103,7 +103,6 @@ def maximise(
             study.tell(trial, objective(**{n: _suggest(trial, n, c) for n, c in space.items()}))
             if study.best_value >= enough:
                 break
-        return dict(study.best_params)
 
 
 @contextmanager

@@ -1,7 +1,9 @@
 """How metrics and figures are put into words, in every view of a result."""
 
 import shlex
+from datetime import date
 
+from privaudit.audit.erasure import Listed
 from privaudit.audit.result import Estimate, ModelInfo, Result, Unlearning
 
 METRIC_NAMES = {
@@ -52,6 +54,32 @@ def count(number: int, noun: str, plural: str = "") -> str:
 
 def model_name(model: ModelInfo) -> str:
     return model.name if model.version is None else f"{model.name}, version {model.version}"
+
+
+def day(when: date | None) -> str:
+    return "–" if when is None else f"{when.day} {when:%B %Y}"
+
+
+def listed_name(one: Listed) -> str:
+    return f"{one.name} version {one.version}" if one.version else f"{one.name}, unregistered"
+
+
+def erasure(result: Result) -> str:
+    """Where a case stands, in a sentence."""
+    case = result.erasure
+    assert case is not None
+    left = count(len(case.copies), "copy remains", "copies remain")
+    if case.state == "no_match":
+        return "No model that was searched was trained on a record with these ids."
+    if case.state == "closed":
+        return "The versions that held the records are destroyed, and no inspected copy remains."
+    if result.verdict == "fail":
+        return f"The replacement failed its test, so the records are not removed. {left}."
+    if not case.affected_versions and case.unknown_versions:
+        return "It is unknown whether a model holds the records."
+    if not case.replacements:
+        return f"The records have been found. {left}."
+    return f"A new version is there to take the old ones' place. {left}."
 
 
 def unlearning(done: Unlearning) -> str:

@@ -1,6 +1,5 @@
 """A registry of its own for a benchmark, and the data sets that several of them use."""
 
-import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,16 +16,11 @@ from privaudit.pipelines.job import Data
 
 @contextmanager
 def scratch_registry() -> Iterator[Path]:
-    with tempfile.TemporaryDirectory() as folder:
-        before = Path.cwd()
-        os.environ["MLFLOW_TRACKING_URI"] = f"sqlite:///{folder}/mlflow.db"
-        os.environ["PRIVAUDIT_HOME"] = f"{folder}/home"
-        os.chdir(folder)
-        try:
-            with using_mlflow():
-                yield Path(folder)
-        finally:
-            os.chdir(before)
+    with tempfile.TemporaryDirectory() as folder, using_mlflow():
+        from privaudit.pipelines.registry.tracking import own_registry
+
+        with own_registry(Path(folder)):
+            yield Path(folder)
 
 
 def cifar10(data: Path, count: int) -> tuple[Records, Task]:

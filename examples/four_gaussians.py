@@ -42,7 +42,7 @@ def main() -> None:
     order = Order(original, recipe, forget, retain, FORGOTTEN)
     models = {
         "Original": original.native,
-        "After svd": svd.apply(order, svd.parameters(trials=100)).native,
+        "After svd": svd.apply(order, svd.parameters(trials=30)).native,
         "Retrained": recipe.fit(retain, Run(0)),
     }
 

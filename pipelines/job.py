@@ -1,6 +1,7 @@
 """The job file: what to train or audit, and on which data."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -11,6 +12,8 @@ from privaudit.audit.labels import Task
 from privaudit.audit.policy import Policy
 from privaudit.audit.settings import Settings
 from privaudit.audit.training.kinds import NETWORK_KINDS, Kind, NetworkParameters
+from privaudit.audit.unlearning.method import Method
+from privaudit.audit.unlearning.table import share_out
 from privaudit.pipelines.files.documents import checked, read_yaml
 
 TORCHVISION = "torchvision:"
@@ -34,6 +37,10 @@ Fraction = Annotated[float, Field(gt=0, lt=1), BeforeValidator(_from_per_cent)]
 
 def _as_list(given: Any) -> Any:
     return given if isinstance(given, list) else [given]
+
+
+def _with_commas(given: Any) -> str:
+    return ",".join(map(str, _as_list(given)))
 
 
 class Normalize(Part):
@@ -103,6 +110,20 @@ class Unlearn(Part):
     saliency: bool = False
 
 
+class Erase(Part):
+    model: Name | None = None  # by default the job's name
+    ids: Path | None = None
+    case: Name | None = None
+    received: Annotated[str, BeforeValidator(str)] | None = None
+    holidays: Annotated[str, BeforeValidator(_with_commas)] | None = None
+    all: bool = False
+    open_only: bool = False
+    pending: bool = False
+    method: str | None = None
+    replacement: str | None = None
+    pdf: bool = False
+
+
 class Job(Part):
     schema_version: Literal[1] = Field(default=1, alias="schema")
     name: Name | None = Field(default=None, pattern=r"^[^/:@\s][^/:@]*$")
@@ -114,6 +135,7 @@ class Job(Part):
     slices: int = Field(default=1, ge=1, le=100)
     audit: Settings = Settings()
     unlearn: Unlearn = Unlearn()
+    erase: Erase = Erase()
     policy: Path | None = None
     out: Path | None = None
 
@@ -125,7 +147,29 @@ class Job(Part):
             "text": text,
         }
         data = self.data.model_copy(update=found)
-        return self.model_copy(update={"data": data, "unlearn": Unlearn()})
+        return self.model_copy(update={"data": data, "unlearn": Unlearn(), "erase": Erase()})
+
+    def absolute(self, folder: Path | None = None) -> "Job":
+        """With every path in it made absolute, from that folder or the current one."""
+        job, folder = self.model_copy(deep=True), folder or Path.cwd()
+        for part, keys in (
+            (job, ("policy", "out")),
+            (job.data, ("path", "members", "non_members")),
+            (job.unlearn, ("ids",)),
+            (job.erase, ("ids",)),
+        ):
+            for key in keys:
+                if (given := getattr(part, key)) is not None and not is_torchvision(given):
+                    setattr(part, key, folder / os.path.expanduser(given))  # noqa: PTH111 (it never raises)
+        if job.erase.holidays is not None and (file := folder / job.erase.holidays[:250]).is_file():
+            job.erase.holidays = str(file)
+        if job.model is not None and job.model.recipe is not None:
+            job.model.recipe = str(folder / job.model.recipe)
+        if job.model is not None and (local := folder / str(job.model.params.get("name"))).is_dir():
+            job.model.params["name"] = (
+                f"local-dir:{local}" if job.model.kind == "timm" else str(local)
+            )
+        return job
 
 
 def is_torchvision(path: Path) -> bool:
@@ -133,21 +177,7 @@ def is_torchvision(path: Path) -> bool:
 
 
 def read_job(path: Path) -> Job:
-    """With every path in it made absolute, from the job file's folder."""
-    job, folder = checked(Job, read_yaml(path, "job file"), str(path)), path.resolve().parent
-    for part, keys in (
-        (job, ("policy", "out")),
-        (job.data, ("path", "members", "non_members")),
-        (job.unlearn, ("ids",)),
-    ):
-        for key in keys:
-            if (given := getattr(part, key)) is not None and not is_torchvision(given):
-                setattr(part, key, folder / os.path.expanduser(given))  # noqa: PTH111 (it never raises)
-    if job.model is not None and job.model.recipe is not None:
-        job.model.recipe = str(folder / job.model.recipe)
-    if job.model is not None and (local := folder / str(job.model.params.get("name"))).is_dir():
-        job.model.params["name"] = f"local-dir:{local}" if job.model.kind == "timm" else str(local)
-    return job
+    return checked(Job, read_yaml(path, "job file"), str(path)).absolute(path.resolve().parent)
 
 
 def with_options(
@@ -157,6 +187,7 @@ def with_options(
     *,
     recipe: str | None = None,
     unlearn: dict[str, Any] | None = None,
+    erase: dict[str, Any] | None = None,
     **others: Any,
 ) -> Job:
     """A job file, if there is one, with the options that were given laid over it."""
@@ -170,12 +201,19 @@ def with_options(
         (content.setdefault("data", {}), data),
         (content.setdefault("audit", {}), audit),
         (content.setdefault("unlearn", {}), unlearn or {}),
+        (content.setdefault("erase", {}), erase or {}),
     ):
         part |= {key: value for key, value in options.items() if value is not None}
     content["audit"].setdefault("seed", content.get("seed", 0))
     if recipe is not None:
         content["model"] = {"recipe": recipe}
     return checked(Job, content, "The options")
+
+
+def parameters_of(method: Method, job: Job, among: Sequence[Method] = ()) -> Part:
+    """`among` are all the methods that the job's parameters are for."""
+    given = share_out(job.unlearn.params, among or [method])[method.name]
+    return checked(method.parameters, given, f"--param, for {method.name}")
 
 
 def read_policy(path: Path | None) -> Policy:

@@ -1,6 +1,9 @@
 """What a version was trained on and how, and checking an audit's files against that."""
 
+import struct
+import zipfile
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -92,10 +95,28 @@ class Lineage:
         (folder / MANIFEST).write_text(self.manifest.model_dump_json(indent=1), encoding="utf-8")
         np.savez(folder / PSEUDONYMS, allow_pickle=False, **self.pseudonyms)
 
+    @staticmethod
+    def is_in(folder: Path) -> bool:
+        return (folder / MANIFEST).exists() and (folder / PSEUDONYMS).exists()
+
     @classmethod
-    def load(cls, folder: Path) -> "Lineage":
+    def load(cls, folder: Path, *, mapped: bool = False) -> "Lineage":
+        """`mapped` leaves the pseudonyms on disk, for a search through many versions."""
+        manifest = Manifest.model_validate_json((folder / MANIFEST).read_bytes())
         with np.load(folder / PSEUDONYMS) as arrays:
-            return cls(Manifest.model_validate_json((folder / MANIFEST).read_bytes()), dict(arrays))
+            read = partial(_mapped, arrays.zip) if mapped else arrays.get
+            return cls(manifest, {role: read(role) for role in arrays.files})
+
+
+def _mapped(archive: zipfile.ZipFile, role: str) -> np.ndarray:
+    """np.load maps no archive, although np.savez stores each array as it is."""
+    entry = archive.getinfo(f"{role}.npy")
+    with archive.open(entry) as file, Path(str(archive.filename)).open("rb") as raw:
+        np.lib.format.read_magic(file)
+        shape, _, dtype = np.lib.format.read_array_header_1_0(file)
+        raw.seek(entry.header_offset + 26)  # the lengths of the entry's name and extra field
+        start = entry.header_offset + 30 + sum(struct.unpack("<HH", raw.read(4))) + file.tell()
+        return np.memmap(raw, dtype, "r", start, shape) if shape[0] else np.empty(0, dtype)
 
 
 def pseudonyms_of(parts: Split, key: Key) -> dict[str, np.ndarray]:

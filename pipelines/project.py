@@ -9,9 +9,9 @@ import sys
 
 from privaudit.pipelines.cli import main
 
-POSITIONAL = {"audit": "model", "train": "job"}
-FLAGS = ("exit_zero", "fresh", "full_references", "scores")
-REPEATED = ("sensitive", "drop")
+POSITIONAL = {"audit": "model", "unlearn": "model", "verify": "model", "train": "job"}
+FLAGS = ("exit_zero", "fresh", "full_references", "scores", "saliency")
+REPEATED = ("sensitive", "drop", "param")
 
 
 def arguments(command: str, parameters: dict[str, str]) -> list[str]:

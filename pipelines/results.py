@@ -34,6 +34,14 @@ def write_report(result: Result, folder: Path) -> Path:
     return _write(folder / REPORT, render(result))
 
 
+def write_pdf(result: Result, folder: Path) -> Path:
+    from privaudit.reports.pdf import as_pdf
+    from privaudit.reports.render import render
+
+    (path := (folder / REPORT).with_suffix(".pdf")).write_bytes(as_pdf(render(result)))
+    return path
+
+
 def write_files(result: Result, folder: Path) -> Path:
     """Returns the report's path."""
     _write(folder / RESULT, result.to_json())

@@ -26,6 +26,7 @@ from privaudit.pipelines.pseudonyms import Key
 FORMAT = 1
 ENTRIES = ("references", "features", "checkpoints", "files")
 FOLDERS = (*ENTRIES, "cases", "scratch")
+IN_USE = "in-use"
 SHORTEST_KEY = 16
 SPREADSHEET_FORMULA = ("=", "+", "-", "@", "\t", "\r")
 
@@ -101,7 +102,7 @@ class Store:
         """A folder for copies of models. If its process is killed, the next purge clears it."""
         with tempfile.TemporaryDirectory(dir=self.home / "scratch") as folder:
             (work := Path(folder) / "work").mkdir()
-            with FileLock(Path(folder) / "in-use"):
+            with FileLock(Path(folder) / IN_USE):
                 yield work
 
     @contextmanager

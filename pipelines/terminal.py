@@ -1,7 +1,7 @@
 """Progress bars and summaries. Users' text is printed as text: no markup, no control codes."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
@@ -30,6 +30,13 @@ def say(text: str = "", style: str | None = None, *, error: bool = False) -> Non
     Console(stderr=error, markup=False, highlight=False, emoji=False, soft_wrap=True).print(
         _printable(text), style=style
     )
+
+
+def show_table(columns: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    table = Table(*columns, box=None)
+    for row in rows:
+        table.add_row(*(Text(_printable(cell)) for cell in row))
+    Console(width=1000).print(table)  # a cell that is wrapped or cut cannot be searched for
 
 
 def _printable(text: str) -> str:
@@ -105,10 +112,7 @@ def show_unlearning(done: "Audited") -> None:
         say(wording.unlearning(done.result.unlearning), "bold")
     for exhibit in done.result.exhibits:
         if exhibit.type == "table":
-            table = Table(*exhibit.columns, box=None)
-            for row in exhibit.rows:
-                table.add_row(*(Text(_printable(cell)) for cell in row))
-            Console(width=max(Console().width, 130)).print(table)
+            show_table(exhibit.columns, exhibit.rows)
     show_audit(done)
 
 

@@ -49,6 +49,8 @@ def render(result: Result) -> str:
 
     environment.globals.update(wording=wording, statuses=STATUSES, chart=chart, gauge=_gauge)
     environment.filters.update(fact=_fact, heading=_heading)
+    if result.erasure is not None:
+        return environment.get_template("erasure.html").render(result=result)
     return environment.get_template("report.html").render(
         result=result, title=TITLES[result.kind], headline=_headline(result)
     )

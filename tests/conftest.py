@@ -1,4 +1,5 @@
 import os
+import shutil
 
 import pytest
 from hypothesis import settings
@@ -12,11 +13,31 @@ settings.load_profile("seeded")
 
 
 @pytest.fixture(scope="module")
-def workspace(tmp_path_factory):
+def workspace(tmp_path_factory, empty_database):
     """An empty folder with a registry and a private store of its own, as the working folder."""
+    yield from _workspace(tmp_path_factory.mktemp("workspace"), empty_database)
+
+
+@pytest.fixture
+def own_workspace(tmp_path, empty_database):
+    """For one test alone, since an erasure concerns the whole registry."""
+    yield from _workspace(tmp_path, empty_database)
+
+
+@pytest.fixture(scope="session")
+def empty_database(tmp_path_factory):
+    """MLflow takes seconds to make one."""
+    import mlflow
+
+    path = tmp_path_factory.mktemp("database") / "mlflow.db"
+    mlflow.MlflowClient(f"sqlite:///{path}", f"sqlite:///{path}").search_registered_models()
+    return path
+
+
+def _workspace(folder, database):
     from tests.workspace import Workspace
 
-    folder = tmp_path_factory.mktemp("workspace")
+    shutil.copyfile(database, folder / "mlflow.db")
     with pytest.MonkeyPatch.context() as patch:
         for name in list(os.environ):
             if (

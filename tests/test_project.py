@@ -9,6 +9,7 @@ import typer
 from ruamel.yaml import YAML
 
 from privaudit.audit.checks.membership.attacks.table import ATTACKS
+from privaudit.audit.unlearning.table import METHODS
 from privaudit.pipelines.cli import app
 from privaudit.pipelines.job import read_job
 from tests.workspace import PROJECT
@@ -28,7 +29,8 @@ def test_conda_installs_what_pip_does():
 
 
 @pytest.mark.parametrize(
-    ("entry", "command"), [("main", "demo"), ("train", "train"), ("audit", "audit")]
+    ("entry", "command"),
+    [("main", "demo"), *((name, name) for name in ("train", "audit", "unlearn", "verify"))],
 )
 def test_an_entry_point_passes_on_every_option_of_its_command(entry, command):
     point = loaded("MLproject")["entry_points"][entry]
@@ -43,13 +45,15 @@ def test_every_option_and_attack_is_documented():
     text = "".join(path.read_text(encoding="utf-8") for path in DOCS)
     options = {
         name
-        for command in COMMANDS.values()
+        for command in (*COMMANDS.values(), *COMMANDS["cases"].commands.values())
         for p in command.params
         for name in p.opts
         if name.startswith("--")
     }
     assert [
-        name for name in (*options, *(f"`{attack}`" for attack in ATTACKS)) if name not in text
+        name
+        for name in (*options, *(f"`{attack}`" for attack in (*ATTACKS, *METHODS)))
+        if name not in text
     ] == []
 
 
@@ -64,7 +68,14 @@ def test_links_lead_somewhere_and_job_files_are_valid(path, tmp_path):
         assert job.model is None or job.model.network is None or job.model.network.epochs > 0
 
 
-@pytest.mark.parametrize("name", ["calibration", "family", "membership", "scale", "verdicts"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        path.stem
+        for path in sorted(PROJECT.glob("benchmarks/*.py"))
+        if "def main" in path.read_text()
+    ],
+)
 def test_a_benchmark_starts(name, monkeypatch, capsys):
     monkeypatch.setattr("sys.argv", [name, "--help"])
     with pytest.raises(SystemExit):

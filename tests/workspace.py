@@ -49,9 +49,12 @@ class Workspace:
         return Ran(ended.value.code, text.getvalue())
 
     def audit(self, line):
+        return self.with_result(f"audit {line}")
+
+    def with_result(self, line):
         self._audits += 1
         out = self.folder / f"out{self._audits}"
-        ran = self.run(f"audit {line} --out {out}")
+        ran = self.run(f"{line} --out {out}")
         return Ran(ran.code, ran.text, out)
 
     def spawn(self, *words, **options):

@@ -46,5 +46,5 @@ class Svd(Part):
     alpha_forget: PositiveFloat | None = None
     spared: float | None = Field(default=None, ge=0, lt=1)  # the share of layers, from the first
     samples: PositiveInt = 900  # of the class, and of the other classes together
-    trials: PositiveInt = 20
+    trials: PositiveInt = 6
     outputs: bool = False

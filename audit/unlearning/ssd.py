@@ -2,6 +2,7 @@
 
 import torch
 
+from privaudit.audit.records import join
 from privaudit.audit.training.feed import Feed
 from privaudit.audit.unlearning.lesson import Lesson
 from privaudit.audit.unlearning.method import Order, Unlearned
@@ -10,14 +11,11 @@ from privaudit.audit.unlearning.parameters import Ssd
 
 def ssd(order: Order, given: Ssd) -> Unlearned:
     lesson = Lesson(order)
-    forget, retain = (
-        _importance(lesson, feed, given.batch_size) for feed in (lesson.forget, lesson.retain)
-    )
-    share, dampened = len(order.forget) / (len(order.forget) + len(order.retain)), 0
+    everyone = Feed(lesson.network, join([order.forget, order.retain]), lesson.task)
+    importances = (_importance(lesson, one, given.batch_size) for one in (lesson.forget, everyone))
+    pairs, dampened = list(zip(lesson.weights, *importances, strict=True)), 0
     with torch.no_grad():
-        for weights, theirs, ours in zip(lesson.weights, forget, retain, strict=True):
-            # The paper shuffles the forgotten records among the rest, which dilutes them twice.
-            whole = (1 - share**2) * ours + share**2 * theirs
+        for weights, theirs, whole in pairs:
             chosen = theirs > given.alpha * whole
             weights[chosen] *= (given.dampening * whole / theirs)[chosen].clamp(max=1)
             dampened += int(chosen.sum())

@@ -3,7 +3,6 @@
 import math
 from collections import defaultdict
 from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
 import torch
@@ -11,22 +10,13 @@ import torch
 from privaudit.audit.errors import InputError
 from privaudit.audit.models.layers import Layer, Watch
 from privaudit.audit.records import Records
-from privaudit.audit.training.loop import as_logits
-from privaudit.audit.tuning import Range, maximise
+from privaudit.audit.unlearning.coefficients import Search
 from privaudit.audit.unlearning.lesson import Lesson
 from privaudit.audit.unlearning.method import Order, Unlearned
 from privaudit.audit.unlearning.parameters import Svd
 from privaudit.audit.unlearning.projection import Projection, Spread
 
 MOST_ROWS = 10_000  # patches or tokens, for each layer and set
-SPACE = {
-    "alpha_retain": Range(50.0, 3.0, 1000.0, log=True),
-    "alpha_forget": Range(5.0, 1.0, 300.0, log=True),
-    # The paper edits every layer. In a small network the first ones serve all classes alike.
-    "spared": Range(0.4, 0.0, 0.75),
-}
-PRICE, STAGES = 8, (0, 0.1, 0.35, 1)
-GOOD_ENOUGH = 0.015  # a score this near to the original's accuracy ends the search
 Key = tuple[int, ...]
 
 
@@ -34,63 +24,21 @@ def svd(order: Order, given: Svd) -> Unlearned:
     lesson, seed = Lesson(order), order.run.seed
     retain, forget = (some.sample(given.samples, seed) for some in (order.retain, order.forget))
     layers = edits(lesson, retain, forget, given.outputs)
-    fixed = given.model_dump(include=set(SPACE), exclude_none=True)
 
     def project(alpha_retain: float, alpha_forget: float, spared: float) -> None:
         for place, edit in enumerate(layers):
             edit.apply(alpha_retain, alpha_forget * (place >= int(spared * len(layers))))
 
-    judge = _Judge(lesson, order.retain.sample(given.samples, seed + 1), forget)
-
-    def score(**searched: float) -> float:
-        order.progress("Searching the projection", judge.trials, given.trials)
-        project(**fixed, **searched)
-        return judge()
-
-    space = {name: values for name, values in SPACE.items() if name not in fixed}
-    best = dict(fixed)
-    if space:
-        enough = np.mean(judge.right(judge.retain)) - GOOD_ENOUGH
-        best |= maximise(score, space, trials=given.trials, enough=float(enough), seed=seed)
+    search = Search(lesson, project, order.retain.sample(given.samples, seed + 1), forget)
+    best = search.run(given)
     project(**best)
+    others = np.union1d(retain.names, search.retain.names if search.tried else [])
     return lesson.result(
         **{name: float(f"{value:.3g}") for name, value in best.items()},
         samples_of_the_class=len(forget),
-        samples_of_other_classes=len(np.union1d(retain.names, judge.retain.names if space else [])),
-        search_trials=judge.trials,
+        samples_of_other_classes=len(others),
+        search_trials=len(search.tried),
     )
-
-
-@dataclass
-class _Judge:
-    """Accuracy on the other classes, less a steep price for whatever is left of the class.
-
-    It sees training records only, so the records that verify the result have no say in it.
-    """
-
-    lesson: Lesson
-    retain: Records
-    forget: Records
-    best: float = -math.inf
-    trials: int = 0
-
-    def __call__(self) -> float:
-        self.trials += 1
-        right: tuple[list[bool], list[bool]] = ([], [])
-        for start, stop in pairwise(STAGES):  # most trials are lost after a few records
-            for found, some in zip(right, (self.retain, self.forget), strict=True):
-                rows = np.arange(math.ceil(start * len(some)), math.ceil(stop * len(some)))
-                found += self.right(some.take(rows)) if len(rows) else []
-            score = float(np.mean(right[0]) - PRICE * np.mean(right[1]))
-            if score < self.best - 0.06 * (1 - stop):
-                return score
-        self.best = max(self.best, score)
-        return score
-
-    def right(self, records: Records) -> list[bool]:
-        scores = torch.from_numpy(self.lesson.network.predict(records.inputs))
-        answers = as_logits(scores, self.lesson.plan.gives_probabilities).argmax(dim=1).numpy()
-        return list(answers == self.lesson.task.positions(records.labels))
 
 
 @dataclass(frozen=True)

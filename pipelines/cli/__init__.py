@@ -15,7 +15,7 @@ from typer import Option
 from privaudit.audit import __version__
 from privaudit.audit.errors import InputError, ServiceError
 from privaudit.pipelines import terminal
-from privaudit.pipelines.cli import auditing, unlearning
+from privaudit.pipelines.cli import auditing, erasure, unlearning
 from privaudit.pipelines.cli.session import BAD_INPUT, BROKE
 
 app = typer.Typer(
@@ -26,8 +26,9 @@ app = typer.Typer(
 )
 
 
-for commands in (auditing, unlearning):
+for commands in (auditing, unlearning, erasure):
     app.add_typer(commands.app)
+app.add_typer(erasure.cases, name="cases")
 
 
 @app.callback(invoke_without_command=True)

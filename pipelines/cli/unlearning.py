@@ -2,7 +2,7 @@
 
 import time
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Option
@@ -178,10 +178,11 @@ def _run(context: typer.Context, name: str) -> None:
     raise exit_by(done.result, given["exit_zero"])
 
 
-def job_of(context: typer.Context) -> "Job":
+def job_of(context: typer.Context, erase: dict[str, Any] | None = None) -> "Job":
+    """With `erase`, the ids and the method are that section's."""
     from privaudit.pipelines.job import with_options
 
-    given = context.params
+    given = context.params | ({} if erase is None else {"ids": None, "method": None})
     fractions = [part for text in given.get("fraction") or () for part in listed(text) or ()]
     choice = {
         "ids": given.get("ids"),
@@ -201,5 +202,5 @@ def job_of(context: typer.Context) -> "Job":
     others = {name: given.get(name) for name in ("recipe", "policy", "out")}
     job = given["job"] and Path(given["job"])
     return with_options(
-        job, data_options(context), running_options(context), unlearn=asked, **others
+        job, data_options(context), running_options(context), unlearn=asked, erase=erase, **others
     )

@@ -13,6 +13,7 @@ from privaudit.pipelines.lineage import Columns, Lineage
 from privaudit.pipelines.pseudonyms import NOBODY, Key, among, within
 
 NONE = np.empty(0, dtype="<u8")
+ARRAYS = {"ids": NONE.dtype, "rows": NOBODY.dtype, "contents": NONE.dtype}  # as they are stored
 
 
 @dataclass(frozen=True)

@@ -16,8 +16,7 @@ from pydantic import Field, ValidationError
 
 from privaudit.audit.errors import InputError
 from privaudit.audit.exhibits import Part
-from privaudit.pipelines.erasure.people import People
-from privaudit.pipelines.pseudonyms import PSEUDONYMS
+from privaudit.pipelines.erasure.people import ARRAYS, People
 from privaudit.pipelines.registry import versions
 from privaudit.pipelines.store import Store
 
@@ -26,7 +25,6 @@ DESCRIPTION = (
     "Not a model: privaudit's register of erased people, as keyed pseudonyms. If it is deleted, "
     "they can be trained on again."
 )
-ARRAYS = {"ids": np.dtype("<u8"), "rows": PSEUDONYMS, "contents": np.dtype("<u8")}
 BYTES_IN_TAG = 3600  # as text they stay under the 5,000 characters of MLflow's column
 
 

@@ -3,7 +3,9 @@
 import os
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import chdir, contextmanager, suppress
+from contextvars import ContextVar
+from pathlib import Path
 from typing import Any
 
 import mlflow
@@ -17,6 +19,8 @@ from privaudit.pipelines.validation import InvalidData
 
 EXPERIMENT = "privaudit"
 CHOSEN_BY_USER = ("MLFLOW_RUN_ID", "MLFLOW_EXPERIMENT_ID", "MLFLOW_EXPERIMENT_NAME")
+OWNER_TAG = "privaudit.owner"
+_owner: ContextVar[str | None] = ContextVar("owner", default=None)
 
 
 def without_credentials(text: str) -> str:
@@ -52,9 +56,40 @@ def run(name: str, kind: str, again: str | None = None) -> Iterator[str]:
             yield again
         return
     experiment = None if any(map(os.environ.get, CHOSEN_BY_USER)) else _own_experiment()
-    tags = {"privaudit.kind": kind}
+    tags = {"privaudit.kind": kind} | ({OWNER_TAG: owner} if (owner := _owner.get()) else {})
     with mlflow.start_run(experiment_id=experiment, run_name=name, tags=tags) as active:
         yield active.info.run_id
+
+
+@contextmanager
+def owning_runs(owner: str) -> Iterator[None]:
+    """For a command that holds a lock: any run of the same owner that is still open was killed."""
+    unfinished = f"tags.`{OWNER_TAG}` = '{owner}' and attributes.status = 'RUNNING'"
+    for found in mlflow.search_runs(
+        None, unfinished, output_format="list", search_all_experiments=True
+    ):
+        mlflow.MlflowClient().set_terminated(found.info.run_id, "KILLED")
+    token = _owner.set(owner)
+    try:
+        yield
+    finally:
+        _owner.reset(token)
+
+
+@contextmanager
+def own_registry(folder: Path) -> Iterator[None]:
+    """For a demonstration: a registry, a private store and a key that touch none of the user's."""
+    before, address = dict(os.environ), f"sqlite:///{folder.resolve()}/mlflow.db"
+    for name in (*CHOSEN_BY_USER, "PRIVAUDIT_KEY"):
+        os.environ.pop(name, None)
+    os.environ["MLFLOW_TRACKING_URI"] = os.environ["MLFLOW_REGISTRY_URI"] = address
+    os.environ["PRIVAUDIT_HOME"] = str(folder.resolve() / "home")
+    try:
+        with chdir(folder):
+            yield
+    finally:
+        os.environ.clear()
+        os.environ.update(before)
 
 
 def _own_experiment() -> str:

@@ -2,9 +2,11 @@
 
 import hashlib
 import re
+import shlex
 import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from datetime import date
 from pathlib import Path
 
 import mlflow
@@ -26,6 +28,8 @@ VERDICT_TAG, RUN_TAG, LINEAGE_TAG = (
 PARENT_TAG, METHOD_TAG = "privaudit.parent_version", "privaudit.method"
 UNLEARNING_TAG, UNLEARNING_RUN_TAG = "privaudit.unlearning_verdict", "privaudit.unlearning_run_id"
 AUDITED_TAG, VERIFIED_TAG = "privaudit.audited", "privaudit.verified"  # on the run
+WEIGHTS_TAG = "privaudit.weights"  # on a run with lineage: where the weights are
+LIVE_STAGES = ("Staging", "Production")
 LINEAGE_FOLDER = "lineage"
 REGISTERED = re.compile(r"models:/(?P<name>[^/@]+)(?:/(?P<version>[^/]+)|@(?P<alias>[^/]+))/?")
 NOT_FOUND = ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE")
@@ -90,6 +94,21 @@ def all_versions(name: str) -> list[mlflow.entities.model_registry.ModelVersion]
     return list(mlflow.MlflowClient().search_model_versions(f"name = {quote}{name}{quote}"))
 
 
+def quoted(name: str, number: str) -> str:
+    """A version's URI, as a word of a command."""
+    return shlex.quote(f"models:/{name}/{number}")
+
+
+def is_served(version: Version) -> bool:
+    found = mlflow.MlflowClient().get_model_version(version.name, str(version.number))
+    return bool(found.aliases) or found.current_stage in LIVE_STAGES
+
+
+def created(version: Version) -> date:
+    found = mlflow.MlflowClient().get_model_version(version.name, str(version.number))
+    return date.fromtimestamp(found.creation_timestamp / 1000)
+
+
 def ensure_model(name: str, description: str | None = None) -> None:
     try:
         mlflow.MlflowClient().create_registered_model(name, description=description)
@@ -147,7 +166,7 @@ def fetch_lineage(version: Version) -> Lineage | None:
         return None
     with tempfile.TemporaryDirectory() as folder:
         path = _artifact(run_id, LINEAGE_FOLDER, folder)
-        return None if path is None else Lineage.load(path)
+        return Lineage.load(path) if path is not None and Lineage.is_in(path) else None
 
 
 def latest_result(version: Version, tag: str = AUDITED_TAG) -> Result | None:

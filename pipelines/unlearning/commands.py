@@ -13,10 +13,9 @@ from privaudit.audit.result import Result
 from privaudit.audit.training.executor import Executor
 from privaudit.audit.training.recipe import Recipe
 from privaudit.audit.unlearning.method import Method
-from privaudit.audit.unlearning.table import METHODS, select_methods, share_out
+from privaudit.audit.unlearning.table import METHODS, select_methods
 from privaudit.pipelines.auditing import Audited
-from privaudit.pipelines.files.documents import checked
-from privaudit.pipelines.job import Job, read_policy
+from privaudit.pipelines.job import Job, parameters_of, read_policy
 from privaudit.pipelines.opening import open_version
 from privaudit.pipelines.recording import command, record
 from privaudit.pipelines.registry import tracking, versions
@@ -53,10 +52,7 @@ def unlearn(request: Request, progress: Progress = quiet) -> Audited:
             "The new version needs a registered model. Give models:/NAME/VERSION, or a --job with "
             "a `name`."
         )
-    parameters = {
-        method: checked(METHODS[method].parameters, given, f"--param, for {method}")
-        for method, given in share_out(asked.params, methods).items()
-    }
+    parameters = {method.name: parameters_of(method, job, methods) for method in methods}
     with _opened(request, version, progress) as (verifier, _):
         holdings, store = verifier.holdings, verifier.store
         means = (job, store, verifier.executor, progress)

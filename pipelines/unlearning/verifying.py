@@ -77,11 +77,11 @@ class Verifier:
         ]
         verified = verify(context, trial, candidates, self.job.unlearn.u_lira)
         return [
-            (self._result(context, deletion, one, outcome), outcome)
+            (self.result(context, deletion, one, outcome), outcome)
             for one, outcome in zip(made, verified, strict=True)
         ]
 
-    def _result(
+    def result(
         self, context: Context, deletion: Deletion, made: Made, verified: Verified
     ) -> Result:
         holdings, findings, removal = self.holdings, verified.findings, made.removal

@@ -100,4 +100,4 @@ def untested() -> Verified:
 
 
 def _names(records: Records) -> np.ndarray:
-    return np.asarray(records.rows if records.ids is None else records.ids)
+    return records.rows if records.ids is None and records.rows is not None else records.names

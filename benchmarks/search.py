@@ -1,0 +1,80 @@
+"""Finding one person among many large versions, as the whole command `erase --open-only`.
+
+python -m benchmarks.search
+"""
+
+import argparse
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import mlflow
+import numpy as np
+
+from benchmarks.registry import print_header, print_row, scratch_registry
+from privaudit.pipelines.job import Job
+from privaudit.pipelines.lineage import Columns, Lineage, Manifest
+from privaudit.pipelines.pseudonyms import PSEUDONYMS, in_order
+from privaudit.pipelines.publishing import log_lineage
+from privaudit.pipelines.registry import locations, tracking, versions
+from privaudit.pipelines.results import read_result
+from privaudit.pipelines.store import Store
+
+PEOPLE = 3
+
+
+def register(rows: np.ndarray, fingerprint: str) -> None:
+    """A version with a real lineage, and an empty file for its weights."""
+    manifest = Manifest(
+        job=Job(name="large"),
+        references=None,
+        columns=Columns(id="id", subject=None, label="label", features=["x"]),
+        source_digest="",
+        model_digest="",
+        key_fingerprint=fingerprint,
+    )
+    with tracking.run("train large", "train") as run_id, tempfile.TemporaryDirectory() as folder:
+        log_lineage(Lineage(manifest, {"members": in_order(rows)}))
+        model = mlflow.initialize_logged_model("model", run_id)
+        (Path(folder) / "MLmodel").touch()
+        mlflow.MlflowClient().log_model_artifacts(model.model_id, folder)
+        mlflow.set_tag(versions.WEIGHTS_TAG, locations.of_logged_model(model.model_id))
+        versions.register(model.model_uri, "large", run_id, {})
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--versions", type=int, default=100)
+    parser.add_argument("--records", type=int, default=1_000_000)
+    options, rng = parser.parse_args(), np.random.default_rng(0)
+    with scratch_registry():
+        key = Store().key
+        theirs = key.of_ids(f"person-{number}" for number in range(PEOPLE))
+        for number in range(options.versions):
+            rows = np.frombuffer(
+                rng.bytes(options.records * PSEUDONYMS.itemsize), PSEUDONYMS
+            ).copy()
+            if number % 2:
+                for field in PSEUDONYMS.names:
+                    rows[field][:PEOPLE] = theirs
+            register(rows, key.fingerprint)
+        print_header("Request", "Versions that hold the person", "Seconds")
+        for number in range(PEOPLE):
+            Path("ids.txt").write_text(f"person-{number}")
+            words = f"erase large --ids ids.txt --case R{number} --received 2025-01-01 --open-only"
+            started = time.perf_counter()
+            command = [sys.executable, "-m", "privaudit", *words.split(), "--out", "out"]
+            subprocess.run(command, check=True, capture_output=True)
+            seconds, case = (
+                time.perf_counter() - started,
+                read_result(Path("out/result.json")).erasure,
+            )
+            print_row(
+                number + 1, f"{len(case.affected_versions)} of {options.versions}", f"{seconds:.1f}"
+            )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,66 @@
+"""`lineage`: attaching lineage to a version that was trained elsewhere, on its owner's word."""
+
+from dataclasses import replace
+
+import mlflow
+
+from privaudit.audit.errors import InputError
+from privaudit.audit.progress import Progress, quiet
+from privaudit.pipelines.job import Job
+from privaudit.pipelines.lineage import Lineage
+from privaudit.pipelines.opening import open_version
+from privaudit.pipelines.pseudonyms import in_order
+from privaudit.pipelines.publishing import log_lineage
+from privaudit.pipelines.registry import locations, tracking, versions
+from privaudit.pipelines.store import Store
+from privaudit.pipelines.unlearning.holdings import read_holdings
+
+
+def declare(
+    model: str, job: Job, parent: str | None = None, progress: Progress = quiet
+) -> tuple[versions.Version, Lineage]:
+    """`parent` is the version that it was fine-tuned from."""
+    version, store = versions.resolve(model), Store()
+    if version.number is None:
+        raise InputError("Only a registered version has lineage. Give models:/NAME/VERSION.")
+    with store.scratch() as folder:
+        opened = open_version(version, folder, job.audit.device)
+        old = opened.lineage.manifest if opened.lineage else None
+        if old is not None and not old.declared and old.key_fingerprint == store.key.fingerprint:
+            raise InputError(
+                f"{version} has the lineage of its own training, which cannot be replaced."
+            )
+        lineage = read_holdings(replace(opened, lineage=None), job, store, progress).lineage
+    if parent is not None:
+        lineage = _descended(lineage, version, versions.resolve(parent), store)
+    attach(version, lineage)
+    return version, lineage
+
+
+def attach(version: versions.Version, lineage: Lineage) -> None:
+    lineage.manifest.job.name = version.name
+    with tracking.run(f"lineage {version}", "lineage") as run_id:
+        log_lineage(
+            replace(lineage, pseudonyms={r: in_order(p) for r, p in lineage.pseudonyms.items()})
+        )
+        mlflow.set_tag(
+            versions.WEIGHTS_TAG, locations.of_version(version.name, str(version.number))
+        )
+        if lineage.manifest.parent_version is not None:
+            version.set_tag(versions.PARENT_TAG, lineage.manifest.parent_version)
+        version.set_tag(versions.LINEAGE_TAG, run_id)
+
+
+def _descended(
+    lineage: Lineage, version: versions.Version, parent: versions.Version, store: Store
+) -> Lineage:
+    """The parent's pseudonyms are copied, since a purge may destroy the parent first."""
+    theirs = versions.fetch_lineage(parent)
+    if theirs is None or theirs.manifest.key_fingerprint != store.key.fingerprint:
+        raise InputError(f"{parent} has no lineage under this key. Attach its lineage first.")
+    changes = {
+        "parent_version": parent.number if parent.name == version.name else None,
+        "built_on": [*theirs.manifest.built_on, theirs.manifest.model_digest],
+    }
+    roles = {**lineage.pseudonyms, "inherited": theirs.held}
+    return Lineage(lineage.manifest.model_copy(update=changes), roles)

@@ -1,0 +1,130 @@
+"""What is known of one erasure request. Each event of its history changes some of these fields."""
+
+import base64
+from datetime import date
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+
+from privaudit.audit.erasure import Copy, Listed, Replacement
+from privaudit.audit.exhibits import Part
+from privaudit.audit.result import Finding
+from privaudit.pipelines.erasure import deadlines
+from privaudit.pipelines.erasure.people import ARRAYS, People
+from privaudit.pipelines.job import Data, Job
+
+
+class Weights(Part):
+    """One folder of weights that holds the people. It is noted before anything is deleted, since
+    MLflow forgets where the weights are when their version goes."""
+
+    location: str
+    ours: bool  # inside MLflow's artifact store
+    model_id: str | None
+    lineage_run_id: str | None
+    versions: list[Listed]
+
+
+class Source(Part):
+    """A data file of the model, and how training read it."""
+
+    path: Path
+    data: Data
+
+
+class Outcome(Part):
+    """For one registered model. There is no replacement if none of its versions is left."""
+
+    name: str
+    replacement: Replacement | None
+    findings: list[Finding]
+
+    @property
+    def failed(self) -> bool:
+        return any(finding.status == "fail" for finding in self.findings)
+
+    @property
+    def is_measured(self) -> bool:
+        """A recorded lineage shows training without the people."""
+        new = self.replacement
+        return not self.failed and (new is None or (new.exact and not new.declared))
+
+
+class Case(Part):
+    reference: str
+    registry: str  # a keyed digest of its address
+    received: date
+    holidays: list[date] = []
+    names: list[str] | None
+    start: str | None = None  # the version to replace, if one was named
+    method: str | None = None
+    replacement: str | None = None
+    job: Job = Job()
+
+    # The people, as in People. Arrays are in base64.
+    columns: list[str]
+    record_columns: list[str] = []
+    pseudonyms: dict[str, str]
+    accepted: list[str] = []
+
+    matched_records: int = 0
+    duplicates: int = 0
+    weights: list[Weights] = []
+    others: list[Listed] = []  # versions that are clean or unknown, or of another model
+    sources: list[Source] = []
+    notes: list[str] = []
+
+    outcomes: list[Outcome] = []
+    copies: list[Copy] = []
+    destroyed: list[Copy] = []
+    declared_gone: list[Path] = []
+    closed_on: date | None = None
+
+    extended_on: date | None = None
+    extension_reason: str | None = None
+    answered_on: date | None = None
+    signed_by: str | None = None
+    signed_on: date | None = None
+    issued: str | None = None  # the digest of the latest result
+
+    @property
+    def people(self) -> People:
+        ids, rows, contents = (
+            np.frombuffer(base64.b64decode(self.pseudonyms[name]), kind)
+            for name, kind in ARRAYS.items()
+        )
+        return People(
+            self.names, self.columns, ids, self.record_columns, rows, contents, self.accepted
+        )
+
+    @property
+    def unknown(self) -> list[Listed]:
+        return [one for one in self.others if one.standing == "unknown"]
+
+    @property
+    def state(self) -> Literal["no_match", "open", "closed"]:
+        if not self.weights and not self.unknown:
+            return "no_match"
+        return "closed" if self.closed_on else "open"
+
+    @property
+    def to_replace(self) -> list[str]:
+        """The registered models that still wait for a replacement."""
+        done = {outcome.name for outcome in self.outcomes if not outcome.failed}
+        names = {one.name for weights in self.weights for one in weights.versions} - done
+        return sorted(name for name in names if self.people.concern(name))
+
+    def due(self, more_holidays: list[date] | None = None) -> date:
+        holidays = {*self.holidays, *(more_holidays or ())}
+        return deadlines.due(self.received, holidays, extended=self.extended_on is not None)
+
+
+def stored(people: People) -> dict[str, Any]:
+    """As fields of a case."""
+    arrays = {name: base64.b64encode(getattr(people, name).tobytes()).decode() for name in ARRAYS}
+    return {
+        "columns": people.columns,
+        "record_columns": people.record_columns,
+        "pseudonyms": arrays,
+    }

@@ -1,0 +1,97 @@
+"""What a replacement's lineage and tests say together. The lineage leads; attacks are support."""
+
+from dataclasses import dataclass
+
+from privaudit.audit.erasure import Replacement
+from privaudit.audit.result import Finding, Status
+from privaudit.audit.wording import count
+
+TITLE = "Removal from the model"
+EXACT = "Work the case again with --method retrain, or give a retrained version as --replacement."
+
+
+@dataclass(frozen=True)
+class Facts:
+    replacement: Replacement
+    records: int  # of this case, in the original
+    still_held: int  # by the replacement's lineage
+    unchanged: bool  # it answers just as the original does
+
+
+def conclude(facts: Facts, forgetting: Finding, utility: Finding) -> list[Finding]:
+    new, tested = facts.replacement, int(forgetting.facts.get("forgotten_records_scored", 0))
+    status, reason, step = _verdict(facts, forgetting, tested)
+    warnings = list(forgetting.warnings)
+    if 0 < tested < facts.records:
+        warnings.append(
+            f"The tests ran on {tested:,} of the {facts.records:,} records. The others are no "
+            "longer in the source file, or have no comparable record."
+        )
+    changes = {"title": TITLE, "status": status, "reason": reason, "next_step": step}
+    more = {"exhibits": [], "warnings": warnings, "facts": forgetting.facts | {"model": new.name}}
+    attacks = [attack.model_copy(update={"trials": []}) for attack in forgetting.attacks]
+    # A true retraining is an erasure, however good a model it is.
+    decides = utility.status == "fail" and (new.declared or not new.exact)
+    return [
+        forgetting.model_copy(update={**changes, **more, "attacks": attacks}),
+        utility if decides else utility.model_copy(update={"status": "info", "next_step": ""}),
+    ]
+
+
+def _verdict(facts: Facts, forgetting: Finding, tested: int) -> tuple[Status, str, str]:
+    new, records = facts.replacement, f"the {count(facts.records, 'matched record')}"
+    version, original = f"Version {new.version}", f"version {new.original}"
+    if facts.still_held:
+        return (
+            "fail",
+            f"By its lineage, version {new.version} still holds {facts.still_held:,} of {records}.",
+            EXACT,
+        )
+    if facts.unchanged:
+        return (
+            "fail",
+            f"{version} answers exactly as {original} does, so it was not retrained.",
+            EXACT,
+        )
+    if forgetting.status == "fail":
+        return "fail", f"{version} has not forgotten {records}. {forgetting.reason}", EXACT
+
+    if new.declared:
+        made = f"Its owner declares that version {new.version} was trained without {records}."
+    elif new.exact:
+        made = f"{version} was trained without {records}."
+    else:
+        made = (
+            f"{version} was made from {original} by an approximate method, so its weights have "
+            f"seen {records} and were then altered."
+        )
+    if forgetting.status == "pass":
+        detected = (
+            f"The tests detected them in {original} and did not in version {new.version}. This "
+            "supports removal, and does not prove it."
+        )
+        return "pass", f"{made} {detected}", ""
+    if forgetting.status == "not_tested":
+        why = "No attack could be run, for want of comparable records that no version saw."
+    elif not tested:
+        why = (
+            "The source file no longer gives these rows, which rules out the attack on them, "
+            "its positive control and the two-version attack."
+        )
+    elif not any(attack.name == "blind" for attack in forgetting.attacks):
+        why = "With so few records an attack has little power, and the tests cannot tell."
+    else:
+        why = f"The tests cannot tell. {forgetting.reason}"
+    if new.exact and not new.declared:
+        return (
+            "pass",
+            f"{made} {why} The evidence is therefore the lineage: the record of what it was "
+            "trained on.",
+            "",
+        )
+    support = "Nothing but that declaration" if new.declared else "Nothing"
+    return (
+        "inconclusive",
+        f"{made} {why} {support} shows that they are gone.",
+        f"For measured evidence: {EXACT[0].lower()}{EXACT[1:]}",
+    )

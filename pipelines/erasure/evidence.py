@@ -1,0 +1,184 @@
+"""A case as a result: what was found and done, what is left to do, and what to tell the person."""
+
+import shlex
+from collections.abc import Iterator
+from datetime import UTC, datetime
+
+from privaudit.audit import __version__
+from privaudit.audit.erasure import Erasure, Listed
+from privaudit.audit.policy import Policy
+from privaudit.audit.result import Cost, Finding, ModelInfo, Provenance, Result, verdict_of
+from privaudit.audit.wording import count, day, listed_name
+from privaudit.pipelines.erasure.case import Case
+from privaudit.pipelines.erasure.conclusion import TITLE
+from privaudit.pipelines.pseudonyms import Key
+from privaudit.pipelines.registry import versions
+
+
+def result_of(case: Case, policy: Policy, cost: Cost, key: Key) -> Result:
+    findings = _findings(case)
+    made = [one.replacement for one in case.outcomes if one.replacement is not None]
+    affected = [one for weights in case.weights for one in weights.versions]
+    model = ModelInfo(name=", ".join(case.names or ["All registered models"]))
+    if len(made) == 1:
+        model = ModelInfo(name=made[0].name, version=made[0].version, digest=made[0].digest)
+
+    def short(found: list[Listed]) -> list[str]:
+        return [
+            one.version if case.names == [one.name] else f"{one.name}/{one.version}"
+            for one in found
+            if one.version is not None
+        ]
+
+    erasure = Erasure(
+        **case.model_dump(include=set(Erasure.model_fields)),
+        case=case.reference,
+        state=case.state,
+        due=case.due(),
+        erased_on=case.closed_on,
+        ids=len(case.people.ids),
+        affected_versions=short(affected),
+        unknown_versions=short(case.unknown),
+        versions=sorted(
+            [*affected, *case.others], key=lambda one: (one.name, int(one.version or 0))
+        ),
+        replacements=made,
+        actions=list(dict.fromkeys(_actions(case, findings))),
+        answer=_answer(case, findings),
+    )
+    result = Result(
+        kind="erasure",
+        verdict=verdict_of(findings),
+        created=datetime.now(UTC).replace(microsecond=0),
+        model=model,
+        findings=findings,
+        warnings=[*case.notes, *_warnings(case), *(w for one in findings for w in one.warnings)],
+        cost=cost,
+        policy=policy,
+        erasure=erasure,
+        provenance=Provenance(
+            facts={"privaudit": __version__, "Ids are of": ", ".join(case.columns)}
+        ),
+    )
+    erasure.digest = digest_of(result, key)
+    return result
+
+
+def digest_of(result: Result, key: Key) -> str:
+    """Of what the result was given, so that fields which a later release adds do not change it."""
+    leave_out = {"run_id": True, "erasure": {"digest"}}
+    return key.digest(result.model_dump_json(exclude=leave_out, exclude_defaults=True))  # type: ignore[arg-type]
+
+
+def _findings(case: Case) -> list[Finding]:
+    def finding(reason: str, step: str = "", status: str = "inconclusive") -> Finding:
+        given = {"check": "unlearning", "title": TITLE, "reason": reason, "next_step": step}
+        return Finding.model_validate({**given, "status": status})
+
+    findings = [one for outcome in case.outcomes for one in outcome.findings]
+    tried = {outcome.name for outcome in case.outcomes}
+    if waiting := [name for name in case.to_replace if name not in tried]:
+        reason = (
+            f"{count(case.matched_records, 'record')} matched. No replacement has been made yet "
+            f"for {', '.join(waiting)}."
+        )
+        findings.append(finding(reason, "Run: privaudit erase --pending", "not_tested"))
+    if case.unknown:
+        names = ", ".join(map(listed_name, case.unknown))
+        reason = (
+            "It is unknown whether these hold the records, for want of lineage by these ids: "
+            f"{names}."
+        )
+        step = (
+            "Attach each one's lineage with `privaudit lineage MODEL --members FILE`, or delete "
+            "it and its files. Then run `privaudit erase --pending`."
+        )
+        findings.append(finding(reason, step))
+    no_match = "No version was trained on a record with these ids. That is not an erasure."
+    return findings or [finding(no_match, "Check the ids, and whether the person has others.")]
+
+
+def _warnings(case: Case) -> Iterator[str]:
+    if elsewhere := sorted({one.name for one in case.others if one.standing == "holds"}):
+        yield (
+            f"Other models were trained on these records too, and are outside this case: "
+            f"{', '.join(elsewhere)}. Open a case for them, or use `privaudit erase --all`."
+        )
+    if case.answered_on is not None and case.answered_on > case.due():
+        yield f"The answer was sent after it was due, on {day(case.answered_on)}."
+
+
+def _actions(case: Case, findings: list[Finding]) -> Iterator[str]:
+    reference = shlex.quote(case.reference)
+    if case.state != "closed":
+        yield from (one.next_step for one in findings if one.next_step)
+    for new in (one.replacement for one in case.outcomes if one.name not in case.to_replace):
+        if new and new.audit != "pass" and any(c.state == "in_service" for c in case.copies):
+            uri = versions.quoted(new.name, new.version)
+            yield (
+                f"The replacement's own privacy audit is {new.audit or 'missing'}, which is a "
+                f"matter apart from this erasure. To promote {uri}, mend that or give "
+                "--accept-risk."
+            )
+    for copy in case.copies:
+        if copy.state == "in_service" or (copy.state == "waiting" and not case.to_replace):
+            yield copy.note
+    ours = [copy for copy in case.copies if copy.state != "yours"]
+    if not case.to_replace:
+        yield from (f"{copy.what}: {copy.note}" for copy in case.copies if copy.state == "yours")
+        if case.copies or (case.state == "open" and not case.unknown):
+            verb = "Destroy the copies" if ours else "Then close the case"
+            yield f"{verb}: privaudit purge --case {reference} --yes"
+    if case.answered_on is None:
+        yield (
+            f"Answer the person by {day(case.due())}, and record it: privaudit cases answer "
+            f"--case {reference}"
+        )
+    if case.state == "closed" and case.signed_by is None:
+        yield f"Sign off: privaudit cases sign --case {reference} --by NAME"
+
+
+def _answer(case: Case, findings: list[Finding]) -> str:
+    return " ".join(_sentences(case, findings))
+
+
+def _sentences(case: Case, findings: list[Finding]) -> Iterator[str]:
+    yield f"We received your request on {day(case.received)}."
+    if case.weights:
+        yield (
+            f"We found {count(case.matched_records, 'record')} about you among those on which we "
+            "trained a machine-learning model."
+        )
+    else:
+        yield (
+            "We found no record about you among those on which the models that we checked were "
+            "trained."
+        )
+    made = [one.replacement for one in case.outcomes if one.replacement]
+    if case.to_replace:
+        yield "We have not yet removed them from the model."
+    elif made and all(one.exact for one in made):
+        yield (
+            "A version of the model has been trained without them, on "
+            f"{day(max(one.made for one in made))}."
+        )
+    elif made:
+        shown = any(f.check == "unlearning" and f.status == "pass" for f in findings)
+        yield "We altered the model to take out their influence, without training it again."
+        yield (
+            "Our tests no longer detect them in it."
+            if shown
+            else "Our tests cannot confirm that this worked."
+        )
+    if case.state == "closed":
+        yield (
+            f"By {day(case.closed_on)} we had destroyed the earlier versions, and the records were "
+            "gone from our training files."
+        )
+    elif any(copy.state == "in_service" for copy in case.copies):
+        yield "An earlier version is still in use, and copies of the records remain."
+    elif case.copies:
+        yield "Some copies of the records remain, and are still to be destroyed."
+    if case.unknown or any(one.standing == "holds" for one in case.others):
+        yield "Some other models or versions are still to be dealt with."
+    yield "This covers those models and their training files, and not our backups or other systems."

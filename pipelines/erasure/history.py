@@ -1,0 +1,90 @@
+"""A case's history: events that are only ever added, each keyed to all those before it."""
+
+import getpass
+import json
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import Field, ValidationError
+
+from privaudit.audit.errors import InputError
+from privaudit.audit.exhibits import Part
+from privaudit.pipelines.pseudonyms import Key
+from privaudit.pipelines.store import atomic
+
+HISTORY = "history.jsonl"
+
+
+class Tampered(InputError):  # noqa: N818
+    """A history is not as it was written."""
+
+
+class Event(Part):
+    schema_version: Literal[1] = Field(default=1, alias="schema")
+    at: str
+    by: str
+    what: str
+    changes: dict[str, Any]
+    key_fingerprint: str
+    digest: str = ""
+
+
+@dataclass
+class History:
+    folder: Path  # its name is the keyed digest of the case's reference
+    key: Key
+    events: list[Event]
+
+    @classmethod
+    def read(cls, folder: Path, key: Key) -> "History":
+        history, path = cls(folder, key, []), folder / HISTORY
+        lines = path.read_bytes().splitlines() if path.exists() else []
+        for number, line in enumerate(lines, 1):
+            try:
+                event = Event.model_validate_json(line)
+            except ValidationError:
+                event = None
+            if event is not None and number == 1 and event.key_fingerprint != key.fingerprint:
+                raise InputError(
+                    f"The case in {folder} was opened with another key. Set PRIVAUDIT_KEY to that."
+                )
+            if event is None or event.digest != history._digest(event):
+                raise Tampered(
+                    f"{path} has been tampered with: event {number} is not as it was written, or "
+                    "not in its place. Restore the file from a backup."
+                )
+            history.events.append(event)
+        return history
+
+    @property
+    def last_digest(self) -> str:
+        return self.events[-1].digest if self.events else ""
+
+    def append(self, what: str, changes: dict[str, Any]) -> None:
+        event = Event(
+            at=datetime.now(UTC).isoformat(timespec="seconds"),
+            by=getpass.getuser(),
+            what=what,
+            changes=changes,
+            key_fingerprint=self.key.fingerprint,
+        )
+        event.digest, path = self._digest(event), self.folder / HISTORY
+        self.folder.mkdir(mode=0o700, exist_ok=True)
+        with atomic(path) as file:  # a kill must not leave half a line
+            file.write(path.read_bytes() if self.events else b"")
+            file.write(f"{event.model_dump_json()}\n".encode())
+        self.events.append(event)
+
+    def check_end(self, events: int, last_digest: str) -> None:
+        """Against what the registry knows. The chain alone cannot show a missing end."""
+        if events and [event.digest for event in self.events[events - 1 : events]] != [last_digest]:
+            raise Tampered(
+                f"{self.folder / HISTORY} has been tampered with: the registry knows of {events} "
+                "events, and it does not have them. Restore the file from a backup."
+            )
+
+    def _digest(self, event: Event) -> str:
+        content = json.dumps(event.model_dump(exclude={"digest"}), sort_keys=True)
+        return self.key.digest(f"{self.folder.name}/{self.last_digest}/{content}")

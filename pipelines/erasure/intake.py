@@ -1,0 +1,136 @@
+"""Opening a case, or taking up one that is open."""
+
+from dataclasses import replace
+from typing import Any
+
+import mlflow
+import numpy as np
+
+from privaudit.audit.errors import InputError
+from privaudit.audit.progress import Progress
+from privaudit.audit.unlearning.table import METHODS, select_methods
+from privaudit.pipelines.declaring import declare
+from privaudit.pipelines.erasure import deadlines
+from privaudit.pipelines.erasure.case import Case
+from privaudit.pipelines.erasure.casebook import CaseFile, free_text
+from privaudit.pipelines.erasure.desk import Desk
+from privaudit.pipelines.erasure.search import Search
+from privaudit.pipelines.files.ids import read_ids
+from privaudit.pipelines.job import Job, parameters_of
+from privaudit.pipelines.registry import versions
+
+
+def open_case(desk: Desk, job: Job, progress: Progress) -> tuple[CaseFile, Search]:
+    """Nothing is recorded until all of the input has been checked."""
+    asked, key = job.erase, desk.store.key
+    given = {"--ids": asked.ids, "--case": asked.case, "--received": asked.received}
+    if asked.ids is None or asked.case is None or asked.received is None:
+        raise InputError(
+            *(f"A request needs {option}." for option, one in given.items() if one is None)
+        )
+    received = deadlines.past_date(asked.received, "--received")
+    names, start = _scope(asked.model or job.name, every=asked.all)
+    file = desk.book.find(asked.case)
+    before = file.case if file.history.events else None
+    how = options_of(job, before)
+    progress("Searching the lineage", 0, 1)
+    search, column = desk.search(), job.data.subject or job.data.id
+    headings = [
+        name
+        for f in search.folders
+        if f.lineage
+        for name in dict(f.lineage.manifest.columns).values()
+        if isinstance(name, str)
+    ]
+    ids = read_ids(asked.ids, [column, "id", "ids", *headings])
+    people = search.new_people(names, column, ids)
+    reference = free_text(asked.case, "--case", people.ids, key)
+    if before is not None and before.weights:  # if nothing matched, the request may be corrected
+        same = np.array_equal(before.people.ids, people.ids) and before.names == names
+        if not same or before.received != received:
+            raise InputError(
+                "This case is open with other ids, another model or another date of receipt. Give "
+                "the same again to go on with it, or another --case."
+            )
+        people = replace(before.people, accepted=how.get("accepted", before.accepted))
+    else:
+        before = None
+    if (
+        names is not None
+        and (job.data.members or job.data.path)
+        and _declare(search, names[0], start, job, progress)
+    ):
+        search = desk.search()
+    people, notes = search.widened(people, ids)
+    fields = {"reference": reference, "registry": desk.book.registry, "received": received}
+    fields |= {"names": names, "notes": before.notes if before else notes, **how}
+    fields |= {"start": start} if start or not before else {}
+    file.record(
+        "reopened" if file.history.events else "opened", **fields, **search.findings(people, before)
+    )
+    progress("Searching the lineage", 1, 1)
+    return file, search
+
+
+def options_of(job: Job, before: Case | None = None) -> dict[str, Any]:
+    """As fields of a case, those that were given. A later run may change them."""
+    asked, found = job.erase, dict[str, Any]()
+    if asked.method and asked.replacement:
+        raise InputError("Give --method or --replacement, and not both.")
+    if asked.method:
+        if len(methods := select_methods([asked.method])) > 1:
+            raise InputError(f"An erasure takes one --method. Choose from: {', '.join(METHODS)}.")
+        parameters_of(methods[0], job)
+        found |= {"method": methods[0].name, "replacement": None}
+    elif job.unlearn.params:
+        raise InputError("--param is for an approximate --method. Leave it out.")
+    if asked.replacement:
+        if (version := versions.resolve(asked.replacement)).number is None:
+            raise InputError("--replacement must be a registered version: models:/NAME/VERSION.")
+        found |= {"method": None, "replacement": version.uri}
+    if before is not None and any(getattr(before, name) != value for name, value in found.items()):
+        settled = [
+            one for one in before.outcomes if one.is_measured
+        ]  # only those cannot be bettered
+        if len(settled) < len(before.outcomes):
+            found |= {"outcomes": settled, "accepted": [], "closed_on": None}
+    if asked.holidays:
+        found["holidays"] = deadlines.read_holidays(asked.holidays)
+    kept = job.model_dump(
+        exclude_unset=True, exclude={"erase": True, "out": True, "name": True, "unlearn": {"ids"}}
+    )
+    if asked.all:  # each model has its own
+        kept = {name: value for name, value in kept.items() if name not in ("data", "model")}
+    old = before.job.model_dump(exclude_unset=True) if before else {}
+    for section in ("data", "audit", *(() if asked.method else ("unlearn",))):
+        kept[section] = old.get(section, {}) | kept.get(section, {})
+    kept = old | kept
+    found["job"] = Job.model_validate(kept).absolute()
+    return found
+
+
+def _scope(model: str | None, *, every: bool) -> tuple[list[str] | None, str | None]:
+    if every:
+        return None, None
+    if model is None:
+        raise InputError("Name the registered model, or give --all.")
+    if model.startswith("models:/") and versions.REGISTERED.fullmatch(model):
+        version = versions.resolve(model)
+        return [version.name], version.uri
+    name = model.removeprefix("models:/")
+    if name not in (known := [one.name for one in mlflow.search_registered_models()]):
+        remedy = f"It has: {', '.join(known[:20])}." if known else "Check MLFLOW_TRACKING_URI."
+        raise InputError(f"The registry has no model of that name. {remedy}")
+    return [name], None
+
+
+def _declare(search: Search, name: str, start: str | None, job: Job, progress: Progress) -> bool:
+    """The given training file is that of the version to replace, if that has no lineage."""
+    replacement = job.erase.replacement and versions.resolve(job.erase.replacement).uri
+    line = [pair for pair in search.line(name) if pair[0].version.uri != replacement]
+    named = [pair for pair in line if pair[0].version.uri == start]
+    chosen = named or [pair for pair in line if pair[0].served_as] or line
+    if not chosen or chosen[-1][1].lineage is not None:
+        return False
+    declare(chosen[-1][0].version.uri, job, None, progress)
+    return True

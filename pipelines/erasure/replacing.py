@@ -1,0 +1,220 @@
+"""Making a model's replacement, or taking its owner's, and testing it on one case's records."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from privaudit.audit.checks.unlearning.check import FEWEST_UNSEEN, Verified, examine, untested
+from privaudit.audit.checks.unlearning.examination import Examination
+from privaudit.audit.checks.unlearning.reading import Reading
+from privaudit.audit.checks.unlearning.yardstick import Yardstick
+from privaudit.audit.context import Claims
+from privaudit.audit.erasure import Replacement
+from privaudit.audit.errors import InputError
+from privaudit.audit.models.predictor import probe
+from privaudit.audit.policy import Policy
+from privaudit.audit.progress import Progress
+from privaudit.audit.records import join
+from privaudit.audit.training.executor import Executor
+from privaudit.audit.training.recipe import Recipe
+from privaudit.audit.unlearning.table import METHODS
+from privaudit.pipelines import auditing
+from privaudit.pipelines.declaring import attach
+from privaudit.pipelines.erasure.case import Case, Outcome
+from privaudit.pipelines.erasure.conclusion import Facts, conclude
+from privaudit.pipelines.erasure.people import People
+from privaudit.pipelines.erasure.succession import ERASURE_TAG, Succession
+from privaudit.pipelines.job import Job, parameters_of
+from privaudit.pipelines.lineage import TRAINING_ROLES, Lineage, pseudonyms_of
+from privaudit.pipelines.opening import Opened, open_version
+from privaudit.pipelines.registry import versions
+from privaudit.pipelines.store import Store
+from privaudit.pipelines.unlearning.candidates import Made, as_candidate
+from privaudit.pipelines.unlearning.deletion import Deletion, by_pseudonyms
+from privaudit.pipelines.unlearning.holdings import Holdings, read_holdings
+from privaudit.pipelines.unlearning.making import Maker
+from privaudit.pipelines.unlearning.verifying import Verifier, record_on
+
+
+@dataclass
+class Workbench:
+    """One version that is being replaced. Cases that share it share all of this work."""
+
+    original: versions.Version
+    job: Job
+    policy: Policy
+    store: Store
+    folder: Path
+    executor: Executor
+    progress: Progress
+    recipe: Recipe | None = None
+    references: dict[str, int] = field(default_factory=dict)
+    _tested: dict[str, tuple[Yardstick, Reading]] = field(default_factory=dict)
+
+    @cached_property
+    def holdings(self) -> Holdings:
+        self.progress("Loading the model and the data", 0, 1)
+        return read_holdings(self._open(self.original), self.job, self.store, self.progress)
+
+    @cached_property
+    def deletion(self) -> Deletion:
+        """Everyone in the register, so that one retraining serves all requests."""
+        return by_pseudonyms(self.holdings.of_erased, self.holdings, self.store.key)
+
+    def outcome(self, case: Case, found: Succession) -> Outcome:
+        if case.replacement is not None:
+            version = versions.resolve(case.replacement)
+        else:
+            version = found.successor or self._make(case)
+        opened, people = self._open(version), case.people
+        lineage = opened.lineage
+        if lineage is not None and lineage.manifest.key_fingerprint != self.store.key.fingerprint:
+            lineage = None
+        ours = lineage.manifest.removal if lineage else None
+        try:
+            made = Made(
+                version, opened.info, as_candidate(opened.loaded, lineage, self.holdings), ours
+            )
+            verified, same = self._verified(made, people), self._answers_alike(made)
+        except InputError:
+            if lineage is None or ours is not None:
+                raise
+            verified, same = untested(), False  # a later training, on other inputs
+        replacement = self._described(opened, lineage)
+        before = versions.fetch_lineage(self.original) or self.holdings.lineage
+        forgotten = people.held_by(before, self.original.name)
+        facts = Facts(
+            replacement,
+            records=len(np.unique(forgotten["record"])),
+            still_held=0
+            if lineage is None
+            else _still_held(people, lineage, self.original.name, case),
+            unchanged=same and replacement.declared,
+        )
+        findings = conclude(facts, *verified.findings)
+        if all(finding.status != "fail" for finding in findings):
+            if lineage is None:
+                attach(version, self._declared(opened))
+            replacement.audit = self._audit(versions.resolve(version.uri))
+        return Outcome(name=self.original.name, replacement=replacement, findings=findings)
+
+    def _open(self, version: versions.Version) -> Opened:
+        return open_version(version, self.folder / version.key, self.job.audit.device)
+
+    def _make(self, case: Case) -> versions.Version:
+        in_shards = bool(self.holdings.lineage.manifest.shards)
+        method = METHODS[case.method or ("sisa" if in_shards else "retrain")]
+        means = (self.job, self.store, self.executor, self.progress)
+        maker = Maker.of(self.holdings, self.deletion, *means, exact=method.exact)
+        if (problem := maker.objection(method)) is not None:
+            raise InputError(
+                f"The case is open, but {self.original} cannot be replaced. {problem} Or retrain "
+                "it "
+                "yourself, register that version, and give it as --replacement."
+            )
+        self.recipe = maker.order.recipe
+        draft = maker.draft(method, parameters_of(method, case.job))
+        return maker.register(draft, self.original.name, {ERASURE_TAG: "replacement"}).version
+
+    def _verified(self, made: Made, people: People) -> Verified:
+        verifier = Verifier(
+            self.holdings, self.job, self.policy, self.store, self.executor, self.progress
+        )
+        context, trial = verifier.setting(self.deletion, self.recipe)
+        if len(trial.test) < FEWEST_UNSEEN:
+            return untested()
+        if made.version.uri not in self._tested:
+            yardstick = Yardstick.of(context, trial, [made.model], self.executor)
+            reading = Reading.of(made.model, trial, yardstick.depth)
+            self._tested[made.version.uri] = yardstick, reading
+            self.references = dict(context.references)
+            if versions.latest_result(made.version, versions.VERIFIED_TAG) is None:
+                whole = examine(Examination.of(yardstick), reading)
+                record_on(made, verifier.result(context, self.deletion, made, whole), None)
+        yardstick, reading = self._tested[made.version.uri]
+        rows, columns = (
+            self.store.key.rows(yardstick.trial.pool),
+            self.holdings.lineage.manifest.columns,
+        )
+        return examine(
+            Examination.of(yardstick, people.among(rows, columns, self.original.name)), reading
+        )
+
+    def _answers_alike(self, made: Made) -> bool:
+        """Leaving out any record changes a model's scores, if only in the last digits."""
+        original, parts = self.holdings.sets.target, self.holdings.parts
+        sample = probe(join([self.deletion.gone.members, parts.held_out, parts.members]).inputs)
+        same_files = made.info.digest == self.holdings.opened.info.digest
+        return same_files or (
+            not original.labels_only and np.array_equal(original(sample), made.model(sample))
+        )
+
+    def _described(self, opened: Opened, lineage: Lineage | None) -> Replacement:
+        manifest, version = lineage.manifest if lineage else None, opened.version
+        removal = manifest.removal if manifest else None
+        starts = {
+            None: "a training run of its own",
+            "retrain": "new weights, with the preprocessing fitted again",
+            "sisa": "the shards that never held the records; the others were trained again",
+        }
+        exact = removal.exact if removal else manifest is None or not manifest.built_on
+        return Replacement(
+            name=version.name,
+            version=str(version.number),
+            digest=opened.info.digest,
+            original=str(self.original.number),
+            method=removal.method if removal else None,
+            exact=exact,
+            declared=manifest is None or (manifest.declared and removal is None),
+            start=starts.get(removal.method if removal else None, "the original's weights"),
+            seed=None
+            if manifest is None
+            else removal.seed
+            if removal and not exact
+            else manifest.job.seed,
+            run_id=version.tags.get(versions.LINEAGE_TAG),
+            made=versions.created(version),
+        )
+
+    def _declared(self, opened: Opened) -> Lineage:
+        """The owner's word: the original's records, without the erased ones."""
+        old = self.holdings.lineage.manifest
+        changes: dict[str, object] = {
+            "job": old.job.model_copy(update={"model": None, "shards": None, "slices": 1}),
+            "references": None,
+            "parent_version": self.original.number
+            if opened.version.name == self.original.name
+            else None,
+            "removal": None,
+            "built_on": [],
+            "declared": True,
+            "shards": [],
+            "claims": Claims(),
+            "model_digest": opened.info.digest,
+        }
+        roles = pseudonyms_of(self.deletion.rest, self.store.key)
+        for role, rows in self.holdings.missing.items():  # the owner may still have those
+            roles[role] = np.concatenate(
+                [roles.get(role, rows[:0]), rows[~self.holdings.of_erased(rows)]]
+            )
+        return Lineage(old.model_copy(update=changes), roles)
+
+    def _audit(self, version: versions.Version) -> str | None:
+        if (done := versions.latest_result(version)) is None:
+            settings = self.job.audit.model_copy(update={"references": None})
+            job = self.job.model_copy(update={"audit": settings, "out": None})
+            try:
+                done = auditing.audit(auditing.Request(version.uri, job), self.progress).result
+            except InputError:  # it has no records to be audited against
+                return None
+        return done.verdict
+
+
+def _still_held(people: People, lineage: Lineage, name: str, case: Case) -> int:
+    """An approximate method counts only if the case asked for one."""
+    removal = lineage.manifest.removal
+    asked = removal is not None and (removal.method == case.method or case.replacement is not None)
+    roles = (*TRAINING_ROLES, "inherited", *(() if asked else ("unlearned",)))
+    return int(people.among(lineage.of(*roles), lineage.manifest.columns, name).sum())

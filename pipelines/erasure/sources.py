@@ -1,0 +1,66 @@
+"""The user's own data files. They are read, and never changed."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from privaudit.audit.errors import InputError
+from privaudit.audit.labels import Task
+from privaudit.audit.records import Records
+from privaudit.pipelines.erasure.case import Source
+from privaudit.pipelines.erasure.people import People, erased_in
+from privaudit.pipelines.files.data import DataFile, read_data
+from privaudit.pipelines.job import Data
+from privaudit.pipelines.layout import Expected, Layout, as_text
+from privaudit.pipelines.pseudonyms import Key, within
+
+
+def sources_of(data: Data) -> list[Source]:
+    paths = (data.path, data.members, data.non_members)
+    return [Source(path=path, data=data) for path in paths if path is not None]
+
+
+def rows_by_id(file: DataFile, people: People, key: Key) -> np.ndarray:
+    found = np.zeros(len(file.table), dtype=bool)
+    wanted = [(column, people.ids) for column in people.columns]
+    wanted += [(c, people.rows["record"]) for c in people.record_columns]
+    pseudonyms = {
+        column: key.of_ids(map(str, ids))
+        for column in dict(wanted)
+        if (ids := as_text(file, column)) is not None
+    }
+    for column, theirs in wanted:
+        found |= column in pseudonyms and within(pseudonyms[column], theirs)
+    return found
+
+
+def records_of(file: DataFile, data: Data, rows: np.ndarray | None = None) -> Records | None:
+    """As training read them. None if the file has lost a column that this takes."""
+    try:
+        layout = Layout.of(file, data, Expected())
+    except InputError:
+        return None
+    if rows is not None:
+        array = None if file.array is None else file.array[rows]
+        file = replace(file, table=file.table[rows].reset_index(drop=True), array=array)
+    if not len(file.table) or not all(map(file.find, (layout.label, *layout.features))):
+        return None
+    records, task = layout.records(file), Task(tuple(data.classes or ()))
+    ids, subjects = (
+        None if i is None else i.astype(str).astype(object) for i in (records.ids, records.subjects)
+    )
+    labels = records.labels if task.is_regression else task.respell(records.labels)
+    return replace(records, labels=labels, ids=ids, subjects=subjects)
+
+
+def count_in(source: Source, people: People, key: Key, *, by_content: bool) -> int:
+    """How many of the file's records are theirs. Raises InputError if that cannot be told."""
+    file = read_data(source.path, source.data)
+    found = rows_by_id(file, people, key)
+    has_ids = any(map(file.find, (*people.columns, *people.record_columns)))
+    if by_content or not has_ids:
+        if (records := records_of(file, source.data)) is not None:
+            found |= erased_in([people], file, records, None, key)
+        elif not has_ids and len(file.table):
+            raise InputError("It has lost the columns by which the records are known.")
+    return int(found.sum())

@@ -1,0 +1,92 @@
+"""Erasure cases in the terminal."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from privaudit.pipelines.terminal import COLOURS, say, show_table
+
+if TYPE_CHECKING:
+    from privaudit.pipelines.erasure.casebook import CaseFile
+    from privaudit.pipelines.erasure.cases import Row
+    from privaudit.pipelines.erasure.desk import Issued
+    from privaudit.pipelines.erasure.purging import Purged
+
+
+def show_case(issued: "Issued") -> None:
+    from privaudit.audit import wording
+
+    result, case = issued.result, issued.result.erasure
+    assert case is not None
+    state = case.state.replace("_", " ")
+    say(
+        f"Case {case.case}: {state}, due {case.due}. Erasure verdict: {result.verdict}",
+        COLOURS[result.verdict],
+    )
+    say(f"  {wording.erasure(result)}")
+    if case.affected_versions:
+        say(
+            f"  {wording.count(case.matched_records, 'record')} matched, in versions "
+            f"{', '.join(case.affected_versions)}."
+        )
+    for finding in result.worst_first:
+        if finding.status != "info":
+            say(f"  {finding.reason}")
+    for warning in result.warnings:
+        say(f"  Note: {warning}", "yellow")
+    for action in case.actions:
+        say(f"  To do: {action}")
+    for path in filter(None, (issued.report, issued.pdf)):
+        say(f"Report: {path}")
+
+
+def show_purge(purged: "Purged", *, yes: bool) -> None:
+    for copy in purged.destroyed:
+        say(f"Destroyed, and checked: {copy.what}")
+    for item in purged.left:
+        will_go = item.destroy is not None and not yes
+        say(f"{'--yes will destroy' if will_go else 'Remains'}: {item.copy.what}. {item.copy.note}")
+        for path in item.places if item.copy.kind == "files" else ():
+            say(f"  {path}")
+    show_case(purged.issued)
+
+
+def show_cases(rows: Sequence["Row"], *, every: bool) -> None:
+    def cells(row: "Row") -> list[str]:
+        case, left = row.case, row.days_left
+        time = (
+            "answered"
+            if left is None
+            else f"{left} days left"
+            if left >= 0
+            else f"OVERDUE by {-left} days"
+        )
+        step = "erase --pending" if case.to_replace else "lineage" if case.unknown else "purge"
+        if case.state != "open":
+            step = "cases answer" if left is not None else "" if case.signed_by else "cases sign"
+        due = f"{row.due}{' (extended)' if case.extended_on else ''}"
+        names, state = ", ".join(case.names or ["all"]), case.state.replace("_", " ")
+        return [case.reference, names, str(case.received), due, time, state, step]
+
+    if shown := [row for row in rows if every or row.is_open]:
+        show_table(
+            ["Case", "Model", "Received", "Due", "Answer", "State", "Next"], list(map(cells, shown))
+        )
+    else:
+        say("There is no open case.")
+    if unanswered := [row for row in rows if row not in shown and row.days_left is not None]:
+        say(
+            f"Closed, with no answer recorded: {len(unanswered)}. The first is due on "
+            f"{unanswered[0].due}. See `privaudit cases --all`.",
+            "yellow",
+        )
+
+
+def show_histories(whole: Sequence["CaseFile"], problems: Sequence[str]) -> None:
+    for file in whole:
+        say(f"Case {file.case.reference}: its history is intact.", "bold green")
+        for event in file.history.events:
+            say(f"  {event.at}  {event.by}  {event.what}")
+    for problem in problems:
+        say(problem, "bold red")
+    if not whole and not problems:
+        say("There is no case.")
