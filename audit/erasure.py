@@ -63,6 +63,7 @@ class Erasure(Part):
     signed_on: date | None = None
     ids: int
     duplicates: int = 0  # of the matched records, those that stand under another id
+    untrained: int = 0  # further records in the data files, which no version was trained on
     unknown_versions: list[str] = []
     versions: list[Listed] = []
     replacements: list[Replacement] = []

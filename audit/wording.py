@@ -32,7 +32,7 @@ def figure(metric: str, value: float) -> str:
         return f"{value:.3f}"
     if "epsilon" in metric:
         return f"{value:.2f}"
-    return f"{value:.2%}" if 0 < value < 0.01 else f"{value:.1%}"
+    return f"{value:z.2%}" if 0 < abs(value) < 0.01 else f"{value:.1%}"
 
 
 def interval(metric: str, estimate: Estimate) -> str:
@@ -79,7 +79,7 @@ def erasure(result: Result) -> str:
         return "It is unknown whether a model holds the records."
     if not case.replacements:
         return f"The records have been found. {left}."
-    return f"A new version is there to take the old ones' place. {left}."
+    return f"A replacement has been made. {left}."
 
 
 def unlearning(done: Unlearning) -> str:

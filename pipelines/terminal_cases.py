@@ -47,6 +47,11 @@ def show_purge(purged: "Purged", *, yes: bool) -> None:
         say(f"{'--yes will destroy' if will_go else 'Remains'}: {item.copy.what}. {item.copy.note}")
         for path in item.places if item.copy.kind == "files" else ():
             say(f"  {path}")
+        if item.rows:
+            say(
+                "  Data rows, from 1: "
+                f"{', '.join(map(str, item.rows[:200]))}{', …' * (len(item.rows) > 200)}"
+            )
     show_case(purged.issued)
 
 

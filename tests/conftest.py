@@ -1,5 +1,7 @@
 import os
 import shutil
+import sqlite3
+from contextlib import closing
 
 import pytest
 from hypothesis import settings
@@ -31,6 +33,8 @@ def empty_database(tmp_path_factory):
 
     path = tmp_path_factory.mktemp("database") / "mlflow.db"
     mlflow.MlflowClient(f"sqlite:///{path}", f"sqlite:///{path}").search_registered_models()
+    with closing(sqlite3.connect(path)) as database, database:
+        database.execute("DELETE FROM experiments")  # the default one names this folder
     return path
 
 

@@ -50,7 +50,7 @@ def text_network(model: Any, tokenizer: Any, device: str | None) -> Network:
     if model.config.pad_token_id is None:
         model.config.pad_token_id = tokenizer.pad_token_id
     positions = getattr(model.config, "max_position_embeddings", tokenizer.model_max_length)
-    length = min(tokenizer.model_max_length, positions)
+    length = tokenizer.model_max_length = min(tokenizer.model_max_length, positions)
     return Network.of(Reader(model), device, Tokens(tokenizer, length))
 
 

@@ -39,6 +39,7 @@ class Item:
     copy: Copy
     destroy: Callable[[], None] | None = None
     places: Sequence[Path] = ()  # for the terminal only: a path may hold a name
+    rows: Sequence[int] = ()  # likewise, of a data file
 
 
 def copies_of(
@@ -57,7 +58,7 @@ def name_of(weights: Weights) -> str:
 
 
 def name_of_source(source: Source) -> str:
-    return f"Rows in the data file {source.path}"
+    return f"The data file {source.path}"
 
 
 def _weights(weights: Weights, live: list[Live], case: Case, needed: set[str]) -> Item | None:
@@ -143,7 +144,7 @@ def _source(source: Source, case: Case, store: Store, thorough: bool) -> Item | 
     if not path.exists() and not is_torchvision(path) and path.parent.is_dir():
         return None
     try:
-        rows = sources.count_in(source, case.people, store.key, by_content=thorough)
+        places = sources.rows_in(source, case.people, store.key, by_content=thorough)
     except InputError:
         if path in case.declared_gone:
             return None
@@ -156,10 +157,10 @@ def _source(source: Source, case: Case, store: Store, thorough: bool) -> Item | 
             ),
             places=[path],
         )
-    if not rows or (is_torchvision(path) and path in case.declared_gone):
+    if not (rows := len(places)) or (is_torchvision(path) and path in case.declared_gone):
         return None
-    note = f"It has {count(rows, 'matching record')}. Delete {'it' if rows == 1 else 'them'} there."
-    return Item(copy(note=note), places=[path] * is_torchvision(path))
+    note = f"Delete its {count(rows, 'matching record')}."
+    return Item(copy(note=note), places=[path] * is_torchvision(path), rows=places.tolist())
 
 
 def _entries(people: People, store: Store) -> Iterator[Item]:

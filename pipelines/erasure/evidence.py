@@ -37,6 +37,7 @@ def result_of(case: Case, policy: Policy, cost: Cost, key: Key) -> Result:
         due=case.due(),
         erased_on=case.closed_on,
         ids=len(case.people.ids),
+        untrained=max(len(set(case.people.rows["record"])) - case.matched_records, 0),
         affected_versions=short(affected),
         unknown_versions=short(case.unknown),
         versions=sorted(

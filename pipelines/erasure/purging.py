@@ -82,7 +82,7 @@ def _settle(file: CaseFile, left: list[Copy]) -> None:
             kind="source",
             what=name_of_source(source),
             state="declared_gone" if source.path in case.declared_gone else "destroyed",
-            note="" if source.path.exists() else "It was not found.",
+            note="It no longer has the records." if source.path.exists() else "It was not found.",
         )
         for source in case.sources
     ]

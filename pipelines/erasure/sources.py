@@ -53,8 +53,8 @@ def records_of(file: DataFile, data: Data, rows: np.ndarray | None = None) -> Re
     return replace(records, labels=labels, ids=ids, subjects=subjects)
 
 
-def count_in(source: Source, people: People, key: Key, *, by_content: bool) -> int:
-    """How many of the file's records are theirs. Raises InputError if that cannot be told."""
+def rows_in(source: Source, people: People, key: Key, *, by_content: bool) -> np.ndarray:
+    """The places of their records, from 1. Raises InputError if that cannot be told."""
     file = read_data(source.path, source.data)
     found = rows_by_id(file, people, key)
     has_ids = any(map(file.find, (*people.columns, *people.record_columns)))
@@ -63,4 +63,4 @@ def count_in(source: Source, people: People, key: Key, *, by_content: bool) -> i
             found |= erased_in([people], file, records, None, key)
         elif not has_ids and len(file.table):
             raise InputError("It has lost the columns by which the records are known.")
-    return int(found.sum())
+    return np.flatnonzero(found) + 1

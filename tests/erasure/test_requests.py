@@ -69,7 +69,8 @@ def test_requests_share_one_retraining_and_see_nothing_of_each_other(workspace):
 def test_a_subjects_records_and_their_copies_go_and_chance_duplicates_stay(workspace):
     table = TABLE.assign(patient=[f"{n // 2:05d}" for n in range(500)])
     common = table[[*FEATURES, "outcome"]].iloc[[1]]
-    table.loc[[100, 110, 120, 130, 140], common.columns] = common.to_numpy()  # alike by chance
+    for row in (100, 110, 120, 130, 140):  # alike by chance
+        table.loc[row, common.columns] = common.iloc[0]
     table.loc[200, common.columns] = table.loc[0, common.columns]  # a copy
     start(
         workspace,

@@ -85,10 +85,13 @@ def test_a_job_s_paths_start_at_its_folder_and_options_override_it(tmp_path):
 
 
 def test_the_key_is_made_once_and_a_weak_one_is_refused(tmp_path, monkeypatch):
+    def key(home):
+        monkeypatch.setenv("PRIVAUDIT_HOME", str(tmp_path / home))
+        return Store().key.fingerprint
+
     monkeypatch.delenv("PRIVAUDIT_KEY", raising=False)
-    first = Store(tmp_path / "a").key.fingerprint
-    assert Store(tmp_path / "a").key.fingerprint == first != Store(tmp_path / "b").key.fingerprint
+    assert key("a") == key("a") != key("b")
     assert (tmp_path / "a/key").stat().st_mode & 0o777 == 0o600
     monkeypatch.setenv("PRIVAUDIT_KEY", "1234")
     with pytest.raises(InputError, match="too short"):
-        _ = Store(tmp_path / "a").key
+        key("a")

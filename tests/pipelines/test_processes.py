@@ -143,9 +143,8 @@ def test_help_loads_no_heavy_library(workspace):
 def test_training_and_attacks_import_without_mlflow_optuna_or_great_expectations(workspace):
     code = (
         "import sys; sys.modules.update(dict.fromkeys(['mlflow', 'optuna', "
-        "'great_expectations']));import privaudit.audit.run, privaudit.audit.training.networks; "
-        "from privaudit.audit.tuning import tune;tune(None, None, {}, budget=0.01, seed=0)"
+        "'great_expectations']));import privaudit.audit.run, "
+        "privaudit.audit.checks.unlearning.check, privaudit.audit.training.networks; "
+        "from privaudit.audit.tuning import maximise;maximise(None, {}, trials=1, enough=1, seed=0)"
     )
-    assert (
-        "Tuning an attack needs the package 'optuna'" in workspace.shell("python", "-c", code).text
-    )
+    assert "Tuning needs the package 'optuna'" in workspace.shell("python", "-c", code).text
