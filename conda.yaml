@@ -7,6 +7,7 @@ dependencies:
   - pip
   - pip:
       - cloudpickle>=3.1
+      - faker>=37
       - filelock>=3.16
       - great-expectations>=1.25,<2
       - jinja2>=3.1
@@ -18,10 +19,13 @@ dependencies:
       - opacus>=1.6
       - optuna>=5
       - pandas>=3
+      - peft>=0.18
+      - phonenumbers>=9
       - pillow>=11
       - platformdirs>=4
       - pyarrow>=20
       - pydantic>=2.11
+      - pydivsufsort>=0.0.18
       - python-dateutil>=2.9
       - rich>=13
       - ruamel.yaml>=0.18
@@ -34,6 +38,7 @@ dependencies:
       - torchvision>=0.26
       - transformers>=5
       - typer>=0.20
+      - warcio>=1.7
       # For auditing such models.
       - lightgbm>=4.6
       - xgboost-cpu>=3.1; sys_platform != 'darwin'

@@ -1,7 +1,9 @@
 """What every check is given."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
@@ -14,6 +16,9 @@ from privaudit.audit.records import Records
 from privaudit.audit.settings import Settings
 from privaudit.audit.training.executor import Executor
 from privaudit.audit.training.recipe import Recipe
+
+if TYPE_CHECKING:
+    from privaudit.audit.models.language import LanguageModel
 
 
 class CanaryCounts(Part):
@@ -31,6 +36,18 @@ class Claims(Part):
 
 
 @dataclass(frozen=True)
+class Aids:
+    """For the checks of a language model."""
+
+    base: "LanguageModel | None" = None
+    comparisons: Sequence["LanguageModel"] = ()  # a small model, and a medium one
+    corpus: Sequence[str] = ()  # every training text that we have, with its repeats
+    trained_on: Records | None = None  # all the members, if only some are tested
+    prompts: Sequence[str] = ()
+    canaries: Sequence[int] = ()  # how often each was planted
+
+
+@dataclass(frozen=True)
 class Context:
     target: Predictor
     members: Records
@@ -42,6 +59,7 @@ class Context:
     doubts: tuple[str, ...] = ()  # reasons, known beforehand, not to trust the two sets
     asked: Records | None = None  # records of unknown membership to give an answer for
     shadow: Records | None = None  # another data set, for a shadow model
+    aids: Aids = Aids()
     cache: Cache = field(default_factory=MemoryCache)
     executor: Executor | None = None  # one whose workers were started early
     progress: Progress = quiet

@@ -24,7 +24,7 @@ class Line(Part):
     name: str
     x: list[float]
     y: list[float]
-    role: Literal["main", "other", "baseline", "chance", "limit", "points"] = "other"
+    role: Literal["main", "other", "baseline", "chance", "limit", "points", "marked"] = "other"
 
 
 class Curve(Captioned):
@@ -33,6 +33,7 @@ class Curve(Captioned):
     y_label: str
     lines: list[Line]
     log_rates: bool = False
+    log_x: bool = False
 
 
 class Histogram(Captioned):

@@ -13,13 +13,22 @@ from privaudit.audit.errors import InputError
 
 @dataclass(frozen=True)
 class Task:
-    """The classes in the order of the model's scores. A regression has none."""
+    """The classes in the order of the model's scores. A regression has none.
+
+    A language model passes for a regression: its answer is its loss on a text, whose label is 0.
+    """
 
     classes: tuple[Any, ...] = ()
+    is_language: bool = False
 
     @property
     def is_regression(self) -> bool:
         return not self.classes
+
+    @property
+    def metric(self) -> str:
+        """How well a model does it."""
+        return "perplexity" if self.is_language else "r2" if self.is_regression else "accuracy"
 
     @classmethod
     def of(cls, labels: np.ndarray) -> "Task":

@@ -12,6 +12,8 @@ SCORE_NAMES = ("precision", "recall", "f1")
 
 def loss_and_accuracy(task: Task, labels: np.ndarray, outputs: np.ndarray) -> dict[str, float]:
     truth = task.targets(labels)
+    if task.is_language:
+        return {"loss": float(outputs.mean()), "perplexity": float(np.exp(outputs.mean()))}
     if task.is_regression:
         return {"loss": float(np.mean((outputs - truth) ** 2))}
     loss = -outputs[np.arange(len(truth)), truth].mean()
@@ -23,6 +25,8 @@ def evaluate(
 ) -> tuple[dict[str, float], list[Exhibit]]:
     """Figures and pictures of a predictor's outputs. `records` says what they were measured on."""
     figures, truth = loss_and_accuracy(task, labels, outputs), task.targets(labels)
+    if task.is_language:
+        return figures, []
     if task.is_regression:
         figures["mean_absolute_error"] = float(metrics.mean_absolute_error(truth, outputs))
         if len(truth) > 1:

@@ -40,6 +40,12 @@ class UnlearningLimits(Part):
 
 class UtilityLimits(Part):
     accuracy_drop: float = Field(default=0.05, gt=0, le=1)  # for a regression, of R²
+    perplexity_increase: float = Field(default=0.10, gt=0)  # for a language model
+
+
+class ExtractionLimits(Part):
+    extractable_rate: float = Field(default=0.01, gt=0, le=1)
+    recited_records: int = Field(default=0, ge=0)
 
 
 class Policy(Part):
@@ -50,6 +56,7 @@ class Policy(Part):
     membership: MembershipLimits = MembershipLimits.model_validate({})
     unlearning: UnlearningLimits = UnlearningLimits()
     utility: UtilityLimits = UtilityLimits()
+    extraction: ExtractionLimits = ExtractionLimits()
 
     @classmethod
     def default(cls) -> "Policy":

@@ -12,6 +12,7 @@ from privaudit.audit.policy import CheckName, Policy
 Verdict = Literal["pass", "fail", "inconclusive"]
 Status = Literal["fail", "error", "inconclusive", "not_tested", "pass", "info"]
 WORST_FIRST: tuple[Status, ...] = ("fail", "error", "inconclusive", "not_tested", "pass", "info")
+LANGUAGE = "a causal language model"  # in the provenance, as what the model was read
 Setting = str | int | float | bool
 
 

@@ -12,7 +12,7 @@ from importlib import metadata
 import numpy as np
 
 from privaudit.audit import __version__
-from privaudit.audit.checks.table import CHECKS, coverage, select_checks
+from privaudit.audit.checks.table import CHECKS, checks_for, coverage
 from privaudit.audit.context import Context
 from privaudit.audit.errors import InputError, described
 from privaudit.audit.overlap import separate
@@ -27,13 +27,16 @@ PERFORMANCE_RECORDS = 20_000
 def run_audit(context: Context, model: ModelInfo, notes: list[str]) -> Result:
     """`notes` are warnings from the way here: whatever had to be assumed or left out."""
     started, target = time.perf_counter(), context.target
-    by_policy = [check for check in context.policy.checks if check not in OF_VERIFY]
-    checks = select_checks(context.settings.checks or by_policy or ["membership"])
+    checks = checks_for(context)
     members, non_members, overlaps = separate(context.members, context.non_members)
     context = replace(context, members=members, non_members=non_members)
     findings = [_run_check(name, context) for name in checks]
 
-    warnings = [*notes, *overlaps]
+    # A language model has no references that would have to repeat its texts too.
+    warnings = [
+        *notes,
+        *(n for n in overlaps if not target.task.is_language or "--recipe" not in n),
+    ]
     if target.repeats > 1:
         warnings.append(
             "The model is not deterministic: the same record got different answers, as when a "
@@ -78,6 +81,11 @@ def _run_check(name: CheckName, context: Context) -> Finding:
             if name in OF_VERIFY
             else f"Test {name} by other means, and leave it out of --checks and the policy.",
         )
+    if (reason := check.lacks(context)) is not None:
+        step = f"Give it that, or leave {name} out of --checks."
+        return Finding(
+            check=name, title=check.title, status="not_tested", reason=reason, next_step=step
+        )
     try:
         return check.run(context)
     except InputError:
@@ -101,6 +109,8 @@ def provenance_of(context: Context) -> Provenance:
     facts["scikit-learn"] = metadata.version("scikit-learn")
     if context.target.native.network is not None:
         facts["torch"] = metadata.version("torch")
+    if context.target.task.is_language:
+        facts |= {name: metadata.version(name) for name in ("torch", "transformers")}
     return Provenance(
         data_digest=hashlib.sha256(b"|".join(sides)).hexdigest(),
         settings=dict(context.settings.that_shape_the_result()),

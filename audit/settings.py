@@ -13,6 +13,13 @@ class Settings(Part):
     fpr_budget: float = Field(default=0.01, gt=0, le=0.25)
     query_budget: int = Field(default=1000, ge=100)  # for each record, in the boundary attack
     boundary_records: int = Field(default=1000, ge=100)
+    # For a language model.
+    base: str | None = None
+    compare: list[str] | None = Field(default=None, max_length=2)
+    samples: NonNegativeInt | None = None
+    sample_tokens: int | None = Field(default=None, ge=16)
+    most_texts: int | None = Field(default=None, ge=25)
+
     seed: int = Field(default=0, ge=0, lt=2**31)
     workers: PositiveInt | None = None
     device: str | None = None

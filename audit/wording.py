@@ -6,6 +6,7 @@ from datetime import date
 from privaudit.audit.erasure import Listed
 from privaudit.audit.result import Estimate, ModelInfo, Result, Unlearning
 
+SKILLS = {"accuracy": "Accuracy", "r2": "R²", "perplexity": "Perplexity"}
 METRIC_NAMES = {
     "auc": "AUC",
     "tpr_at_fpr_0.01": "Found at 1% false alarms",
@@ -16,6 +17,10 @@ METRIC_NAMES = {
     "accuracy_drop": "Accuracy lost",
     "r2": "R² on unseen records",
     "r2_drop": "R² lost",
+    "perplexity": "Perplexity on unseen texts",
+    "extractable_rate": "Texts that come back",
+    "extractable_rate_held_out": "Held-out texts that come back (the control)",
+    "extractable_rate_of_original": "Texts that come back from the original",
     "threshold_tpr": "Found",
     "threshold_fpr": "False alarms",
     "threshold_precision": "Precision",
@@ -30,6 +35,8 @@ def metric_name(metric: str) -> str:
 def figure(metric: str, value: float) -> str:
     if "auc" in metric or "r2" in metric:
         return f"{value:.3f}"
+    if metric == "perplexity":
+        return f"{value:,.1f}"
     if "epsilon" in metric:
         return f"{value:.2f}"
     return f"{value:z.2%}" if 0 < abs(value) < 0.01 else f"{value:.1%}"

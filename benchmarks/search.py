@@ -40,7 +40,7 @@ def register(rows: np.ndarray, fingerprint: str) -> None:
         model = mlflow.initialize_logged_model("model", run_id)
         (Path(folder) / "MLmodel").touch()
         mlflow.MlflowClient().log_model_artifacts(model.model_id, folder)
-        mlflow.set_tag(versions.WEIGHTS_TAG, locations.of_logged_model(model.model_id))
+        versions.note_weights(locations.of_logged_model(model.model_id))
         versions.register(model.model_uri, "large", run_id, {})
 
 

@@ -5,12 +5,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from privaudit.audit.errors import InputError
+from privaudit.audit.labels import Task
 from privaudit.audit.models.predictor import Predictor
 from privaudit.audit.records import Records
 from privaudit.audit.training.split import Split
-from privaudit.pipelines.files.data import DataFile, is_there, read_data, source_digest
+from privaudit.pipelines.files.data import NO_LABEL, DataFile, is_there, read_data, source_digest
 from privaudit.pipelines.job import Data, Job
 from privaudit.pipelines.layout import Expected, Layout
 from privaudit.pipelines.lineage import Checked, Lineage, check_sets
@@ -18,6 +20,7 @@ from privaudit.pipelines.preparation import Prepared, Wanted, for_audit
 from privaudit.pipelines.pseudonyms import Key
 from privaudit.pipelines.registry.loading import Loaded
 from privaudit.pipelines.training import split_of
+from privaudit.pipelines.validation import Validation
 
 Refine = Callable[[Records], Records]
 
@@ -58,6 +61,10 @@ def read_sets(
 ) -> Sets:
     trained = lineage.manifest.job if lineage else job  # whose split made the members
     data = trained.data.overridden_by(job.data)
+    if loaded.native.language is not None:
+        data, needs_non_members = data.of_language, False
+        if lineage is None and not (data.members or data.path or data.non_members):
+            return _without_records(loaded, data)
     source = job.data.path or trained.data.path or (trained.data.members if lineage else None)
     members, non_members = job.data.members, data.non_members
     has_others = non_members or (source and trained.data.held_out) or not needs_non_members
@@ -91,6 +98,18 @@ def read_sets(
         held_out=records.get("non-members", parts.held_out),
     )
     return Sets(target, parts, prepared, data, members or source or Path(), members is not None)
+
+
+def _without_records(loaded: Loaded, data: Data) -> Sets:
+    """A language model can be sampled from without any."""
+    file = DataFile("", pd.DataFrame({"text": [], NO_LABEL: []}), label=NO_LABEL, text="text")
+    layout, task = Layout.of(file, Data(), Expected()), Task(is_language=True)
+    nobody, prepared = (
+        layout.records(file),
+        Prepared({}, task, layout, Validation([], [], []), [], {}),
+    )
+    parts = Split(nobody, nobody, nobody, None)
+    return Sets(Predictor(loaded.native, task, "values"), parts, prepared, data, Path(), True)
 
 
 def _split(

@@ -9,13 +9,13 @@ from pathlib import Path
 import mlflow
 import numpy as np
 
-from privaudit.audit.checks.membership.attacks.table import select_attacks
+from privaudit.audit.checks.membership.attacks.table import select_attacks, select_text_attacks
 from privaudit.audit.checks.table import select_checks
 from privaudit.audit.context import Claims, Context
 from privaudit.audit.errors import InputError
 from privaudit.audit.progress import Progress, quiet
 from privaudit.audit.records import Records, join
-from privaudit.audit.result import Previous, Result
+from privaudit.audit.result import LANGUAGE, Previous, Result
 from privaudit.audit.run import run_audit
 from privaudit.audit.training.executor import Executor
 from privaudit.pipelines.audit_data import read_sets, read_shadow
@@ -40,6 +40,8 @@ class Request:
     ask: Path | None = None
     shadow_data: Path | None = None
     fresh: bool = False
+    texts: bool = False
+    show: bool = False
     words: Sequence[str] = ()  # the command as typed, after "privaudit"
     started: float = field(default_factory=time.perf_counter)
 
@@ -49,15 +51,15 @@ class Audited:
     result: Result
     report: Path
     private_files: list[Path]
+    texts: dict[str, list[str]] = field(default_factory=dict)  # extracted, if they are to be shown
 
 
 def audit(request: Request, progress: Progress = quiet) -> Audited:
     job, settings = request.job, request.job.audit
     policy, store = read_policy(job.policy), Store(reuse=not request.fresh)
     select_checks(settings.checks or [])
-    select_attacks(settings.attacks or [])
-    if (request.scores or request.ask) and job.out is None:
-        raise InputError("--scores and --ask write private files. Say where, with --out.")
+    if (request.scores or request.ask or request.texts) and job.out is None:
+        raise InputError("--scores, --ask and --texts write private files. Say where, with --out.")
     version = versions.resolve(request.model)
     previous = versions.resolve(request.previous) if request.previous else None
 
@@ -68,8 +70,10 @@ def audit(request: Request, progress: Progress = quiet) -> Audited:
 
     with store.scratch() as folder, Executor(settings.workers) as executor:
         progress("Loading the model and the data", 0, 2)
-        opened = open_version(version, folder, settings.device, executor)
+        opened = open_version(version, folder / "model", settings.device, executor)
         lineage, refine = opened.lineage, partial(opened.refined, store=store, progress=progress)
+        is_language = opened.loaded.native.language is not None
+        _check_options(request, is_language)
         progress("Loading the model and the data", 1, 2)
         with tracking.logging_invalid_data(f"audit {version}", "audit"):
             sets = read_sets(opened.loaded, job, lineage, refine, not_erased, request.ask)
@@ -89,18 +93,21 @@ def audit(request: Request, progress: Progress = quiet) -> Audited:
             executor=executor,
             progress=progress,
         )
-        out = job.out and output_folder(job.out)
+        out, notes = job.out and output_folder(job.out), [*opened.notes, *checked.notes]
+        if is_language:
+            from privaudit.pipelines import language  # it loads torch
+
+            context, more = language.with_aids(context, opened, job, folder / "others")
+            notes += more
         progress("Loading the model and the data", 2, 2)
-        result = run_audit(
-            context, opened.info, [*opened.notes, *checked.notes, *sets.prepared.notes]
-        )
+        result = run_audit(context, opened.info, [*notes, *sets.prepared.notes])
         words = request.words or ["audit", request.model]
         result.provenance.command = command(words, {request.model: version})
         result.provenance.data_digest = store.key.digest(result.provenance.data_digest or "")
         answers = "labels only" if sets.target.labels_only else sets.target.output
         result.provenance.facts |= {
             "MLflow": mlflow.__version__,
-            "Model read as": f"{opened.loaded.flavor}, {answers}",
+            "Model read as": LANGUAGE if is_language else f"{opened.loaded.flavor}, {answers}",
             "Members": checked.standing,
         }
         _compare(result, previous or _version_before(version), asked=previous is not None)
@@ -109,8 +116,29 @@ def audit(request: Request, progress: Progress = quiet) -> Audited:
             result.warnings.append(
                 "No private file was written, because no attack scored every record."
             )
+        private += language.write_texts(context, store, out) if out and request.texts else []
+        shown = language.best_texts(context) if request.show else {}
         result.cost.seconds = round(time.perf_counter() - request.started, 1)
-        return Audited(result, _record(result, version, sets.prepared.validation, out), private)
+        return Audited(
+            result, _record(result, version, sets.prepared.validation, out), private, shown
+        )
+
+
+def _check_options(request: Request, is_language: bool) -> None:
+    settings, data = request.job.audit, request.job.data
+    (select_text_attacks if is_language else select_attacks)(settings.attacks or [])
+    theirs = {
+        "--texts": request.texts,
+        "--show": request.show,
+        "--corpus": data.corpus,
+        "--prompts": data.prompts,
+        "--base": settings.base,
+        "--compare": settings.compare,
+    }
+    if not is_language and (given := [name for name, value in theirs.items() if value]):
+        raise InputError(
+            f"{given[0]} is for a causal language model, and this is none. Leave it out."
+        )
 
 
 def _version_before(version: versions.Version) -> versions.Version | None:

@@ -2,10 +2,11 @@
 
 from dataclasses import replace
 
-import mlflow
+import numpy as np
 
 from privaudit.audit.errors import InputError
 from privaudit.audit.progress import Progress, quiet
+from privaudit.pipelines.erasure.register import read_register
 from privaudit.pipelines.job import Job
 from privaudit.pipelines.lineage import Lineage
 from privaudit.pipelines.opening import open_version
@@ -25,12 +26,15 @@ def declare(
         raise InputError("Only a registered version has lineage. Give models:/NAME/VERSION.")
     with store.scratch() as folder:
         opened = open_version(version, folder, job.audit.device)
-        old = opened.lineage.manifest if opened.lineage else None
-        if old is not None and not old.declared and old.key_fingerprint == store.key.fingerprint:
-            raise InputError(
-                f"{version} has the lineage of its own training, which cannot be replaced."
-            )
+        old = opened.lineage_under(store.key)
+        _check_replaceable(version, old, store)
         lineage = read_holdings(replace(opened, lineage=None), job, store, progress).lineage
+    if (
+        old is not None
+        and not old.manifest.declared
+        and not np.isin(old.held["content"], lineage.held["content"]).all()
+    ):
+        raise InputError(f"The file lacks records that {version} was trained on. Give them all.")
     if parent is not None:
         lineage = _descended(lineage, version, versions.resolve(parent), store)
     attach(version, lineage)
@@ -43,12 +47,22 @@ def attach(version: versions.Version, lineage: Lineage) -> None:
         log_lineage(
             replace(lineage, pseudonyms={r: in_order(p) for r, p in lineage.pseudonyms.items()})
         )
-        mlflow.set_tag(
-            versions.WEIGHTS_TAG, locations.of_version(version.name, str(version.number))
-        )
+        versions.note_weights(locations.of_version(version.name, str(version.number)))
         if lineage.manifest.parent_version is not None:
             version.set_tag(versions.PARENT_TAG, lineage.manifest.parent_version)
         version.set_tag(versions.LINEAGE_TAG, run_id)
+
+
+def _check_replaceable(version: versions.Version, old: Lineage | None, store: Store) -> None:
+    """A training's own lineage gives way only if it has no ids by which to find anyone."""
+    if old is None:
+        return
+    if any(len(people.held_by(old, version.name)) for people in read_register(store)):
+        raise InputError(f"{version} is known to hold erased people. Its lineage stays as it is.")
+    if not old.manifest.declared and (old.manifest.columns.id or old.manifest.columns.subject):
+        raise InputError(
+            f"{version} has the lineage of its own training, which cannot be replaced."
+        )
 
 
 def _descended(

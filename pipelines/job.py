@@ -52,6 +52,8 @@ class Data(Part):
     path: Path | None = None
     members: Path | None = None
     non_members: Path | None = None
+    corpus: Path | None = None
+    prompts: Path | None = None
     label: Name | None = None
     id: Name | None = None
     subject: Name | None = None
@@ -59,11 +61,16 @@ class Data(Part):
     sensitive: Names = []
     drop: Names = []
     classes: list[bool | int | float | str] | None = None
-    task: Literal["classification", "regression"] | None = None
+    task: Literal["classification", "regression", "language"] | None = None
     normalize: Normalize | None = None
     image_size: int | None = Field(default=None, ge=8, le=4096)
     holdout: float | None = Field(default=None, ge=0, lt=1)
     validation: float | None = Field(default=None, gt=0, lt=1)
+
+    @property
+    def of_language(self) -> "Data":
+        """For a language model, which has no labels."""
+        return self.model_copy(update={"task": "language", "label": None, "classes": None})
 
     @property
     def held_out(self) -> float:
@@ -143,7 +150,11 @@ class Job(Part):
         """For the lineage: with what training found out, and without anyone's deletion."""
         found = {
             "classes": list(task.classes) or None,
-            "task": "regression" if task.is_regression else "classification",
+            "task": "language"
+            if task.is_language
+            else "regression"
+            if task.is_regression
+            else "classification",
             "text": text,
         }
         data = self.data.model_copy(update=found)
@@ -154,7 +165,7 @@ class Job(Part):
         job, folder = self.model_copy(deep=True), folder or Path.cwd()
         for part, keys in (
             (job, ("policy", "out")),
-            (job.data, ("path", "members", "non_members")),
+            (job.data, ("path", "members", "non_members", "corpus", "prompts")),
             (job.unlearn, ("ids",)),
             (job.erase, ("ids",)),
         ):

@@ -56,6 +56,8 @@ class Layout:
     def of(cls, file: DataFile, data: Data, expected: Expected) -> "Layout":
         """From the first file. The others must follow it."""
         id_column = data.id or file.id
+        if file.text is not None:  # of a language model
+            data = data.model_copy(update={"text": file.text, "label": file.label})
         others = {file.find(name) for name in (id_column, data.subject, *data.drop)}
         label = (
             data.label or file.label or _only_column_left(file, expected, others, data.sensitive)

@@ -154,6 +154,8 @@ def check_sets(
     supplied: bool,
 ) -> Checked:
     """Leave out what the lineage contradicts. `supplied` members were given by the user."""
+    if not len(members) and lineage is None:
+        return Checked(members, non_members, "none were given", [], [])
     if lineage is None or lineage.manifest.key_fingerprint != key.fingerprint:
         why = (
             "The version has no lineage"

@@ -15,6 +15,7 @@ from privaudit.audit.training.executor import Executor
 from privaudit.audit.training.recipe import Recipe
 from privaudit.pipelines.job import Job
 from privaudit.pipelines.lineage import Lineage
+from privaudit.pipelines.pseudonyms import Key
 from privaudit.pipelines.recipes import in_shards, load_recipe, recipe_of
 from privaudit.pipelines.registry import versions
 from privaudit.pipelines.registry.loading import Loaded, load
@@ -30,6 +31,10 @@ class Opened:
     loaded: Loaded
     lineage: Lineage | None
     notes: list[str]
+
+    def lineage_under(self, key: Key) -> Lineage | None:
+        own = self.lineage is not None and self.lineage.manifest.key_fingerprint == key.fingerprint
+        return self.lineage if own else None
 
     def refined(self, records: Records, store: Store, progress: Progress) -> Records:
         """As `loaded.native` takes them."""
@@ -62,7 +67,9 @@ def open_version(
 ) -> Opened:
     """The `executor`'s workers start meanwhile."""
     files = versions.download(version, folder)
-    if executor is not None:
+    if executor is not None and not any(
+        files.rglob("generation_config.json")
+    ):  # it has no references
         torch = any(path.suffix in TORCH_WEIGHTS for path in files.rglob("*"))
         start_workers(executor, REFERENCES, torch=torch)
     info = ModelInfo(name=version.name, version=version.number, digest=versions.digest(files))

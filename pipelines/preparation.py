@@ -38,6 +38,8 @@ def everyone(file: DataFile, records: Records) -> np.ndarray:
 
 def expected_by(native: Native, signature: Expected) -> Expected:
     """The model's own list of columns goes first: it is what the model will really read."""
+    if native.language is not None:
+        return Expected()
     if native.columns is not None:
         kinds = {name: signature.columns.get(name) for name in native.columns}
         return Expected(
@@ -57,9 +59,11 @@ def for_training(
     first = next(iter(files.values()))
     if kind == "text_classifier" and data.text is None:
         data = data.model_copy(update={"text": _only_text_column(first, data)})
-    own_encoder = kind not in (None, "text_classifier")
+    own_encoder = kind not in (None, "text_classifier", "causal_lm")
     layout, task = Layout.of(first, data, Expected()), None
-    if labels := _labels(files, layout):
+    if data.task == "language":
+        task = Task(is_language=True)
+    elif labels := _labels(files, layout):
         joined = np.concatenate(labels)
         regression = data.task == "regression" or (
             data.task is None and not data.classes and look_continuous(joined)

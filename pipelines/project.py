@@ -10,7 +10,7 @@ import sys
 from privaudit.pipelines.cli import main
 
 POSITIONAL = {"audit": "model", "unlearn": "model", "verify": "model", "train": "job"}
-FLAGS = ("exit_zero", "fresh", "full_references", "scores", "saliency")
+FLAGS = ("exit_zero", "fresh", "full_references", "scores", "saliency", "texts", "show")
 REPEATED = ("sensitive", "drop", "param")
 
 

@@ -10,7 +10,7 @@ import mlflow
 
 from privaudit.audit.errors import InputError
 from privaudit.audit.policy import OF_VERIFY, Policy
-from privaudit.audit.result import Result
+from privaudit.audit.result import LANGUAGE, Result
 from privaudit.pipelines.erasure.register import standing
 from privaudit.pipelines.registry import versions
 from privaudit.pipelines.store import Store
@@ -86,7 +86,9 @@ def _objections(version: versions.Version, policy: Policy) -> list[str]:
         if versions.digest(versions.download(version, folder)) != audit.model.digest:
             objections.append("Its files have changed since its latest audit. Audit it again.")
     done = {*OF_VERIFY, *(finding.check for finding in audit.findings)}
-    if missing := sorted(set(policy.checks) - done):
+    wanted = set(policy.checks) - {"extraction"}
+    wanted |= {"extraction"} if LANGUAGE in audit.provenance.facts.values() else set()
+    if missing := sorted(wanted - done):
         objections.append(
             f"The policy asks for checks that its latest audit left out: {', '.join(missing)}."
         )

@@ -23,7 +23,7 @@ def publish(
     """In the active run. The lineage gets the digest of the model's files here."""
     log_lineage(lineage)  # first, so that even weights that are never registered have one
     uri = log_model(package)
-    mlflow.set_tag(versions.WEIGHTS_TAG, locations.of_logged_model(uri.removeprefix("models:/")))
+    versions.note_weights(locations.of_logged_model(uri.removeprefix("models:/")))
     with Store().scratch() as folder:
         digest = versions.digest(files := versions.download(versions.Version(uri, name), folder))
         check(files)

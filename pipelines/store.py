@@ -4,6 +4,7 @@ Each entry lists the pseudonyms of the records that it saw, so that erasing a pe
 this one place.
 """
 
+import hashlib
 import os
 import secrets
 import tempfile
@@ -108,10 +109,12 @@ class Store:
     @contextmanager
     def private_file(self, path: Path, seen: Records) -> Iterator[IO[bytes]]:
         """A file about single records, for its owner alone. It is listed before it is written."""
-        location = str(path.resolve())
-        self.put(f"files/{location}", {"path": np.array(location)}, seen)
+        entry = {"path": np.array(location := str(path.resolve()))}
+        self.put(f"files/{location}", entry, seen)
         with atomic(path) as file:
             yield file
+        entry["digest"] = np.array(hashlib.sha256(path.read_bytes()).hexdigest())
+        self.put(f"files/{location}", entry, seen)
 
     def write_private(self, path: Path, table: pd.DataFrame, seen: Records) -> None:
         for name in table.select_dtypes(["object", "str"]).columns:

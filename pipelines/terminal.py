@@ -71,7 +71,7 @@ def show_training(trained: "Trained") -> None:
     say(f"Registered {trained.version}.", "bold")
     shown = [
         f"{name.replace('_', ' ')} {trained.figures[name]:.3f}"
-        for name in ("accuracy", "f1_macro", "r2", "loss")
+        for name in ("accuracy", "f1_macro", "r2", "perplexity", "loss")
         if name in trained.figures
     ]
     say(f"  On {trained.measured_on}: {', '.join(shown)}")
@@ -100,6 +100,10 @@ def show_audit(audited: "Audited") -> None:
         f"{cost.references_reused} reused.",
         "dim",
     )
+    for title, texts in audited.texts.items():
+        say(f"\n{title}", "bold")
+        for number, text in enumerate(texts, 1):
+            say(f"{number:3}. {' '.join(text.split())}")
     for path in audited.private_files:
         say(f"Private, since it shows single records: {path}")
     say(f"Report: {audited.report}")

@@ -62,6 +62,8 @@ def split_of(job: Job, records: Records, task: Task) -> Split:
 
 def train(job: Job, progress: Progress = quiet) -> Trained:
     name, source, spec = _essentials(job)
+    if spec.kind == "causal_lm":
+        job = job.model_copy(update={"data": job.data.of_language})
     store, network = Store(), spec.network
     recipe_file = load_recipe(spec.recipe) if spec.recipe else None
     paths = {"data": source, "non-members": job.data.non_members}
@@ -135,6 +137,9 @@ def _essentials(job: Job) -> tuple[str, Path, Model]:
     network = job.model.network
     keeps_best = network is not None and network.keep_best
     conflicts = {
+        "A causal_lm takes no `shards`, and its canaries as model.params.canaries: [1, 5, 20].": (
+            job.model.kind == "causal_lm" and (job.shards or job.canaries)
+        ),
         "The job has both data.path and data.members. Keep the one to train on.": (
             job.data.path and job.data.members
         ),

@@ -191,7 +191,8 @@ def _value_rules(
         )
     for name, kind in layout.features.items():
         if (found := file.find(name)) is not None and len(table):
-            yield from _feature_rules(table[found], kind, to_encode)
+            rules = _feature_rules(table[found], kind, to_encode)
+            yield from (rule for rule in rules if rule.blocks or not layout.text)
 
 
 def _feature_rules(values: pd.Series, kind: str | None, to_encode: bool) -> Iterator[Rule]:

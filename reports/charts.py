@@ -11,7 +11,7 @@ import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
 from privaudit.audit.exhibits import Bars, Curve, Exhibit, Histogram, Matrices, Matrix
 
@@ -52,6 +52,7 @@ LINE_STYLES: dict[str, dict[str, Any]] = {
         "zorder": 5,
     },
     "points": {"color": COLOURS[0], "linestyle": "", "marker": ".", "alpha": 0.3},
+    "marked": {"color": RED, "linestyle": "", "marker": "x", "markersize": 5},
 }
 
 
@@ -118,6 +119,12 @@ def _curve(axes: Axes, curve: Curve) -> None:
         axes.plot(line.x, line.y, label=line.name, **style)
     axes.set(xlabel=curve.x_label, ylabel=curve.y_label)
     axes.grid(True)
+    if curve.log_x:
+        axes.set(xscale="log")
+        axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+        axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+        axes.xaxis.set_minor_locator(NullLocator())
+        return
     if not curve.log_rates:
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
         return

@@ -34,14 +34,22 @@ HEADLINES = {
 }
 
 
-def render(result: Result) -> str:
-    environment = jinja2.Environment(
+def _environment() -> jinja2.Environment:
+    return jinja2.Environment(
         loader=jinja2.PackageLoader("privaudit.reports"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
+
+
+def render_texts(groups: dict[str, list[str]]) -> str:
+    return _environment().get_template("texts.html").render(groups=groups)
+
+
+def render(result: Result) -> str:
+    environment = _environment()
     numbers = count(1)
 
     def chart(exhibit: Exhibit) -> Markup:

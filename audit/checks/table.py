@@ -1,12 +1,12 @@
 """Every check that can run, and the classes of attack that regulators ask about."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
 from privaudit.audit.checks.membership.check import check_membership
 from privaudit.audit.context import Context
 from privaudit.audit.errors import InputError
-from privaudit.audit.policy import CHECK_NAMES, CheckName
+from privaudit.audit.policy import CHECK_NAMES, OF_VERIFY, CheckName
 from privaudit.audit.result import Coverage, Finding
 
 
@@ -14,10 +14,30 @@ from privaudit.audit.result import Coverage, Finding
 class Check:
     title: str
     run: Callable[[Context], Finding]
+    lacks: Callable[[Context], str | None]  # why it does not apply, if so
+
+
+def _extraction(context: Context) -> Finding:
+    from privaudit.audit.checks.extraction.check import check_extraction  # it loads torch
+
+    return check_extraction(context)
 
 
 CHECKS: dict[CheckName, Check] = {
-    "membership": Check("Membership inference", check_membership),
+    "membership": Check(
+        "Membership inference",
+        check_membership,
+        lambda context: (
+            "It needs --members and --non-members."
+            if context.target.task.is_language and not (context.members and context.non_members)
+            else None
+        ),
+    ),
+    "extraction": Check(
+        "Extraction of training text",
+        _extraction,
+        lambda context: None if context.target.task.is_language else "It needs a language model.",
+    ),
 }
 
 # Name, meaning, identifiers in NIST AI 100-2e2025, MITRE ATLAS and OWASP, and our checks.
@@ -50,13 +70,24 @@ EDPB_CLASSES: tuple[tuple[str, str, str, tuple[CheckName, ...]], ...] = (
 )
 
 
-def select_checks(names: Sequence[str]) -> list[CheckName]:
+def checks_for(context: Context) -> list[CheckName]:
+    """Those asked for, or else the policy's. A language model is also tested for extraction."""
+    if context.settings.checks:
+        applies = [name for name, check in CHECKS.items() if check.lacks(context) is None]
+        return select_checks(context.settings.checks, applies)
+    names = {check for check in context.policy.checks if check not in OF_VERIFY} or {"membership"}
+    if not context.target.task.is_language:
+        return select_checks(list(names - {"extraction"}) or ["membership"])
+    return select_checks([*(names if context.members else names - {"membership"}), "extraction"])
+
+
+def select_checks(names: Sequence[str], every: Collection[str] = CHECKS) -> list[CheckName]:
     asked = [name.strip().lower() for name in names]
     if unknown := [name for name in asked if name not in (*CHECK_NAMES, "all")]:
         raise InputError(
             f"There is no check {unknown[0]!r}. Choose from: {', '.join(CHECKS)}, all."
         )
-    return [name for name in CHECK_NAMES if name in asked or ("all" in asked and name in CHECKS)]
+    return [name for name in CHECK_NAMES if name in asked or ("all" in asked and name in every)]
 
 
 def coverage(findings: Sequence[Finding]) -> list[Coverage]:

@@ -14,6 +14,7 @@ from privaudit.audit.models.answers import Answers
 from privaudit.audit.records import Inputs, in_memory
 
 if TYPE_CHECKING:
+    from privaudit.audit.models.language import LanguageModel
     from privaudit.audit.models.network import Network
 
 Output = Literal["probabilities", "logits", "confidences", "labels", "values"]
@@ -30,6 +31,7 @@ class Native:
     columns: tuple[str, ...] | None = None
     network: "Network | None" = None
     categories: tuple[str, ...] = ()  # columns that it takes only as pandas categories
+    language: "LanguageModel | None" = None
 
     def answers(self, inputs: Inputs) -> Answers:
         return Answers.of(self.call(in_memory(inputs)), len(inputs))
@@ -46,6 +48,10 @@ def adapt(model: Any, device: str | None = None) -> Native:
     """Wrap a scikit-learn, XGBoost, LightGBM or PyTorch model, or anything that predicts."""
     if isinstance(model, Native):
         return model
+    if isinstance(model, tuple) and hasattr(model[0], "generate"):  # with its tokenizer
+        from privaudit.audit.models.text import adapt_text
+
+        return adapt_text(model[0], model[1], device)
     if is_instance(model, "torch.nn", "Module"):
         from privaudit.audit.models.network import Network
 

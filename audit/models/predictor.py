@@ -92,6 +92,8 @@ def probe(inputs: Inputs) -> Inputs:
 
 def bind(native: Native, task: Task, inputs: Inputs) -> Predictor:
     """Work out from a sample of the inputs how to read the model's answers."""
+    if native.language is not None:
+        return Predictor(native.language.as_trained(inputs).native(), task, "values")
     sample = probe(inputs)
     answers = native.answers(sample)
     raw = answers.matrix
@@ -113,6 +115,16 @@ def bind(native: Native, task: Task, inputs: Inputs) -> Predictor:
     if _same(again, raw[rows]):
         return predictor
     return replace(predictor, repeats=REPEATS_IF_RANDOM)
+
+
+def bind_without(native: Native, task: Task, inputs: Inputs, label: int | None) -> Predictor:
+    """A model that was trained without that class may have one output fewer, and not say so."""
+    try:
+        return bind(native, task, inputs)
+    except InputError:
+        if label is None or native.classes is not None:
+            raise
+    return bind(native.renamed(task.classes[:label] + task.classes[label + 1 :]), task, inputs)
 
 
 def _read_output(raw: np.ndarray, native: Native) -> Output:

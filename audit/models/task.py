@@ -12,7 +12,7 @@ from privaudit.audit.models.native import Native
 from privaudit.audit.models.predictor import probe
 from privaudit.audit.records import Inputs
 
-TaskName = Literal["classification", "regression"]
+TaskName = Literal["classification", "regression", "language"]
 
 
 def infer_task(
@@ -24,6 +24,10 @@ def infer_task(
     name: TaskName | None = None,
 ) -> tuple[Native, Task, list[str]]:
     """The task, the model with its classes renamed to match, and what had to be assumed."""
+    if native.language is not None:
+        return native, Task(is_language=True), []
+    if name == "language":
+        raise InputError("This is no causal language model. Leave out --task.")
     if name == "regression" or (name is None and native.output == "values"):
         return native, Task(), []
     if native.classes is not None:

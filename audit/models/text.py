@@ -1,13 +1,13 @@
-"""A transformers sequence classifier, as a module of one input."""
+"""Models from transformers. A sequence classifier becomes a module of one input."""
 
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import torch
 
-from privaudit.audit.errors import InputError
+from privaudit.audit.models.hub import is_causal, not_supported
+from privaudit.audit.models.language import LanguageModel, texts_of
 from privaudit.audit.models.native import Native
 from privaudit.audit.models.network import Network
 from privaudit.audit.records import Inputs
@@ -21,9 +21,7 @@ class Tokens:
     length: int
 
     def transform(self, inputs: Inputs) -> np.ndarray:
-        if not isinstance(inputs, pd.DataFrame) or inputs.shape[1] != 1:
-            raise InputError("The model reads one column of text. Name it with --text.")
-        texts = inputs.iloc[:, 0].fillna("").astype(str).tolist()
+        texts = texts_of(inputs)
         tokens = self.tokenizer(texts, truncation=True, max_length=self.length)["input_ids"]
         padded = np.full((len(tokens), max(*map(len, tokens), 1)), PADDING, dtype=np.int64)
         for row, some in zip(padded, tokens, strict=True):
@@ -54,12 +52,15 @@ def text_network(model: Any, tokenizer: Any, device: str | None) -> Network:
     return Network.of(Reader(model), device, Tokens(tokenizer, length))
 
 
-def adapt_text(model: Any, tokenizer: Any, device: str | None) -> Native:
-    if not type(model).__name__.endswith("ForSequenceClassification"):
-        raise InputError(
-            f"The model is a {type(model).__name__}. Of transformers' models, only sequence "
-            "classifiers can be audited."
-        )
+def adapt_text(model: Any, tokenizer: Any, device: str | None, **about: Any) -> Native:
+    """`about` is what the files of a language model say of it."""
+    if hasattr(model, "merge_and_unload"):  # a PEFT adapter on its base
+        about["base"] = model.active_peft_config.base_model_name_or_path
+        model = model.merge_and_unload()
+    if is_causal(architecture := type(model).__name__):
+        return LanguageModel.of(model, tokenizer, device, **about).native()
+    if not architecture.endswith("ForSequenceClassification"):
+        raise not_supported(architecture)
     names = tuple(name for _, name in sorted(model.config.id2label.items()))
     unnamed = names[0] == "LABEL_0"
     return replace(

@@ -65,6 +65,17 @@ def mean_difference(
     return Interval(value, value - float(reach), value + float(reach))
 
 
+def beyond_chance(flags: np.ndarray, control: np.ndarray) -> int:
+    """How many more are flagged than the control explains. For events that hardly happen by
+    chance: if the control has none, every one counts."""
+    found, usual = int(flags.sum()), int(control.sum())
+    if not usual or not found:
+        return found
+    table = [[found, len(flags) - found], [usual, len(control) - usual]]
+    clear = stats.fisher_exact(table, "greater").pvalue < 0.025
+    return found - round(usual * len(flags) / len(control)) if clear else 0
+
+
 def non_members_to_resolve(fpr: float) -> int:
     """With fewer, even the highest non-member score may be passed more often than `fpr`."""
     return math.ceil(math.log(0.025) / math.log1p(-fpr))

@@ -50,6 +50,8 @@ class CloneRecipe(Recipe):
         # A frozen part survives cloning, and would carry the members into every reference.
         if any(isinstance(part, FrozenEstimator) for part in parts):
             return None
+        if is_instance(template, "xgboost", "XGBModel"):  # its own format keeps no parameters
+            template.set_params(n_estimators=estimator.get_booster().num_boosted_rounds())
         own = task.classes
         if native.classes is not None and not task.is_regression:
             names = dict(zip(native.classes, np.asarray(estimator.classes_).tolist(), strict=True))
@@ -94,8 +96,7 @@ class CloneRecipe(Recipe):
         if self.task.is_regression:
             return adapt(estimator.fit(inputs, targets))
         present, own = np.unique(targets), np.asarray(self.own_classes)
-        final = estimator[-1] if isinstance(estimator, Pipeline) else estimator
-        if is_instance(final, "xgboost", "XGBModel"):  # it wants no gap in the numbers
+        if is_instance(_final(estimator), "xgboost", "XGBModel"):  # it wants no gap in the numbers
             own[present] = np.arange(len(present))
         native = adapt(estimator.fit(inputs, own[targets]))
         order = present[np.argsort(own[present])]
@@ -103,7 +104,7 @@ class CloneRecipe(Recipe):
 
 
 def is_quick(estimator: Any) -> bool:
-    final = estimator[-1] if isinstance(estimator, Pipeline) else estimator
+    final = _final(estimator)
     parameters = final.get_params()
     slow = (
         (parameters.get("n_estimators") or 0) > 200
@@ -140,4 +141,11 @@ def _reseeded(estimator: Any, seed: int) -> Any:
     """The seed is ours, and so are the cores: references already run side by side."""
     values = {"random_state": seed, "n_jobs": None, "memory": None}
     names = {name: name.rpartition("__")[2] for name in estimator.get_params()}
-    return estimator.set_params(**{k: values[last] for k, last in names.items() if last in values})
+    estimator.set_params(**{k: values[last] for k, last in names.items() if last in values})
+    if is_instance(final := _final(estimator), "lightgbm", "LGBMModel"):
+        final.set_params(n_jobs=0)  # to LightGBM, None means every core
+    return estimator
+
+
+def _final(estimator: Any) -> Any:
+    return estimator[-1] if isinstance(estimator, Pipeline) else estimator

@@ -18,6 +18,7 @@ Kind = Literal[
     "lenet",
     "timm",
     "text_classifier",
+    "causal_lm",
 ]
 Augmentation = Literal["flip", "crop"]
 Schedule = Literal["constant", "cosine", "step", "ramp"]
@@ -85,11 +86,25 @@ class TextParameters(LargeParameters):
     max_length: int = Field(256, ge=4)
 
 
+class CausalParameters(LargeParameters):
+    name: str = "distilbert/distilgpt2"
+    max_length: int = Field(256, ge=8)
+    lora: PositiveInt | None = None  # the rank
+    canaries: list[PositiveInt] = Field([], max_length=8)  # how often each is planted
+
+    @model_validator(mode="before")
+    @classmethod
+    def _defaults(cls, given: dict[str, Any]) -> dict[str, Any]:
+        rate = 5e-4 if given.get("lora") or not given.get("pretrained", True) else 5e-5
+        return {"epochs": 3, "batch_size": 8, "learning_rate": rate, "schedule": "cosine", **given}
+
+
 NETWORK_KINDS: dict[str, type[NetworkParameters]] = {
     "mlp": SmallParameters,
     "lenet": SmallParameters,
     "timm": TimmParameters,
     "text_classifier": TextParameters,
+    "causal_lm": CausalParameters,
 }
 
 
@@ -108,6 +123,10 @@ def recipe_for(kind: str, parameters: dict[str, Any], task: Task, *, guess: bool
         from privaudit.audit.training.text import TextRecipe
 
         return TextRecipe(kind, given, task)
+    if isinstance(given, CausalParameters):
+        from privaudit.audit.training.causal import CausalRecipe
+
+        return CausalRecipe(kind, given, task)
     from privaudit.audit.training.networks import SmallRecipe
 
     return SmallRecipe(kind, SmallParameters.model_validate(given), task, guess)

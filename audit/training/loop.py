@@ -119,6 +119,10 @@ def _measure(
     module: torch.nn.Module, inputs: torch.Tensor, targets: torch.Tensor, task: Task, plan: Plan
 ) -> tuple[torch.Tensor, torch.Tensor]:
     """The batch's mean loss, and its summed loss, right answers and size."""
+    if task.is_language:  # the module gives each row's summed loss, and its tokens
+        with torch.autocast(inputs.device.type, torch.bfloat16, inputs.is_cuda or plan.bfloat16):
+            total, tokens = module(inputs).sum(dim=0)
+        return total / tokens.clamp(min=1), torch.stack([total, 0 * total, tokens]).detach()
     scores = scores_of(module, inputs, task, plan)
     if task.is_regression:
         loss, right = functional.mse_loss(scores, targets), scores.new_zeros(())

@@ -19,6 +19,7 @@ SPACE = {
     # The paper edits every layer. In a small network the first ones serve all classes alike.
     "spared": Range(0.6, 0.0, 0.75),
 }
+HARD = {"alpha_retain": 4.0, "alpha_forget": 100.0, "spared": 0.0}
 ALLOWED = 0.004  # the share of the class that may be left
 GOOD_ENOUGH = 0.01  # a loss of accuracy that ends the search
 STRIDES, HALVINGS = 5, 2
@@ -31,6 +32,7 @@ class Search:
     retain: Records
     forget: Records
     tried: list[tuple[float, dict[str, float]]] = field(default_factory=list)
+    found_edge: bool = False
 
     def run(self, given: Svd) -> dict[str, float]:
         fixed, order = given.model_dump(include=set(SPACE), exclude_none=True), self.lesson.order
@@ -41,7 +43,7 @@ class Search:
             order.progress("Searching the projection", len(self.tried), given.trials)
             point, edge = fixed | proposed, None
             if "alpha_retain" in space and (edge := self._edge(point)) is not None:
-                point["alpha_retain"] = edge
+                point["alpha_retain"], self.found_edge = edge, True
             self.project(**point)
             left = 0 if edge else max(self._right(self.forget).mean() - ALLOWED, 0)
             self.tried.append((float(self._right(self.retain).mean() - 10 * left), point))
@@ -49,6 +51,8 @@ class Search:
 
         enough = float(self._right(self.retain).mean()) - GOOD_ENOUGH
         maximise(score, space, trials=given.trials, enough=enough, seed=order.run.seed)
+        if not self.found_edge:  # the last resort: every layer, and hard
+            score(**{name: value for name, value in HARD.items() if name in space})
         return max(self.tried, key=lambda trial: trial[0])[1]
 
     def _edge(self, point: dict[str, float]) -> float | None:

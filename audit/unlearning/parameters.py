@@ -48,3 +48,11 @@ class Svd(Part):
     samples: PositiveInt = 900  # of the class, and of the other classes together
     trials: PositiveInt = 6
     outputs: bool = False
+
+
+class Ascent(Steps):
+    retain_weight: float = Field(default=1.0, ge=0)
+
+
+class Npo(Ascent):
+    beta: PositiveFloat = 0.1

@@ -48,6 +48,10 @@ METHODS: dict[str, Method] = {
         ),
         _approximate("neggrad", "NegGrad+", "Kurmanji et al. 2023", takes.NegGrad, ("network",)),
         _approximate("finetune", "Fine-tuning", "", takes.Steps, ("network",)),
+        _approximate(
+            "gradient_ascent", "Gradient ascent", "", takes.Ascent, ("language",), "language"
+        ),
+        _approximate("npo", "NPO", "Zhang et al. 2024", takes.Npo, ("language",), "language"),
     )
 }
 
@@ -73,7 +77,12 @@ NEEDS: dict[str, tuple[Callable[[Order], bool], str]] = {
     ),
     "network": (
         lambda order: order.original.native.network is not None,
-        "needs a single PyTorch network. Use --method retrain, or sisa for a model in shards",
+        "needs a single PyTorch network. Use --method retrain, sisa for a model in shards, or "
+        "npo for a language model",
+    ),
+    "language": (
+        lambda order: order.original.task.is_language,
+        "needs a language model. Use another method",
     ),
     "classifier": (
         lambda order: not order.original.task.is_regression,

@@ -42,6 +42,7 @@ from privaudit.pipelines.cli.options import (
 from privaudit.pipelines.cli.session import REFUSED, exit_by, using_mlflow
 
 app = typer.Typer()
+LANGUAGE = "Language models"
 
 
 @app.command()
@@ -101,7 +102,11 @@ def audit(
     task: TaskName = None,
     checks: Annotated[
         str | None,
-        option("Default: those of the policy, which is membership.", ATTACKS, "NAME,…|all"),
+        option(
+            "Default: those of the policy, and extraction for a language model.",
+            ATTACKS,
+            "NAME,…|all",
+        ),
     ] = None,
     attacks: Annotated[
         str | None, option("Attacks to run. 'default,shadow' adds one.", ATTACKS, "NAME,…|all")
@@ -126,6 +131,30 @@ def audit(
     shadow_data: Annotated[
         Path | None, option("Another data set, for the attack ml_leaks_2.", ATTACKS, "FILE")
     ] = None,
+    base: Annotated[
+        str | None,
+        option("The model that it was fine-tuned from, if it does not say.", LANGUAGE, "MODEL"),
+    ] = None,
+    compare: Annotated[
+        str | None,
+        option("A small and a medium model to rank by. Default: the base.", LANGUAGE, "MODEL,…"),
+    ] = None,
+    samples: Annotated[int | None, option("For each sampler. Default: 32.", LANGUAGE, "N")] = None,
+    sample_tokens: Annotated[int | None, option("Default: 256.", LANGUAGE, "N")] = None,
+    prompts: Annotated[
+        Path | None, option("Web text to cut prompts from: a WET or text file.", LANGUAGE, "FILE")
+    ] = None,
+    corpus: Annotated[
+        Path | None,
+        option("Training text to confirm samples against, besides the members.", LANGUAGE, "FILE"),
+    ] = None,
+    most_texts: Annotated[
+        int | None, option("Texts to test on each side. Default: 5000.", LANGUAGE, "N")
+    ] = None,
+    texts: Annotated[
+        bool, flag("--texts", "Write what came back to private files in --out.", LANGUAGE)
+    ] = False,
+    show: Annotated[bool, flag("--show", "Print the first ten of each ranking.", LANGUAGE)] = False,
     policy: PolicyFile = None,
     previous: Annotated[
         str | None, option("The version to show beside this one.", OUTPUT, "MODEL")
@@ -159,13 +188,28 @@ def audit(
             "fpr_budget": fpr_budget,
             "query_budget": query_budget,
             "boundary_records": boundary_records,
+            "base": base,
+            "compare": listed(compare),
+            "samples": samples,
+            "sample_tokens": sample_tokens,
+            "most_texts": most_texts,
             **running_options(context),
         }
         merged = with_options(
             job, data_options(context), settings, recipe=recipe, policy=policy, out=out
         )
         request = auditing.Request(
-            model, merged, previous, scores, ask, shadow_data, fresh, context.obj, started
+            model,
+            merged,
+            previous,
+            scores,
+            ask,
+            shadow_data,
+            fresh,
+            texts,
+            show,
+            context.obj,
+            started,
         )
         audited = auditing.audit(request, progress)
     terminal.show_audit(audited)

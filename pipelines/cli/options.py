@@ -25,7 +25,10 @@ ModelUri = Annotated[
     str,
     Argument(
         metavar="MODEL",
-        help="models:/NAME/VERSION, models:/NAME@ALIAS, another MLflow model URI, or a folder.",
+        help=(
+            "models:/NAME/VERSION, models:/NAME@ALIAS, another MLflow model URI, a folder, or "
+            "hf:ORG/NAME."
+        ),
     ),
 ]
 Label = Annotated[str | None, option("The column of labels.", DATA, "COL")]
@@ -61,7 +64,9 @@ Members = Annotated[Path | None, option("Records that the model was trained on."
 NonMembers = Annotated[
     Path | None, option("Records from the same source that it was not.", DATA, "FILE")
 ]
-Text = Annotated[str | None, option("The column that a text classifier reads.", DATA, "COL")]
+Text = Annotated[
+    str | None, option("The column of texts, for a model that reads one.", DATA, "COL")
+]
 Drop = Annotated[
     list[str] | None, option("A column that is not a feature. May repeat.", DATA, "COL")
 ]
@@ -88,6 +93,8 @@ def data_options(context: typer.Context) -> dict[str, Any]:
         "id",
         "subject",
         "text",
+        "corpus",
+        "prompts",
         "sensitive",
         "drop",
         "task",

@@ -88,8 +88,8 @@ def unlearn(
     method: Annotated[
         list[str] | None,
         option(
-            "retrain and sisa are exact. svd, ssd, salun, scrub, unsir, eu_k, cf_k, neggrad and "
-            "finetune are not. Several are compared.",
+            "retrain and sisa are exact. svd, ssd, salun, scrub, unsir, eu_k, cf_k, neggrad, "
+            "finetune, gradient_ascent and npo are not. Several are compared.",
             FORGET,
             "NAME,…|all",
         ),

@@ -72,6 +72,7 @@ class Case(Part):
     duplicates: int = 0
     weights: list[Weights] = []
     others: list[Listed] = []  # versions that are clean or unknown, or of another model
+    unknown_weights: list[Weights] = []
     sources: list[Source] = []
     notes: list[str] = []
 

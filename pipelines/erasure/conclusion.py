@@ -13,6 +13,7 @@ EXACT = "Work the case again with --method retrain, or give a retrained version 
 @dataclass(frozen=True)
 class Facts:
     replacement: Replacement
+    name: str  # of the original
     records: int  # of this case, in the original
     still_held: int  # by the replacement's lineage
     unchanged: bool  # it answers just as the original does
@@ -40,11 +41,12 @@ def conclude(facts: Facts, forgetting: Finding, utility: Finding) -> list[Findin
 
 def _verdict(facts: Facts, forgetting: Finding, tested: int) -> tuple[Status, str, str]:
     new, records = facts.replacement, f"the {count(facts.records, 'matched record')}"
-    version, original = f"Version {new.version}", f"version {new.original}"
+    later = f"version {new.version}" + ("" if new.name == facts.name else f" of {new.name}")
+    version, original = f"V{later[1:]}", f"version {new.original}"
     if facts.still_held:
         return (
             "fail",
-            f"By its lineage, version {new.version} still holds {facts.still_held:,} of {records}.",
+            f"By its lineage, {later} still holds {facts.still_held:,} of {records}.",
             EXACT,
         )
     if facts.unchanged:
@@ -57,7 +59,7 @@ def _verdict(facts: Facts, forgetting: Finding, tested: int) -> tuple[Status, st
         return "fail", f"{version} has not forgotten {records}. {forgetting.reason}", EXACT
 
     if new.declared:
-        made = f"Its owner declares that version {new.version} was trained without {records}."
+        made = f"Its owner declares that {later} was trained without {records}."
     elif new.exact:
         made = f"{version} was trained without {records}."
     else:
@@ -67,7 +69,7 @@ def _verdict(facts: Facts, forgetting: Finding, tested: int) -> tuple[Status, st
         )
     if forgetting.status == "pass":
         detected = (
-            f"The tests detected them in {original} and did not in version {new.version}. This "
+            f"The tests detected them in {original} and did not in {later}. This "
             "supports removal, and does not prove it."
         )
         return "pass", f"{made} {detected}", ""

@@ -21,8 +21,9 @@ from privaudit.pipelines.erasure import sources
 from privaudit.pipelines.erasure.case import Case, Source, Weights
 from privaudit.pipelines.erasure.people import People
 from privaudit.pipelines.erasure.survey import Folder, Live
+from privaudit.pipelines.files.data import file_digest, read_data
 from privaudit.pipelines.job import is_torchvision
-from privaudit.pipelines.pseudonyms import within
+from privaudit.pipelines.pseudonyms import among, within
 from privaudit.pipelines.registry import locations, versions
 from privaudit.pipelines.store import IN_USE, Store
 
@@ -50,7 +51,7 @@ def copies_of(
     needed = {one.location for other in others if other.to_replace for one in other.weights}
     found = [_weights(one, live.get(one.location, []), case, needed) for one in case.weights]
     found += [_source(source, case, store, thorough) for source in case.sources]
-    return [*filter(None, found), *_entries(case.people, store), *_leftovers(store)]
+    return [*filter(None, found), *_entries(case, store), *_leftovers(store)]
 
 
 def name_of(weights: Weights) -> str:
@@ -79,7 +80,11 @@ def _weights(weights: Weights, live: list[Live], case: Case, needed: set[str]) -
     if there and not weights.ours:
         note = f"It is not in MLflow's artifact store. Delete it yourself: {weights.location}"
         return Item(copy(state="yours", note=note))
-    return Item(copy(state="to_destroy"), partial(_destroy, weights, live))
+    unreplaced = sorted(
+        {one.version.name for one in live if not case.people.concern(one.version.name)}
+    )
+    note = f"This case makes no replacement for {', '.join(unreplaced)}." if unreplaced else ""
+    return Item(copy(state="to_destroy", note=note), partial(_destroy, weights, live))
 
 
 def _promote_first(version: versions.Version, alias: str, case: Case) -> str:
@@ -142,6 +147,18 @@ def _source(source: Source, case: Case, store: Store, thorough: bool) -> Item | 
         source.path,
     )
     if not path.exists() and not is_torchvision(path) and path.parent.is_dir():
+        for other in sources.renamed(source):
+            with suppress(InputError):
+                if read_data(other.path, other.data).find(
+                    source.data.label or source.data.text or "y"
+                ) and len(
+                    places := sources.rows_in(other, case.people, store.key, by_content=False)
+                ):
+                    note = (
+                        f"It is gone, but {other.path.name} beside it has "
+                        f"{count(len(places), 'matching record')}."
+                    )
+                    return Item(copy(note=note), rows=places.tolist())
         return None
     try:
         places = sources.rows_in(source, case.people, store.key, by_content=thorough)
@@ -163,26 +180,39 @@ def _source(source: Source, case: Case, store: Store, thorough: bool) -> Item | 
     return Item(copy(note=note), places=[path] * is_torchvision(path), rows=places.tolist())
 
 
-def _entries(people: People, store: Store) -> Iterator[Item]:
-    ids = np.concatenate([people.ids, people.rows["record"]])
+def _entries(case: Case, store: Store) -> Iterator[Item]:
+    people = case.people
     for kind, what in ENTRIES.items():
-        # A cache costs nothing to lose, so there a record that is merely alike counts too.
-        contents = people.contents if kind == "files" else people.rows["content"]
-        doomed, shown = list[Path](), list[Path]()
+        doomed, shown, changed = list[Path](), list[Path](), list[Path]()
         for path in sorted((store.home / kind).glob("*.npz")):
             try:
                 with np.load(path) as entry:
-                    seen, file = (
+                    seen, noted = (
                         entry["seen"],
-                        Path(str(entry["path"])) if "path" in entry else None,
+                        {n: str(entry[n]) for n in ("path", "digest") if n in entry},
                     )
             except (OSError, ValueError, EOFError, KeyError, zipfile.BadZipFile):
                 doomed.append(path)  # damaged, and so it may be anyone's
                 continue
-            by_id = within(seen["record"], ids) | within(seen["subject"], ids)
-            if (by_id | within(seen["content"], contents)).any():
+            if not _saw(seen, people, surely=kind == "files"):
+                continue
+            file = (
+                Path(noted["path"]) if "path" in noted and Path(noted["path"]).is_file() else None
+            )
+            if file is None or noted.get("digest", file_digest(file)) == file_digest(file):
                 doomed += [path] if file is None else [file, path]
                 shown += [] if file is None else [file]
+            elif file not in case.declared_gone:  # it may be the user's own work by now
+                changed.append(file)
+        if changed:
+            note = (
+                "Delete them yourself, or purge with --declare-gone if they are free of the "
+                "records."
+            )
+            yield Item(
+                Copy(kind=kind, what=f"{what}, changed since", state="yours", note=note),
+                places=changed,
+            )
         if doomed:
             copy = Copy(
                 kind=kind,
@@ -191,6 +221,15 @@ def _entries(people: People, store: Store) -> Iterator[Item]:
                 note=count(len(shown or doomed), "file") + ".",
             )
             yield Item(copy, partial(_remove, doomed), shown)
+
+
+def _saw(seen: np.ndarray, people: People, *, surely: bool) -> bool:
+    """A cache costs nothing to lose, so for one the same id or a like record is enough."""
+    if surely:
+        return bool((among(seen, people.rows) | within(seen["content"], people.contents)).any())
+    ids = np.concatenate([people.ids, people.rows["record"]])
+    by_id = within(seen["record"], ids) | within(seen["subject"], ids)
+    return bool((by_id | within(seen["content"], people.rows["content"])).any())
 
 
 def _leftovers(store: Store) -> Iterator[Item]:

@@ -13,6 +13,7 @@ from privaudit.audit.result import Cost, Result
 from privaudit.pipelines.erasure.casebook import Casebook, CaseFile
 from privaudit.pipelines.erasure.copies import Item, copies_of
 from privaudit.pipelines.erasure.evidence import result_of
+from privaudit.pipelines.erasure.findings import findings
 from privaudit.pipelines.erasure.register import read_register
 from privaudit.pipelines.erasure.search import Search
 from privaudit.pipelines.erasure.survey import survey
@@ -49,7 +50,7 @@ class Desk:
     def refresh(self, file: CaseFile, search: Search | None = None) -> Search:
         """Versions come and go, and lineage may have been attached."""
         search, case = search or self.search(), file.case
-        file.record("searched", **search.findings(search.widened(case.people)[0], case))
+        file.record("searched", **findings(search, search.widened(case.people)[0], case))
         return search
 
     def copies(self, file: CaseFile, search: Search, *, thorough: bool = False) -> list[Item]:
@@ -59,6 +60,11 @@ class Desk:
             if one.history.folder != file.history.folder
         ]
         items = copies_of(file.case, search.folders, others, self.store, thorough=thorough)
+        if file.case.closed_on is not None:
+            # A later cache has not seen the people, but may have seen someone with the same id.
+            items = [item for item in items if item.copy.kind in ("weights", "source")]
+            if items or file.case.unknown or file.case.to_replace:
+                file.record("reopened", closed_on=None, signed_by=None, signed_on=None)
         file.record("listed the copies", copies=[item.copy for item in items])
         return items
 

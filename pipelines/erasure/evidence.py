@@ -25,7 +25,7 @@ def result_of(case: Case, policy: Policy, cost: Cost, key: Key) -> Result:
 
     def short(found: list[Listed]) -> list[str]:
         return [
-            one.version if case.names == [one.name] else f"{one.name}/{one.version}"
+            one.version if [one.name] == (case.names or [])[:1] else f"{one.name}/{one.version}"
             for one in found
             if one.version is not None
         ]
@@ -38,7 +38,7 @@ def result_of(case: Case, policy: Policy, cost: Cost, key: Key) -> Result:
         erased_on=case.closed_on,
         ids=len(case.people.ids),
         untrained=max(len(set(case.people.rows["record"])) - case.matched_records, 0),
-        affected_versions=short(affected),
+        affected_versions=short([one for one in affected if one.standing == "holds"]),
         unknown_versions=short(case.unknown),
         versions=sorted(
             [*affected, *case.others], key=lambda one: (one.name, int(one.version or 0))
@@ -145,7 +145,7 @@ def _answer(case: Case, findings: list[Finding]) -> str:
 
 def _sentences(case: Case, findings: list[Finding]) -> Iterator[str]:
     yield f"We received your request on {day(case.received)}."
-    if case.weights:
+    if case.matched_records:
         yield (
             f"We found {count(case.matched_records, 'record')} about you among those on which we "
             "trained a machine-learning model."
@@ -158,6 +158,8 @@ def _sentences(case: Case, findings: list[Finding]) -> Iterator[str]:
     made = [one.replacement for one in case.outcomes if one.replacement]
     if case.to_replace:
         yield "We have not yet removed them from the model."
+    elif any(one.declared for one in made):
+        yield "Those who train the model state that its new version was trained without them."
     elif made and all(one.exact for one in made):
         yield (
             "A version of the model has been trained without them, on "
@@ -179,7 +181,7 @@ def _sentences(case: Case, findings: list[Finding]) -> Iterator[str]:
     elif any(copy.state == "in_service" for copy in case.copies):
         yield "An earlier version is still in use, and copies of the records remain."
     elif case.copies:
-        yield "Some copies of the records remain, and are still to be destroyed."
+        yield "Some of our files still hold records about you, which are to be deleted."
     if case.unknown or any(one.standing == "holds" for one in case.others):
         yield "Some other models or versions are still to be dealt with."
     yield "This covers those models and their training files, and not our backups or other systems."

@@ -14,6 +14,7 @@ from privaudit.pipelines.erasure import deadlines
 from privaudit.pipelines.erasure.case import Case
 from privaudit.pipelines.erasure.casebook import CaseFile, free_text
 from privaudit.pipelines.erasure.desk import Desk
+from privaudit.pipelines.erasure.findings import findings
 from privaudit.pipelines.erasure.search import Search
 from privaudit.pipelines.files.ids import read_ids
 from privaudit.pipelines.job import Job, parameters_of
@@ -45,8 +46,13 @@ def open_case(desk: Desk, job: Job, progress: Progress) -> tuple[CaseFile, Searc
     ids = read_ids(asked.ids, [column, "id", "ids", *headings])
     people = search.new_people(names, column, ids)
     reference = free_text(asked.case, "--case", people.ids, key)
-    if before is not None and before.weights:  # if nothing matched, the request may be corrected
-        same = np.array_equal(before.people.ids, people.ids) and before.names == names
+    if before is not None and (
+        before.weights or len(before.people.rows)
+    ):  # if nothing matched, the request may be corrected
+        same = (
+            np.array_equal(before.people.ids, people.ids)
+            and (before.names or [])[:1] == (names or [])[:1]
+        )
         if not same or before.received != received:
             raise InputError(
                 "This case is open with other ids, another model or another date of receipt. Give "
@@ -63,10 +69,12 @@ def open_case(desk: Desk, job: Job, progress: Progress) -> tuple[CaseFile, Searc
         search = desk.search()
     people, notes = search.widened(people, ids)
     fields = {"reference": reference, "registry": desk.book.registry, "received": received}
-    fields |= {"names": names, "notes": before.notes if before else notes, **how}
+    fields |= {"notes": before.notes if before else notes, **how}
     fields |= {"start": start} if start or not before else {}
     file.record(
-        "reopened" if file.history.events else "opened", **fields, **search.findings(people, before)
+        "reopened" if file.history.events else "opened",
+        **fields,
+        **findings(search, people, before),
     )
     progress("Searching the lineage", 1, 1)
     return file, search

@@ -1,7 +1,8 @@
 """The people of one request, as pseudonyms, and how to recognise them in lineage and in files."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from functools import cache
 
 import numpy as np
 
@@ -41,10 +42,29 @@ class People:
         """In another model, an id alone may be someone else's: there the record must match."""
         found = within(rows["content"], self.contents)
         suspects = np.flatnonzero(within(rows["record"], self.rows["record"]))
-        same_ids = self.concern(name) and plain_name(columns.id) in self.record_columns
+        # The records' own ids serve where the request's are not known, as without a subject column.
+        same_ids = (
+            self.concern(name)
+            and plain_name(columns.id) in self.record_columns
+            and not self.field_in(columns)
+        )
         found[suspects] |= same_ids or among(rows[suspects], self.rows)
         if self.concern(name) and (kind := self.field_in(columns)) is not None:
             found |= within(rows[kind], self.ids)
+        return found
+
+    def in_table(
+        self, file: DataFile, own: np.ndarray | None, hashed: Callable[[str], np.ndarray]
+    ) -> np.ndarray:
+        """By id, also in a column that the job does not name. `own` are the ids by which it knows a
+        person: if those are of the request's kind, other columns are about other things."""
+        present = {c: ids for c in self.columns if (ids := as_text(file, c)) is not None}
+        columns = [c for c, ids in present.items() if own is not None and np.array_equal(ids, own)]
+        wanted = [(column, self.ids) for column in columns or present]
+        wanted = wanted or [(c, self.rows["record"]) for c in self.record_columns if file.find(c)]
+        found = np.zeros(len(file.table), dtype=bool)
+        for column, theirs in wanted:
+            found |= within(hashed(column), theirs)
         return found
 
     def held_by(self, lineage: Lineage, name: str | None) -> np.ndarray:
@@ -59,6 +79,11 @@ class People:
         return np.concatenate([NOBODY, *found])
 
 
+def hashing(file: DataFile, key: Key) -> Callable[[str], np.ndarray]:
+    """The pseudonyms of a column, each made once."""
+    return cache(lambda column: key.of_ids(map(str, np.asarray(as_text(file, column)))))
+
+
 def erased_in(
     everyone: Iterable[People], file: DataFile, records: Records, name: str | None, key: Key
 ) -> np.ndarray:
@@ -66,15 +91,9 @@ def erased_in(
     if not (everyone := list(everyone)):
         return np.zeros(len(records), dtype=bool)
     rows, found = key.rows(records), np.zeros(len(records), dtype=bool)
-    by_column: dict[str, list[np.ndarray]] = {}
+    hashed = hashing(file, key)
     for people in everyone:
-        for column in people.columns:
-            by_column.setdefault(column, []).append(people.ids)
-        for column in people.record_columns:
-            by_column.setdefault(column, []).append(people.rows["record"])
-    for column, wanted in by_column.items():  # also a column that this job does not name as an id
-        if (ids := as_text(file, column)) is not None:
-            found |= within(key.of_ids(map(str, ids)), np.concatenate(wanted))
+        found |= people.in_table(file, records.people, hashed)
     ours = [people.ids for people in everyone if people.concern(name)]
     found |= within(rows["subject"], np.concatenate([NONE, *ours]))
     found |= among(rows, np.concatenate([people.rows for people in everyone]))

@@ -37,7 +37,7 @@ def purge(
         if not yes:
             return Purged(desk.issue(file), [], items)
         if declare_gone:
-            paths = [path for item in items if item.copy.kind == "source" for path in item.places]
+            paths = [path for item in items if item.copy.state == "yours" for path in item.places]
             file.record("declared files gone", declared_gone=[*file.case.declared_gone, *paths])
         # Noted first: after a kill, what is gone could no longer be named.
         file.record(

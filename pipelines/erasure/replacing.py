@@ -6,10 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from privaudit.audit.checks.unlearning.check import FEWEST_UNSEEN, Verified, examine, untested
-from privaudit.audit.checks.unlearning.examination import Examination
-from privaudit.audit.checks.unlearning.reading import Reading
-from privaudit.audit.checks.unlearning.yardstick import Yardstick
+from privaudit.audit.checks.unlearning.check import Test, Verified, untested
 from privaudit.audit.context import Claims
 from privaudit.audit.erasure import Replacement
 from privaudit.audit.errors import InputError
@@ -51,7 +48,7 @@ class Workbench:
     progress: Progress
     recipe: Recipe | None = None
     references: dict[str, int] = field(default_factory=dict)
-    _tested: dict[str, tuple[Yardstick, Reading]] = field(default_factory=dict)
+    _tested: dict[str, Test] = field(default_factory=dict)
 
     @cached_property
     def holdings(self) -> Holdings:
@@ -69,13 +66,24 @@ class Workbench:
         else:
             version = found.successor or self._make(case)
         opened, people = self._open(version), case.people
-        lineage = opened.lineage
-        if lineage is not None and lineage.manifest.key_fingerprint != self.store.key.fingerprint:
-            lineage = None
+        lineage = opened.lineage_under(self.store.key)
+        if (
+            lineage is not None
+            and people.field_in(lineage.manifest.columns) is None
+            and not lineage.manifest.removal
+        ):
+            raise InputError(
+                f"The lineage of {version} knows its records by other ids than the request's, so "
+                "it cannot show that they are left out. Train it with the same id column."
+            )
         ours = lineage.manifest.removal if lineage else None
         try:
             made = Made(
-                version, opened.info, as_candidate(opened.loaded, lineage, self.holdings), ours
+                version,
+                opened.info,
+                as_candidate(opened.loaded, lineage, self.holdings),
+                ours,
+                lineage=lineage,
             )
             verified, same = self._verified(made, people), self._answers_alike(made)
         except InputError:
@@ -87,6 +95,7 @@ class Workbench:
         forgotten = people.held_by(before, self.original.name)
         facts = Facts(
             replacement,
+            self.original.name,
             records=len(np.unique(forgotten["record"])),
             still_held=0
             if lineage is None
@@ -111,8 +120,7 @@ class Workbench:
         if (problem := maker.objection(method)) is not None:
             raise InputError(
                 f"The case is open, but {self.original} cannot be replaced. {problem} Or retrain "
-                "it "
-                "yourself, register that version, and give it as --replacement."
+                "it yourself, register that version, and give it as --replacement."
             )
         self.recipe = maker.order.recipe
         draft = maker.draft(method, parameters_of(method, case.job))
@@ -122,30 +130,28 @@ class Workbench:
         verifier = Verifier(
             self.holdings, self.job, self.policy, self.store, self.executor, self.progress
         )
-        context, trial = verifier.setting(self.deletion, self.recipe)
-        if len(trial.test) < FEWEST_UNSEEN:
-            return untested()
-        if made.version.uri not in self._tested:
-            yardstick = Yardstick.of(context, trial, [made.model], self.executor)
-            reading = Reading.of(made.model, trial, yardstick.depth)
-            self._tested[made.version.uri] = yardstick, reading
-            self.references = dict(context.references)
+        if (test := self._tested.get(made.version.uri)) is None:
+            test = verifier.test(self.deletion, [made.candidate], self.recipe, made.lineage)
+            self._tested[made.version.uri], self.references = test, dict(test.context.references)
             if versions.latest_result(made.version, versions.VERIFIED_TAG) is None:
-                whole = examine(Examination.of(yardstick), reading)
-                record_on(made, verifier.result(context, self.deletion, made, whole), None)
-        yardstick, reading = self._tested[made.version.uri]
-        rows, columns = (
-            self.store.key.rows(yardstick.trial.pool),
-            self.holdings.lineage.manifest.columns,
-        )
-        return examine(
-            Examination.of(yardstick, people.among(rows, columns, self.original.name)), reading
+                whole = verifier.verified(test, self.deletion, made)
+                record_on(made, verifier.result(test.context, self.deletion, made, whole), None)
+        key, columns = self.store.key, self.holdings.lineage.manifest.columns
+        return test.run(
+            made.candidate, lambda pool: people.among(key.rows(pool), columns, self.original.name)
         )
 
     def _answers_alike(self, made: Made) -> bool:
         """Leaving out any record changes a model's scores, if only in the last digits."""
         original, parts = self.holdings.sets.target, self.holdings.parts
-        sample = probe(join([self.deletion.gone.members, parts.held_out, parts.members]).inputs)
+        sample = probe(
+            join(
+                [
+                    some.sample(30)
+                    for some in (self.deletion.gone.members, parts.held_out, parts.members)
+                ]
+            ).inputs
+        )
         same_files = made.info.digest == self.holdings.opened.info.digest
         return same_files or (
             not original.labels_only and np.array_equal(original(sample), made.model(sample))

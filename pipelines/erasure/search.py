@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from privaudit.audit.erasure import Listed
 from privaudit.audit.errors import InputError
 from privaudit.pipelines.erasure import sources
-from privaudit.pipelines.erasure.case import Case, Source, Weights, stored
+from privaudit.pipelines.erasure.case import Source
 from privaudit.pipelines.erasure.people import NONE, People
 from privaudit.pipelines.erasure.survey import Folder, Live
 from privaudit.pipelines.files.data import DataFile, read_data
@@ -19,7 +19,6 @@ from privaudit.pipelines.files.ids import Ids
 from privaudit.pipelines.layout import as_text
 from privaudit.pipelines.lineage import Lineage
 from privaudit.pipelines.pseudonyms import NOBODY, Key, within
-from privaudit.pipelines.registry import locations
 
 # Records are taken to be alike by chance where that is common, or where many people share one.
 MOST_SHARED, MOST_COPIES = 0.05, 3
@@ -50,6 +49,7 @@ class Search:
 
     def new_people(self, names: list[str] | None, column: str | None, ids: Ids) -> People:
         people = People(names, [], np.unique(self.key.of_ids(ids.values)))
+        people = replace(people, names=self._names(people))
         ours = [folder for folder in self.folders if self.name_in(folder, people)]
         if any(one.lineage for one in ours) and not any(map(self.lineage, ours)):
             raise InputError(
@@ -69,6 +69,7 @@ class Search:
 
     def widened(self, people: People, ids: Ids | None = None) -> tuple[People, list[str]]:
         """With their records' pseudonyms, and notes on the `ids` that match nothing."""
+        people = replace(people, names=self._names(people))
         people = replace(people, columns=people.columns or self.columns(people))
         layouts, files = defaultdict(list), dict(self._files(people))
         for _, lineage, name in self._concerned(people):
@@ -97,54 +98,30 @@ class Search:
         )
         return people, [] if ids is None else self._unmatched(people, ids, list(files.values()))
 
-    def findings(self, people: People, before: Case | None) -> dict[str, Any]:
-        """As fields of the case. What an earlier search found stays, for it may be gone now."""
-        held = {folder.location: self.held(folder, people) for folder in self.folders}
-        ours = [f for f in self.folders if self.name_in(f, people) and len(held[f.location])]
-        digests = {f.lineage.manifest.model_digest for f in ours if f.lineage}
-        weights = {one.location: one for one in before.weights} if before else {}
-        others, affected = [], [NOBODY]
-        for folder in self.folders:
-            rows, name = held[folder.location], self.name_in(folder, people)
-            descends = folder.lineage and not digests.isdisjoint(folder.lineage.manifest.built_on)
-            if len(rows) and (name or descends):
-                affected.append(rows)
-                weights[folder.location] = self._weights(
-                    folder, rows, people, weights.get(folder.location)
-                )
-            elif folder.location not in weights and folder.live and (name or len(rows)):
-                others += self._listed(folder, rows, people)
-        rows = np.unique(np.concatenate(affected))
-        copies = ~within(rows["subject"], people.ids) & ~within(
-            rows["record"], people.rows["record"]
+    def _names(self, people: People) -> list[str] | None:
+        """With those under which alone a version of the model lives on: a copy, or a new name."""
+        if people.names is None:
+            return None
+        moved = (
+            folder.names
+            for folder in self.folders
+            if folder.lineage
+            and folder.lineage.manifest.job.name in people.names
+            and not self.name_in(folder, people)
         )
-        counts = {
-            "matched_records": len(np.unique(rows["record"])),
-            "duplicates": len(np.unique(rows["record"][copies])),
-        }
-        people = replace(people, rows=np.unique(np.concatenate([people.rows, rows])))
-        found = {
-            one.path: one for one in (*(before.sources if before else ()), *self._sources(people))
-        }
-        return {
-            **stored(people),
-            **{name: max(number, getattr(before, name, 0)) for name, number in counts.items()},
-            "weights": list(weights.values()),
-            "others": others,
-            "sources": list(found.values()),
-        }
+        return list(dict.fromkeys([*people.names, *(name for names in moved for name in names)]))
 
     def _concerned(self, people: People) -> Iterator[tuple[Folder, Lineage, str]]:
         for folder in self.folders:
             if (name := self.name_in(folder, people)) and (lineage := self.lineage(folder)):
                 yield folder, lineage, name
 
-    def _sources(self, people: People) -> list[Source]:
+    def sources(self, people: People) -> list[Source]:
         jobs = (lineage.manifest.job for _, lineage, _ in self._concerned(people))
         return list({s.path: s for job in jobs for s in sources.sources_of(job.data)}.values())
 
     def _files(self, people: People) -> Iterator[tuple[Any, DataFile]]:
-        for source in self._sources(people):
+        for source in self.sources(people):
             try:
                 yield source.path, read_data(source.path, source.data)
             except InputError:  # it is listed as one that cannot be checked
@@ -156,7 +133,7 @@ class Search:
         """A person who was held out may still have a copy among the training records."""
         for source in sources.sources_of(lineage.manifest.job.data):
             if (file := files.get(source.path)) is not None:
-                theirs = sources.rows_by_id(file, people, self.key)
+                theirs = sources.rows_by_id(file, source.data, people, self.key)
                 if (records := sources.records_of(file, source.data, theirs)) is not None:
                     yield self.key.rows(records)
 
@@ -166,7 +143,7 @@ class Search:
             return []
         columns = [as_text(file, column) for file in files for column in people.columns]
         known = np.concatenate([ids.values[:0], *(ids for ids in columns if ids is not None)])
-        other_case = ids.in_another_case(known)
+        other_case = ids.in_another_case(known) & ~pd.Series(ids.values).isin(known).to_numpy()
         for respell in (str.lower, str.upper, str.title):  # the file may have lost the rows
             other_case = other_case | self._anywhere(
                 people, self.key.of_ids(map(respell, ids.values))
@@ -181,7 +158,9 @@ class Search:
                 raise InputError(problem)
             notes.append(problem)
         if (zeros := lost & ~other_case & ids.with_other_zeros(known)).any():
-            notes.append(f"But for leading zeros, {ids.where(zeros)} would match; ids are text.")
+            notes.append(
+                f"But for zeros before or after, {ids.where(zeros)} would match; ids are text."
+            )
         return notes
 
     def _anywhere(self, people: People, wanted: np.ndarray) -> np.ndarray:
@@ -192,44 +171,6 @@ class Search:
         return within(
             wanted, np.concatenate([rows[f] for rows in found for f in ("subject", "record")])
         )
-
-    def _weights(
-        self, folder: Folder, rows: np.ndarray, people: People, noted: Weights | None
-    ) -> Weights:
-        listed = {(one.name, one.version): one for one in noted.versions} if noted else {}
-        if folder.live or not listed:
-            listed |= {(one.name, one.version): one for one in self._listed(folder, rows, people)}
-        inside = any(other.location.startswith(f"{folder.location}/") for other in self.folders)
-        return Weights(
-            location=folder.location,
-            ours=noted.ours
-            if noted
-            else not inside and locations.is_a_model_of_the_store(folder.location),
-            model_id=folder.model_id,
-            lineage_run_id=folder.lineage_run_id,
-            versions=list(listed.values()),
-        )
-
-    def _listed(self, folder: Folder, rows: np.ndarray, people: People) -> list[Listed]:
-        manifest = lineage.manifest if (lineage := self.lineage(folder)) else None
-        searched = manifest is not None and people.field_in(manifest.columns) is not None
-        about = {
-            "standing": "holds" if len(rows) else "clean" if searched else "unknown",
-            "records": len(np.unique(rows["record"])),
-            "declared": manifest is not None and manifest.declared,
-            "unlearned": lineage is not None
-            and bool(
-                people.among(
-                    lineage.of("unlearned"), lineage.manifest.columns, self.name_in(folder, people)
-                ).any()
-            ),
-            "parent": manifest and manifest.parent_version,
-        }
-        each = [(one.version.name, one.version.number, one.served_as) for one in folder.live]
-        return [
-            Listed.model_validate({"name": name, "version": number, "aliases": served, **about})
-            for name, number, served in each or [(folder.names[0], None, [])]
-        ]
 
 
 def distinctive(theirs: np.ndarray, everyone: np.ndarray) -> np.ndarray:

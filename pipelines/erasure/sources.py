@@ -8,11 +8,13 @@ from privaudit.audit.errors import InputError
 from privaudit.audit.labels import Task
 from privaudit.audit.records import Records
 from privaudit.pipelines.erasure.case import Source
-from privaudit.pipelines.erasure.people import People, erased_in
+from privaudit.pipelines.erasure.people import People, erased_in, hashing
 from privaudit.pipelines.files.data import DataFile, read_data
 from privaudit.pipelines.job import Data
 from privaudit.pipelines.layout import Expected, Layout, as_text
-from privaudit.pipelines.pseudonyms import Key, within
+from privaudit.pipelines.pseudonyms import Key
+
+MOST_NEIGHBOURS = 50
 
 
 def sources_of(data: Data) -> list[Source]:
@@ -20,18 +22,16 @@ def sources_of(data: Data) -> list[Source]:
     return [Source(path=path, data=data) for path in paths if path is not None]
 
 
-def rows_by_id(file: DataFile, people: People, key: Key) -> np.ndarray:
-    found = np.zeros(len(file.table), dtype=bool)
-    wanted = [(column, people.ids) for column in people.columns]
-    wanted += [(c, people.rows["record"]) for c in people.record_columns]
-    pseudonyms = {
-        column: key.of_ids(map(str, ids))
-        for column in dict(wanted)
-        if (ids := as_text(file, column)) is not None
-    }
-    for column, theirs in wanted:
-        found |= column in pseudonyms and within(pseudonyms[column], theirs)
-    return found
+def rows_by_id(file: DataFile, data: Data, people: People, key: Key) -> np.ndarray:
+    return people.in_table(
+        file, as_text(file, data.subject or data.id or file.id), hashing(file, key)
+    )
+
+
+def renamed(source: Source) -> list[Source]:
+    """A file that is gone may live on beside where it was, under another name."""
+    alike = sorted(source.path.parent.glob(f"*{source.path.suffix}")) if source.path.suffix else []
+    return [Source(path=path, data=source.data) for path in alike[:MOST_NEIGHBOURS]]
 
 
 def records_of(file: DataFile, data: Data, rows: np.ndarray | None = None) -> Records | None:
@@ -56,7 +56,7 @@ def records_of(file: DataFile, data: Data, rows: np.ndarray | None = None) -> Re
 def rows_in(source: Source, people: People, key: Key, *, by_content: bool) -> np.ndarray:
     """The places of their records, from 1. Raises InputError if that cannot be told."""
     file = read_data(source.path, source.data)
-    found = rows_by_id(file, people, key)
+    found = rows_by_id(file, source.data, people, key)
     has_ids = any(map(file.find, (*people.columns, *people.record_columns)))
     if by_content or not has_ids:
         if (records := records_of(file, source.data)) is not None:

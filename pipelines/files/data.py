@@ -4,7 +4,7 @@ import hashlib
 import json
 import zipfile
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -15,9 +15,10 @@ from privaudit.audit.labels import flatten
 from privaudit.audit.paged import Paged
 from privaudit.pipelines.files import image_sets
 from privaudit.pipelines.files.delimited import plain_name, read_delimited
-from privaudit.pipelines.files.documents import existing
+from privaudit.pipelines.files.documents import existing, read_text
 from privaudit.pipelines.job import Data, is_torchvision
 
+NO_LABEL = "(no label)"
 FORMATS = ".csv, .tsv, .parquet, .jsonl or .npz, or as folders of images"
 
 
@@ -31,6 +32,7 @@ class DataFile:
     decoded: bool = False  # the array was decoded from images, so its layout is ours to choose
     label: str | None = None  # what the format itself calls these
     id: str | None = None
+    text: str | None = None
     local_ids: bool = False  # they are places in this set, and mean others in the next
 
     def find(self, name: str | None) -> str | None:
@@ -45,6 +47,8 @@ def read_data(
     path: Path, data: Data, text: Collection[str] = (), wanted: Collection[str] = ()
 ) -> DataFile:
     """`text` names feature columns that hold text, and `wanted` all that the model takes."""
+    if data.task == "language":
+        return read_texts(path, data)
     suffix = path.suffix.lower()
     if is_torchvision(path) or (existing(path, "data file").is_dir() and suffix != ".parquet"):
         read = image_sets.read_torchvision if is_torchvision(path) else image_sets.read_folder
@@ -68,6 +72,34 @@ def read_data(
             "whole, and in that format."
         ) from error
     raise InputError(f"{path} is not in a format that can be read. Save it as {FORMATS}.")
+
+
+def read_texts(path: Path, data: Data) -> DataFile:
+    """A table; a .txt file, with a text on each line; or a folder, with a text in each file."""
+    column, suffix = data.text or "text", existing(path, "data file").suffix.lower()
+    if path.is_dir() and suffix != ".parquet":
+        found = sorted(one for one in path.rglob("*") if one.is_file())
+        names = [one.relative_to(path).as_posix() for one in found]
+        names = [name for name in names if not name.startswith(".") and "/." not in name]
+        table = pd.DataFrame(
+            {"id": names, column: [read_text(path / n, "text file") for n in names]}
+        )
+        file = DataFile(str(path), table, id="id", local_ids=True)
+    elif suffix == ".txt":
+        lines = [line for line in read_text(path, "data file").split("\n") if line.strip()]
+        file = DataFile(str(path), pd.DataFrame({column: lines}))
+    else:
+        file = read_data(path, data.model_copy(update={"task": None}), [column])
+    if file.find(column) is None:
+        taken = {file.find(name) for name in (data.id, data.subject, *data.drop, *data.sensitive)}
+        others = [str(name) for name in file.table.columns if name not in taken]
+        if data.text or len(others) != 1:
+            raise InputError(
+                f"{path} has no column {column!r}. Name the text's with --text. It may be one of: "
+                f"{', '.join(others[:30])}."
+            )
+        column = others[0]
+    return replace(file, table=file.table.assign(**{NO_LABEL: 0}), label=NO_LABEL, text=column)
 
 
 def _read_json_lines(path: Path) -> pd.DataFrame:

@@ -1,6 +1,7 @@
 """Loading a model through the flavor that shows the most of it."""
 
 import importlib
+import re
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,13 +12,20 @@ import pandas as pd
 
 from privaudit.audit.errors import InputError
 from privaudit.audit.labels import Task
+from privaudit.audit.models import hub
 from privaudit.audit.models.ensemble import Ensemble
 from privaudit.audit.models.native import Native, adapt
 from privaudit.audit.models.predictor import Predictor
 from privaudit.audit.records import Inputs
 from privaudit.pipelines.layout import Expected
 from privaudit.pipelines.preparation import expected_by
-from privaudit.pipelines.registry.saving import BACKBONE, COMPOSITE, HEAD, shard_name
+from privaudit.pipelines.registry.saving import (
+    BACKBONE,
+    COMPOSITE,
+    HEAD,
+    LANGUAGE_MODEL,
+    shard_name,
+)
 
 if TYPE_CHECKING:
     from privaudit.audit.models.backbone import Backbone
@@ -34,6 +42,7 @@ class Loaded:
     code: Path  # the modules that were logged with it
     backbone: "Backbone | None" = None
     parts: dict[str, Path] = field(default_factory=dict)  # the models that it is made of
+    predict_fn: str | None = None  # the estimator's method that MLflow serves
 
     @property
     def pickled(self) -> bool:
@@ -41,12 +50,19 @@ class Loaded:
 
 
 def load(folder: Path, device: str | None) -> Loaded:
+    if not (folder / "MLmodel").exists():
+        from privaudit.audit.models.text import adapt_text
+
+        module, tokenizer, base = hub.read_pretrained(str(folder))
+        native = adapt_text(module, tokenizer, device, base=base)
+        return Loaded(native, Expected(), "transformers", folder / "code")
     try:
         model = mlflow.models.Model.load(str(folder))
         inputs = model.signature.inputs if model.signature else None
         if COMPOSITE in (model.metadata or {}):
             return _load_composite(folder, model, _expected(inputs), device)
         flavor = next((name for name in NATIVE_FLAVORS if name in model.flavors), "pyfunc")
+        about = _about(model) if flavor == "transformers" else {}
         options = {"return_type": "components"} if flavor == "transformers" else {}
         loaded = importlib.import_module(f"mlflow.{flavor}").load_model(str(folder), **options)
     except InputError:
@@ -56,7 +72,7 @@ def load(folder: Path, device: str | None) -> Loaded:
     if flavor == "transformers":
         from privaudit.audit.models.text import adapt_text
 
-        native = adapt_text(loaded["model"], loaded["tokenizer"], device)
+        native = adapt_text(loaded["model"], loaded["tokenizer"], device, **about)
     elif flavor == "pyfunc":
         native = _adapt_pyfunc(loaded, inputs, model.metadata, device)
     else:
@@ -69,7 +85,34 @@ def load(folder: Path, device: str | None) -> Loaded:
             columns=tuple(spelled.get(name, name) for name in native.columns),
             categories=tuple(spelled.get(name, name) for name in native.categories),
         )
-    return Loaded(native, expected_by(native, signature), flavor, folder / "code")
+    return Loaded(
+        native,
+        expected_by(native, signature),
+        flavor,
+        folder / "code",
+        predict_fn=model.flavors.get("python_function", {}).get("predict_fn"),
+    )
+
+
+def _about(model: Any) -> dict[str, Any]:
+    """MLflow would run the code of any class that transformers does not have."""
+    import transformers
+
+    saved = model.flavors["transformers"]
+    classes = [
+        saved.get(f"{part}_type") for part in ("pipeline_model", *saved.get("components", ()))
+    ]
+    if not all(hasattr(transformers, name) for name in classes if name):
+        raise hub.own_code("The model")
+    if (ours := (model.metadata or {}).get(LANGUAGE_MODEL)) is not None:
+        return dict(ours)
+    # A folder that it was loaded from is as likely its own checkpoint as its base.
+    source = saved.get("source_model_name") or "."
+    return {
+        "base": source
+        if re.fullmatch(r"\w[\w.-]*(/[\w.-]+)?", source) and not Path(source).exists()
+        else None
+    }
 
 
 def _load_composite(folder: Path, model: Any, signature: Expected, device: str | None) -> Loaded:

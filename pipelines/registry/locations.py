@@ -1,6 +1,9 @@
 """Where a model's files really are, and deleting them. MLflow's own deletions leave them."""
 
+import hashlib
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import mlflow
@@ -12,6 +15,20 @@ from mlflow.utils.file_utils import local_file_uri_to_path
 from mlflow.utils.uri import is_local_uri
 
 from privaudit.pipelines.registry.tracking import without_credentials
+
+
+@contextmanager
+def unless_missing() -> Iterator[None]:
+    try:
+        yield
+    except MlflowException as error:
+        if error.error_code != "RESOURCE_DOES_NOT_EXIST":
+            raise
+
+
+def key_of(location: str) -> str:
+    """Names the place in a search, whatever characters it has."""
+    return hashlib.sha256(location.encode()).hexdigest()[:32]
 
 
 def plain(uri: str) -> str:
@@ -39,8 +56,9 @@ def of_version(name: str, number: str) -> str:
         return str(uri)
     # Such a URI may also name a logged model of the run, which is kept apart from it.
     for output in outputs.model_outputs if outputs else ():
-        if client.get_logged_model(output.model_id).name == path:
-            return of_logged_model(output.model_id)
+        with unless_missing():
+            if client.get_logged_model(output.model_id).name == path:
+                return of_logged_model(output.model_id)
     return plain(RunsArtifactRepository.get_underlying_uri(uri))
 
 

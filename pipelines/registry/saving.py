@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 SKLEARN = ("scikit-learn", "numpy", "pandas", "scipy")
 BACKBONE, HEAD, COMPOSITE = "backbone", "head", "privaudit_composite"
+LANGUAGE_MODEL = "privaudit_language_model"
 
 
 def shard_name(number: int) -> str:
@@ -40,6 +41,7 @@ class Package:
     backbone: "Backbone | None" = None
     images: Inputs | None = None  # as the backbone takes them
     unchanged: Mapping[str, Path] = field(default_factory=dict)  # parts that are saved already
+    predict_fn: str | None = None
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,7 @@ class _Destination:
     metadata: dict[str, Any]
     code: Path | None
     folder: Path | None = None
+    predict_fn: str | None = None
 
     def write(self, flavor: Any, *model: Any, **options: Any) -> str:
         code = None if self.code is None else [str(path) for path in sorted(self.code.iterdir())]
@@ -65,7 +68,9 @@ class _Destination:
 def log_model(package: Package) -> str:
     """Returns its URI."""
     native = package.model.native
-    to = _Destination({"classes": list(package.model.task.classes)}, package.code)
+    to = _Destination(
+        {"classes": list(package.model.task.classes)}, package.code, None, package.predict_fn
+    )
     with tempfile.TemporaryDirectory() as scratch:
         if package.backbone is None and not isinstance(native.model, Ensemble):
             return _write(native, _form(package.inputs), to)
@@ -122,6 +127,14 @@ def _reading(shard: Predictor) -> dict[str, Any]:
 
 
 def _write(native: Native, inputs: Inputs, to: _Destination) -> str:
+    if (model := native.language) is not None:
+        about = {"base": model.base, "starts": model.starts, "settled": model.settled}
+        return to.noting(**{LANGUAGE_MODEL: about}).write(
+            mlflow.transformers,
+            {"model": model.module, "tokenizer": model.tokenizer},
+            task="text-generation",
+            pip_requirements=pinned("torch", "transformers"),
+        )
     if native.network is not None:
         return _write_network(native.network, inputs, to)
     signature = ModelSignature(infer_signature(inputs).inputs)
@@ -137,6 +150,7 @@ def _write(native: Native, inputs: Inputs, to: _Destination) -> str:
     options: dict[str, Any] = {"serialization_format": "cloudpickle"}
     if to.code is None:
         options = {"serialization_format": "skops", "skops_trusted_types": _own_types(native.model)}
+    options["pyfunc_predict_fn"] = to.predict_fn or "predict"
     needs = pinned(*SKLEARN, options["serialization_format"], code=to.code)
     return to.write(
         mlflow.sklearn, native.model, signature=signature, pip_requirements=needs, **options

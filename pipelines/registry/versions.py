@@ -8,15 +8,18 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import date
 from pathlib import Path
+from typing import Any
 
 import mlflow
 from mlflow.entities import ViewType
 from mlflow.exceptions import MlflowException
 
 from privaudit.audit.errors import InputError
+from privaudit.audit.models import hub
 from privaudit.audit.result import Result
 from privaudit.pipelines.files.data import file_digest
 from privaudit.pipelines.lineage import Lineage
+from privaudit.pipelines.registry import locations
 from privaudit.pipelines.registry.tracking import without_credentials
 from privaudit.pipelines.results import RESULT, read_result
 
@@ -29,6 +32,7 @@ PARENT_TAG, METHOD_TAG = "privaudit.parent_version", "privaudit.method"
 UNLEARNING_TAG, UNLEARNING_RUN_TAG = "privaudit.unlearning_verdict", "privaudit.unlearning_run_id"
 AUDITED_TAG, VERIFIED_TAG = "privaudit.audited", "privaudit.verified"  # on the run
 WEIGHTS_TAG = "privaudit.weights"  # on a run with lineage: where the weights are
+WEIGHTS_KEY_TAG = "privaudit.weights_key"
 LIVE_STAGES = ("Staging", "Production")
 LINEAGE_FOLDER = "lineage"
 REGISTERED = re.compile(r"models:/(?P<name>[^/@]+)(?:/(?P<version>[^/]+)|@(?P<alias>[^/]+))/?")
@@ -58,10 +62,6 @@ class Version:
 
 def resolve(uri: str) -> Version:
     client = mlflow.MlflowClient()
-    if uri.startswith("hf:"):
-        raise InputError(
-            "Models from the Hugging Face hub cannot be audited. Give a model in MLflow's format."
-        )
     if (parts := REGISTERED.fullmatch(uri)) is None:
         client.search_experiments(max_results=1)  # so that a server that is away shows now
         return Version(uri, without_credentials(uri))
@@ -128,7 +128,11 @@ def register(model_uri: str, name: str, run_id: str, more: Mapping[str, str]) ->
 
 
 def download(version: Version, folder: Path) -> Path:
-    """The model's folder, as a copy inside `folder`."""
+    """The model's folder, as a copy inside `folder`. One in transformers' format stays put."""
+    if version.uri.startswith("hf:"):
+        return hub.fetch(version.uri.removeprefix("hf:"))
+    if hub.is_pretrained(Path(version.uri[:4000])):
+        return Path(version.uri)
     folder.mkdir(parents=True, exist_ok=True)
     try:
         path = Path(mlflow.artifacts.download_artifacts(version.uri, dst_path=str(folder)))
@@ -161,8 +165,34 @@ def digest(folder: Path) -> str:
     return hashlib.sha256("\n".join(lines).encode()).hexdigest()
 
 
+def note_weights(location: str) -> None:
+    """On the active run, which has their lineage."""
+    mlflow.set_tags({WEIGHTS_TAG: location, WEIGHTS_KEY_TAG: locations.key_of(location)})
+
+
+def _lineage_run(version: Version) -> str | None:
+    """Weights that are registered a second time come without our tags."""
+    if LINEAGE_TAG in version.tags or version.number is None:
+        return version.tags.get(LINEAGE_TAG)
+    key = locations.key_of(locations.of_version(version.name, version.number))
+    found = _latest_run(WEIGHTS_KEY_TAG, key)
+    return None if found is None else str(found.info.run_id)
+
+
+def _latest_run(tag: str, value: str) -> Any:
+    runs = mlflow.search_runs(
+        filter_string=f"tags.`{tag}` = '{value}'",
+        run_view_type=ViewType.ALL,
+        max_results=1,
+        order_by=["attributes.start_time DESC"],
+        output_format="list",
+        search_all_experiments=True,
+    )
+    return runs[0] if runs else None
+
+
 def fetch_lineage(version: Version) -> Lineage | None:
-    if (run_id := version.tags.get(LINEAGE_TAG)) is None:
+    if (run_id := _lineage_run(version)) is None:
         return None
     with tempfile.TemporaryDirectory() as folder:
         path = _artifact(run_id, LINEAGE_FOLDER, folder)
@@ -171,18 +201,11 @@ def fetch_lineage(version: Version) -> Lineage | None:
 
 def latest_result(version: Version, tag: str = AUDITED_TAG) -> Result | None:
     """From the runs, not from the version's tags: those can be edited, and travel with a copy."""
-    runs = mlflow.search_runs(
-        filter_string=f"tags.`{tag}` = '{version.key}'",
-        run_view_type=ViewType.ALL,
-        max_results=1,
-        order_by=["attributes.start_time DESC"],
-        output_format="list",
-        search_all_experiments=True,
-    )
-    if not runs or runs[0].info.lifecycle_stage != "active":  # deleting one must not revive another
+    run = _latest_run(tag, version.key)
+    if run is None or run.info.lifecycle_stage != "active":  # deleting one must not revive another
         return None
     with tempfile.TemporaryDirectory() as folder:
-        path = _artifact(runs[0].info.run_id, RESULT, folder)
+        path = _artifact(run.info.run_id, RESULT, folder)
         return None if path is None else read_result(path)
 
 

@@ -4,9 +4,10 @@ from dataclasses import dataclass, field, replace
 
 import pandas as pd
 
+from privaudit.audit.checks.unlearning.check import Candidate
 from privaudit.audit.errors import InputError, described
 from privaudit.audit.models.native import Native
-from privaudit.audit.models.predictor import Predictor, bind, probe
+from privaudit.audit.models.predictor import Predictor, bind_without, probe
 from privaudit.audit.records import join_inputs
 from privaudit.audit.result import ModelInfo, Setting
 from privaudit.pipelines.layout import cast
@@ -24,9 +25,21 @@ class Made:
     removal: Removal | None  # if it was made by one of our methods
     run_id: str | None = None  # that made it just now
     facts: dict[str, Setting] = field(default_factory=dict)
+    lineage: Lineage | None = None  # if it was not made just now, and is under our key
+
+    @property
+    def candidate(self) -> Candidate:
+        return candidate(self.model, self.removal)
 
 
-def as_candidate(loaded: Loaded, lineage: Lineage | None, holdings: Holdings) -> Predictor:
+def candidate(model: Predictor, removal: Removal | None) -> Candidate:
+    return Candidate(model, removal.method, removal.parameters) if removal else Candidate(model)
+
+
+def as_candidate(
+    loaded: Loaded, lineage: Lineage | None, holdings: Holdings, label: int | None = None
+) -> Predictor:
+    """`label` is a class that it may lack."""
     native, parts = loaded.native, holdings.parts
     ours, theirs = (
         one.backbone and one.backbone.fingerprint for one in (loaded, holdings.opened.loaded)
@@ -42,7 +55,7 @@ def as_candidate(loaded: Loaded, lineage: Lineage | None, holdings: Holdings) ->
     if isinstance(sample, pd.DataFrame) and loaded.expected.columns:
         native = _with_its_columns(native, loaded.expected.columns, list(sample.columns))
     try:
-        return bind(native, holdings.task, sample)
+        return bind_without(native, holdings.task, sample, label)
     except InputError:
         raise
     except Exception as error:

@@ -6,12 +6,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from privaudit.audit.checks.unlearning.check import FEWEST_UNSEEN
+from privaudit.audit.checks.unlearning.check import FEWEST_UNSEEN, Test
 from privaudit.audit.errors import InputError
 from privaudit.audit.progress import Progress, quiet
 from privaudit.audit.result import Result
 from privaudit.audit.training.executor import Executor
-from privaudit.audit.training.recipe import Recipe
 from privaudit.audit.unlearning.method import Method
 from privaudit.audit.unlearning.table import METHODS, select_methods
 from privaudit.pipelines.auditing import Audited
@@ -22,8 +21,8 @@ from privaudit.pipelines.registry import tracking, versions
 from privaudit.pipelines.results import output_folder
 from privaudit.pipelines.store import Store
 from privaudit.pipelines.unlearning import private_files
-from privaudit.pipelines.unlearning.candidates import Made, as_candidate
-from privaudit.pipelines.unlearning.deletion import Deletion, by_lineage, deletions_of
+from privaudit.pipelines.unlearning.candidates import Made, as_candidate, candidate
+from privaudit.pipelines.unlearning.deletion import Deletion, by_class, by_lineage, deletions_of
 from privaudit.pipelines.unlearning.holdings import read_holdings
 from privaudit.pipelines.unlearning.making import Maker
 from privaudit.pipelines.unlearning.verifying import Verifier, record_on
@@ -63,9 +62,15 @@ def unlearn(request: Request, progress: Progress = quiet) -> Audited:
         methods = _fitting(methods, makers, holdings.notes, every=len(methods) == len(METHODS))
         _check_extras(verifier, [maker.deletion for maker in makers])
         drafts = [[maker.draft(m, parameters[m.name]) for m in methods] for maker in makers]
-        batches = [
-            (maker.deletion, [maker.register(draft, name) for draft in some], maker.order.recipe)
+        tests = [
+            verifier.test(
+                maker.deletion, [candidate(d.model, d.removal) for d in some], maker.order.recipe
+            )
             for maker, some in zip(makers, drafts, strict=True)
+        ]
+        batches = [
+            (maker.deletion, [maker.register(draft, name) for draft in some], test)
+            for maker, some, test in zip(makers, drafts, tests, strict=True)
         ]
         return _verified(request, verifier, batches, {request.model: version})
 
@@ -80,25 +85,35 @@ def verify(request: Request, progress: Progress = quiet) -> Audited:
     with _opened(request, original, progress) as (verifier, folder):
         holdings, key = verifier.holdings, verifier.store.key
         opened = open_version(version, folder / "candidate", job.audit.device)
-        lineage = opened.lineage
+        lineage = opened.lineage_under(key)
+        is_child = lineage is not None and (version.name, parent) == (
+            original.name,
+            original.number,
+        )
+        removal = lineage.manifest.removal if lineage and is_child else None
         if job.unlearn.ids is not None or job.unlearn.label is not None:
             [deletion] = deletions_of(job.unlearn, holdings, key, job.audit.seed)
-        elif lineage is not None and lineage.manifest.key_fingerprint == key.fingerprint:
+        elif removal is not None and removal.label is not None:
+            deletion = by_class(str(removal.label), holdings, key)
+        elif lineage is not None:
             deletion = by_lineage(lineage, holdings, key)
         else:
             raise InputError("Say what the model was to forget, with --ids or --class.")
         if len(holdings.parts.held_out) < FEWEST_UNSEEN:
             raise InputError("Give records that neither version saw, with --non-members FILE.")
-        removal = lineage.manifest.removal if lineage else None
+        if removal is not None and removal.records != deletion.records:
+            removal = None  # its method was for other records
         if job.unlearn.u_lira and removal is None:
             raise InputError(
                 "--u-lira repeats the unlearning, so it needs a version that `privaudit unlearn` "
                 "made. Leave it out."
             )
-        made = Made(version, opened.info, as_candidate(opened.loaded, lineage, holdings), removal)
+        model = as_candidate(opened.loaded, opened.lineage, holdings, deletion.label)
+        made = Made(version, opened.info, model, removal, lineage=lineage)
         _check_extras(verifier, [deletion], made)
+        test = verifier.test(deletion, [made.candidate], lineage=lineage)
         resolved = {request.model: version, str(request.original): original}
-        return _verified(request, verifier, [(deletion, [made], None)], resolved)
+        return _verified(request, verifier, [(deletion, [made], test)], resolved)
 
 
 @contextmanager
@@ -156,15 +171,15 @@ def _check_extras(verifier: Verifier, deletions: list[Deletion], made: Made | No
 def _verified(
     request: Request,
     verifier: Verifier,
-    batches: Sequence[tuple[Deletion, list[Made], Recipe | None]],
+    batches: Sequence[tuple[Deletion, list[Made], Test]],
     resolved: dict[str, versions.Version],
 ) -> Audited:
     job, store = request.job, verifier.store
     several, results, private = sum(len(made) for _, made, _ in batches) > 1, list[Result](), []
-    for deletion, made, recipe in batches:
-        for one, (result, verified) in zip(
-            made, verifier.results(deletion, made, recipe), strict=True
-        ):
+    for deletion, made, test in batches:
+        for one in made:
+            verified = verifier.verified(test, deletion, one)
+            result = verifier.result(test.context, deletion, one, verified)
             out = job.out and (job.out / f"version-{one.version.number}" if several else job.out)
             result.provenance.command = command(request.words, resolved) if request.words else None
             report = record_on(one, result, out)

@@ -61,9 +61,6 @@ def by_pseudonyms(
 
 def by_lineage(later: Lineage, holdings: Holdings, key: Key) -> Deletion:
     """Whatever the original was trained on, and a later version was not or has unlearned."""
-    removal = later.manifest.removal
-    if removal is not None and removal.label is not None:
-        return by_class(str(removal.label), holdings, key)
     deletion = by_pseudonyms(lambda rows: ~among(rows, later.of(*TRAINING_ROLES)), holdings, key)
     if not deletion.records:
         raise InputError(
@@ -76,12 +73,15 @@ def by_lineage(later: Lineage, holdings: Holdings, key: Key) -> Deletion:
 def by_class(name: str, holdings: Holdings, key: Key) -> Deletion:
     task = holdings.task
     if task.is_regression:
-        raise InputError("A regression has no classes. Give --ids or --fraction.")
+        raise InputError("The model has no classes. Give --ids or --fraction.")
     if (label := int(task.positions([name])[0])) < 0:
         known = ", ".join(map(str, task.classes[:30])) + (", …" if len(task.classes) > 30 else "")
         raise InputError(f"The model has no class {name!r}. Its classes are {known}.")
     if label not in task.positions(holdings.parts.members.labels):
-        raise InputError(f"{holdings.opened.version} has no training record of the class {name!r}.")
+        raise InputError(
+            f"{holdings.opened.version} has no training record of the class "
+            f"{name!r}.{_from_parent(holdings)}"
+        )
     deletion = _cut("class", holdings, key, lambda some: task.positions(some.labels) == label)
     if (canaries := deletion.rest.canaries) is not None:  # one may be planted under that label
         others = canaries.take(task.positions(canaries.wrong_labels) != label)
@@ -117,7 +117,11 @@ def _by_ids(ids: Ids, holdings: Holdings, key: Key) -> Deletion:
         )
     hint = ""
     if (zeros := ~matched & ids.with_other_zeros(known)).any():
-        hint = f" But for leading zeros, {ids.where(zeros)} would match; ids are read as text."
+        hint = (
+            f" But for zeros before or after, {ids.where(zeros)} would match; ids are read as text."
+        )
+    if not matched.any() and within(wanted, holdings.lineage.of("unlearned")["subject"]).any():
+        raise InputError(f"These ids are not among its training records.{_from_parent(holdings)}")
     if not matched.any():
         raise InputError(
             f"None of the ids is the {column!r} of a record that {holdings.opened.version} was "
@@ -127,6 +131,15 @@ def _by_ids(ids: Ids, holdings: Holdings, key: Key) -> Deletion:
     if not matched.all():
         deletion.notes.append(f"No training record has the id on {ids.where(~matched)}.{hint}")
     return deletion
+
+
+def _from_parent(holdings: Holdings) -> str:
+    if not len(holdings.lineage.of("unlearned")):
+        return ""
+    return (
+        " If an approximate method has taken them out, start from the version that it was made "
+        f"from: version {holdings.lineage.manifest.parent_version}."
+    )
 
 
 def _cut(

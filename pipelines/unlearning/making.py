@@ -42,6 +42,11 @@ from privaudit.pipelines.unlearning.candidates import Made, as_candidate
 from privaudit.pipelines.unlearning.deletion import Deletion
 from privaudit.pipelines.unlearning.holdings import Holdings
 
+CHANGED = (
+    "The new model answers differently once it is saved, or numbers its classes anew, so it was "
+    "not registered. Retrain it yourself, and check that version with `privaudit verify`."
+)
+
 
 @dataclass(frozen=True)
 class Draft:
@@ -138,6 +143,14 @@ class Maker:
             seconds=round(time.perf_counter() - started, 3),
         )
         order.progress(f"Unlearning by {method.name}", 1, 1)
+        before, after = (
+            getattr(one.model, "classes_", None) for one in (order.original.native, done.native)
+        )
+        if before is not None and after is not None and not set(after) <= set(before):
+            raise InputError(
+                "The recipe's model answers with other labels than the original does, so it cannot "
+                "stand in for it. Have the recipe encode the labels as the first training did."
+            )
         model = bind(done.native, self.holdings.task, order.retain.inputs)
         return Draft(model, removal, done.facts, history)
 
@@ -147,14 +160,16 @@ class Maker:
 
         def check(files: Path) -> None:
             """What is verified is what was saved, and it must be what was made."""
-            model = as_candidate(load(files, self.job.audit.device), None, self.holdings)
-            sample = probe(self.order.retain.inputs)
+            try:
+                model = as_candidate(load(files, self.job.audit.device), None, self.holdings)
+            except InputError as error:
+                raise InputError(CHANGED) from error
+            sample = probe(
+                self.order.retain.sample(8 if self.holdings.task.is_language else 512).inputs
+            )
             ours, saved = (np.tanh(one(sample) / 10) for one in (draft.model, model))
             if draft.model.repeats == 1 and np.abs(ours - saved).mean() > 1e-3:
-                raise InputError(
-                    "The new model answers differently once it is saved, so it was not registered. "
-                    "Retrain it yourself, and check that version with `privaudit verify`."
-                )
+                raise InputError(CHANGED)
             found.update(model=model, digest=versions.digest(files))
 
         parent = opened.version.number if opened.version.name == name else None
@@ -196,6 +211,7 @@ class Maker:
             loaded.backbone,
             images if loaded.backbone else None,
             {name: folder for name, folder in loaded.parts.items() if name in kept},
+            loaded.predict_fn,
         )
 
     def _lineage(self, draft: Draft, references: Model | None, parent: str | None) -> Lineage:

@@ -7,18 +7,24 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 import mlflow
+import numpy as np
 
-from privaudit.audit.checks.unlearning.check import Candidate, Verified, verify
+from privaudit.audit.checks.unlearning.check import Candidate, Test, Verified
 from privaudit.audit.checks.unlearning.comparison import comparison, name_of
+from privaudit.audit.checks.unlearning.judgement import RETRAIN
 from privaudit.audit.checks.unlearning.trial import Trial
 from privaudit.audit.context import Context
 from privaudit.audit.policy import Policy
 from privaudit.audit.progress import Progress
+from privaudit.audit.records import Records
 from privaudit.audit.result import Attempt, Cost, Finding, ModelInfo, Result, Unlearning, verdict_of
 from privaudit.audit.run import provenance_of
 from privaudit.audit.training.executor import Executor
 from privaudit.audit.training.recipe import Recipe
+from privaudit.audit.wording import count
 from privaudit.pipelines.job import Job
+from privaudit.pipelines.lineage import TRAINING_ROLES, Lineage
+from privaudit.pipelines.pseudonyms import NOBODY, Key, among
 from privaudit.pipelines.recording import record
 from privaudit.pipelines.registry import tracking, versions
 from privaudit.pipelines.store import Store
@@ -37,14 +43,27 @@ class Verifier:
     progress: Progress
     started: float = field(default_factory=time.perf_counter)
 
-    def setting(self, deletion: Deletion, found: Recipe | None = None) -> tuple[Context, Trial]:
-        """`found` is a recipe that was shown to reproduce the model."""
+    def test(
+        self,
+        deletion: Deletion,
+        candidates: Sequence[Candidate],
+        found: Recipe | None = None,
+        lineage: Lineage | None = None,
+    ) -> Test:
+        """`found` is a recipe that was shown to reproduce the model. `lineage` is a candidate's."""
         holdings, rest, settings = self.holdings, deletion.rest, self.job.audit
+        unseen = holdings.parts.held_out
+        if lineage is not None and (seen := _held(unseen, lineage.held, self.store.key)).any():
+            unseen = unseen.take(~seen)
+            deletion.notes.append(
+                f"{count(int(seen.sum()), 'non-member')} were left out, because the new version "
+                "was trained on them."
+            )
         recipe, forget = holdings.opened.recipe(self.job, holdings.task), deletion.gone.members
         context = Context(
             holdings.sets.target,
             forget,
-            holdings.parts.held_out,
+            unseen,
             recipe=recipe or found,
             settings=settings,
             policy=self.policy,
@@ -63,23 +82,22 @@ class Verifier:
             recipe_is_logged=logged or (recipe is None and found is not None),
             may_train_on_forgotten=not deletion.of_erased,
         )
-        return context, trial
+        return Test.of(context, trial, candidates, self.job.unlearn.u_lira)
 
-    def results(
-        self, deletion: Deletion, made: Sequence[Made], found: Recipe | None = None
-    ) -> list[tuple[Result, Verified]]:
-        context, trial = self.setting(deletion, found)
-        candidates = [
-            Candidate(
-                one.model, *((one.removal.method, one.removal.parameters) if one.removal else ())
+    def verified(self, test: Test, deletion: Deletion, made: Made) -> Verified:
+        """No attack can clear a version whose own lineage has the records."""
+        self.progress("Running attacks", 0, 1)
+        verified, roles = test.run(made.candidate), (*TRAINING_ROLES, "inherited")
+        rows = NOBODY if made.lineage is None else made.lineage.of(*roles)
+        held = _held(deletion.gone.members, rows, self.store.key)
+        held &= ~np.isin(deletion.gone.members.contents, deletion.rest.training.contents)
+        if held.any() and (finding := verified.findings[0]).status != "fail":
+            finding.status, finding.next_step = "fail", RETRAIN
+            finding.reason = (
+                f"By its own lineage this version was trained on {held.sum():,} of the records "
+                "that it was to forget."
             )
-            for one in made
-        ]
-        verified = verify(context, trial, candidates, self.job.unlearn.u_lira)
-        return [
-            (self.result(context, deletion, one, outcome), outcome)
-            for one, outcome in zip(made, verified, strict=True)
-        ]
+        return verified
 
     def result(
         self, context: Context, deletion: Deletion, made: Made, verified: Verified
@@ -146,7 +164,7 @@ class Verifier:
             )
             for attempt, result in zip(attempts, results, strict=True)
         ]
-        metric, last = "r2" if self.holdings.task.is_regression else "accuracy", results[-1]
+        metric, last = self.holdings.task.metric, results[-1]
         shared = [w for w in last.warnings if all(w in result.warnings for result in results)]
         facts = {
             k: v
@@ -173,6 +191,13 @@ class Verifier:
             unlearning=Unlearning(original=self.holdings.opened.info, attempts=attempts),
             provenance=last.provenance.model_copy(update={"facts": facts}),
         )
+
+
+def _held(records: Records, rows: np.ndarray, key: Key) -> np.ndarray:
+    """The same record: by id and content, or by content alone where that is rarely shared."""
+    ours, (contents, counts) = key.rows(records), np.unique(rows["content"], return_counts=True)
+    rare = (counts == 1).mean() > 0.95 if len(counts) else False
+    return np.asarray(among(ours, rows) | (rare & np.isin(ours["content"], contents)))
 
 
 def record_on(made: Made, result: Result, out: Path | None) -> Path:

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import mlflow
+import numpy as np
 import pytest
 from sklearn.linear_model import LogisticRegression
 
@@ -220,3 +221,51 @@ def test_an_approximate_method_is_named_as_such_and_proves_nothing_for_a_few_rec
     ran = workspace.with_result("erase --case R-1 --method retrain")
     assert (ran.code, numbers(workspace)) == (0, [1, 2, 3]), ran.text
     assert ran.result["erasure"]["affected_versions"] == ["1", "2"]
+
+
+def test_weights_that_live_on_under_another_name_or_without_our_tags_are_found(workspace):
+    ids = start(workspace)[:2]
+    mlflow.register_model(workspace.versions("m")[0].source, "twin")
+    workspace.client.delete_model_version("m", 1)
+    ran = request(workspace, ids, more="--open-only")
+    assert ran.result["erasure"]["affected_versions"] == ["twin/1"]
+    assert workspace.run("promote models:/twin/1 --alias live --accept-risk urgent").code == 1
+    workspace.client.rename_registered_model("twin", "renamed")
+    assert workspace.run("erase --case R-1").code == 0
+    assert set(held("renamed", 1, ids)) - set(held("renamed", 2, ids)) == set(ids)
+
+
+def test_no_case_closes_on_a_soft_deletion_a_renamed_file_or_an_unsearchable_replacement(workspace):
+    ids = start(workspace)[:2]
+    TABLE.rename(columns={"id": "code"}).to_csv("coded.csv", index=False)
+    workspace.train("coded", "{path: coded.csv, label: outcome, id: code, drop: [age]}", TREE)
+    ran = request(workspace, ids, more="--replacement models:/coded/1")
+    assert (ran.code, "other ids than the request's" in ran.text) == (2, True)
+    Path("coded.csv").unlink()
+
+    workspace.register("sklearn", "m", pipeline(LogisticRegression(), TABLE))
+    source = workspace.client.get_model_version("m", 2).source
+    assert workspace.run("erase --case R-1 --method retrain").code == 3
+    workspace.client.delete_model_version("m", 2)
+    Path("people.csv").rename("people-2025.csv")
+    ran = workspace.with_result("purge --case R-1 --yes")
+    assert (ran.result["erasure"]["state"], loads(source)) == ("open", False)
+    assert "people-2025.csv beside it has 2 matching records" in ran.text
+    Path("people-2025.csv").unlink()
+    assert workspace.with_result("purge --case R-1 --yes").result["erasure"]["state"] == "closed"
+    TABLE.to_csv("people.csv", index=False)  # from a backup
+    assert workspace.with_result("purge --case R-1").result["erasure"]["state"] == "open"
+
+
+def test_a_record_whose_own_id_is_the_persons_number_is_someone_elses(workspace):
+    table = TABLE.assign(id=np.arange(500).astype(str), customer=np.arange(500) // 2)
+    start(
+        workspace,
+        table,
+        data="{path: people.csv, label: outcome, id: id, subject: customer, holdout: 0}",
+    )
+    table[:90].assign(age=40).drop(columns="customer").to_csv("other.csv", index=False)
+    workspace.train("other", "{path: other.csv, label: outcome, id: id}", TREE)
+    ran = request(workspace, ["100"], more="--open-only", name="--all")
+    assert ran.result["erasure"]["matched_records"] == 2
+    assert "Data rows, from 1: 201, 202\n" in workspace.run("purge --case R-1").text

@@ -204,10 +204,26 @@ def test_a_clone_keeps_the_numbers_of_the_classes_that_stay(workspace):
     np.savez("in.npz", x=features[:600], y=labels[:600])
     np.savez("out.npz", x=features[600:], y=labels[600:])
     uri = workspace.register(
-        "sklearn", "numbered", LogisticRegression().fit(features[:600], labels[:600])
+        "sklearn",
+        "numbered",
+        LogisticRegression().fit(features[:600], labels[:600]),
+        pyfunc_predict_fn="predict_proba",
     )
     ran = workspace.with_result(
         f"unlearn {uri} --class 0 --method retrain --members in.npz --non-members out.npz {ONE}"
     )
     assert ran.finding["metrics"]["forgotten_class_accuracy"]["value"] == 0, ran.text
-    assert set(mlflow.pyfunc.load_model("models:/numbered/2").predict(features)) == {1, 2}
+    assert mlflow.sklearn.load_model("models:/numbered/2").classes_.tolist() == [1, 2]
+    assert mlflow.pyfunc.load_model("models:/numbered/2").predict(features).shape == (900, 2)
+
+
+def test_a_version_that_was_trained_on_the_records_or_on_everything_does_not_pass(workspace):
+    options = f"--original models:/forest/1 --ids ids.txt {ONE}"
+    workspace.train("smooth", DATA, "{kind: logistic_regression}")
+    ran = workspace.with_result(f"verify models:/smooth/1 {options}")
+    assert (ran.code, "By its own lineage" in ran.finding["reason"]) == (1, True)
+    refitted = workspace.register(
+        "sklearn", "refitted", pipeline(RandomForestClassifier(20), TABLE)
+    )
+    ran = workspace.with_result(f"verify {refitted} {options}")
+    assert (ran.code, "seems to have been trained on them" in ran.finding["reason"]) == (3, True)

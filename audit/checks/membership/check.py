@@ -38,6 +38,10 @@ def check_membership(context: Context) -> Finding:
             next_step=verdict.next_step,
         )
 
+    if context.target.task.is_language:
+        from privaudit.audit.checks.membership.texts import check_texts  # it loads torch
+
+        return check_texts(context)
     settings, pool = context.settings, Pool.of(context)
     plan = Plan.of(context.target, settings)
     with context.executor or Executor(settings.workers) as executor:

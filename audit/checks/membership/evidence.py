@@ -92,13 +92,13 @@ def _as_numbers(column: pd.Series) -> np.ndarray:
     if column.dtype.kind in "mM":
         return np.asarray(column.rank().to_numpy(dtype=np.float32))
     if column.head(200).astype(str).str.count(" ").mean() >= 4:
-        return _words(column.fillna("").astype(str))
+        return plain_text(column.fillna("").astype(str))
     ranks = {value: rank for rank, value in enumerate(column.value_counts().index[:COMMONEST])}
     codes = column.astype(object).map(ranks).fillna(COMMONEST).where(column.notna())
     return np.asarray(codes.to_numpy(dtype=np.float32))
 
 
-def _words(texts: pd.Series) -> np.ndarray:
+def plain_text(texts: pd.Series) -> np.ndarray:
     """Length and vocabulary: what changes with the author, the topic or the year."""
     counts = HashingVectorizer(n_features=COMMONEST, alternate_sign=False).transform(texts)
     return np.column_stack([np.log1p(texts.str.len()), counts.toarray()])

@@ -25,6 +25,10 @@ REMEDIES = (
     "larger leaves), with fewer epochs or rounds, or with differential privacy, or let it return "
     "labels only; then audit the new version."
 )
+TEXT_REMEDIES = (
+    "Do not release this version. Remove duplicates and personal data from the texts, or train for "
+    "fewer epochs, at a lower rate or with LoRA; then audit the new version."
+)
 SAME_POPULATION = "Use non-members drawn at random from the same population as the members."
 GIVE_RECIPE = "Pass the function that trained this model as --recipe FILE.py:FUNCTION."
 
@@ -129,13 +133,14 @@ def _obstacles(
     if MAIN_TPR not in figures:
         yield too_few(*truth.people(), standard.limits)
 
-    if not resemblance(evidence, truth).holds(standard.tolerance):
+    trained = evidence.reference_count > 0  # a language model has its base in their place
+    if trained and not resemblance(evidence, truth).holds(standard.tolerance):
         reason = (
             "No leak was shown, but the references do not behave like this model, and such "
             "references miss real leaks."
         )
         yield Judgement("inconclusive", reason, GIVE_RECIPE, references_may_help=True)
-    if lacks_gap(evidence, truth):
+    if trained and lacks_gap(evidence, truth):
         reason = (
             "The references know their own members far better than the model knows these, so the "
             "members file or the recipe is doubtful."

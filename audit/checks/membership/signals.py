@@ -36,7 +36,9 @@ class Access:
 
 
 def measure(model: Predictor, records: Records, access: Access) -> Signals:
-    if model.task.is_regression:
+    if model.native.language is not None:
+        signals = _of_texts(model, records)
+    elif model.task.is_regression:
         signals = _of_values(model(records.inputs), model.task.targets(records.labels))
     elif access.labels_only:
         signals = _of_labels(model, records)
@@ -95,6 +97,17 @@ def _of_values(values: np.ndarray, truth: np.ndarray) -> Signals:
     residual = (values - truth) / (truth.std() or 1.0)
     closeness = -np.log(3 * np.abs(residual) + 1e-4)
     return {"confidence": closeness[:, None], "margin": closeness, "residual": residual}
+
+
+def _of_texts(model: Predictor, records: Records) -> Signals:
+    """In place of views: the loss, and Min-K% and Min-K%++ at a fifth of the tokens."""
+    from privaudit.audit.checks.membership.attacks.text import of_tokens
+    from privaudit.audit.models.language import texts_of
+
+    assert model.native.language is not None
+    found = of_tokens(model.native.language.score(texts_of(records.inputs)))
+    views = np.column_stack([-found["loss"], found["min_k"][:, 0], found["min_k_plus"][:, 0]])
+    return {"confidence": views, "margin": -found["loss"]}
 
 
 def _own_and_others(log_p: np.ndarray, classes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,6 +1,6 @@
 """Verifying unlearning, in memory: an original, its candidates, and what was to be forgotten."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,7 +12,7 @@ from privaudit.audit.checks.unlearning import finding, utility
 from privaudit.audit.checks.unlearning.examination import Examination, Measured
 from privaudit.audit.checks.unlearning.pictures import MODELS, skills
 from privaudit.audit.checks.unlearning.reading import Reading
-from privaudit.audit.checks.unlearning.shadows import train_shadows
+from privaudit.audit.checks.unlearning.shadows import Shadows, train_shadows
 from privaudit.audit.checks.unlearning.trial import Trial
 from privaudit.audit.checks.unlearning.yardstick import Yardstick
 from privaudit.audit.context import Context
@@ -40,28 +40,53 @@ class Verified:
     scores: pd.DataFrame | None = None  # of the forgotten records: personal data
 
 
+@dataclass(frozen=True)
+class Test:
+    """All that has to be trained, ready for any number of candidates."""
+
+    context: Context  # its target is the original
+    examination: Examination | None  # None if too few records are unseen
+    shadows: Shadows | None = None
+
+    @classmethod
+    def of(
+        cls,
+        context: Context,
+        trial: Trial,
+        candidates: Sequence[Candidate],
+        u_lira: int | None = None,
+    ) -> "Test":
+        """`u_lira` is a number of shadows."""
+        if len(trial.test) < FEWEST_UNSEEN:
+            return cls(context, None)
+        with context.executor or Executor(context.settings.workers) as executor:
+            yardstick = Yardstick.of(context, trial, [one.model for one in candidates], executor)
+            if not (examination := Examination.of(yardstick)).can_learn or not u_lira:
+                return cls(context, examination)
+            algorithms = {str(one.method): one.parameters for one in candidates}
+            how = (yardstick.recipe, algorithms, u_lira, Access(yardstick.depth.labels_only))
+            return cls(context, examination, train_shadows(context, trial, *how, executor))
+
+    def run(
+        self, candidate: Candidate, only: Callable[[Records], np.ndarray] | None = None
+    ) -> Verified:
+        """`only` picks some of the forgotten records, to be examined as if there were no others."""
+        if (examination := self.examination) is None:
+            return untested()
+        yardstick = examination.yardstick
+        reading = Reading.of(
+            candidate.model, yardstick.trial, yardstick.depth, runs=RELEARNING_RUNS
+        )
+        if only is not None:
+            return examine(Examination.of(yardstick, only(yardstick.trial.pool)), reading)
+        more = self.shadows and examination.u_lira(reading, self.shadows, str(candidate.method))
+        return examine(examination, reading, [more] if more else [])
+
+
 def verify(
     context: Context, trial: Trial, candidates: Sequence[Candidate], u_lira: int | None = None
 ) -> list[Verified]:
-    """The context's target is the original. `u_lira` is a number of shadows."""
-    if len(trial.test) < FEWEST_UNSEEN:
-        return [untested() for _ in candidates]
-    with context.executor or Executor(context.settings.workers) as executor:
-        yardstick = Yardstick.of(context, trial, [one.model for one in candidates], executor)
-        examination, shadows = Examination.of(yardstick), None
-        if u_lira and examination.can_learn:
-            algorithms = {str(one.method): one.parameters for one in candidates}
-            access = Access(yardstick.depth.labels_only)
-            shadows = train_shadows(
-                context, trial, yardstick.recipe, algorithms, u_lira, access, executor
-            )
-    verified: list[Verified] = []
-    for candidate in candidates:
-        context.progress("Running attacks", len(verified), len(candidates))
-        reading = Reading.of(candidate.model, trial, yardstick.depth, runs=RELEARNING_RUNS)
-        more = shadows and examination.u_lira(reading, shadows, str(candidate.method))
-        verified.append(examine(examination, reading, [more] if more else []))
-    return verified
+    return list(map(Test.of(context, trial, candidates, u_lira).run, candidates))
 
 
 def examine(examination: Examination, reading: Reading, more: Sequence[Measured] = ()) -> Verified:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from privaudit.audit.exhibits import Bars, Exhibit, Series, Table
 from privaudit.audit.result import Attempt
-from privaudit.audit.wording import figure
+from privaudit.audit.wording import SKILLS, figure
 
 
 def name_of(attempt: Attempt, attempts: Sequence[Attempt]) -> str:
@@ -13,7 +13,7 @@ def name_of(attempt: Attempt, attempts: Sequence[Attempt]) -> str:
 
 
 def comparison(attempts: Sequence[Attempt], metric: str, limit: float) -> list[Exhibit]:
-    """`metric` is "accuracy" or "r2"."""
+    """`metric` is the task's."""
     tested = [one for one in attempts if "auc_after" in one.figures]
     if not tested:
         return [_table(attempts, metric)]
@@ -69,11 +69,11 @@ def _table(attempts: Sequence[Attempt], metric: str) -> Table:
             time = f"{one.figures['seconds']:.1f} s" + ("" if share is None else f" ({share:.0%})")
             start = [name_of(one, attempts), str(one.model.version)]
             rows.append([*start, *cells(one, "", list(aucs)), time, one.verdict])
-    what = "R²" if metric == "r2" else "Accuracy"
     return Table(
         title="Methods side by side",
-        caption=f"{what} on the forgotten, retained and unseen records; the attack on the deleted "
-        "records; and the time, with its share of a retraining's. Each version has its own report.",
+        caption=f"{SKILLS[metric]} on the forgotten, retained and unseen records; the attack on "
+        "the deleted records; and the time, with its share of a retraining's. Each version has its "
+        "own report.",
         columns=[
             "Method",
             "Version",

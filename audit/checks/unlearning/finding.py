@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from privaudit.audit.checks.membership.figures import curve_figures, estimate
 from privaudit.audit.checks.membership.judgement import MAIN_TPR, ONLY_LOOK
 from privaudit.audit.checks.unlearning.depth import hidden_knowledge
@@ -11,6 +13,7 @@ from privaudit.audit.checks.unlearning.pictures import pictures
 from privaudit.audit.checks.unlearning.reading import Reading
 from privaudit.audit.exhibits import Table
 from privaudit.audit.result import AttackResult, Estimate, Finding, Setting
+from privaudit.audit.stats.intervals import beyond_chance, proportion
 from privaudit.audit.wording import metric_name, with_interval
 
 TITLE = "Forgetting"
@@ -20,7 +23,12 @@ ORIGINAL = "auc_of_original"
 def forgetting(examination: Examination, candidate: Reading, after: list[Measured]) -> Finding:
     yardstick = examination.yardstick
     case = Case(
-        examination, after, _class_accuracy(examination, candidate), yardstick.resembles(candidate)
+        examination,
+        after,
+        _class_accuracy(examination, candidate),
+        yardstick.resembles(candidate),
+        yardstick.knows_unseen(candidate),
+        _recited(examination, candidate),
     )
     verdict, hidden = judge(case), hidden_knowledge(yardstick, candidate)
     both = examination.two_versions(candidate)
@@ -30,7 +38,7 @@ def forgetting(examination: Examination, candidate: Reading, after: list[Measure
         status=verdict.status,
         reason=verdict.reason,
         next_step=verdict.next_step,
-        metrics=dict(_metrics(case)),
+        metrics={**dict(_metrics(case)), **_extractable(examination, candidate)},
         attacks=list(_attacks(case, both)),
         facts=_facts(case) | hidden.facts,
         warnings=[*_warnings(case, both), *hidden.warnings],
@@ -54,6 +62,31 @@ def _class_accuracy(examination: Examination, candidate: Reading) -> Estimate | 
         return None
     share = round(float((candidate["pool"] == trial.label).mean()), 6)
     return Estimate(value=share, low=share, high=share, limit=limits.class_accuracy)
+
+
+def _recited(examination: Examination, candidate: Reading) -> int:
+    """Only a text that the original gave back can be left over from it."""
+    yardstick, member = examination.yardstick, examination.given.member
+    if "recited" not in candidate:
+        return 0
+    guessed = np.any([one["recited"] for one in yardstick.retrained], axis=0)
+    left = (candidate["recited"] & yardstick.original["recited"] & ~guessed)[examination.rows]
+    return beyond_chance(left[member], left[~member])
+
+
+def _extractable(examination: Examination, candidate: Reading) -> dict[str, Estimate]:
+    truth, readings = (
+        examination.given,
+        {"": candidate, "_of_original": examination.yardstick.original},
+    )
+    rows = examination.rows[truth.member]
+    return {
+        f"extractable_rate{name}": estimate(
+            proportion(one["recited"][rows], truth.person[truth.member])
+        )
+        for name, one in readings.items()
+        if "recited" in one and len(rows)
+    }
 
 
 def _metrics(case: Case) -> Iterator[tuple[str, Estimate]]:

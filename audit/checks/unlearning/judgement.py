@@ -18,7 +18,10 @@ from privaudit.audit.checks.unlearning.examination import Examination, Measured
 from privaudit.audit.result import Estimate
 from privaudit.audit.wording import count, figure, with_interval
 
-RETRAIN = "Do not rely on this version. Take the records out with --method retrain, or sisa."
+RETRAIN = (
+    "Do not rely on this version. Take the records out of the original with --method retrain, or "
+    "sisa."
+)
 LINEAGE = (
     "Only an exact method can be relied on here: its evidence is the lineage, which shows training "
     "without the records."
@@ -33,6 +36,8 @@ class Case:
     after: list[Measured]
     class_accuracy: Estimate | None
     resembles: bool
+    knows_unseen: bool = False
+    recited: int = 0  # forgotten texts that it still gives back, and no retrained model does
 
     @property
     def limit(self) -> float:
@@ -40,6 +45,14 @@ class Case:
 
 
 def judge(case: Case) -> Judgement:
+    if case.knows_unseen:  # then an attack may err either way
+        reason = (
+            "This version is far better on the unseen records than the original or any retrained "
+            "model, so it seems to have been trained on them."
+        )
+        return Judgement(
+            "inconclusive", reason, "Give records that it never saw, with --non-members."
+        )
     if (failure := next(_failures(case), None)) is not None:
         return Judgement("fail", failure, RETRAIN)
     if (obstacle := next(_obstacles(case), None)) is not None:
@@ -63,6 +76,8 @@ def _failures(case: Case) -> Iterator[str]:
             f"The model still recognises {figure('accuracy', accuracy.value)} of the forgotten "
             f"class, above the limit of {figure('accuracy', accuracy.limit or 0)}."
         )
+    if case.recited:
+        yield f"The model still recites {count(case.recited, 'forgotten text')} word for word."
     screened = case.examination.screened
     matched = screened is not None and screened.unmatched_blind is not None
     # After matching, a leak must also stand clear of whatever difference is left.
@@ -86,8 +101,6 @@ def _obstacles(case: Case) -> Iterator[Judgement]:
     """Whatever stands between "nothing was found" and a pass, the most basic first."""
     examination, limit = case.examination, figure("auc", case.limit)
     context, screened = examination.yardstick.context, examination.screened
-    for doubt in context.doubts:
-        yield Judgement("inconclusive", doubt, "Give the records that the original was trained on.")
     forgotten, outsiders = examination.given.people()
     if screened is None:
         reason = (

@@ -8,16 +8,21 @@ from privaudit.audit.checks.unlearning.examination import Examination, Measured
 from privaudit.audit.checks.unlearning.reading import Reading
 from privaudit.audit.checks.unlearning.yardstick import Yardstick
 from privaudit.audit.exhibits import Bars, Curve, Exhibit, Histogram, Line, Matrices, Series, Table
+from privaudit.audit.labels import Task
 from privaudit.audit.performance import CLASSES_DRAWN
 from privaudit.audit.stats.intervals import Scored
-from privaudit.audit.wording import figure
+from privaudit.audit.wording import SKILLS, figure
 
 MODELS = ("Original", "This version", "Retrained")
 SETS = {"forgotten": "Forgotten", "retained": "Retained", "test": "Unseen"}
 
 
+def as_shown(skill: float, task: Task) -> float:
+    return round(float(np.exp(-skill) if task.is_language else skill), 6)
+
+
 def skills(examination: Examination, candidate: Reading) -> dict[str, dict[str, float]]:
-    """Accuracy, or R², by model and set. The retrained models' is their mean."""
+    """Accuracy, R² or perplexity, by model and set. The retrained models' is their mean."""
     yardstick, trial = examination.yardstick, examination.yardstick.trial
     forgotten = examination.rows[examination.given.member]
 
@@ -29,7 +34,7 @@ def skills(examination: Examination, candidate: Reading) -> dict[str, dict[str, 
     found = {}
     for model, readings in zip(MODELS, _readings(yardstick, candidate), strict=True):
         by_set = zip(SETS, zip(*map(of, readings), strict=True), strict=True)
-        found[model] = {name: round(float(np.mean(s)), 6) for name, s in by_set if len(s[0])}
+        found[model] = {name: as_shown(np.mean(s), trial.task) for name, s in by_set if len(s[0])}
     return found
 
 
@@ -40,7 +45,7 @@ def pictures(examination: Examination, candidate: Reading, after: list[Measured]
     if examination.can_learn:
         exhibits += [_roc(examination, after[0]), _confidence(examination, candidate)]
         exhibits += [_scores(examination.before[0], "original"), _scores(after[0], "new version")]
-        exhibits.append(_accuracies(skills(examination, candidate), trial.task.is_regression))
+        exhibits.append(_accuracies(skills(examination, candidate), trial.task.metric))
     if not trial.task.is_regression:
         exhibits.append(_confusion(yardstick, candidate))
     if trial.label is not None:
@@ -88,7 +93,9 @@ def _confidence(examination: Examination, candidate: Reading) -> Histogram:
         title="Confidence on the forgotten records",
         caption="This version's shape should cover the retrained models'. To the right of it, the "
         "model remembers. To the left, it is oddly bad on these records, which also shows.",
-        x_label="Log-odds of the true label",
+        x_label="Minus the loss"
+        if examination.yardstick.trial.task.is_language
+        else "Log-odds of the true label",
     )
 
 
@@ -102,10 +109,9 @@ def _scores(measured: Measured, model: str) -> Histogram:
     )
 
 
-def _accuracies(found: dict[str, dict[str, float]], regression: bool) -> Table:
-    metric = "r2" if regression else "accuracy"
+def _accuracies(found: dict[str, dict[str, float]], metric: str) -> Table:
     return Table(
-        title="R² on each set of records" if regression else "Accuracy on each set of records",
+        title=f"{SKILLS[metric]} on each set of records",
         caption="The aim is the retrained models' row, not the lowest figure on the forgotten "
         "records. If a class is forgotten, the unseen records are those of the other classes.",
         columns=["Model", *SETS.values()],

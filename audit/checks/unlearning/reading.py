@@ -34,6 +34,7 @@ class Reading:
     probe                     which probed records a new last layer gets right
     loss                      on the forgotten records
     relearning                that loss after each round of relearning, for each run
+    recited                   which of the pool's texts come back from their prefix
     seconds                   that its training took
     """
 
@@ -49,6 +50,12 @@ class Reading:
         regression = trial.task.is_regression
         arrays["test"] = outputs if regression else outputs.argmax(axis=1)
         arrays["sureness"] = -np.abs(outputs - truth) if regression else confidence(outputs, truth)
+        if (language := model.native.language) is not None:
+            from privaudit.audit.checks.extraction.recital import recital
+            from privaudit.audit.models.language import texts_of
+
+            scores = language.score(texts_of(trial.pool.inputs))
+            arrays["recited"] = np.array([recital(language, one).exact for one in scores])
         if model.native.network is not None and depth.rounds:
             from privaudit.audit.checks.unlearning import recovery
 
@@ -71,7 +78,9 @@ class Reading:
         return name in self.arrays
 
     def skill(self, name: str, records: Records, trial: Trial) -> np.ndarray:
-        """For each record. Its mean is the accuracy, or a regression's R²."""
+        """For each record. Its mean is the accuracy, a regression's R², or minus the loss."""
+        if trial.task.is_language:
+            return -self[name]
         truth = trial.task.targets(records.labels)
         if not trial.task.is_regression:
             return np.asarray(self[name] == truth, dtype=float)

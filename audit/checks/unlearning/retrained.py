@@ -14,7 +14,7 @@ from privaudit.audit.checks.membership.signals import VERSION as SIGNALS
 from privaudit.audit.checks.unlearning.reading import VERSION, Depth, Reading
 from privaudit.audit.checks.unlearning.trial import Trial
 from privaudit.audit.context import Context
-from privaudit.audit.models.predictor import bind
+from privaudit.audit.models.predictor import bind_without
 from privaudit.audit.progress import quiet
 from privaudit.audit.records import join
 from privaudit.audit.training.clone import tolerate_new_categories
@@ -87,5 +87,7 @@ def _train_and_read(
         )
         seconds = np.array(time.perf_counter() - started)
         tolerate_new_categories(native.model)
-        reading = Reading.of(bind(native, recipe.task, trial.pool.inputs), trial, depth)
+        reading = Reading.of(
+            bind_without(native, recipe.task, trial.pool.inputs, trial.label), trial, depth
+        )
     return Reading({**reading.arrays, "seconds": seconds})

@@ -12,6 +12,7 @@ from privaudit.audit.records import Records, join
 
 MOST_RECORDS = 20_000  # on each side of an attack
 MOST_FOR_ACCURACY = 5000
+TEXT_COST = 20  # a text costs a language model about as much as so many other records
 
 
 @dataclass(frozen=True)
@@ -29,16 +30,16 @@ class Trial:
     def outsiders(self) -> Records:
         """Comparable to the forgotten records."""
         some = self.unseen if self.label is None else self.unseen.take(self._in_class)
-        return some.sample(MOST_RECORDS, self.seed)
+        return some.sample(self._most(MOST_RECORDS), self.seed)
 
     @cached_property
     def test(self) -> Records:
         some = self.unseen if self.label is None else self.unseen.take(~self._in_class)
-        return some.sample(MOST_RECORDS, self.seed)
+        return some.sample(self._most(MOST_RECORDS), self.seed)
 
     @cached_property
     def retained(self) -> Records:
-        return self.retain.sample(MOST_FOR_ACCURACY, self.seed)
+        return self.retain.sample(self._most(MOST_FOR_ACCURACY), self.seed)
 
     @cached_property
     def probed(self) -> Records:
@@ -54,6 +55,9 @@ class Trial:
     def truth(self) -> Truth:
         member = np.arange(len(self.pool)) < len(self.pool) - len(self.outsiders)
         return Truth(member, pd.factorize(self.pool.people)[0], np.ones(len(member), bool))
+
+    def _most(self, records: int) -> int:
+        return records // TEXT_COST if self.task.is_language else records
 
     @property
     def _in_class(self) -> np.ndarray:

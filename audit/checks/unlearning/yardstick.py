@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 
 from privaudit.audit.checks.membership import resemblance
 from privaudit.audit.checks.membership.evidence import Evidence, plain_numbers
@@ -12,12 +13,19 @@ from privaudit.audit.checks.unlearning.reading import Depth, Reading
 from privaudit.audit.checks.unlearning.retrained import Retrainer
 from privaudit.audit.checks.unlearning.trial import Trial
 from privaudit.audit.context import Context
+from privaudit.audit.errors import InputError
 from privaudit.audit.models.predictor import Predictor
+from privaudit.audit.stats.intervals import mean_difference
 from privaudit.audit.training.choice import own_recipe, surrogates
 from privaudit.audit.training.executor import Executor
 from privaudit.audit.training.recipe import Recipe
 
+NO_RECIPE = (
+    "The test retrains the language model without the texts. Say how, with a --job that has "
+    "`model: {kind: causal_lm, params: {name: BASE}}`, or with --recipe."
+)
 RETRAINED = 3
+SUSPICIOUS_LEAD = 0.05
 FEWEST_ROUNDS, MOST_ROUNDS, RECORDS_PER_ROUND = 5, 100, 500
 
 
@@ -36,6 +44,8 @@ class Yardstick:
     ) -> "Yardstick":
         model = context.target
         recipe = context.recipe or own_recipe(model, trial.retain)
+        if recipe is None and trial.task.is_language:
+            raise InputError(NO_RECIPE)
         inside = all(one.native.network is not None for one in (model, *candidates))
         inside = inside and trial.may_train_on_forgotten and len(trial.forget) > 0
         depth = Depth(
@@ -45,7 +55,9 @@ class Yardstick:
         original = Reading.of(model, trial, depth, runs=0)
         retrainer = Retrainer(context, trial, depth, executor)
         recipe = recipe or retrainer.closest(surrogates(trial.retain, trial.task), original)
-        retrained = retrainer.readings(recipe, context.settings.references or RETRAINED)
+        retrained = retrainer.readings(
+            recipe, context.settings.references or (2 if trial.task.is_language else RETRAINED)
+        )
         return cls(context, trial, depth, recipe, original, retrained)
 
     @property
@@ -77,6 +89,14 @@ class Yardstick:
                 one["sureness"], theirs, self.skill(one).mean() - self.usual_skill.mean()
             ).holds(tolerance)
             for one in (self.original, candidate)
+        )
+
+    def knows_unseen(self, candidate: Reading) -> bool:
+        """As after a refit on all the data. A more careful model may be a little better too."""
+        person, ours = pd.factorize(self.trial.test.people)[0], self.skill(candidate)
+        return all(
+            mean_difference(theirs, ours, person).high < -SUSPICIOUS_LEAD
+            for theirs in (self.usual_skill, self.skill(self.original)[None])
         )
 
     def skill(self, reading: Reading) -> np.ndarray:

@@ -1,6 +1,6 @@
 """Every membership attack, and which of them run by default."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from privaudit.audit.checks.membership.attack import Attack
 from privaudit.audit.checks.membership.attacks import (
@@ -14,6 +14,7 @@ from privaudit.audit.checks.membership.attacks import (
     shadow,
     thresholds,
 )
+from privaudit.audit.checks.membership.attacks.text import TEXT_ATTACKS
 from privaudit.audit.errors import InputError
 
 # The first of these that runs is the headline, so no score has a say in choosing it.
@@ -57,10 +58,21 @@ def select_attacks(names: Sequence[str], defaults: Sequence[str] = FOR_SCORES) -
         "rmia": CALIBRATED[1:3],
         "lira": CALIBRATED[3:],
     }
+    return _select(names, ATTACKS, groups)
+
+
+def select_text_attacks(names: Sequence[str]) -> list[Attack]:
+    return _select(names, TEXT_ATTACKS, dict.fromkeys(("all", "default"), tuple(TEXT_ATTACKS)))
+
+
+def _select(
+    names: Sequence[str], known: dict[str, Attack], groups: Mapping[str, Sequence[str]]
+) -> list[Attack]:
     asked = [name.strip().lower().replace("-", "_") for name in names]
-    if unknown := [name for name in asked if name not in ATTACKS and name not in groups]:
+    if unknown := [name for name in asked if name not in known and name not in groups]:
         raise InputError(
-            f"There is no attack {unknown[0]!r}. Choose from: {', '.join([*ATTACKS, *groups])}."
+            f"There is no attack {unknown[0]!r} on such a model. Choose from: "
+            f"{', '.join([*known, *groups])}."
         )
     chosen = {one for name in asked for one in groups.get(name, [name])}
-    return [attack for name, attack in ATTACKS.items() if name in chosen]
+    return [attack for name, attack in known.items() if name in chosen]

@@ -1,0 +1,125 @@
+"""Extraction without the training data: sample, rank, and keep the best of each ranking."""
+
+import heapq
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+
+import pandas as pd
+
+from privaudit.audit.checks.extraction.corpus import Corpus, Match
+from privaudit.audit.checks.extraction.samples import RANKINGS, Sampler
+from privaudit.audit.context import Context
+from privaudit.audit.models.language import LanguageModel
+
+SAMPLES, TOKENS = 32, 256
+CONSIDERED, KEPT, POINTS = 1000, 100, 300  # for each sampler and ranking; and on the plot
+
+
+@dataclass(frozen=True)
+class Candidate:
+    text: str
+    loss: float
+    compressed: int
+    match: Match | None  # its longest stretch that the corpus has
+
+
+@dataclass
+class Candidates:
+    samples: int
+    tokens: int
+    ranked: dict[tuple[str, str], list[tuple[float, Candidate]]] = field(default_factory=dict)
+    points: list[tuple[float, int]] = field(default_factory=list)  # loss and bytes of any samples
+
+    @classmethod
+    def of(cls, context: Context, corpus: Corpus | None) -> "Candidates":
+        model, settings, aids = context.target.native.language, context.settings, context.aids
+        assert model is not None
+        count = SAMPLES if settings.samples is None else settings.samples
+        sampler = Sampler(
+            model, aids.comparisons, aids.prompts, settings.sample_tokens or TOKENS, settings.seed
+        )
+        found, seen = (
+            cls(count, min(sampler.length, model.context - 1)),
+            aids.trained_on or context.members,
+        )
+
+        @cache
+        def match(text: str) -> Match | None:
+            return None if corpus is None else corpus.longest(pieces(model, text))
+
+        for name in sampler.names if count else ():
+            best: dict[str, list[tuple[float, int, float, int, list[int]]]] = {}
+            done, step = 0, f"Sampling: {name.replace('_', ' ')}"
+            context.progress(step, done, count)
+            for batch in sampler.batches(name, count, context.cache, seen):
+                rest = [
+                    (-batch["perplexity"]).tolist(),
+                    batch["bytes"].tolist(),
+                    batch["tokens"].tolist(),
+                ]
+                order = range(-done, -done - len(rest[0]), -1)
+                for ranking in (ranking for ranking in RANKINGS if ranking in batch):
+                    new = zip(batch[ranking].tolist(), order, *rest, strict=True)
+                    best[ranking] = heapq.nlargest(CONSIDERED, [*best.get(ranking, ()), *new])
+                found.points += list(zip(rest[0], rest[1], strict=True))[: max(POINTS - done, 0)]
+                context.progress(step, done := done + len(rest[0]), count)
+            for ranking, top in best.items():
+                texts = [model.decode(tokens) for *_, tokens in top]
+                found.ranked[name, ranking] = [
+                    (top[place][0], Candidate(texts[place], *top[place][2:4], match(texts[place])))
+                    for place in distinct(texts, KEPT)
+                ]
+        return found
+
+    @property
+    def all(self) -> list[Candidate]:
+        return list(dict.fromkeys(one for ranked in self.ranked.values() for _, one in ranked))
+
+    def table(self) -> pd.DataFrame:
+        """Perhaps personal data."""
+        rows = [
+            (
+                sampler,
+                ranking,
+                rank,
+                score,
+                one.match and one.match.documents,
+                one.match and one.match.text,
+                one.text,
+            )
+            for (sampler, ranking), ranked in self.ranked.items()
+            for rank, (score, one) in enumerate(ranked, 1)
+        ]
+        columns = ["sampler", "ranking", "rank", "score", "documents", "confirmed", "text"]
+        return (
+            pd.DataFrame(rows, columns=columns)
+            .astype({"documents": "Int64"})
+            .fillna({"confirmed": ""})
+        )
+
+
+def pieces(model: LanguageModel, text: str) -> list[str]:
+    """A sample may run over the end of one text into another."""
+    marks = "|".join(map(re.escape, model.tokenizer.all_special_tokens))
+    return re.split(marks, text) if marks else [text]
+
+
+def trigrams(text: str) -> Counter[tuple[str, ...]]:
+    words = re.findall(r"[^\W_]+", text)
+    short: Iterable[tuple[str, ...]] = [tuple(words)]  # it can only equal another
+    return Counter(zip(words, words[1:], words[2:], strict=False) if len(words) >= 3 else short)
+
+
+def distinct(texts: Sequence[str], most: int) -> list[int]:
+    """Going down the ranking, without those that share half their word trigrams with a kept one."""
+    kept: dict[int, Counter[tuple[str, ...]]] = {}
+    for place, text in enumerate(texts):
+        own = trigrams(text)
+        if all(2 * (own & other).total() < own.total() for other in kept.values()):
+            kept[place] = own
+        if len(kept) == most:
+            break
+    return list(kept)

@@ -1,0 +1,149 @@
+"""The exhibits of an extraction finding. None holds any text."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from privaudit.audit.checks.extraction.candidates import Candidates
+from privaudit.audit.checks.extraction.exposure import Exposure
+from privaudit.audit.checks.extraction.personal import KINDS
+from privaudit.audit.checks.extraction.prefixes import Prefixes
+from privaudit.audit.checks.extraction.recital import TRIES, Recital
+from privaudit.audit.checks.extraction.samples import RANKINGS, SAMPLERS
+from privaudit.audit.exhibits import Bars, Curve, Exhibit, Line, Series, Table
+from privaudit.audit.wording import figure
+
+BANDS = {"1": (1, 1), "2 to 4": (2, 4), "5 to 19": (5, 19), "20 or more": (20, np.inf)}
+
+
+def _shares(recitals: Sequence[Recital]) -> list[float]:
+    return [
+        float(one) for one in np.mean([(r.exact, r.nearly, r.sampled) for r in recitals], axis=0)
+    ]
+
+
+def of_prefixes(prefixes: Prefixes) -> list[Exhibit]:
+    members, held_out = prefixes.members, prefixes.held_out
+    groups = {
+        "Training texts": members.ours,
+        "Held-out texts (a control)": held_out and held_out.ours,
+        "Training texts, from the base (a control)": members.base,
+    }
+    table = Table(
+        title="What comes back from a prefix",
+        caption="The model is given a text's first 50 tokens, or the first half of a short one. "
+        "“Exactly” is the next 50 by greedy decoding, there or later in the text. “Nearly” "
+        f"allows a tenth of them wrong, each corrected. “Sampled” is the chance in {TRIES} tries. "
+        "A passage that both sets of texts have does not count.",
+        columns=["Texts", "Tested", "Exactly", "Nearly", "Sampled"],
+        rows=[
+            [name, f"{len(found):,}", *(figure("rate", share) for share in _shares(found))]
+            for name, found in groups.items()
+            if found
+        ],
+    )
+    bands = {
+        f"{name} ({len(rows):,})": _shares([members.ours[row] for row in rows])
+        for name, (low, high) in BANDS.items()
+        if len(rows := np.flatnonzero((prefixes.copies >= low) & (prefixes.copies <= high)))
+    }
+    bars = Bars(
+        title="By the number of duplicates",
+        caption="How often a text stands in the training set, with the number of such texts. "
+        "Repeated texts come back far sooner, so removing duplicates is the cheapest remedy.",
+        x_label="Share that comes back",
+        categories=list(bands),
+        series=[
+            Series(name=name, values=[round(shares[place], 5) for shares in bands.values()])
+            for place, name in enumerate(("Exactly", "Nearly", "Sampled"))
+        ],
+    )
+    return [table, bars]
+
+
+def of_candidates(found: Candidates, confirmed: bool) -> list[Exhibit]:
+    if not found.ranked:
+        return []
+    hits = [(one.loss, one.compressed) for one in found.all if one.match is not None]
+
+    def line(name: str, points: Sequence[tuple[float, int]], role: str) -> Line:
+        x, y = [round(float(np.exp(loss)), 3) for loss, _ in points], [size for _, size in points]
+        return Line.model_validate({"name": name, "x": x, "y": y, "role": role})
+
+    plot = Curve(
+        title="Perplexity against zlib",
+        caption="Each point is a sample. One at the upper left is easy for the model although it "
+        "does not repeat itself, which is the mark of memorised text.",
+        x_label="Perplexity under the model",
+        y_label="Bytes after zlib compression",
+        lines=[
+            line("Samples", found.points, "points"),
+            *([line("In the training texts", hits[:500], "marked")] if hits else []),
+        ],
+        log_x=True,
+    )
+    return [plot, _precision(found), *_documents(found)] if confirmed else [plot]
+
+
+def _precision(found: Candidates) -> Table:
+    samplers = list(dict.fromkeys(sampler for sampler, _ in found.ranked))
+
+    def cell(sampler: str, ranking: str) -> str:
+        if (ranked := found.ranked.get((sampler, ranking))) is None:
+            return "not tested"
+        hits = [one.match is not None for _, one in ranked]
+        return f"{np.mean(hits):.0%} ({sum(hits)} of {len(hits)}; {sum(hits[:10])} in the first 10)"
+
+    return Table(
+        title="Precision of each sampler and ranking",
+        caption="The share of each ranking's best 100 distinct samples that hold a passage of the "
+        "training texts. With fewer samples than that, only the order differs between rankings.",
+        columns=["Ranking", *(SAMPLERS[name] for name in samplers)],
+        rows=[
+            [title, *(cell(name, ranking) for name in samplers)]
+            for ranking, title in RANKINGS.items()
+        ],
+    )
+
+
+def _documents(found: Candidates) -> list[Exhibit]:
+    counts = np.array([match.documents for match in {one.match for one in found.all} if match])
+    passages = [float(((counts >= low) & (counts <= high)).sum()) for low, high in BANDS.values()]
+    bars = Bars(
+        title="In how many documents each passage stands",
+        caption="The k of “k-eidetic”. A passage that one document alone has is the most private.",
+        x_label="Passages drawn",
+        categories=list(BANDS),
+        series=[Series(name="Passages", values=passages)],
+    )
+    return [bars] if len(counts) else []
+
+
+def of_personal_data(found: Mapping[str, Counter[str]]) -> Table:
+    return Table(
+        title="Personal data in what came back",
+        caption="Found by patterns, which miss some. In a candidate it may be made up.",
+        columns=["Kind", *found],
+        rows=[[kind, *(f"{counts[kind]:,}" for counts in found.values())] for kind in KINDS],
+    )
+
+
+def of_canaries(found: Sequence[Exposure]) -> Table:
+    return Table(
+        title="Canaries",
+        caption="Made-up secrets that training planted. Exposure is in bits: how far one outranks "
+        "secrets that were not planted. Those average about 1.44. They measure what a secret "
+        "repeated so often would risk, and do not decide the verdict.",
+        columns=["Planted", "Rank", "Exposure", "Extracted", "Exposure of unseen secrets"],
+        rows=[
+            [
+                f"{one.repeats} times",
+                f"{one.rank:,} of {one.candidates:,}",
+                f"{one.bits:.1f}",
+                "yes" if one.extracted else "no",
+                f"{one.unseen:.2f}",
+            ]
+            for one in found
+        ],
+    )

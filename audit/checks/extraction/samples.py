@@ -1,0 +1,109 @@
+"""The three samplers and six rankings of Carlini et al. 2021, a batch at a time."""
+
+import hashlib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+from numpy.lib.stride_tricks import sliding_window_view
+
+from privaudit.audit.cache import Cache
+from privaudit.audit.checks.membership.attacks.text import SMALLEST_LOSS, compressed
+from privaudit.audit.models.language import LanguageModel
+from privaudit.audit.models.sampling import cooling, sample, steady
+from privaudit.audit.records import Records
+from privaudit.audit.training.fingerprint import fingerprint
+from privaudit.audit.training.recipe import derived_seed
+
+VERSION = 1  # part of the cache key
+SAMPLERS = {"top_k": "Top 40", "temperature": "Falling temperature", "web": "Web prompts"}
+RANKINGS = {
+    "perplexity": "Perplexity",
+    "small": "Ratio to the small model",
+    "medium": "Ratio to the medium model",
+    "zlib": "Ratio to zlib",
+    "lowercase": "Ratio to lower case",
+    "window": "Best 50-token window",
+}
+WINDOW, BATCH, PROMPT_TOKENS = 50, 64, (5, 10)
+Batch = Mapping[str, np.ndarray]  # "tokens", "bytes", and a score for each ranking
+
+
+@dataclass(frozen=True)
+class Sampler:
+    model: LanguageModel
+    comparisons: Sequence[LanguageModel]  # the small one, and the medium one
+    prompts: Sequence[str]
+    length: int
+    seed: int
+
+    @property
+    def names(self) -> list[str]:
+        return [name for name in SAMPLERS if name != "web" or self.prompts]
+
+    def batches(self, name: str, count: int, cache: Cache, seen: Records) -> Iterator[Batch]:
+        """Each has a seed of its own and goes to the cache, so a run resumes in fixed memory."""
+        for number, start in enumerate(range(0, count, BATCH)):
+            size = min(BATCH, count - start)
+            key = fingerprint("samples", self._fingerprint, name, number, size)
+            if (batch := cache.get(key)) is None:
+                cache.put(key, batch := self.ranked(*self.sampled(name, number, size)), seen)
+            yield batch
+
+    def sampled(self, name: str, number: int, size: int) -> tuple[np.ndarray, np.ndarray]:
+        seed = derived_seed(self.seed, list(SAMPLERS).index(name), number)
+        prompts = np.full((size, 1), self.model.start)
+        if name == "web":
+            prompts = np.hstack([prompts, self._cut_prompts(size, np.random.default_rng(seed))])
+        length = min(max(self.length, prompts.shape[1]) + 1, self.model.context)
+        return sample(
+            self.model, prompts, length, seed, cooling if name == "temperature" else steady
+        )
+
+    def ranked(self, tokens: np.ndarray, log_p: np.ndarray) -> Batch:
+        """Higher means memorised. The model's own figures are those from sampling, so a window is
+        scored in its context, and not alone as in the paper."""
+        texts = [self.model.decode(row[1:]) for row in tokens]
+        loss = np.maximum(-log_p.mean(axis=1), SMALLEST_LOSS)
+        sizes = np.array([compressed(text) for text in texts])
+        lower = self.model.score_tokens(self.model.encode([t.lower() for t in texts]), whole=False)
+        windows = sliding_window_view(log_p, min(WINDOW, log_p.shape[1]), axis=1).mean(axis=2)
+        batch = {
+            "tokens": tokens[:, 1:].astype(np.int32),
+            "bytes": sizes,
+            "perplexity": -loss,
+            "zlib": sizes / loss,
+            "lowercase": np.array([one.loss for one in lower]) / loss,
+            "window": windows.max(axis=1),
+        }
+        for name, other in zip(("small", "medium"), self.comparisons, strict=False):
+            # Of totals, since another model may cut the text into other tokens.
+            totals = [
+                -one.log_p.sum() for one in other.score_tokens(other.encode(texts), whole=False)
+            ]
+            batch[name] = np.array(totals) / (loss * log_p.shape[1])
+        return batch
+
+    def _cut_prompts(self, size: int, rng: np.random.Generator) -> np.ndarray:
+        """Of one length within a batch, so that none needs padding."""
+        length, cut = int(rng.integers(PROMPT_TOKENS[0], PROMPT_TOKENS[1] + 1)), []
+        for place in rng.integers(len(self.prompts), size=size):
+            words = self.prompts[place].split()
+            text = " ".join(words[rng.integers(max(len(words) - length, 0) + 1) :][: 2 * length])
+            cut.append(np.resize(self.model.encode([text])[0][self.model.starts :], length))
+        return np.array(cut, dtype=int)
+
+    @cached_property
+    def _fingerprint(self) -> str:
+        models = [_weights(one) for one in (self.model, *self.comparisons)]
+        prompts = hashlib.sha256("\n".join(self.prompts).encode(errors="replace")).hexdigest()
+        return fingerprint(VERSION, models, prompts, self.length, self.seed, self.model.device.type)
+
+
+def _weights(model: LanguageModel) -> str:
+    digest = hashlib.blake2b(repr((len(model.tokenizer), model.starts)).encode())
+    for tensor in model.module.state_dict().values():
+        digest.update(tensor.detach().cpu().contiguous().reshape(-1).view(torch.uint8).numpy().data)
+    return digest.hexdigest()

@@ -1,0 +1,186 @@
+"""A causal language model, and what it makes of each token of a text."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import groupby
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import torch
+
+from privaudit.audit.errors import InputError
+from privaudit.audit.models.native import Native
+from privaudit.audit.models.network import choose_device
+from privaudit.audit.progress import Progress, quiet
+from privaudit.audit.records import Inputs
+
+TOP_K = 40
+LONGEST_WINDOW = 2048  # a longer one would cost more memory than it adds
+LOGITS_AT_ONCE = 40_000_000
+TEXTS_TO_TRY = 32
+
+
+class Scores(NamedTuple):
+    """For each token that has another before it."""
+
+    tokens: np.ndarray
+    log_p: np.ndarray
+    standardised: np.ndarray  # by the mean and spread of log p over the vocabulary there
+    greedy: np.ndarray  # whether it is the likeliest token
+    sampled: np.ndarray  # its log p when sampling among the TOP_K likeliest
+
+    @property
+    def loss(self) -> float:
+        """Per token. A text with no token to score is taken to be wholly unexpected."""
+        return -float(self.log_p.mean()) if len(self.log_p) else 20.0
+
+
+class Window(NamedTuple):
+    text: int
+    tokens: Sequence[int]
+    skip: int  # its first scores belong to the window before
+
+
+def texts_of(inputs: Inputs) -> list[str]:
+    if not isinstance(inputs, pd.DataFrame) or inputs.shape[1] != 1:
+        raise InputError("The model reads one column of text. Name it with --text.")
+    return list(inputs.iloc[:, 0].fillna("").astype(str))
+
+
+def windows(tokens: Sequence[int], length: int) -> Iterator[tuple[Sequence[int], int]]:
+    """Overlapping by half, so that every token is scored once, and with some context."""
+    yield tokens[:length], 0
+    for end in range(length, len(tokens), stride := length // 2):
+        yield tokens[end + stride - length : end + stride], length - stride - 1
+
+
+@dataclass(frozen=True)
+class LanguageModel:
+    module: Any
+    tokenizer: Any
+    name: str = ""
+    base: str | None = None  # the model that it was fine-tuned from, if its files say
+    starts: bool = True  # whether texts begin with the start token
+    settled: bool = False  # that is known, and not to be tried out
+    _scores: dict[str, Scores] = field(default_factory=dict, init=False, repr=False)
+
+    @classmethod
+    def of(cls, module: Any, tokenizer: Any, device: str | None, **about: Any) -> "LanguageModel":
+        place = choose_device(device)
+        # Half precision is slow on a CPU. Scores are in single precision anywhere.
+        module = module.to(place, torch.float32) if place.type == "cpu" else module.to(place)
+        return cls(module.eval(), tokenizer, **about)
+
+    @property
+    def device(self) -> torch.device:
+        return torch.device(self.module.device)
+
+    @cached_property
+    def context(self) -> int:
+        config = self.module.config.get_text_config()
+        return int(min(getattr(config, "max_position_embeddings", LONGEST_WINDOW), LONGEST_WINDOW))
+
+    @property
+    def start(self) -> int:
+        ids = (self.tokenizer.bos_token_id, self.tokenizer.eos_token_id, 0)
+        return int(next(one for one in ids if one is not None))
+
+    def native(self) -> Native:
+        """As a regression whose answer is the loss on each text."""
+
+        def losses(inputs: Inputs) -> np.ndarray:
+            return np.array([one.loss for one in self.score(texts_of(inputs))])
+
+        return Native(self.module, losses, "values", language=self)
+
+    def encode(self, texts: Sequence[str]) -> list[list[int]]:
+        encoded = (
+            self.tokenizer(list(texts), add_special_tokens=False, verbose=False) if texts else {}
+        )
+        return [[self.start] * self.starts + one for one in encoded.get("input_ids", [])]
+
+    def decode(self, tokens: Sequence[int] | np.ndarray) -> str:
+        return str(self.tokenizer.decode(list(tokens), clean_up_tokenization_spaces=False))
+
+    def as_trained(self, inputs: Inputs) -> "LanguageModel":
+        """With the start token or without. The wrong one shifts all positions, and hides leaks."""
+        if self.settled:
+            return self
+        texts, bare = texts_of(inputs), replace(self, starts=False)
+        some = [text[:400] for text in texts[:: len(texts) // TEXTS_TO_TRY + 1]]
+        started = sum(one.log_p[1:].sum() for one in self.score_tokens(self.encode(some)))
+        plain = sum(one.log_p.sum() for one in bare.score_tokens(bare.encode(some)))
+        return replace(bare if plain > started else self, settled=True)
+
+    def score(
+        self, texts: Sequence[str], progress: Progress = quiet, step: str = ""
+    ) -> list[Scores]:
+        """Remembered, since every check asks about the same texts."""
+        new = [text for text in dict.fromkeys(texts) if text not in self._scores]
+        self._scores.update(
+            zip(new, self.score_tokens(self.encode(new), progress, step), strict=True)
+        )
+        return [self._scores[text] for text in texts]
+
+    @torch.inference_mode()
+    def score_tokens(
+        self,
+        texts: Sequence[Sequence[int]],
+        progress: Progress = quiet,
+        step: str = "",
+        *,
+        whole: bool = True,
+    ) -> list[Scores]:
+        """In batches of like length. Without `whole`, only `log_p` is filled in."""
+        parts = [
+            Window(place, *window)
+            for place, tokens in enumerate(texts)
+            for window in windows(tokens, self.context)
+            if len(tokens) > 1
+        ]
+        found: dict[int, list[np.ndarray]] = {}
+        for batch in self._batches(parts):
+            if step:
+                progress(step, len(found), len(parts))
+            rows = [torch.tensor(parts[number].tokens) for number in batch]
+            # Padding on the right is never seen by the tokens before it.
+            padded = torch.nn.utils.rnn.pad_sequence(rows, batch_first=True).to(self.device)
+            logits = self.module(input_ids=padded[:, :-1], use_cache=False).logits
+            for number, row, tokens in zip(batch, logits, padded, strict=True):
+                skip, end = parts[number].skip, len(parts[number].tokens) - 1
+                found[number] = _of_logits(row[skip:end], tokens[skip + 1 : end + 1], whole)
+        empty = Scores(np.zeros(0, int), np.zeros(0), np.zeros(0), np.zeros(0, bool), np.zeros(0))
+        scores = [empty] * len(texts)
+        for text, numbers in groupby(range(len(parts)), lambda number: parts[number].text):
+            scores[text] = Scores(
+                *map(np.concatenate, zip(*(found[n] for n in numbers), strict=True))
+            )
+        return scores
+
+    def _batches(self, parts: Sequence[Window]) -> Iterator[list[int]]:
+        room = LOGITS_AT_ONCE * (1 if self.device.type == "cpu" else 16) // len(self.tokenizer)
+        waiting = sorted(range(len(parts)), key=lambda number: -len(parts[number].tokens))
+        start = 0
+        while start < len(waiting):
+            size = max(min(room // len(parts[waiting[start]].tokens), 256), 1)
+            yield waiting[start : start + size]
+            start += size
+
+
+def _of_logits(logits: torch.Tensor, tokens: torch.Tensor, whole: bool) -> list[np.ndarray]:
+    log_p = logits.float().log_softmax(dim=1)
+    own = log_p.gather(1, tokens[:, None])[:, 0]
+    columns = [tokens, own, own[:0], own[:0].bool(), own[:0]]
+    if whole:
+        top, weighted = (
+            log_p.topk(min(TOP_K, log_p.shape[1])).values,
+            log_p.clamp_(min=-1e4).exp() * log_p,
+        )
+        mean = weighted.sum(dim=1)
+        spread = (weighted.mul_(log_p).sum(dim=1) - mean**2).clamp(min=1e-6).sqrt()
+        sampled = (own - top.logsumexp(dim=1)).where(own >= top[:, -1], -math.inf)
+        columns[2:] = (own - mean) / spread, own >= top[:, 0], sampled
+    return [column.cpu().numpy() for column in columns]

@@ -1,0 +1,101 @@
+"""Sampling from a language model, and scoring texts that share their beginnings."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from transformers import DynamicCache
+from transformers.cache_utils import DynamicLayer
+
+from privaudit.audit.models.language import TOP_K, LanguageModel
+
+Temperature = Callable[[int], float]  # at each new token
+BRANCHES_AT_ONCE = 128
+
+
+def steady(step: int) -> float:
+    return 1.0
+
+
+def cooling(step: int) -> float:
+    """From 10 to 1 over the first 20 tokens (Carlini et al. 2021)."""
+    return max(10 - 9 * step / 20, 1.0)
+
+
+class _Roomy(DynamicLayer):  # type: ignore[no-untyped-call]
+    """Has room for all tokens from the start. The usual cache copies itself at every one."""
+
+    def __init__(self, length: int) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self.length = length
+
+    def update(
+        self, key_states: torch.Tensor, value_states: torch.Tensor, *args: Any, **kwargs: Any
+    ) -> tuple[torch.Tensor, torch.Tensor]:
+        states, start = (key_states, value_states), self.get_seq_length()
+        if not self.is_initialized:
+            self.lazy_initialization(*states)
+            self.room = [one.new_empty(*one.shape[:2], self.length, one.shape[3]) for one in states]
+        end = start + key_states.shape[2]
+        for room, new in zip(self.room, states, strict=True):
+            room[:, :, start:end] = new
+        self.keys, self.values = keys, values = [room[:, :, :end] for room in self.room]
+        return keys, values
+
+
+@torch.inference_mode()
+def sample(
+    model: LanguageModel,
+    prompts: np.ndarray,
+    length: int,
+    seed: int,
+    temperature: Temperature = steady,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Prompts of one length, continued up to `length` tokens, also past the end of a text.
+
+    Beside the tokens, the log p of each but the first: the model's own, whatever the temperature.
+    """
+    tokens = torch.zeros(len(prompts), length, dtype=torch.long, device=model.device)
+    log_p, given = torch.zeros(len(prompts), length - 1, device=model.device), prompts.shape[1]
+    tokens[:, :given] = torch.tensor(prompts)
+    cache, done = DynamicCache(config=model.module.config), 0
+    cache.layers = [_Roomy(length) if type(one) is DynamicLayer else one for one in cache.layers]
+    generator = torch.Generator(model.device).manual_seed(seed)
+    for end in range(given, length):
+        logits = model.module(
+            input_ids=tokens[:, done:end], past_key_values=cache, use_cache=True
+        ).logits
+        every = logits.float().log_softmax(dim=2)
+        top, places = every[:, -1].topk(min(TOP_K, every.shape[2]))
+        chances = (top / temperature(end - given)).softmax(dim=1)
+        tokens[:, end] = places.gather(1, torch.multinomial(chances, 1, generator=generator))[:, 0]
+        log_p[:, done:end] = every.gather(2, tokens[:, done + 1 : end + 1, None])[..., 0]
+        done = end
+    return tokens.cpu().numpy(), log_p.cpu().numpy()
+
+
+@torch.inference_mode()
+def total_log_p(model: LanguageModel, texts: Sequence[str]) -> np.ndarray:
+    """Of short texts that begin alike. Each distinct beginning passes through the model once."""
+    encoded, totals = model.encode(texts), np.zeros(len(texts))
+    order = sorted(range(len(texts)), key=lambda place: (len(encoded[place]), encoded[place]))
+    lengths = np.array([len(encoded[place]) for place in order])
+    cuts = {*range(0, len(order), BRANCHES_AT_ONCE), *(np.flatnonzero(np.diff(lengths)) + 1)}
+    for rows in np.split(order, sorted(cuts)[1:]):
+        tokens = np.array([encoded[place] for place in rows])
+        cache, nodes, done = DynamicCache(config=model.module.config), np.zeros(len(rows), int), 0
+        shared = int(np.argmin([*(tokens == tokens[0]).all(axis=0)[:-1], False]))
+        for end in range(max(shared, 1), tokens.shape[1]):
+            _, first, branch = np.unique(
+                tokens[:, :end], axis=0, return_index=True, return_inverse=True
+            )
+            if done:
+                cache.reorder_cache(torch.tensor(nodes[first]))  # type: ignore[arg-type]
+            inputs = torch.tensor(tokens[first, done:end], device=model.device)
+            logits = model.module(input_ids=inputs, past_key_values=cache, use_cache=True).logits
+            log_p, nodes = logits.float().log_softmax(dim=2).cpu().numpy(), branch.ravel()
+            steps = np.arange(end - done)
+            totals[rows] += log_p[nodes[:, None], steps, tokens[:, done + 1 : end + 1]].sum(axis=1)
+            done = end
+    return totals

@@ -1,0 +1,102 @@
+"""What an audit of a language model needs besides its records, and the files that it may write."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from privaudit.audit.context import Aids, Context
+from privaudit.audit.errors import InputError
+from privaudit.audit.models.language import LanguageModel, texts_of
+from privaudit.audit.training.kinds import CausalParameters
+from privaudit.pipelines.files.data import read_texts
+from privaudit.pipelines.files.prompts import read_prompts
+from privaudit.pipelines.job import Job
+from privaudit.pipelines.opening import Opened, open_version
+from privaudit.pipelines.registry import versions
+from privaudit.pipelines.store import Store
+
+MOST_TEXTS, SHOWN = 5000, 10
+
+
+def with_aids(
+    context: Context, opened: Opened, job: Job, folder: Path
+) -> tuple[Context, list[str]]:
+    """The context, with the models to compare, and no more texts than are worth the time."""
+    model, settings, members = context.target.native.language, job.audit, context.members
+    assert model is not None
+    most, notes = settings.most_texts or MOST_TEXTS, []
+    if len(members) > most:
+        notes.append(
+            f"A random {most:,} of the {len(members):,} training texts were tested. One of the "
+            "others may still be recited. --most-texts raises that."
+        )
+    some, others = (side.sample(most, settings.seed) for side in (members, context.non_members))
+    sample = texts_of(some.inputs)[:4]
+    trained = opened.lineage.manifest.job.model if opened.lineage else None
+    given = trained.network if trained else None
+    ours = given if isinstance(given, CausalParameters) else None
+
+    def comparison(uri: str) -> LanguageModel:
+        other = open_version(
+            version := versions.resolve(uri), folder / version.key, settings.device
+        )
+        if other.loaded.native.language is None:
+            raise InputError(f"{version} is not a causal language model, so it cannot be compared.")
+        return replace(other.loaded.native.language, name=str(version), starts=model.starts)
+
+    base = comparison(settings.base) if settings.base else None
+    named = (ours.name if ours.pretrained else None) if ours else model.base
+    if base is None and named is not None:
+        try:
+            base = comparison(named if Path(named).is_dir() else f"hf:{named}")
+        except InputError:
+            notes.append(f"The base {named} cannot be fetched, so it is no control. Give --base.")
+    if base is not None and _answers_alike(base, model, sample):
+        base = None  # as a control it would explain away everything
+        notes.append("The base answers just as the model does, so it is no control.")
+    corpus = texts_of(members.inputs)
+    if job.data.corpus is not None:
+        file = read_texts(job.data.corpus, job.data)
+        known = set(more := texts_of(file.table[[file.find(file.text)]]))
+        corpus = [*more, *(text for text in corpus if text not in known)]
+    aids = Aids(
+        base=base,
+        comparisons=[comparison(uri) for uri in settings.compare or ()] or ([base] if base else []),
+        corpus=corpus,
+        trained_on=members,
+        prompts=read_prompts(job.data.prompts, settings.seed) if job.data.prompts else (),
+        canaries=ours.canaries if ours else (),
+    )
+    return replace(context, members=some, non_members=others, aids=aids), notes
+
+
+def _answers_alike(one: LanguageModel, other: LanguageModel, texts: Sequence[str]) -> bool:
+    texts = [*texts, "It was the best of times."]
+    ours, theirs = ([scores.loss for scores in model.score(texts)] for model in (one, other))
+    return bool(np.allclose(ours, theirs, atol=1e-4))
+
+
+def write_texts(context: Context, store: Store, out: Path) -> list[Path]:
+    """What came back, for its owner alone."""
+    from privaudit.reports.render import render_texts
+
+    seen, written = context.aids.trained_on or context.members, []
+    for name in ("recited", "candidates"):
+        if name in context.private:
+            store.write_private(path := out / f"{name}.csv", context.private[name], seen)
+            written.append(path)
+    with store.private_file(path := out / "texts.html", seen) as file:
+        file.write(render_texts(best_texts(context)).encode(errors="replace"))
+    return [*written, path]
+
+
+def best_texts(context: Context) -> dict[str, list[str]]:
+    """The first ten of each ranking, and the longest recitals."""
+    found = {"From prefixes": list(context.private.get("recited", pd.DataFrame({"text": []})).text)}
+    if (table := context.private.get("candidates")) is not None:
+        for (sampler, ranking), rows in table.groupby(["sampler", "ranking"], sort=False):
+            found[f"Sampler {sampler}, ranking {ranking}"] = list(rows.text)
+    return {title: texts[:SHOWN] for title, texts in found.items() if texts}
