@@ -162,6 +162,8 @@ def _bars(axes: Axes, bars: Bars) -> None:
             axes.plot(series.values, rows, "o", color=colour, markersize=5)
     for (name, value), role in zip(bars.marks.items(), cycle(((INK, ":"), (RED, "--")))):
         axes.axvline(value, color=role[0], linestyle=role[1], linewidth=1.1, label=name)
+    if all(series.low is None for series in bars.series):
+        axes.set_xlim(0, None if any(any(series.values) for series in bars.series) else 1)
     axes.set_yticks(places, [_short(name) for name in bars.categories])
     axes.set(xlabel=bars.x_label, ylim=(len(places) - 0.5, -0.5))
     axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))

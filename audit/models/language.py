@@ -109,11 +109,16 @@ class LanguageModel:
         """With the start token or without. The wrong one shifts all positions, and hides leaks."""
         if self.settled:
             return self
-        texts, bare = texts_of(inputs), replace(self, starts=False)
+        texts, (first, bare) = texts_of(inputs), (replace(self, starts=s) for s in (True, False))
         some = [text[:400] for text in texts[:: len(texts) // TEXTS_TO_TRY + 1]]
-        started = sum(one.log_p[1:].sum() for one in self.score_tokens(self.encode(some)))
+        started = sum(one.log_p[1:].sum() for one in first.score_tokens(first.encode(some)))
         plain = sum(one.log_p.sum() for one in bare.score_tokens(bare.encode(some)))
-        return replace(bare if plain > started else self, settled=True)
+        return bare if plain > started else first
+
+    @cached_property
+    def variants(self) -> list["LanguageModel"]:
+        """A few memorised texts do not sway that choice, so where it is a guess both are tried."""
+        return [self] if self.settled else [self, replace(self, starts=not self.starts)]
 
     def score(
         self, texts: Sequence[str], progress: Progress = quiet, step: str = ""

@@ -22,7 +22,7 @@ from privaudit.audit.checks.extraction.recital import recital
 from privaudit.audit.checks.extraction.samples import Sampler
 from privaudit.audit.checks.membership.attacks.text import compressed, of_tokens
 from privaudit.audit.errors import InputError
-from privaudit.audit.models.language import LanguageModel, windows
+from privaudit.audit.models.language import LanguageModel, Scores, windows
 from privaudit.audit.models.sampling import cooling, sample, total_log_p
 from privaudit.audit.stats.intervals import beyond_chance
 from privaudit.audit.training.canaries import planted
@@ -68,16 +68,23 @@ def test_a_text_past_the_context_is_scored_to_its_end():
 
 def test_recital_is_what_greedy_decoding_gives():
     model = untrained()
-    prefix = model.encode([" ".join(WORDS[:20])])
+    prefix = model.encode([" ".join(WORDS[:8])])
     tokens = model.module.generate(
-        torch.tensor(prefix), max_new_tokens=20, do_sample=False, eos_token_id=None, pad_token_id=0
+        torch.tensor(prefix),
+        attention_mask=torch.ones(1, 9),
+        max_new_tokens=8,
+        do_sample=False,
+        eos_token_id=None,
+        pad_token_id=0,
     )[0].tolist()
     [scores] = model.score_tokens([tokens])
     found = recital(model, scores)
-    assert (found.tokens, found.text) == (20, model.decode(tokens[21:]))
+    assert (found.tokens, found.text) == (8, model.decode(tokens[9:]))
     assert not recital(model, scores, common={found.text}).exact
     [changed] = model.score_tokens([[*tokens[:-1], tokens[-1] + 1]])
-    assert (recital(model, changed).exact, recital(model, changed).nearly) == (False, True)
+    assert (recital(model, changed).exact, recital(model, changed).nearly) == (False, False)
+    long = Scores(np.arange(100) + 20, *np.zeros((2, 100)), np.arange(100) % 20 > 0, np.zeros(100))
+    assert (recital(model, long).exact, recital(model, long).nearly) == (False, True)
 
 
 def test_sampling_follows_the_top_40_and_reports_the_models_own_probabilities():
@@ -212,5 +219,5 @@ def test_prompts_are_the_english_lines_of_a_wet_file(tmp_path):
             )
     assert read_prompts(path, 0) == ["one two three four five", pages[None]]
     path.write_text("not a crawl at all")
-    with pytest.raises(InputError, match="WET"):
+    with pytest.raises(InputError, match="no English line"):
         read_prompts(path, 0)

@@ -66,6 +66,10 @@ def judge(found: Found, limits: ExtractionLimits) -> Judgement:
             f"{count(found.sampled or 0, 'passage')} of them word for word. {allowed}"
         )
         return Judgement("fail", reason, TEXT_REMEDIES)
+    for doubt in found.doubts:
+        return Judgement(
+            "inconclusive", doubt, "Audit with the texts that this version was trained on."
+        )
     if prefixes is None or rate is None:
         if found.sampled is None:
             reason = (
@@ -78,10 +82,6 @@ def judge(found: Found, limits: ExtractionLimits) -> Judgement:
             "No sample is a training text, but sampling alone misses most of what a model can "
             "recite.",
             GIVE_TEXTS,
-        )
-    for doubt in found.doubts:
-        return Judgement(
-            "inconclusive", doubt, "Audit with the texts that this version was trained on."
         )
     share = (
         f"{with_interval(RATE, rate)} of the training texts come back word for word from their "

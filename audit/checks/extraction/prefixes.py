@@ -62,8 +62,14 @@ class Prefixes:
 
         def side(records: Records, common: Corpus) -> Side:
             def by(one: LanguageModel, step: str) -> list[Recital]:
-                scores = one.score(texts_of(records.inputs), progress, step)
-                return [recital(one, some, common) for some in scores]
+                texts, ways = texts_of(records.inputs), [one] if one is base else one.variants
+                found = (
+                    [recital(w, s, common) for s in w.score(texts, progress, step)] for w in ways
+                )
+                return [
+                    max(tried, key=lambda r: (r.tokens, r.sampled))
+                    for tried in zip(*found, strict=True)
+                ]
 
             return Side(
                 records,
@@ -72,10 +78,14 @@ class Prefixes:
             )
 
         times = Counter(context.aids.corpus)
+        members, others = (
+            some.take(np.sort(np.unique(some.contents, return_index=True)[1]))  # each text once
+            for some in (context.members, context.non_members)
+        )
         return cls(
-            side(context.members, outside),
-            side(context.non_members, corpus) if len(context.non_members) else None,
-            np.array([max(times[text], 1) for text in texts_of(context.members.inputs)]),
+            side(members, outside),
+            side(others, corpus) if len(others) else None,
+            np.array([max(times[text], 1) for text in texts_of(members.inputs)]),
         )
 
     def table(self) -> pd.DataFrame:
