@@ -1,4 +1,4 @@
-"""What users have stored still opens, whole. The files were written by the formats' first release."""
+"""What users have stored still opens, whole. The files are as their formats were first written."""
 
 import json
 import shutil
@@ -13,7 +13,7 @@ from privaudit.reports.render import render
 from tests.erasure.office import DATA, TABLE, TREE, held
 
 STORED, SECRET = Path(__file__).with_name("stored"), "the-key-of-the-stored-files"
-ERASED = ERASED_IDS
+ERASED = ["person-0-00000", "person-0-00001"]
 
 
 def holds(whole, part):

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch.nn import functional
 from transformers import DynamicCache
 from transformers.cache_utils import DynamicLayer
 
@@ -44,6 +45,31 @@ class _Roomy(DynamicLayer):  # type: ignore[no-untyped-call]
         return keys, values
 
 
+class _Packed(torch.overrides.TorchFunctionMode):
+    """On a CPU, a product with few rows spends half its time laying the weights out. Here that is
+    done once for all tokens, at the price of a second copy of them."""
+
+    def __init__(self, model: LanguageModel, rows: int) -> None:
+        super().__init__()
+        usable = model.device.type == "cpu" and torch.backends.mkldnn.is_available()
+        self.own = {id(one) for one in model.module.parameters() if usable and one.ndim == 2}
+        self.rows, self.packed = rows, dict[int, torch.Tensor]()
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func is functional.linear and len(args) == 3 and id(args[1]) in self.own:
+            inputs, weight, bias = args
+        elif func is torch.addmm and len(args) == 3 and id(args[2]) in self.own and not kwargs:
+            bias, inputs, weight = args  # as GPT-2 writes a linear layer
+        else:
+            return func(*args, **(kwargs or {}))
+        if id(weight) not in self.packed:
+            matrix = weight.T.contiguous() if func is torch.addmm else weight
+            self.packed[id(weight)] = torch.ops.mkldnn._reorder_linear_weight(matrix, self.rows)
+        return torch.ops.mkldnn._linear_pointwise(
+            inputs, self.packed[id(weight)], bias, "none", [], ""
+        )
+
+
 @torch.inference_mode()
 def sample(
     model: LanguageModel,
@@ -61,11 +87,15 @@ def sample(
     tokens[:, :given] = torch.tensor(prompts)
     cache, done = DynamicCache(config=model.module.config), 0
     cache.layers = [_Roomy(length) if type(one) is DynamicLayer else one for one in cache.layers]
-    generator = torch.Generator(model.device).manual_seed(seed)
+    generator, packed = (
+        torch.Generator(model.device).manual_seed(seed),
+        _Packed(model, len(prompts)),
+    )
     for end in range(given, length):
-        logits = model.module(
-            input_ids=tokens[:, done:end], past_key_values=cache, use_cache=True
-        ).logits
+        with packed:
+            logits = model.module(
+                input_ids=tokens[:, done:end], past_key_values=cache, use_cache=True
+            ).logits
         every = logits.float().log_softmax(dim=2)
         top, places = every[:, -1].topk(min(TOP_K, every.shape[2]))
         chances = (top / temperature(end - given)).softmax(dim=1)
