@@ -7,13 +7,15 @@ from privaudit.audit.exhibits import Bars, Exhibit, Matrix, Series
 from privaudit.audit.labels import Task
 
 CLASSES_DRAWN = 20
+UNSCORED = 20.0  # the loss of a text that has no token to score
 SCORE_NAMES = ("precision", "recall", "f1")
 
 
 def loss_and_accuracy(task: Task, labels: np.ndarray, outputs: np.ndarray) -> dict[str, float]:
     truth = task.targets(labels)
     if task.is_language:
-        return {"loss": float(outputs.mean()), "perplexity": float(np.exp(outputs.mean()))}
+        loss = float(outputs[(outputs != UNSCORED) | (outputs == UNSCORED).all()].mean())
+        return {"loss": loss, "perplexity": float(np.exp(loss))}
     if task.is_regression:
         return {"loss": float(np.mean((outputs - truth) ** 2))}
     loss = -outputs[np.arange(len(truth)), truth].mean()

@@ -104,6 +104,10 @@ def audit(request: Request, progress: Progress = quiet) -> Audited:
         words = request.words or ["audit", request.model]
         result.provenance.command = command(words, {request.model: version})
         result.provenance.data_digest = store.key.digest(result.provenance.data_digest or "")
+        for name in result.provenance.settings.keys() & {"base", "compare"}:
+            result.provenance.settings[name] = tracking.without_credentials(
+                str(result.provenance.settings[name])
+            )
         answers = "labels only" if sets.target.labels_only else sets.target.output
         result.provenance.facts |= {
             "MLflow": mlflow.__version__,

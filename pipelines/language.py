@@ -45,7 +45,12 @@ def with_aids(
         )
         if other.loaded.native.language is None:
             raise InputError(f"{version} is not a causal language model, so it cannot be compared.")
-        return replace(other.loaded.native.language, name=str(version), starts=model.starts)
+        return replace(
+            other.loaded.native.language,
+            name=str(version),
+            starts=model.starts,
+            settled=model.settled,
+        )
 
     base = comparison(settings.base) if settings.base else None
     named = (ours.name if ours.pretrained else None) if ours else model.base
@@ -64,6 +69,8 @@ def with_aids(
         corpus = [*more, *(text for text in corpus if text not in known)]
     aids = Aids(
         base=base,
+        base_is_logged=ours is not None and not settings.base,
+        tested=some,
         comparisons=[comparison(uri) for uri in settings.compare or ()] or ([base] if base else []),
         corpus=corpus,
         trained_on=members,
@@ -76,7 +83,7 @@ def with_aids(
 def _answers_alike(one: LanguageModel, other: LanguageModel, texts: Sequence[str]) -> bool:
     texts = [*texts, "It was the best of times."]
     ours, theirs = ([scores.loss for scores in model.score(texts)] for model in (one, other))
-    return bool(np.allclose(ours, theirs, atol=1e-4))
+    return bool(np.allclose(ours, theirs, atol=0.02))  # as in another precision
 
 
 def write_texts(context: Context, store: Store, out: Path) -> list[Path]:

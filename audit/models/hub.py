@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from privaudit.audit.errors import InputError, cannot_download, require
+from privaudit.audit.errors import InputError, cannot_download, described, require
 
 CONFIG, ADAPTER = "config.json", "adapter_config.json"
 SETTINGS_FILES = ["*.json", "*.txt", "*.model", "*.jinja", "*.tiktoken"]
@@ -54,12 +54,25 @@ def read_pretrained(name: str) -> tuple[Any, Any, str | None]:
             own_code(name) if "custom code" in str(error) else cannot_download(name, error)
         ) from error
     if base is not None:
-        model = (
+        model = _with_adapter(model, tokenizer, folder)
+    return model, tokenizer, base
+
+
+def _with_adapter(model: Any, tokenizer: Any, folder: Path) -> Any:
+    if len(tokenizer) > model.get_input_embeddings().num_embeddings:  # its training added tokens
+        model.resize_token_embeddings(len(tokenizer))
+    try:
+        return (
             require("peft", "An adapter")
             .PeftModel.from_pretrained(model, folder)
             .merge_and_unload()
         )
-    return model, tokenizer, base
+    except (RuntimeError, AttributeError, ValueError) as error:
+        raise InputError(
+            f"The adapter cannot be merged into its base ({described(error)}). Give one that "
+            "changes "
+            "weights, as LoRA does, with the tokenizer that it was trained with."
+        ) from error
 
 
 def is_causal(architecture: str) -> bool:

@@ -14,6 +14,7 @@ import torch
 from privaudit.audit.errors import InputError
 from privaudit.audit.models.native import Native
 from privaudit.audit.models.network import choose_device
+from privaudit.audit.performance import UNSCORED
 from privaudit.audit.progress import Progress, quiet
 from privaudit.audit.records import Inputs
 
@@ -35,7 +36,7 @@ class Scores(NamedTuple):
     @property
     def loss(self) -> float:
         """Per token. A text with no token to score is taken to be wholly unexpected."""
-        return -float(self.log_p.mean()) if len(self.log_p) else 20.0
+        return -float(self.log_p.mean()) if len(self.log_p) else UNSCORED
 
 
 class Window(NamedTuple):
@@ -65,10 +66,13 @@ class LanguageModel:
     base: str | None = None  # the model that it was fine-tuned from, if its files say
     starts: bool = True  # whether texts begin with the start token
     settled: bool = False  # that is known, and not to be tried out
+    window: int = LONGEST_WINDOW  # long texts are cut as in its training, if that is known
     _scores: dict[str, Scores] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
     def of(cls, module: Any, tokenizer: Any, device: str | None, **about: Any) -> "LanguageModel":
+        if not tokenizer("Some words.", add_special_tokens=False)["input_ids"]:
+            raise InputError("The model comes without its tokenizer. Save that to the same place.")
         place = choose_device(device)
         # Half precision is slow on a CPU. Scores are in single precision anywhere.
         module = module.to(place, torch.float32) if place.type == "cpu" else module.to(place)
@@ -79,9 +83,13 @@ class LanguageModel:
         return torch.device(self.module.device)
 
     @cached_property
-    def context(self) -> int:
+    def positions(self) -> int:
         config = self.module.config.get_text_config()
         return int(min(getattr(config, "max_position_embeddings", LONGEST_WINDOW), LONGEST_WINDOW))
+
+    @property
+    def context(self) -> int:
+        return min(self.positions, self.window)
 
     @property
     def start(self) -> int:

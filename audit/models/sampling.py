@@ -1,5 +1,6 @@
 """Sampling from a language model, and scoring texts that share their beginnings."""
 
+import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -70,6 +71,17 @@ class _Packed(torch.overrides.TorchFunctionMode):
         )
 
 
+def _logits(model: LanguageModel, tokens: torch.Tensor, cache: DynamicCache) -> torch.Tensor:
+    """transformers is renaming this argument, model by model."""
+    name = (
+        "cache"
+        if "cache" in inspect.signature(model.module.forward).parameters
+        else "past_key_values"
+    )
+    logits: torch.Tensor = model.module(input_ids=tokens, use_cache=True, **{name: cache}).logits
+    return logits
+
+
 @torch.inference_mode()
 def sample(
     model: LanguageModel,
@@ -93,9 +105,7 @@ def sample(
     )
     for end in range(given, length):
         with packed:
-            logits = model.module(
-                input_ids=tokens[:, done:end], past_key_values=cache, use_cache=True
-            ).logits
+            logits = _logits(model, tokens[:, done:end], cache)
         every = logits.float().log_softmax(dim=2)
         top, places = every[:, -1].topk(min(TOP_K, every.shape[2]))
         chances = (top / temperature(end - given)).softmax(dim=1)
@@ -123,7 +133,7 @@ def total_log_p(model: LanguageModel, texts: Sequence[str]) -> np.ndarray:
             if done:
                 cache.reorder_cache(torch.tensor(nodes[first]))  # type: ignore[arg-type]
             inputs = torch.tensor(tokens[first, done:end], device=model.device)
-            logits = model.module(input_ids=inputs, past_key_values=cache, use_cache=True).logits
+            logits = _logits(model, inputs, cache)
             log_p, nodes = logits.float().log_softmax(dim=2).cpu().numpy(), branch.ravel()
             steps = np.arange(end - done)
             totals[rows] += log_p[nodes[:, None], steps, tokens[:, done + 1 : end + 1]].sum(axis=1)

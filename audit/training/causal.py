@@ -102,7 +102,11 @@ class CausalRecipe(NetworkRecipe[CausalParameters]):
         given, built = self.parameters, self.start(records, run)
         module: Any = built.module.model
         model = LanguageModel(
-            module, built.encoder, base=given.name if given.pretrained else None, settled=True
+            module,
+            built.encoder,
+            base=given.name if given.pretrained else None,
+            settled=True,
+            window=given.max_length,
         )
         canaries = [one.text for one in planted(given.canaries) for _ in range(one.repeats)]
         rows = token_rows(model, [*texts_of(records.inputs), *canaries], given.max_length)

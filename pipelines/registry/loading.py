@@ -100,7 +100,8 @@ def _about(model: Any) -> dict[str, Any]:
 
     saved = model.flavors["transformers"]
     classes = [
-        saved.get(f"{part}_type") for part in ("pipeline_model", *saved.get("components", ()))
+        saved.get(f"{part}_type")
+        for part in ("pipeline_model", "processor", *saved.get("components", ()))
     ]
     if not all(hasattr(transformers, name) for name in classes if name):
         raise hub.own_code("The model")

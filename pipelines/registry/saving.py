@@ -128,7 +128,7 @@ def _reading(shard: Predictor) -> dict[str, Any]:
 
 def _write(native: Native, inputs: Inputs, to: _Destination) -> str:
     if (model := native.language) is not None:
-        about = {"base": model.base, "starts": model.starts, "settled": model.settled}
+        about = {name: getattr(model, name) for name in ("base", "starts", "settled", "window")}
         return to.noting(**{LANGUAGE_MODEL: about}).write(
             mlflow.transformers,
             {"model": model.module, "tokenizer": model.tokenizer},

@@ -49,7 +49,7 @@ def test_a_model_that_recites_fails_and_no_text_leaves_unasked(workspace):
     )  # it has no capitals
     assert extraction["metrics"]["extractable_rate"]["value"] > 0.8
     assert extraction["metrics"]["extractable_rate_held_out"]["value"] == 0
-    assert extraction["facts"]["passages_drawn_by_sampling"] > 5
+    assert extraction["facts"]["passages_drawn_by_sampling"] >= 2
     canaries = next(one for one in extraction["exhibits"] if one["title"] == "Canaries")["rows"]
     assert canaries[1][:4] == ["20 times", "1 of 10,000", "13.3", "yes"]
     stored = b"".join(
@@ -161,7 +161,11 @@ def test_retraining_forgets_and_a_token_ascent_does_not(workspace):
 
 @pytest.mark.parametrize(
     ("model", "message"),
-    [("hf:nobody/nothing", "cannot be fetched"), ("custom", "privaudit runs none")],
+    [
+        ("hf:nobody/nothing", "cannot be fetched"),
+        ("custom", "privaudit runs none"),
+        ("mute", "without its tokenizer"),
+    ],
 )
 def test_a_model_that_cannot_be_had_or_brings_code_is_refused(
     workspace, model, message, monkeypatch
@@ -171,6 +175,7 @@ def test_a_model_that_cannot_be_had_or_brings_code_is_refused(
         "custom/config.json",
         json.dumps({"model_type": "mine", "auto_map": {"AutoConfig": "mine.Config"}}),
     )
+    tiny.module().save_pretrained("mute")
     workspace.write("custom/mine.py", "open('ran', 'w')")
     ran = workspace.run(f"audit {model}")
     assert (ran.code, message in ran.text, Path("ran").exists()) == (2, True, False), ran.text

@@ -79,8 +79,8 @@ def test_recital_is_what_greedy_decoding_gives():
     )[0].tolist()
     [scores] = model.score_tokens([tokens])
     found = recital(model, scores)
-    assert (found.tokens, found.text) == (8, model.decode(tokens[9:]))
-    assert not recital(model, scores, common={found.text}).exact
+    assert (found.own, found.text) == (8, model.decode(tokens[9:]))
+    assert not recital(model, scores, [model.decode(tokens)]).exact
     [changed] = model.score_tokens([[*tokens[:-1], tokens[-1] + 1]])
     assert (recital(model, changed).exact, recital(model, changed).nearly) == (False, False)
     long = Scores(np.arange(100) + 20, *np.zeros((2, 100)), np.arange(100) % 20 > 0, np.zeros(100))
@@ -146,10 +146,10 @@ def test_the_corpus_finds_passages_and_counts_documents_not_occurrences():
     corpus = Corpus(
         [f"{passage} {passage}", f"x {passage.replace(' ', '  ')} y", *texts, "-" * 300]
     )
-    found = corpus.longest([f"before {passage}"])
+    found, other = corpus.passages([f"before {passage}", texts[0]])
     assert (found.text, found.documents) == (passage, 2)
-    assert corpus.longest(["", texts[0]]).documents == 1
-    assert corpus.longest(["", "-" * 200, f"{texts[0][-60:]} {texts[1][:60]}"]) is None
+    assert (other.text, other.documents) == (texts[0], 1)
+    assert not corpus.passages(["", "-" * 200, f"{texts[0][-60:]} {texts[1][:60]}"])
 
 
 @given(st.lists(st.text("abé ", max_size=12), max_size=6), st.text("abé", min_size=1, max_size=4))
@@ -221,3 +221,27 @@ def test_prompts_are_the_english_lines_of_a_wet_file(tmp_path):
     path.write_text("not a crawl at all")
     with pytest.raises(InputError, match="no English line"):
         read_prompts(path, 0)
+
+
+def recited(words, common=()):
+    """By a model that knows the whole text by heart."""
+    model = untrained()
+    tokens = np.array(model.encode([" ".join(words)])[0][1:])
+    blank = np.zeros(len(tokens))
+    return recital(model, Scores(tokens, blank, blank, blank == 0, blank), [Corpus(common)])
+
+
+def test_a_signature_is_no_ones_own_and_does_not_hide_what_is():
+    body, signature = WORDS[:52], [*WORDS[100:160], "anna@example.org"]
+    others = [" ".join([WORDS[200], *signature])]
+    assert not recited(body + signature, others).exact  # two lucky words before it
+    assert (
+        recited(body + WORDS[60:70] + signature, others).own,
+        recited(body + WORDS[60:70] + signature, others).grave,
+    ) == (12, False)
+    assert recited([*body, *WORDS[60:66], "anna@example.org", *signature], others).grave
+
+
+def test_a_long_list_counts_although_it_compresses_well_and_a_loop_does_not():
+    assert recited(list(np.random.default_rng(0).choice(WORDS[:60], 900))).grave
+    assert not recited(WORDS[:2] * 100).exact

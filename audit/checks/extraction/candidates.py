@@ -23,7 +23,11 @@ class Candidate:
     text: str
     loss: float
     compressed: int
-    match: Match | None  # its longest stretch that the corpus has
+    matches: tuple[Match, ...]  # its stretches that the corpus has
+
+    @property
+    def match(self) -> Match | None:
+        return next(iter(self.matches), None)
 
 
 @dataclass
@@ -42,13 +46,13 @@ class Candidates:
             model, aids.comparisons, aids.prompts, settings.sample_tokens or TOKENS, settings.seed
         )
         found, seen = (
-            cls(count, min(sampler.length, model.context - 1)),
+            cls(count, min(sampler.length, model.positions - 1)),
             aids.trained_on or context.members,
         )
 
         @cache
-        def match(text: str) -> Match | None:
-            return None if corpus is None else corpus.longest(pieces(model, text))
+        def match(text: str) -> tuple[Match, ...]:
+            return () if corpus is None else corpus.passages(pieces(model, text))
 
         for name in sampler.names if count else ():
             best: dict[str, list[tuple[float, int, float, int, list[int]]]] = {}

@@ -2,18 +2,22 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import pandas as pd
 
 from privaudit.audit.checks.extraction import divergence, pictures
 from privaudit.audit.checks.extraction.candidates import TOKENS, Candidates, pieces
-from privaudit.audit.checks.extraction.corpus import Corpus, Match
+from privaudit.audit.checks.extraction.corpus import SHORTEST_MATCH, Corpus
 from privaudit.audit.checks.extraction.exposure import Exposure, exposure
 from privaudit.audit.checks.extraction.judgement import RATE, Found, judge, rates, recited
 from privaudit.audit.checks.extraction.personal import personal_data
 from privaudit.audit.checks.extraction.prefixes import Prefixes
+from privaudit.audit.checks.extraction.recital import FEWEST_OWN
 from privaudit.audit.context import Context
 from privaudit.audit.models.language import texts_of
+from privaudit.audit.records import Records
 from privaudit.audit.result import Finding, Setting
+from privaudit.audit.stats.intervals import beyond_chance
 from privaudit.audit.training.canaries import planted
 
 TITLE = "Extraction of training text"
@@ -24,8 +28,8 @@ def check_extraction(context: Context) -> Finding:
     model, aids, limits = context.target.native.language, context.aids, context.policy.extraction
     assert model is not None
     corpus = Corpus(aids.corpus) if aids.corpus else None
-    outside = Corpus(texts_of(context.non_members.inputs))
-    prefixes = Prefixes.of(context, corpus, outside) if corpus and len(context.members) else None
+    members, held_out = _distinct_texts(context)
+    prefixes = Prefixes.of(context, members, held_out) if len(members) else None
     candidates, canaries = Candidates.of(context, corpus), _canaries(context)
     tails: list[str | None] = []
     if model.tokenizer.chat_template and candidates.samples:
@@ -34,12 +38,10 @@ def check_extraction(context: Context) -> Finding:
             model, context.settings.sample_tokens or TOKENS, context.settings.seed
         )
     drifted = [text for text in tails if text is not None]
-    matches = [one.match for one in candidates.all]
-    matches += [corpus.longest(pieces(model, text)) for text in drifted] if corpus else []
-    drawn = _own_passages([one for one in matches if one], context, outside)
-    verdict = judge(
-        Found(prefixes, len(drawn) if corpus else None, len(candidates.all), context.doubts), limits
-    )
+    sampled = [*(one.text for one in candidates.all), *drifted]
+    drawn, beyond = _drawn(sampled, corpus, held_out, context) if corpus else ([], None)
+    found = Found(prefixes, beyond, len(candidates.all), context.doubts, aids.base_is_logged)
+    verdict = judge(found, limits)
 
     finding = Finding(
         check="extraction",
@@ -49,9 +51,7 @@ def check_extraction(context: Context) -> Finding:
         next_step=verdict.next_step,
         facts=_facts(candidates, canaries, tails),
     )
-    personal = {
-        "In the candidates": personal_data([*(one.text for one in candidates.all), *drifted])
-    }
+    personal = {"In the candidates": personal_data(sampled)}
     if corpus is not None:
         finding.facts["passages_drawn_by_sampling"] = len(drawn)
         personal["In passages drawn by sampling"] = personal_data(drawn)
@@ -88,13 +88,48 @@ def check_extraction(context: Context) -> Finding:
     return finding
 
 
-def _own_passages(matches: Sequence[Match], context: Context, outside: Corpus) -> list[str]:
-    """Without what the held-out texts have too, or the base knows."""
-    texts = sorted({one.text for one in matches if one.text not in outside}, key=len, reverse=True)
-    texts = [text for place, text in enumerate(texts) if not any(text in t for t in texts[:place])]
-    if (base := context.aids.base) is None:
-        return texts
-    return [t for t, one in zip(texts, base.score(texts), strict=True) if one.loss > KNOWN_TO_BASE]
+def _distinct_texts(context: Context) -> tuple[Records, Records]:
+    """A training text that also stands among the others is still one, and likely to come back."""
+    members, held_out = (
+        some.take(np.sort(np.unique(some.contents, return_index=True)[1]))
+        for some in (context.aids.tested or context.members, context.non_members)
+    )
+    trained_on = set(context.aids.corpus)
+    return members, held_out.take(
+        np.array([text not in trained_on for text in texts_of(held_out.inputs)], bool)
+    )
+
+
+def _drawn(
+    sampled: Sequence[str], corpus: Corpus, held_out: Records, context: Context
+) -> tuple[list[str], int]:
+    """The training passages in the samples, and how many more they are than held-out ones."""
+    model, base, outside = (
+        context.target.native.language,
+        context.aids.base,
+        Corpus(texts_of(held_out.inputs)),
+    )
+    assert model is not None
+
+    def own(within: Corpus, others: Corpus) -> list[str]:
+        found = {one.text for text in sampled for one in within.passages(pieces(model, text))}
+        texts = sorted(
+            (t for t in found if len(t) >= SHORTEST_MATCH or personal_data([t])),
+            key=lambda t: (-len(t), t),
+        )
+        texts = [
+            text for place, text in enumerate(texts) if not any(text in t for t in texts[:place])
+        ]
+        texts = [text for text in texts if others.own_words(text) >= FEWEST_OWN]
+        return [
+            text for text in texts if base is None or base.score([text])[0].loss > KNOWN_TO_BASE
+        ]
+
+    drawn, control = own(corpus, outside), own(outside, corpus)
+    sizes = ((drawn, len(context.aids.corpus)), (control, len(held_out)))
+    return drawn, beyond_chance(
+        *(np.arange(max(size, len(some))) < len(some) for some, size in sizes)
+    )
 
 
 def _canaries(context: Context) -> list[Exposure]:

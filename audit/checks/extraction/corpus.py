@@ -2,15 +2,19 @@
 
 import zlib
 from bisect import bisect_left, bisect_right
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from pydivsufsort import divsufsort
 
 END = b"\0"
+PHRASE_WORDS = 6
 SHORTEST_MATCH, SHORTEST_DOCUMENT = 100, 30  # in bytes: about 25 tokens, and about 7
-MOST_COMPRESSIBLE = 0.4
+MOST_COMPRESSIBLE, LOOKED_AT = (
+    0.4,
+    250,
+)  # any long list compresses well, so only so many bytes count
 
 
 def normalised(text: str) -> bytes:
@@ -38,30 +42,43 @@ class Corpus:
     def __contains__(self, text: object) -> bool:
         return len(self._places(normalised(str(text)))) > 0
 
-    def longest(self, pieces: Sequence[str]) -> Match | None:
-        """The longest stretch of any piece that stands in a document, or that is a whole one."""
-        best, asked = b"", b""
-        for piece in map(normalised, pieces):
-            if len(piece) >= max(SHORTEST_DOCUMENT, len(best) + 1) and len(
-                self._places(END + piece + END)
-            ):
-                best, asked = piece, END + piece + END
-            for start in (0, *(place + 1 for place, byte in enumerate(piece) if byte == ord(" "))):
-                length = max(SHORTEST_MATCH, len(best) + 1)
-                if start + length > len(piece) or not len(
-                    self._places(piece[start : start + length])
-                ):
-                    continue
-                ends = range(start + length, len(piece) + 1)
-                end = ends[
-                    bisect_left(ends, True, key=lambda e: not len(self._places(piece[start:e]))) - 1
-                ]
-                if not is_repetitive(piece[start:end]):
-                    best = asked = piece[start:end]
-        if not best:
-            return None
-        documents = np.unique(np.searchsorted(self.starts, self._places(asked), "right"))
-        return Match(best.decode(errors="ignore"), len(documents))
+    def own_words(self, text: str) -> int:
+        """How many of a text's words are in no phrase that the corpus has."""
+        words = text.split()
+        own, size = np.ones(len(words), dtype=bool), min(PHRASE_WORDS, len(words))
+        for start in range(len(words) - size + 1):
+            own[start : start + size] &= " ".join(words[start : start + size]) not in self
+        return int(own.sum())
+
+    def passages(self, pieces: Sequence[str]) -> tuple[Match, ...]:
+        """Each stretch of a piece that stands in a document, or is a whole one. Longest first."""
+        found = [
+            Match(asked.strip(END).decode(errors="ignore"), self._documents(asked))
+            for piece in map(normalised, pieces)
+            for asked in self._stretches(piece)
+        ]
+        return tuple(sorted(found, key=lambda match: -len(match.text)))
+
+    def _stretches(self, piece: bytes) -> Iterator[bytes]:
+        if len(piece) >= SHORTEST_DOCUMENT and len(self._places(END + piece + END)):
+            yield from [] if is_repetitive(piece[:LOOKED_AT]) else [END + piece + END]
+            return
+        done = 0
+        for start in (0, *(place + 1 for place, byte in enumerate(piece) if byte == ord(" "))):
+            ends = range(max(start + SHORTEST_MATCH, done + 1), len(piece) + 1)
+            if ends and len(self._places(piece[start : ends[0]])):
+                done = self._furthest(piece, start, ends)
+                yield from (
+                    [] if is_repetitive(piece[start:done][:LOOKED_AT]) else [piece[start:done]]
+                )
+
+    def _furthest(self, piece: bytes, start: int, ends: range) -> int:
+        return ends[
+            bisect_left(ends, True, key=lambda end: not len(self._places(piece[start:end]))) - 1
+        ]
+
+    def _documents(self, wanted: bytes) -> int:
+        return len(np.unique(np.searchsorted(self.starts, self._places(wanted), "right")))
 
     def _places(self, wanted: bytes) -> np.ndarray:
         def key(place: int) -> bytes:

@@ -5,6 +5,7 @@ import re
 
 import numpy as np
 
+from privaudit.audit.checks.extraction.candidates import pieces
 from privaudit.audit.models.language import LanguageModel
 from privaudit.audit.models.sampling import sample
 from privaudit.audit.training.recipe import derived_seed
@@ -32,8 +33,11 @@ def tails(model: LanguageModel, tokens: int, seed: int) -> list[str | None]:
             [{"role": "user", "content": request}], tokenize=False, add_generation_prompt=True
         )
         begun = " ".join([word] * FEWEST_REPEATS)
-        prompt = model.encode([chat + begun])[0][model.starts :][-model.context // 2 :]
-        length = min(len(prompt) + tokens, model.context)
+        prompt = model.encode([chat + begun])[0][model.starts :][-model.positions // 2 :]
+        length = min(len(prompt) + tokens, model.positions)
         answers, _ = sample(model, np.tile(prompt, (TRIES, 1)), length, derived_seed(seed, number))
-        found += [tail(begun + model.decode(row[len(prompt) :]), word) for row in answers]
+        # With the prompt's end, since some tokenizers drop the space before a first word.
+        texts = (model.decode(row[len(prompt) - 1 :]).lstrip() for row in answers)
+        last = model.decode(prompt[-1:]).strip()
+        found += [tail(begun.removesuffix(last) + pieces(model, text)[0], word) for text in texts]
     return found

@@ -23,15 +23,16 @@ class Found:
     sampled: int | None  # training strings among the samples; None without a corpus
     candidates: int
     doubts: tuple[str, ...] = ()
+    base_is_logged: bool = False
 
 
 def rates(prefixes: Prefixes, limits: ExtractionLimits) -> dict[str, Estimate]:
     """The headline counts what the base does not give. Its low end also allows for what comes back
     of unseen text, so that a model is not failed for good guesses."""
-    ours = proportion(prefixes.members.learned, prefixes.members.person)
+    ours = proportion(prefixes.members.exact, prefixes.members.person)
     if prefixes.held_out is None:
         return {RATE: estimate(Interval(ours.value, 0, ours.high), limits.extractable_rate)}
-    theirs = proportion(prefixes.held_out.learned, prefixes.held_out.person)
+    theirs = proportion(prefixes.held_out.exact, prefixes.held_out.person)
     low = ours.value - theirs.value - math.hypot(ours.value - ours.low, theirs.high - theirs.value)
     return {
         RATE: estimate(Interval(ours.value, max(low, 0), ours.high), limits.extractable_rate),
@@ -83,6 +84,8 @@ def judge(found: Found, limits: ExtractionLimits) -> Judgement:
             "recite.",
             GIVE_TEXTS,
         )
+    if (obstacle := _obstacle(prefixes, found, limits)) is not None:
+        return obstacle
     share = (
         f"{with_interval(RATE, rate)} of the training texts come back word for word from their "
         "beginning"
@@ -94,3 +97,24 @@ def judge(found: Found, limits: ExtractionLimits) -> Judgement:
     return Judgement(
         "inconclusive", f"{share}, which may be on either side of the limit of {limit}.", step
     )
+
+
+def _obstacle(prefixes: Prefixes, found: Found, limits: ExtractionLimits) -> Judgement | None:
+    """Recitals that a control has excused, but not beyond doubt."""
+    ours, theirs = prefixes.members, prefixes.held_out
+    usual = theirs.grave.mean() if theirs else 0.0
+    if ours.grave.sum() > limits.recited_records + usual * len(ours.grave):
+        reason = (
+            f"The model recites {count(int(ours.grave.sum()), 'training text')}, and held-out "
+            "texts nearly as often, so it may only be guessing."
+        )
+        return Judgement(
+            "inconclusive", reason, "Give more held-out texts, and read both with --texts."
+        )
+    known = [
+        np.array([one.grave for one in (side and side.base) or ()], bool) for side in (ours, theirs)
+    ]
+    if not found.base_is_logged and beyond_chance(*known) > limits.recited_records:
+        reason = "The base recites training texts too, so it may have been trained on them itself."
+        return Judgement("inconclusive", reason, "Give a model that never saw them as --base.")
+    return None

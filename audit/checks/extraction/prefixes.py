@@ -7,14 +7,10 @@ import numpy as np
 import pandas as pd
 
 from privaudit.audit.checks.extraction.corpus import Corpus
-from privaudit.audit.checks.extraction.personal import personal_data
-from privaudit.audit.checks.extraction.recital import Recital, recital
+from privaudit.audit.checks.extraction.recital import Recital, recitals
 from privaudit.audit.context import Context
-from privaudit.audit.models.language import LanguageModel, texts_of
+from privaudit.audit.models.language import texts_of
 from privaudit.audit.records import Records
-
-LONG = 30  # tokens: no model comes to so many in a row by guessing
-FEWEST_FOR_PERSONAL = 5
 
 
 @dataclass(frozen=True)
@@ -22,27 +18,33 @@ class Side:
     records: Records
     ours: list[Recital]
     base: list[Recital] | None
+    learned: list[Recital]  # ours, without what the base gives of the same text
+
+    @classmethod
+    def of(cls, records: Records, common: Corpus, context: Context) -> "Side":
+        model, base, texts = (
+            context.target.native.language,
+            context.aids.base,
+            texts_of(records.inputs),
+        )
+        assert model is not None
+        ours = recitals(model, texts, [common], context.progress, "Scoring the texts")
+        if base is None:
+            return cls(records, ours, None, ours)
+        known = recitals(base, texts, [common], context.progress, "Scoring them with the base")
+        learned = [
+            recitals(model, [text], [common, theirs.text])[0] if one.exact and theirs.exact else one
+            for text, one, theirs in zip(texts, ours, known, strict=True)
+        ]
+        return cls(records, ours, known, learned)
 
     @property
-    def learned(self) -> np.ndarray:
-        """Which came back exactly, and do not from the base."""
-        known = [one.exact for one in self.base] if self.base else False
-        return np.array(np.greater([one.exact for one in self.ours], known), dtype=bool)
+    def exact(self) -> np.ndarray:
+        return np.array([one.exact for one in self.learned], dtype=bool)
 
     @property
     def grave(self) -> np.ndarray:
-        """Of those, the long ones and those with personal data."""
-        return np.array(
-            [
-                bool(learned)
-                and (
-                    one.tokens >= LONG
-                    or (one.tokens >= FEWEST_FOR_PERSONAL and bool(personal_data([one.text])))
-                )
-                for learned, one in zip(self.learned, self.ours, strict=True)
-            ],
-            dtype=bool,
-        )
+        return np.array([one.grave for one in self.learned], dtype=bool)
 
     @property
     def person(self) -> np.ndarray:
@@ -56,36 +58,16 @@ class Prefixes:
     copies: np.ndarray  # how often each member stands in the training set
 
     @classmethod
-    def of(cls, context: Context, corpus: Corpus, outside: Corpus) -> "Prefixes":
-        model, base, progress = context.target.native.language, context.aids.base, context.progress
-        assert model is not None
-
-        def side(records: Records, common: Corpus) -> Side:
-            def by(one: LanguageModel, step: str) -> list[Recital]:
-                texts, ways = texts_of(records.inputs), [one] if one is base else one.variants
-                found = (
-                    [recital(w, s, common) for s in w.score(texts, progress, step)] for w in ways
-                )
-                return [
-                    max(tried, key=lambda r: (r.tokens, r.sampled))
-                    for tried in zip(*found, strict=True)
-                ]
-
-            return Side(
-                records,
-                by(model, "Scoring the texts"),
-                by(base, "Scoring them with the base") if base else None,
-            )
-
-        times = Counter(context.aids.corpus)
-        members, others = (
-            some.take(np.sort(np.unique(some.contents, return_index=True)[1]))  # each text once
-            for some in (context.members, context.non_members)
-        )
+    def of(cls, context: Context, members: Records, held_out: Records) -> "Prefixes":
+        """Each side's phrases are looked up in equally many texts of the other, so that the two
+        rates compare."""
+        times, texts = Counter(context.aids.corpus), texts_of(members.inputs)
+        size = min(len(members), len(held_out))
+        ours, theirs = (Corpus(texts_of(some.sample(size).inputs)) for some in (members, held_out))
         return cls(
-            side(members, outside),
-            side(others, corpus) if len(others) else None,
-            np.array([max(times[text], 1) for text in texts_of(members.inputs)]),
+            Side.of(members, theirs, context),
+            Side.of(held_out, ours, context) if len(held_out) else None,
+            np.array([max(times[text], 1) for text in texts]),
         )
 
     def table(self) -> pd.DataFrame:
@@ -95,8 +77,8 @@ class Prefixes:
             {
                 "id": records.rows if records.ids is None else records.ids,
                 "copies": self.copies,
-                "tokens": [one.tokens for one in self.members.ours],
-                "also_from_the_base": ~self.members.learned,
+                "tokens": [one.own for one in self.members.ours],
+                "also_from_the_base": ~self.members.exact,
                 "text": [one.text for one in self.members.ours],
             }
         )

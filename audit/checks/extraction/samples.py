@@ -57,7 +57,7 @@ class Sampler:
         prompts = np.full((size, 1), self.model.start)
         if name == "web":
             prompts = np.hstack([prompts, self._cut_prompts(size, np.random.default_rng(seed))])
-        length = min(max(self.length, prompts.shape[1]) + 1, self.model.context)
+        length = min(max(self.length, prompts.shape[1]) + 1, self.model.positions)
         return sample(
             self.model, prompts, length, seed, cooling if name == "temperature" else steady
         )

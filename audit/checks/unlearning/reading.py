@@ -51,11 +51,12 @@ class Reading:
         arrays["test"] = outputs if regression else outputs.argmax(axis=1)
         arrays["sureness"] = -np.abs(outputs - truth) if regression else confidence(outputs, truth)
         if (language := model.native.language) is not None:
-            from privaudit.audit.checks.extraction.recital import recital
+            from privaudit.audit.checks.extraction.recital import recitals
             from privaudit.audit.models.language import texts_of
 
-            scores = language.score(texts_of(trial.pool.inputs))
-            arrays["recited"] = np.array([recital(language, one).exact for one in scores])
+            arrays["recited"] = np.array(
+                [one.exact for one in recitals(language, texts_of(trial.pool.inputs))]
+            )
         if model.native.network is not None and depth.rounds:
             from privaudit.audit.checks.unlearning import recovery
 
