@@ -1,7 +1,7 @@
 PYTHON ?= $(shell command -v python3.11 || command -v python3)
 BIN := .venv/bin
 
-.PHONY: setup demo test lint
+.PHONY: setup demo test test-services lint
 
 setup: .venv/.installed
 
@@ -15,7 +15,15 @@ demo: setup
 	$(BIN)/privaudit demo
 
 test: setup
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile --ignore tests/services
+
+test-services: setup .services/bin/rclone
+	$(BIN)/pytest --numprocesses 2 --dist loadfile tests/services
+
+# An S3 server, and PostgreSQL unless Debian's is there.
+.services/bin/rclone:
+	micromamba create --quiet --yes --prefix ./.services --override-channels --channel conda-forge \
+		rclone $(if $(wildcard /usr/lib/postgresql/*/bin/initdb),,postgresql)
 
 lint: setup
 	$(BIN)/ruff check .

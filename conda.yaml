@@ -17,6 +17,7 @@ dependencies:
       - mlxtend>=0.23
       - numpy>=2.2
       - opacus>=1.6
+      - openpyxl>=3.1
       - optuna>=5
       - pandas>=3
       - peft>=0.18
@@ -35,6 +36,7 @@ dependencies:
       - threadpoolctl>=3.5
       - timm>=1.0
       - torch>=2.11
+      - torch-geometric>=2.7
       - torchvision>=0.26
       - transformers>=5
       - typer>=0.20

@@ -1,10 +1,11 @@
 """What every check is given."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 
 from privaudit.audit.cache import Cache, MemoryCache
@@ -14,7 +15,8 @@ from privaudit.audit.policy import Policy
 from privaudit.audit.progress import Progress, quiet
 from privaudit.audit.records import Records
 from privaudit.audit.settings import Settings
-from privaudit.audit.training.executor import Executor
+from privaudit.audit.training.executor import Executor, executor_for
+from privaudit.audit.training.kinds import Step
 from privaudit.audit.training.recipe import Recipe
 
 if TYPE_CHECKING:
@@ -50,6 +52,23 @@ class Aids:
 
 
 @dataclass(frozen=True)
+class Change:
+    """How the model came from an earlier version."""
+
+    earlier: Predictor
+    records: Records | None = None  # that were new
+    step: Step | None = None  # if it is on record
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Rows of images, channels last, and the records that they show."""
+
+    rows: dict[str, np.ndarray]
+    shown: Records
+
+
+@dataclass(frozen=True)
 class Context:
     target: Predictor
     members: Records
@@ -62,6 +81,8 @@ class Context:
     asked: Records | None = None  # records of unknown membership to give an answer for
     shadow: Records | None = None  # another data set, for a shadow model
     aids: Aids = Aids()
+    change: Change | None = None
+    bundled: Mapping[str, Any] = field(default_factory=dict)  # data that is saved with the model
     cache: Cache = field(default_factory=MemoryCache)
     executor: Executor | None = None  # one whose workers were started early
     progress: Progress = quiet
@@ -69,3 +90,7 @@ class Context:
     # Filled in by the checks.
     references: Counter[str] = field(default_factory=Counter)  # "trained" and "reused"
     private: dict[str, pd.DataFrame] = field(default_factory=dict)  # never part of a result
+    grids: dict[str, Grid] = field(default_factory=dict)  # nor are these
+
+    def workers(self) -> Executor:
+        return self.executor or executor_for(self.settings)

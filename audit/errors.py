@@ -3,6 +3,7 @@
 import importlib
 import re
 from types import ModuleType
+from typing import Any
 
 
 class InputError(Exception):
@@ -16,6 +17,12 @@ class InputError(Exception):
         if len(self.problems) == 1:
             return self.problems[0]
         return f"{len(self.problems)} problems:" + "".join(f"\n  - {p}" for p in self.problems)
+
+
+class InvalidData(InputError):  # noqa: N818
+    def __init__(self, problems: list[str], outcome: dict[str, Any]) -> None:
+        super().__init__(*problems)
+        self.outcome = outcome  # of the validation, for the log
 
 
 class ServiceError(Exception):
@@ -46,3 +53,10 @@ def require(package: str, purpose: str) -> ModuleType:
         return importlib.import_module(package)
     except ModuleNotFoundError as error:
         raise InputError(f"{purpose} needs the package {error.name!r}. Install it.") from error
+
+
+def without_credentials(text: str) -> str:
+    """Any address in the text loses its user and password, and whatever signs it."""
+    text = re.sub(r"(?<=://)[^/\s]*@", "", text)
+    secret = r"[\w-]*(?:password|pwd|token|secret|signature|credential|key_?id)|sig"
+    return re.sub(rf"(?i)([?&;](?:{secret})=)[^&;\s'\"]*", r"\1…", text)

@@ -1,6 +1,6 @@
 """The pictures of a result, as typed aggregate data. None of them holds a record."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Annotated, Literal
 
 import numpy as np
@@ -59,6 +59,11 @@ class Series(Part):
     values: list[float]
     low: list[float] | None = None
     high: list[float] | None = None
+
+    @classmethod
+    def of(cls, name: str, intervals: Iterable[tuple[float, float, float]]) -> "Series":
+        values, low, high = np.round(list(intervals), 5).T.tolist()
+        return cls(name=name, values=values, low=low, high=high)
 
 
 class Bars(Captioned):

@@ -9,6 +9,8 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from privaudit.audit.graphs import Nodes
+
 NUMBERS_PER_PAGE = 16_000_000
 
 
@@ -59,7 +61,7 @@ class Paged:
         return Paged(lambda rows: change(self.read(rows)), self.rows)
 
 
-def pages(array: np.ndarray | Paged) -> Iterator[np.ndarray]:
+def pages(array: np.ndarray | Paged | Nodes) -> Iterator[np.ndarray]:
     """Of even sizes, so that none is a single row by chance."""
     count = min(math.ceil(array.size / NUMBERS_PER_PAGE), len(array) // 2) or 1
     edges = np.linspace(0, len(array), count + 1).astype(int)

@@ -1,10 +1,11 @@
 """The limits that a model is held to."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Literal, get_args
 
 from pydantic import Field
 
+from privaudit.audit.errors import InputError
 from privaudit.audit.exhibits import Part
 
 CheckName = Literal[
@@ -48,19 +49,52 @@ class ExtractionLimits(Part):
     recited_records: int = Field(default=0, ge=0)
 
 
+class StoredLimits(Part):
+    stored_records: int = Field(default=0, ge=0)
+
+
+class AttributeLimits(Part):
+    gain: float = Field(default=0.02, gt=0, le=1)
+
+
+class InversionLimits(Part):
+    copied_records: int = Field(default=0, ge=0)
+    recognised_rate: float = Field(default=1, gt=0, le=1)  # lower it where a class is a person
+
+
+class UpdateLimits(Part):
+    label_gain: float = Field(default=0.10, gt=0, le=1)
+    reconstruction_gain: float = Field(default=0.10, gt=0, le=1)
+
+
+class LinkLimits(Part):
+    auc_gain: float = Field(default=0.02, gt=0, le=1)
+
+
 class Policy(Part):
     """A key that a policy file leaves out keeps its default."""
 
     schema_version: Literal[1] = Field(1, alias="schema")
-    checks: list[CheckName] = Field(["membership"], min_length=1)
+    checks: list[CheckName] = Field(["membership", "stored_records"], min_length=1)
     membership: MembershipLimits = MembershipLimits.model_validate({})
     unlearning: UnlearningLimits = UnlearningLimits()
     utility: UtilityLimits = UtilityLimits()
     extraction: ExtractionLimits = ExtractionLimits()
+    stored_records: StoredLimits = StoredLimits()
+    attribute: AttributeLimits = AttributeLimits()
+    inversion: InversionLimits = InversionLimits()
+    update: UpdateLimits = UpdateLimits()
+    link: LinkLimits = LinkLimits()
 
     @classmethod
     def default(cls) -> "Policy":
         return cls.model_validate({})
+
+    def required(self, *, language: bool = False, graph: bool = False) -> set[CheckName]:
+        """The checks of an audit. Two go by the kind of model, whether they are listed or not."""
+        by_kind: dict[CheckName, bool] = {"extraction": language, "link": graph}
+        listed = {name for name in self.checks if name not in (*OF_VERIFY, *by_kind)}
+        return listed | {name for name, applies in by_kind.items() if applies} or {"membership"}
 
     def looser_than(self, other: "Policy", checks: Collection[CheckName]) -> list[str]:
         """The limits of those checks that allow more here than in `other`."""
@@ -71,3 +105,11 @@ class Policy(Part):
             for metric, limit in ours.get(check, {}).items()
             if limit > theirs[check][metric]
         ]
+
+
+def select_checks(names: Sequence[str]) -> list[str]:
+    asked = [name.strip().lower().replace("-", "_") for name in names]
+    if unknown := [name for name in asked if name not in (*CHECK_NAMES, "all")]:
+        known = [name for name in CHECK_NAMES if name not in OF_VERIFY]
+        raise InputError(f"There is no check {unknown[0]!r}. Choose from: {', '.join(known)}, all.")
+    return asked

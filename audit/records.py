@@ -9,9 +9,10 @@ from typing import TypeAlias
 import numpy as np
 import pandas as pd
 
+from privaudit.audit.graphs import Nodes
 from privaudit.audit.paged import Paged, join_paged
 
-Inputs: TypeAlias = pd.DataFrame | np.ndarray | Paged
+Inputs: TypeAlias = pd.DataFrame | np.ndarray | Paged | Nodes
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,9 @@ class Records:
     identifiers: tuple[str, ...] = ()
     # If the inputs are a backbone's features: the contents of the records that they came from.
     stand_for: np.ndarray | None = None
+    stages: np.ndarray | None = (
+        None  # the update that brought each record; 0 for the first training
+    )
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -41,6 +45,7 @@ class Records:
             subjects=None if self.subjects is None else self.subjects[rows],
             rows=None if self.rows is None else self.rows[rows],
             stand_for=None if self.stand_for is None else self.stand_for[rows],
+            stages=None if self.stages is None else self.stages[rows],
             groups={name: values[rows] for name, values in self.groups.items()},
         )
         if "contents" in vars(self):  # hashing images again would cost more than the copy
@@ -87,6 +92,17 @@ class Records:
     def people(self) -> np.ndarray:
         return self.names if self.subjects is None else self.subjects
 
+    @property
+    def person_numbers(self) -> np.ndarray:
+        return np.asarray(pd.factorize(self.people)[0])
+
+    def divided(self, share: float, purpose: str, seed: int) -> tuple["Records", "Records"]:
+        """That share of the people and the rest, each in an order by lot."""
+        draws = self.draw(purpose, seed)
+        order = np.lexsort((self.contents, draws))
+        first = draws[order] <= np.quantile(draws, share)
+        return self.take(order[first]), self.take(order[~first])
+
     def draw(self, purpose: str, seed: int) -> np.ndarray:
         """A number in [0, 1) that depends on the person, the purpose and the seed alone."""
         state = self._person_digests + digests([f"{purpose}/{seed}".encode()])
@@ -105,7 +121,9 @@ class Records:
         is_array = not isinstance(inputs, pd.DataFrame)
         layout = (inputs.shape, inputs.dtype if is_array else pd.DataFrame(inputs).dtypes.to_dict())
         parts = (repr(layout).encode(), self.contents.tobytes(), self._person_digests.tobytes())
-        return hashlib.sha256(b"".join(parts)).hexdigest()
+        edges = inputs.fingerprint if isinstance(inputs, Nodes) else b""
+        stages = b"" if self.stages is None else self.stages.tobytes()
+        return hashlib.sha256(b"".join([*parts, edges, stages])).hexdigest()
 
 
 def join(parts: Sequence[Records]) -> Records:
@@ -124,6 +142,7 @@ def join(parts: Sequence[Records]) -> Records:
         subjects=stack([part.subjects for part in parts]),
         rows=stack([part.rows for part in parts]),
         stand_for=stack([part.stand_for for part in parts]),
+        stages=stack([part.stages for part in parts]),
         groups={name: np.concatenate([part.groups[name] for part in parts]) for name in shared},
     )
     vars(joined)["contents"] = np.concatenate([part.contents for part in parts])
@@ -136,13 +155,15 @@ def take_inputs(inputs: Inputs, rows: np.ndarray | slice) -> Inputs:
     return inputs[rows]
 
 
-def in_memory(inputs: Inputs) -> pd.DataFrame | np.ndarray:
+def in_memory(inputs: Inputs) -> pd.DataFrame | np.ndarray | Nodes:
     return np.asarray(inputs) if isinstance(inputs, Paged) else inputs
 
 
 def join_inputs(parts: Sequence[Inputs]) -> Inputs:
+    if isinstance(parts[0], Nodes):
+        return Nodes(parts[0].graph, np.concatenate([part.rows for part in parts]))  # type: ignore[union-attr]
     if any(isinstance(part, Paged) for part in parts):
-        return join_paged(parts)
+        return join_paged(parts)  # type: ignore[arg-type]
     if not isinstance(parts[0], pd.DataFrame):
         return np.concatenate(parts)
     # pandas turns categories into plain text when the parts' lists of them differ.

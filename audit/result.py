@@ -13,6 +13,7 @@ Verdict = Literal["pass", "fail", "inconclusive"]
 Status = Literal["fail", "error", "inconclusive", "not_tested", "pass", "info"]
 WORST_FIRST: tuple[Status, ...] = ("fail", "error", "inconclusive", "not_tested", "pass", "info")
 LANGUAGE = "a causal language model"  # in the provenance, as what the model was read
+GRAPH = "a graph model"
 Setting = str | int | float | bool
 
 
@@ -21,6 +22,11 @@ class Estimate(Part):
     low: float | None = None
     high: float | None = None
     limit: float | None = None
+
+    @classmethod
+    def of(cls, interval: tuple[float, float, float], limit: float | None = None) -> Self:
+        value, low, high = (round(float(number), 6) for number in interval)
+        return cls(value=value, low=low, high=high, limit=limit)
 
     @property
     def status(self) -> Status:
@@ -77,6 +83,7 @@ class Finding(Part):
     exhibits: list[Exhibit] = []
     facts: dict[str, Setting] = {}
     warnings: list[str] = []
+    optional: bool | None = None  # it does not apply, and was asked for only as one of "all"
 
 
 class ModelInfo(Part):
@@ -157,7 +164,15 @@ class Result(Part):
 
     @property
     def worst_first(self) -> list[Finding]:
-        return sorted(self.findings, key=lambda finding: WORST_FIRST.index(finding.status))
+        return sorted(
+            self.findings, key=lambda one: (bool(one.optional), WORST_FIRST.index(one.status))
+        )
+
+    def left_out(self, policy: Policy) -> list[CheckName]:
+        """The checks that a policy asks of an audit, and that this one did not run."""
+        read_as = self.provenance.facts.values()
+        wanted = policy.required(language=LANGUAGE in read_as, graph=GRAPH in read_as)
+        return sorted(wanted - {one.check for one in self.findings if not one.optional})
 
     def to_json(self) -> str:
         return self.model_dump_json(indent=1, exclude_none=True)
@@ -165,7 +180,11 @@ class Result(Part):
 
 def verdict_of(findings: list[Finding]) -> Verdict:
     """A check that was asked for and did not run rules out a pass, and so does no check at all."""
-    statuses = {finding.status for finding in findings}
+    statuses = {finding.status for finding in findings if not finding.optional}
     if "fail" in statuses:
         return "fail"
     return "pass" if "pass" in statuses and statuses <= {"pass", "info"} else "inconclusive"
+
+
+def status_of(metrics: dict[str, Estimate]) -> Status:
+    return min((one.status for one in metrics.values()), key=WORST_FIRST.index)

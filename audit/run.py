@@ -5,6 +5,7 @@ import logging
 import platform
 import time
 import traceback
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from importlib import metadata
@@ -12,12 +13,13 @@ from importlib import metadata
 import numpy as np
 
 from privaudit.audit import __version__
-from privaudit.audit.checks.table import CHECKS, checks_for, coverage
+from privaudit.audit.checks.membership.judgement import doubted
+from privaudit.audit.checks.table import CHECKS, checks_for, coverage, finding_of
 from privaudit.audit.context import Context
-from privaudit.audit.errors import InputError, described
+from privaudit.audit.errors import InputError, NotApplicable, ServiceError, described
 from privaudit.audit.overlap import separate
 from privaudit.audit.performance import evaluate
-from privaudit.audit.policy import OF_VERIFY, CheckName
+from privaudit.audit.policy import CheckName
 from privaudit.audit.result import Cost, Finding, ModelInfo, Provenance, Result, Setting, verdict_of
 
 log = logging.getLogger("privaudit")
@@ -29,8 +31,12 @@ def run_audit(context: Context, model: ModelInfo, notes: list[str]) -> Result:
     started, target = time.perf_counter(), context.target
     checks = checks_for(context)
     members, non_members, overlaps = separate(context.members, context.non_members)
-    context = replace(context, members=members, non_members=non_members)
-    findings = [_run_check(name, context) for name in checks]
+    aids = replace(context.aids, trained_on=context.aids.trained_on or context.members)
+    with context.workers() as executor:
+        context = replace(
+            context, members=members, non_members=non_members, aids=aids, executor=executor
+        )
+        findings = [_run_check(name, context, optional) for name, optional in checks.items()]
 
     # A language model has no references that would have to repeat its texts too.
     warnings = [
@@ -70,37 +76,47 @@ def run_audit(context: Context, model: ModelInfo, notes: list[str]) -> Result:
     )
 
 
-def _run_check(name: CheckName, context: Context) -> Finding:
+def _run_check(name: CheckName, context: Context, optional: bool) -> Finding:
     if (check := CHECKS.get(name)) is None:
         return Finding(
             check=name,
-            title=name.replace("_", " ").capitalize(),
+            title=name.capitalize(),
             status="not_tested",
             reason=f"An audit has no {name} check.",
-            next_step="Run `privaudit verify`, which compares a version with its original."
-            if name in OF_VERIFY
-            else f"Test {name} by other means, and leave it out of --checks and the policy.",
-        )
-    if (reason := check.lacks(context)) is not None:
-        step = f"Give it that, or leave {name} out of --checks."
-        return Finding(
-            check=name, title=check.title, status="not_tested", reason=reason, next_step=step
+            next_step="Run `privaudit verify`, which compares a version with its original.",
         )
     try:
-        return check.run(context)
-    except InputError:
+        if (reason := check.lacks(context)) is not None:
+            raise NotApplicable(reason)
+        return _unless_in_doubt(check.run(name, context), context.doubts)
+    except NotApplicable as reason:
+        return finding_of(
+            name,
+            status="not_tested",
+            reason=str(reason),
+            next_step=f"Give it that, or leave {name} out of --checks and the policy.",
+            optional=optional or None,
+        )
+    except (InputError, ServiceError, OSError):
         raise
     except Exception as error:
         # A library's message may hold a cell's value, so none of it goes into the result.
         where = "".join(traceback.format_tb(error.__traceback__))
         log.error("The %s check broke:\n%s%s", name, where, described(error))
-        return Finding(
-            check=name,
-            title=check.title,
+        return finding_of(
+            name,
             status="error",
             reason=f"The check broke with a {type(error).__name__}, so it measured nothing.",
             next_step="Mend the cause, which the command printed, and audit again.",
         )
+
+
+def _unless_in_doubt(finding: Finding, doubts: Sequence[str]) -> Finding:
+    """With the wrong records, finding nothing means nothing."""
+    if finding.status != "pass" or (doubt := next(doubted(doubts), None)) is None:
+        return finding
+    changes = {"status": doubt.status, "reason": doubt.reason, "next_step": doubt.next_step}
+    return finding.model_copy(update=changes)
 
 
 def provenance_of(context: Context) -> Provenance:

@@ -6,6 +6,15 @@ from datetime import date
 from privaudit.audit.erasure import Listed
 from privaudit.audit.result import Estimate, ModelInfo, Result, Unlearning
 
+# A word and a symbol, so that colour is never the only sign.
+STATUSES = {
+    "pass": ("Pass", "✓"),
+    "fail": ("Fail", "✕"),
+    "inconclusive": ("Inconclusive", "?"),
+    "info": ("Measured", "i"),
+    "not_tested": ("Not tested", "–"),
+    "error": ("Error", "!"),
+}
 SKILLS = {"accuracy": "Accuracy", "r2": "R²", "perplexity": "Perplexity"}
 METRIC_NAMES = {
     "auc": "AUC",
@@ -21,6 +30,26 @@ METRIC_NAMES = {
     "extractable_rate": "Texts that come back",
     "extractable_rate_held_out": "Held-out texts that come back (the control)",
     "extractable_rate_of_original": "Texts that come back from the original",
+    "stored_records": "Training records in the model",
+    "stored_rate": "Their share of the members",
+    "total_variation": "Error of the inferred shares",
+    "total_variation_of_uniform": "Error of guessing equal shares",
+    "total_variation_of_population": "Error of guessing the non-members' shares",
+    "gain": "Gain on members",
+    "balanced_accuracy_on_members": "Inferred right, of members",
+    "balanced_accuracy_on_non_members": "Inferred right, of non-members",
+    "balanced_accuracy_without_model": "Inferred right without the model",
+    "recognised_rate": "Reconstructions recognised as their class",
+    "recognised_rate_without_model": "The same, without the model",
+    "copied_records": "Training records that came back",
+    "agreement": "Agreement of a copy, from scores",
+    "agreement_from_labels": "Agreement of a copy, from labels only",
+    "agreement_without_model": "Agreement without the model",
+    "label_gain": "Labels recovered, beyond guessing",
+    "reconstruction_gain": "Content recovered, beyond guessing",
+    "auc_without_model": "AUC without the model",
+    "auc_on_same_class": "AUC on pairs of one class",
+    "auc_gain": "AUC gained from the model",
     "threshold_tpr": "Found",
     "threshold_fpr": "False alarms",
     "threshold_precision": "Precision",
@@ -33,8 +62,12 @@ def metric_name(metric: str) -> str:
 
 
 def figure(metric: str, value: float) -> str:
-    if "auc" in metric or "r2" in metric:
-        return f"{value:.3f}"
+    if "auc" in metric or "r2" in metric or metric.startswith("total_variation"):
+        return f"{value:z.3f}"
+    if metric.endswith("_records"):
+        return f"{value:,.0f}"
+    if metric.startswith("squared_error"):
+        return f"{value:.4f}"
     if metric == "perplexity":
         return f"{value:,.1f}"
     if "epsilon" in metric:
@@ -43,7 +76,7 @@ def figure(metric: str, value: float) -> str:
 
 
 def interval(metric: str, estimate: Estimate) -> str:
-    if estimate.low is None or estimate.high is None:
+    if estimate.low is None or estimate.high is None or estimate.low == estimate.high:
         return ""
     return f"{figure(metric, estimate.low)} to {figure(metric, estimate.high)}"
 
@@ -104,7 +137,11 @@ def next_action(result: Result) -> str:
             return f"Audit one of the versions that passed: {', '.join(map(str, passed))}."
         return "No version passed. Rely on an exact method, whose evidence is the lineage."
     if result.verdict != "pass":
-        return result.worst_first[0].next_step
+        return result.worst_first[0].next_step or (
+            "These checks have no limit, so they decide nothing. For a verdict, leave out --checks."
+        )
+    if result.kind == "audit" and (missing := result.left_out(result.policy)):
+        return f"A release also needs the policy's other checks: {', '.join(missing)}."
     if result.model.version is None:
         return "Keep this report with the model, and audit again whenever it is retrained."
     uri = shlex.quote(f"models:/{result.model.name}/{result.model.version}")

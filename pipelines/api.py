@@ -17,8 +17,8 @@ from privaudit.audit.result import ModelInfo, Result, Verdict
 from privaudit.audit.run import run_audit
 from privaudit.audit.settings import Settings
 from privaudit.audit.training.user import Fit, UserRecipe
-from privaudit.pipelines.files.data import DataFile
 from privaudit.pipelines.files.documents import checked
+from privaudit.pipelines.files.tables import DataFile
 from privaudit.pipelines.job import Data
 from privaudit.pipelines.layout import Expected
 from privaudit.pipelines.preparation import expected_by, for_audit

@@ -1,6 +1,6 @@
 """A version's members and non-members: from the files given, or from the version's own job."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -10,9 +10,11 @@ import pandas as pd
 from privaudit.audit.errors import InputError
 from privaudit.audit.labels import Task
 from privaudit.audit.models.predictor import Predictor
-from privaudit.audit.records import Records
+from privaudit.audit.records import Records, join
 from privaudit.audit.training.split import Split
-from privaudit.pipelines.files.data import NO_LABEL, DataFile, is_there, read_data, source_digest
+from privaudit.pipelines.files.data import NO_LABEL, read_data
+from privaudit.pipelines.files.digests import is_there, source_digest
+from privaudit.pipelines.files.tables import DataFile
 from privaudit.pipelines.job import Data, Job
 from privaudit.pipelines.layout import Expected, Layout
 from privaudit.pipelines.lineage import Checked, Lineage, check_sets
@@ -55,16 +57,18 @@ def read_sets(
     lineage: Lineage | None,
     refine: Refine,
     wanted: Wanted,
-    ask: Path | None = None,
+    more: Mapping[str, Path | None] = {},
     *,
     needs_non_members: bool = True,
 ) -> Sets:
+    """`more` are further files to read, by their roles."""
     trained = lineage.manifest.job if lineage else job  # whose split made the members
     data = trained.data.overridden_by(job.data)
     if loaded.native.language is not None:
         data, needs_non_members = data.of_language, False
         if lineage is None and not (data.members or data.path or data.non_members):
             return _without_records(loaded, data)
+    needs_non_members &= loaded.native.graph is None  # its edges can be tested without
     source = job.data.path or trained.data.path or (trained.data.members if lineage else None)
     members, non_members = job.data.members, data.non_members
     has_others = non_members or (source and trained.data.held_out) or not needs_non_members
@@ -75,14 +79,17 @@ def read_sets(
             f"This version was trained on {source}, which is not there now. Give its job file "
             "with --job, or give --members and --non-members."
         )
-    paths = {"members": members, "data": source, "non-members": non_members, "asked": ask}
-    expected = loaded.expected
-    if lineage is not None and lineage.manifest.columns.features and not expected.columns:
-        expected = Expected(dict.fromkeys(lineage.manifest.columns.features))
+    paths = {"members": members, "data": source, "non-members": non_members, **more}
+    expected = expected_with(loaded, lineage)
     files = {
         role: read_data(path, data, expected.text, expected.columns)
         for role, path in paths.items()
         if path
+    }
+    updates = [] if members or lineage is None else trained.data.updates
+    files |= {
+        f"update {number}": read_update(one.records, number, data, expected)
+        for number, one in enumerate(updates, 1)
     }
     on_features = loaded.backbone is not None
     target, prepared = for_audit(loaded.native, expected, files, data, wanted, refine, on_features)
@@ -92,12 +99,38 @@ def read_sets(
     else:
         nobody = records["members"].take(np.arange(0))
         parts = Split(records["members"], nobody, nobody, None)
+    if updates:
+        parts = _with_updates(parts, [records[f"update {n + 1}"] for n in range(len(updates))])
     parts = replace(
         parts,
         members=records.get("members", parts.members),
         held_out=records.get("non-members", parts.held_out),
     )
     return Sets(target, parts, prepared, data, members or source or Path(), members is not None)
+
+
+def expected_with(loaded: Loaded, lineage: Lineage | None) -> Expected:
+    if lineage is not None and lineage.manifest.columns.features and not loaded.expected.columns:
+        return Expected(dict.fromkeys(lineage.manifest.columns.features))
+    return loaded.expected
+
+
+def read_update(path: Path, number: int, data: Data, expected: Expected) -> DataFile:
+    if not is_there(path):
+        raise InputError(f"The records of update {number} are not at {path}. Put the file there.")
+    file = read_data(path, data, expected.text, expected.columns)
+    if not file.local_ids:
+        return file
+    ids = f"update {number}/" + file.table[file.id].astype(str)
+    return replace(file, table=file.table.assign(**{str(file.id): ids}), local_ids=False)
+
+
+def _with_updates(parts: Split, updates: list[Records]) -> Split:
+    def staged(records: Records, stage: int = 0) -> Records:
+        return replace(records, stages=np.full(len(records), stage))
+
+    members = join([staged(some, n) for n, some in enumerate([parts.members, *updates])])
+    return replace(parts.map(staged), members=members, held_out=parts.held_out)
 
 
 def _without_records(loaded: Loaded, data: Data) -> Sets:

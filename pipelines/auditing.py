@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
@@ -10,24 +10,28 @@ import mlflow
 import numpy as np
 
 from privaudit.audit.checks.membership.attacks.table import select_attacks, select_text_attacks
-from privaudit.audit.checks.table import select_checks
 from privaudit.audit.context import Claims, Context
-from privaudit.audit.errors import InputError
+from privaudit.audit.errors import InputError, without_credentials
+from privaudit.audit.models.predictor import Predictor
+from privaudit.audit.policy import select_checks
 from privaudit.audit.progress import Progress, quiet
 from privaudit.audit.records import Records, join
-from privaudit.audit.result import LANGUAGE, Previous, Result
+from privaudit.audit.result import GRAPH, LANGUAGE, Previous, Result
 from privaudit.audit.run import run_audit
-from privaudit.audit.training.executor import Executor
+from privaudit.audit.training.executor import executor_for
 from privaudit.pipelines.audit_data import read_sets, read_shadow
 from privaudit.pipelines.erasure.people import erased_in
 from privaudit.pipelines.erasure.register import read_register
-from privaudit.pipelines.files.data import DataFile
+from privaudit.pipelines.files.tables import DataFile
 from privaudit.pipelines.job import Job, read_policy
 from privaudit.pipelines.opening import open_version
 from privaudit.pipelines.recording import command, record
-from privaudit.pipelines.registry import tracking, versions
+from privaudit.pipelines.registry import locations, tracking, versions
+from privaudit.pipelines.registry.bundled import bundled_data
 from privaudit.pipelines.results import output_folder
+from privaudit.pipelines.stamps import STAMP, Stamp, digests_of
 from privaudit.pipelines.store import Store
+from privaudit.pipelines.updating import UPDATE, change_of
 from privaudit.pipelines.validation import Validation
 
 
@@ -35,13 +39,13 @@ from privaudit.pipelines.validation import Validation
 class Request:
     model: str
     job: Job = field(default_factory=Job)  # a job file, with the options laid over it
-    previous: str | None = None
     scores: bool = False
     ask: Path | None = None
     shadow_data: Path | None = None
     fresh: bool = False
     texts: bool = False
     show: bool = False
+    reconstructions: bool = False
     words: Sequence[str] = ()  # the command as typed, after "privaudit"
     started: float = field(default_factory=time.perf_counter)
 
@@ -57,26 +61,34 @@ class Audited:
 def audit(request: Request, progress: Progress = quiet) -> Audited:
     job, settings = request.job, request.job.audit
     policy, store = read_policy(job.policy), Store(reuse=not request.fresh)
-    select_checks(settings.checks or [])
-    if (request.scores or request.ask or request.texts) and job.out is None:
-        raise InputError("--scores, --ask and --texts write private files. Say where, with --out.")
+    checks = select_checks(settings.checks or policy.checks)
+    if (request.scores or request.ask or request.texts or request.reconstructions) and not job.out:
+        raise InputError(
+            "--scores, --ask, --texts and --reconstructions write private files. Say where, with "
+            "--out."
+        )
     version = versions.resolve(request.model)
-    previous = versions.resolve(request.previous) if request.previous else None
+    previous = versions.resolve(job.update.previous) if job.update.previous else None
 
     erased = read_register(store)
 
     def not_erased(file: DataFile, records: Records) -> np.ndarray:
         return ~erased_in(erased, file, records, version.name, store.key)
 
-    with store.scratch() as folder, Executor(settings.workers) as executor:
+    with store.scratch() as folder, executor_for(settings) as executor:
         progress("Loading the model and the data", 0, 2)
+        listing = version.number and locations.listing(
+            locations.of_version(version.name, version.number)
+        )
         opened = open_version(version, folder / "model", settings.device, executor)
         lineage, refine = opened.lineage, partial(opened.refined, store=store, progress=progress)
         is_language = opened.loaded.native.language is not None
         _check_options(request, is_language)
         progress("Loading the model and the data", 1, 2)
         with tracking.logging_invalid_data(f"audit {version}", "audit"):
-            sets = read_sets(opened.loaded, job, lineage, refine, not_erased, request.ask)
+            more_files = {"asked": request.ask, UPDATE: job.update.records}
+            sets = read_sets(opened.loaded, job, lineage, refine, not_erased, more_files)
+        files = digests_of(job, sets.data)
         checked = sets.checked(lineage, store.key)
         context = Context(
             sets.target,
@@ -89,11 +101,16 @@ def audit(request: Request, progress: Progress = quiet) -> Audited:
             doubts=tuple(checked.doubts),
             asked=sets.prepared.records.get("asked"),
             shadow=read_shadow(request.shadow_data),
+            bundled=bundled_data(opened.files),
             cache=store,
             executor=executor,
             progress=progress,
         )
         out, notes = job.out and output_folder(job.out), [*opened.notes, *checked.notes]
+        if {"update", "all"} & {*checks} and sets.target.native.network is not None:
+            context = replace(
+                context, change=change_of(opened, sets, job, store, folder / "before")
+            )
         if is_language:
             from privaudit.pipelines import language  # it loads torch
 
@@ -105,13 +122,12 @@ def audit(request: Request, progress: Progress = quiet) -> Audited:
         result.provenance.command = command(words, {request.model: version})
         result.provenance.data_digest = store.key.digest(result.provenance.data_digest or "")
         for name in result.provenance.settings.keys() & {"base", "compare"}:
-            result.provenance.settings[name] = tracking.without_credentials(
+            result.provenance.settings[name] = without_credentials(
                 str(result.provenance.settings[name])
             )
-        answers = "labels only" if sets.target.labels_only else sets.target.output
         result.provenance.facts |= {
             "MLflow": mlflow.__version__,
-            "Model read as": LANGUAGE if is_language else f"{opened.loaded.flavor}, {answers}",
+            "Model read as": _read_as(sets.target, opened.loaded.flavor),
             "Members": checked.standing,
         }
         _compare(result, previous or _version_before(version), asked=previous is not None)
@@ -121,11 +137,19 @@ def audit(request: Request, progress: Progress = quiet) -> Audited:
                 "No private file was written, because no attack scored every record."
             )
         private += language.write_texts(context, store, out) if out and request.texts else []
+        if out and request.reconstructions:
+            private += _write_grids(context, store, out, result)
         shown = language.best_texts(context) if request.show else {}
         result.cost.seconds = round(time.perf_counter() - request.started, 1)
-        return Audited(
-            result, _record(result, version, sets.prepared.validation, out), private, shown
-        )
+        stamp = Stamp.of(result, job, listing or "", files)
+        report = _record(result, version, sets.prepared.validation, stamp, out)
+        return Audited(result, report, private, shown)
+
+
+def _read_as(target: Predictor, flavor: str) -> str:
+    if target.native.language is not None or target.native.graph is not None:
+        return LANGUAGE if target.native.graph is None else GRAPH
+    return f"{flavor}, {'labels only' if target.labels_only else target.output}"
 
 
 def _check_options(request: Request, is_language: bool) -> None:
@@ -190,16 +214,30 @@ def _write_private(
     return written
 
 
+def _write_grids(context: Context, store: Store, out: Path, result: Result) -> list[Path]:
+    from privaudit.reports.charts import image_grid
+
+    for name, grid in context.grids.items():
+        with store.private_file(out / f"{name}.png", grid.shown) as file:
+            image_grid(grid.rows).savefig(file, format="png", dpi=130)
+    if not context.grids:
+        result.warnings.append("No image was rebuilt. That takes the check inversion or update.")
+    return [out / f"{name}.png" for name in context.grids]
+
+
 def _record(
-    result: Result, version: versions.Version, validation: Validation, out: Path | None
+    result: Result,
+    version: versions.Version,
+    validation: Validation,
+    stamp: Stamp,
+    out: Path | None,
 ) -> Path:
     """The run is opened only now, so that a killed audit leaves none running. Tags come last."""
     with tracking.run(f"audit {version}", "audit") as run_id:
         mlflow.log_dict(validation.to_log(), "validation.json")
-        mlflow.set_tag("privaudit.model", tracking.without_credentials(version.uri))
+        mlflow.set_tag("privaudit.model", without_credentials(version.uri))
         report = record(result, run_id, out)
         if version.number is not None:
-            mlflow.set_tag(versions.AUDITED_TAG, version.key)
-            version.set_tag(versions.RUN_TAG, run_id)
-            version.set_tag(versions.VERDICT_TAG, result.verdict)
+            mlflow.log_text(stamp.model_dump_json(), STAMP)
+            versions.tag_with_latest(version, versions.AUDITED_TAG)
     return report

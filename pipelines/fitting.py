@@ -14,7 +14,7 @@ from privaudit.audit.errors import InputError, described
 from privaudit.audit.models.predictor import Predictor, bind
 from privaudit.audit.performance import loss_and_accuracy
 from privaudit.audit.progress import Progress
-from privaudit.audit.training.executor import Executor
+from privaudit.audit.training.executor import executor_for
 from privaudit.audit.training.recipe import Recipe, Run
 from privaudit.audit.training.sharded import fit_on_all_cores
 from privaudit.audit.training.split import Split
@@ -37,7 +37,7 @@ def fit(
     run = Run(job.seed, False, job.audit.device, parts.validation or None, on_epoch)
     progress("Training", 0, epochs)
     started = time.perf_counter()
-    with explaining_failures(job.model), Executor(job.audit.workers) as executor:
+    with explaining_failures(job.model), executor_for(job.audit) as executor:
         native = fit_on_all_cores(recipe, records, run, cache, executor, progress)
     seconds = time.perf_counter() - started
     model = bind(native, recipe.task, records.inputs)

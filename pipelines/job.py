@@ -11,7 +11,7 @@ from privaudit.audit.exhibits import Part
 from privaudit.audit.labels import Task
 from privaudit.audit.policy import Policy
 from privaudit.audit.settings import Settings
-from privaudit.audit.training.kinds import NETWORK_KINDS, Kind, NetworkParameters
+from privaudit.audit.training.kinds import NETWORK_KINDS, Kind, NetworkParameters, Step
 from privaudit.audit.unlearning.method import Method
 from privaudit.audit.unlearning.table import share_out
 from privaudit.pipelines.files.documents import checked, read_yaml
@@ -22,9 +22,14 @@ VALIDATION = 0.1
 CHOICES = ("ids", "class", "fraction")
 
 # YAML reads a column called 2024 as a number, and people write one name without a list.
-Name = Annotated[str, BeforeValidator(lambda name: str(name) if isinstance(name, int) else name)]
+Name = Annotated[
+    str, BeforeValidator(lambda name: str(name) if isinstance(name, int) else name, str | int)
+]
 Names = Annotated[
-    list[Name], BeforeValidator(lambda names: [names] if isinstance(names, str) else names)
+    list[Name],
+    BeforeValidator(
+        lambda names: [names] if isinstance(names, str) else names, str | list[str | int]
+    ),
 ]
 
 
@@ -32,7 +37,7 @@ def _from_per_cent(given: Any) -> Any:
     return float(given[:-1]) / 100 if isinstance(given, str) and given.endswith("%") else given
 
 
-Fraction = Annotated[float, Field(gt=0, lt=1), BeforeValidator(_from_per_cent)]
+Fraction = Annotated[float, Field(gt=0, lt=1), BeforeValidator(_from_per_cent, float | str)]
 
 
 def _as_list(given: Any) -> Any:
@@ -48,10 +53,24 @@ class Normalize(Part):
     std: list[PositiveFloat]
 
 
+class Update(Step):
+    """Going on from the version `previous`, on the file `records`."""
+
+    previous: str | None = None
+    records: Path | None = None
+
+
+class DoneUpdate(Step):
+    records: Path
+    count: int
+
+
 class Data(Part):
     path: Path | None = None
     members: Path | None = None
     non_members: Path | None = None
+    graph: Path | None = None  # then the other files list ids of its nodes
+    updates: list[DoneUpdate] = []  # of a version that was updated, in its lineage
     corpus: Path | None = None
     prompts: Path | None = None
     label: Name | None = None
@@ -109,8 +128,10 @@ class Model(Part):
 
 class Unlearn(Part):
     ids: Path | None = None
-    label: Annotated[str, BeforeValidator(str)] | None = Field(default=None, alias="class")
-    fraction: Annotated[list[Fraction], BeforeValidator(_as_list)] = []
+    label: Annotated[str, BeforeValidator(str, str | float | bool)] | None = Field(
+        default=None, alias="class"
+    )
+    fraction: Annotated[list[Fraction], BeforeValidator(_as_list, Fraction | list[Fraction])] = []
     method: Names = []
     params: dict[str, Any] = {}
     u_lira: int | None = Field(default=None, ge=4, le=1000, multiple_of=2)
@@ -122,7 +143,7 @@ class Erase(Part):
     ids: Path | None = None
     case: Name | None = None
     received: Annotated[str, BeforeValidator(str)] | None = None
-    holidays: Annotated[str, BeforeValidator(_with_commas)] | None = None
+    holidays: Annotated[str, BeforeValidator(_with_commas, str | list[str])] | None = None
     all: bool = False
     open_only: bool = False
     pending: bool = False
@@ -140,6 +161,7 @@ class Job(Part):
     canaries: int = Field(default=0, ge=0)
     shards: int | None = Field(default=None, ge=2, le=1000)
     slices: int = Field(default=1, ge=1, le=100)
+    update: Update = Update()
     audit: Settings = Settings()
     unlearn: Unlearn = Unlearn()
     erase: Erase = Erase()
@@ -158,14 +180,17 @@ class Job(Part):
             "text": text,
         }
         data = self.data.model_copy(update=found)
-        return self.model_copy(update={"data": data, "unlearn": Unlearn(), "erase": Erase()})
+        audit = self.audit.model_copy(update={"ray": None})
+        cleared = {"update": Update(), "unlearn": Unlearn(), "erase": Erase()}
+        return self.model_copy(update={"data": data, "audit": audit, **cleared})
 
     def absolute(self, folder: Path | None = None) -> "Job":
         """With every path in it made absolute, from that folder or the current one."""
         job, folder = self.model_copy(deep=True), folder or Path.cwd()
         for part, keys in (
             (job, ("policy", "out")),
-            (job.data, ("path", "members", "non_members", "corpus", "prompts")),
+            (job.data, ("path", "members", "non_members", "graph", "corpus", "prompts")),
+            (job.update, ("records",)),
             (job.unlearn, ("ids",)),
             (job.erase, ("ids",)),
         ):
@@ -197,6 +222,7 @@ def with_options(
     audit: dict[str, Any],
     *,
     recipe: str | None = None,
+    update: dict[str, Any] | None = None,
     unlearn: dict[str, Any] | None = None,
     erase: dict[str, Any] | None = None,
     **others: Any,
@@ -211,6 +237,7 @@ def with_options(
         (content, others),
         (content.setdefault("data", {}), data),
         (content.setdefault("audit", {}), audit),
+        (content.setdefault("update", {}), update or {}),
         (content.setdefault("unlearn", {}), unlearn or {}),
         (content.setdefault("erase", {}), erase or {}),
     ):

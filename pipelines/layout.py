@@ -10,8 +10,8 @@ from privaudit.audit.errors import InputError
 from privaudit.audit.labels import flatten
 from privaudit.audit.paged import Paged
 from privaudit.audit.records import Inputs, Records
-from privaudit.pipelines.files.data import DataFile
 from privaudit.pipelines.files.delimited import as_numbers
+from privaudit.pipelines.files.tables import DataFile, as_text
 from privaudit.pipelines.job import Data
 
 NUMBER_TYPES = {"double": "float64", "float": "float32", "long": "int64", "integer": "int32"}
@@ -114,7 +114,11 @@ class Layout:
         first = np.asarray(file.array[:1])
         for form in IMAGE_FORMS:
             if form(first).size >= first.size and fits(form(first).shape[1:], self.shape):
-                return file.array.map(form) if isinstance(file.array, Paged) else form(file.array)
+                return (
+                    file.array.map(form)
+                    if isinstance(file.array, Paged)
+                    else form(np.asarray(file.array))
+                )
         return file.array
 
     def records(self, file: DataFile) -> Records:
@@ -135,16 +139,6 @@ class Layout:
             rows=np.arange(1, len(file.table) + 1),
             identifiers=tuple(name for name in self.features if file.find(name) in identifiers),
         )
-
-
-def as_text(file: DataFile, name: str | None) -> np.ndarray | None:
-    """Ids as text, so that 7 in one file is "7" in another. Empty cells stay empty."""
-    if (found := file.find(name)) is None:
-        return None
-    column = file.table[found]
-    if column.dtype.kind == "f" and not (column.dropna() % 1).any():
-        column = column.astype("Int64")
-    return np.asarray(column.astype(str).str.strip().where(column.notna()).to_numpy(dtype=object))
 
 
 def fits(shape: tuple[int, ...], expected: tuple[int, ...]) -> bool:

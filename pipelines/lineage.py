@@ -64,8 +64,11 @@ class Manifest(Part):
     references: Model | None  # the job's model as it turned out: the best epoch, the logged recipe
     columns: Columns
     parent_version: str | None = None
+    updated_from: str | None = None  # the URI of the version that the last update went on from
     removal: Removal | None = None
-    built_on: list[str] = []  # digests of the models whose weights it went on from
+    built_on: list[
+        str
+    ] = []  # digests of the models it went on from, in a way that no recipe repeats
     forgotten_classes: list[Label] = []  # here or in an ancestor
     declared: bool = False  # the members are those that a user named
     shards: list[str] = []  # a keyed digest of each shard's records
@@ -172,7 +175,7 @@ def check_sets(
         )
 
     trained, every = lineage.pseudonyms["members"], lineage.held
-    if lineage.manifest.removal is not None:  # the file still has what was taken out of the model
+    if len(lineage.of("removed", "unlearned")):  # the file still has what was taken out
         rows, gone = key.rows(members), lineage.manifest.forgotten_classes
         members = members.take(
             among(rows, trained) | ~among(rows, lineage.of("removed", "unlearned"))

@@ -6,12 +6,11 @@ from pathlib import Path
 from mlflow.environment_variables import MLFLOW_ALLOW_MODEL_CODE_EXECUTION
 
 from privaudit.audit.checks.membership.plan import REFERENCES
-from privaudit.audit.checks.membership.references import start_workers
 from privaudit.audit.labels import Task
 from privaudit.audit.progress import Progress
 from privaudit.audit.records import Records
 from privaudit.audit.result import ModelInfo
-from privaudit.audit.training.executor import Executor
+from privaudit.audit.training.executor import Executor, Needs
 from privaudit.audit.training.recipe import Recipe
 from privaudit.pipelines.job import Job
 from privaudit.pipelines.lineage import Lineage
@@ -31,6 +30,7 @@ class Opened:
     loaded: Loaded
     lineage: Lineage | None
     notes: list[str]
+    files: Path
 
     def lineage_under(self, key: Key) -> Lineage | None:
         own = self.lineage is not None and self.lineage.manifest.key_fingerprint == key.fingerprint
@@ -43,6 +43,19 @@ class Opened:
 
     def recipe(self, job: Job, task: Task, *, as_trained: bool = False) -> Recipe | None:
         """The user's, or else the logged one: as it turned out, unless `as_trained`."""
+        first = self._first_recipe(job, task, as_trained)
+        if (
+            first is None
+            or self.lineage is None
+            or not (steps := self.lineage.manifest.job.data.updates)
+        ):
+            return first
+        from privaudit.audit.training.updates import UpdatedRecipe  # it loads torch
+
+        total = max(len(self.lineage.of("members")), sum(step.count for step in steps) + 1)
+        return UpdatedRecipe(first, steps, [step.count / total for step in steps])
+
+    def _first_recipe(self, job: Job, task: Task, as_trained: bool) -> Recipe | None:
         spec, manifest = job.model, self.lineage and self.lineage.manifest
         layout = manifest.job if manifest and not job.shards else job
         if spec is not None and spec.recipe is not None:
@@ -71,12 +84,12 @@ def open_version(
         files.rglob("generation_config.json")
     ):  # it has no references
         torch = any(path.suffix in TORCH_WEIGHTS for path in files.rglob("*"))
-        start_workers(executor, REFERENCES, torch=torch)
+        executor.prepare(REFERENCES, Needs(torch))
     info = ModelInfo(name=version.name, version=version.number, digest=versions.digest(files))
     loaded, lineage = load(files, device), versions.fetch_lineage(version)
     if lineage is not None and lineage.manifest.model_digest != info.digest:
         note = (
             "The version's files changed after training, so its lineage and recipe were not used."
         )
-        return Opened(version, info, loaded, None, [note])
-    return Opened(version, info, loaded, lineage, [])
+        return Opened(version, info, loaded, None, [note], files)
+    return Opened(version, info, loaded, lineage, [], files)

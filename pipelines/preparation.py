@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from privaudit.audit.errors import InputError, described
+from privaudit.audit.graphs import Nodes
 from privaudit.audit.labels import Task, look_continuous
 from privaudit.audit.models.ensemble import Ensemble
 from privaudit.audit.models.native import Native
@@ -14,7 +15,7 @@ from privaudit.audit.models.predictor import Predictor, bind, probe
 from privaudit.audit.models.task import infer_task
 from privaudit.audit.records import Inputs, Records, join_inputs, take_inputs
 from privaudit.audit.wording import count
-from privaudit.pipelines.files.data import DataFile
+from privaudit.pipelines.files.tables import DataFile
 from privaudit.pipelines.job import Data
 from privaudit.pipelines.layout import Expected, Layout
 from privaudit.pipelines.validation import Validation, validate
@@ -59,6 +60,11 @@ def for_training(
     first = next(iter(files.values()))
     if kind == "text_classifier" and data.text is None:
         data = data.model_copy(update={"text": _only_text_column(first, data)})
+    if kind is not None and isinstance(first.array, Nodes) != (kind in ("gcn", "graphsage")):
+        raise InputError(
+            "The kinds gcn and graphsage, and only those, take a graph: a folder with the tables "
+            "`nodes` and `edges`. Change model.kind or data.path."
+        )
     own_encoder = kind not in (None, "text_classifier", "causal_lm")
     layout, task = Layout.of(first, data, Expected()), None
     if data.task == "language":
@@ -102,6 +108,11 @@ def for_audit(
 ) -> tuple[Predictor, Prepared]:
     """With `on_features`, the model takes records only as `refine` leaves them."""
     first = next(iter(files.values()))
+    if isinstance(first.array, Nodes) != (native.graph is not None):
+        raise InputError(
+            "A graph model, and no other, takes a graph. Give the folder with its nodes and edges "
+            "as --graph, and files of node ids as --members and --non-members."
+        )
     layout = Layout.of(first, data, expected)
     if first.array is not None and expected.columns:
         raise InputError(
@@ -182,12 +193,23 @@ def _screened(
     if not (dropped := sum(int((~rows).sum()) for rows in stay.values())):
         return records, []
     note = f"The files still have {count(dropped, 'record')} of erased people. None was used."
-    return {role: some.take(stay[role]) for role, some in records.items()}, [note]
+    kept = {role: some.take(stay[role]) for role, some in records.items()}
+    if isinstance(
+        nodes := join_inputs([r.take(~stay[role]).inputs for role, r in records.items()]), Nodes
+    ):
+        graph = nodes.graph.without(
+            nodes.rows
+        )  # or they would still shape their neighbours' answers
+        kept = {
+            role: replace(some, inputs=replace(some.inputs, graph=graph))  # type: ignore[type-var]
+            for role, some in kept.items()
+        }
+    return kept, [note]
 
 
 def _with_empty_cells(inputs: Inputs) -> Inputs:
     """A few rows, among which every column that has an empty cell shows one."""
-    if inputs.ndim != 2:
+    if inputs.ndim != 2 or isinstance(inputs, Nodes):
         return inputs[:0]
     empty = np.asarray(pd.isna(inputs))
     rows = np.unique(empty.argmax(axis=0)[empty.any(axis=0)])

@@ -10,7 +10,16 @@ import sys
 from privaudit.pipelines.cli import main
 
 POSITIONAL = {"audit": "model", "unlearn": "model", "verify": "model", "train": "job"}
-FLAGS = ("exit_zero", "fresh", "full_references", "scores", "saliency", "texts", "show")
+FLAGS = (
+    "exit_zero",
+    "fresh",
+    "full_references",
+    "scores",
+    "saliency",
+    "texts",
+    "show",
+    "reconstructions",
+)
 REPEATED = ("sensitive", "drop", "param")
 
 

@@ -10,7 +10,7 @@ import mlflow
 
 from privaudit.audit.errors import InputError
 from privaudit.audit.policy import OF_VERIFY, Policy
-from privaudit.audit.result import LANGUAGE, Result
+from privaudit.audit.result import Result
 from privaudit.pipelines.erasure.register import standing
 from privaudit.pipelines.registry import versions
 from privaudit.pipelines.store import Store
@@ -85,10 +85,7 @@ def _objections(version: versions.Version, policy: Policy) -> list[str]:
     with Store().scratch() as folder:
         if versions.digest(versions.download(version, folder)) != audit.model.digest:
             objections.append("Its files have changed since its latest audit. Audit it again.")
-    done = {*OF_VERIFY, *(finding.check for finding in audit.findings)}
-    wanted = set(policy.checks) - {"extraction"}
-    wanted |= {"extraction"} if LANGUAGE in audit.provenance.facts.values() else set()
-    if missing := sorted(wanted - done):
+    if missing := audit.left_out(policy):
         objections.append(
             f"The policy asks for checks that its latest audit left out: {', '.join(missing)}."
         )
@@ -96,7 +93,11 @@ def _objections(version: versions.Version, policy: Policy) -> list[str]:
 
 
 def _looser(result: Result, policy: Policy, what: str) -> list[str]:
-    if not (looser := result.policy.looser_than(policy, [one.check for one in result.findings])):
+    if not (
+        looser := result.policy.looser_than(
+            policy, [one.check for one in result.findings if not one.optional]
+        )
+    ):
         return []
     return [
         f"Its latest {what} had looser limits than this policy ({'; '.join(looser)}). Run it again "

@@ -1,4 +1,4 @@
-"""Loading the user's training function, and finding their own modules."""
+"""Loading the user's training function."""
 
 import importlib
 import importlib.util
@@ -13,7 +13,6 @@ from types import ModuleType
 
 import cloudpickle
 
-import privaudit
 from privaudit.audit.errors import InputError
 from privaudit.audit.labels import Task
 from privaudit.audit.training.fingerprint import fingerprint, local_sources
@@ -22,6 +21,7 @@ from privaudit.audit.training.recipe import Recipe
 from privaudit.audit.training.sharded import ShardedRecipe
 from privaudit.audit.training.user import Fit, UserRecipe
 from privaudit.pipelines.files.documents import existing
+from privaudit.pipelines.importing import make_importable
 from privaudit.pipelines.job import Job, Model
 
 SETTINGS_FILE = re.compile(rb"""["']([^"'\n]{1,200}\.(?:ya?ml|json|toml|ini|cfg))["']""")
@@ -69,16 +69,6 @@ def recipe_of(spec: Model, task: Task, on_features: bool | None = None) -> Recip
 
 def in_shards(recipe: Recipe, job: Job) -> Recipe:
     return recipe if job.shards is None else ShardedRecipe(recipe, job.shards, job.slices, job.seed)
-
-
-def make_importable(folder: Path) -> None:
-    """After installed packages, but before our checkout, whose `pipelines` is not the user's."""
-    checkout = str(Path(privaudit.__file__).parents[1])
-    if str(folder) not in sys.path:
-        sys.path.append(str(folder))
-    if checkout in sys.path and (Path(checkout) / "MLproject").exists():
-        sys.path.remove(checkout)
-        sys.path.append(checkout)
 
 
 def load_recipe(spec: str) -> RecipeFile:

@@ -10,6 +10,8 @@ import mlflow
 from mlflow.utils.file_utils import local_file_uri_to_path
 from mlflow.utils.uri import is_local_uri
 
+from privaudit.audit.checks.membership.pictures import best_so_far
+from privaudit.audit.errors import without_credentials
 from privaudit.audit.result import Result
 from privaudit.pipelines.registry import tracking, versions
 from privaudit.pipelines.results import REPORT, RESULT, output_folder, write_files
@@ -22,7 +24,7 @@ def record(result: Result, run_id: str, out: Path | None) -> Path:
     result.run_id = run_id
     with tempfile.TemporaryDirectory() as folder:
         write_files(result, Path(folder))
-        tracking.log_result(result, run_id)
+        log_result(result, run_id)
         mlflow.log_artifacts(folder)
         if out is None and is_local_uri(artifacts := mlflow.get_artifact_uri()):
             return Path(local_file_uri_to_path(artifacts)) / REPORT
@@ -40,4 +42,49 @@ def command(words: Sequence[str], resolved: Mapping[str, versions.Version]) -> s
             shown[place] = "--ids=FILE"
         elif place and words[place - 1] == "--ids":
             shown[place] = "FILE"
-    return tracking.without_credentials(shlex.join(["privaudit", *shown]))
+    return without_credentials(shlex.join(["privaudit", *shown]))
+
+
+def log_result(result: Result, run_id: str) -> None:
+    points = [(f"cost.{name}", value, 0) for name, value in result.cost]
+    points += [
+        (f"performance.{name}", value, 0)
+        for name, value in result.performance.items()
+        if "_class_" not in name
+    ]
+    studies = {}
+    for finding in result.findings:
+        for name, estimate in finding.metrics.items():
+            key = f"{finding.check}.{name}"
+            points += [
+                (key, estimate.value, 0),
+                (f"{key}.low", estimate.low, 0),
+                (f"{key}.high", estimate.high, 0),
+            ]
+        points += [
+            (f"{finding.check}.{name}", value, 0)
+            for name, value in finding.facts.items()
+            if "epsilon" in name
+        ]
+        for attack in finding.attacks:
+            points += [
+                (f"attack.{attack.name}.{name}", found.value, 0)
+                for name, found in attack.metrics.items()
+            ]
+            if attack.trials:
+                points += [
+                    (f"optuna.{attack.name}.best", best, step)
+                    for step, best in enumerate(best_so_far(attack))
+                ]
+                studies[attack.name] = [trial.model_dump() for trial in attack.trials]
+    now = int(result.created.timestamp() * 1000)
+    metrics = [
+        mlflow.entities.Metric(key, value, now, step)
+        for key, value, step in points
+        if value is not None
+    ]
+    mlflow.MlflowClient().log_batch(run_id, metrics=metrics)
+    tracking.log_parameters("audit", result.provenance.settings)
+    mlflow.set_tag("privaudit.verdict", result.verdict)
+    if studies:
+        mlflow.log_dict({"schema": 1, "studies": studies}, "optuna/trials.json")

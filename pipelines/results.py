@@ -1,20 +1,25 @@
 """A result as files."""
 
+import errno
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 from pydantic import ValidationError
 
 from privaudit.audit.errors import InputError
 from privaudit.audit.result import Result
+from privaudit.audit.scan import Row
+from privaudit.pipelines.files import limits
 from privaudit.pipelines.files.documents import existing
 
 RESULT, REPORT = "result.json", "report.html"
 
 
 def read_result(path: Path) -> Result:
+    limits.check_size(existing(path, "result file").stat().st_size, limits.RESULT, str(path))
     try:
-        return Result.model_validate_json(existing(path, "result file").read_bytes())
+        return Result.model_validate_json(path.read_bytes())
     except (ValidationError, IsADirectoryError) as error:
         first = (
             error.errors()[0]
@@ -48,6 +53,14 @@ def write_files(result: Result, folder: Path) -> Path:
     return write_report(result, folder)
 
 
+def write_for_ci(rows: Sequence[Row], summary: Path | None, junit: Path | None) -> None:
+    from privaudit.reports import ci
+
+    for path, render in ((summary, ci.markdown), (junit, ci.junit)):
+        if path is not None:
+            _write(output_folder(path.parent) / path.name, render(rows))
+
+
 def _write(path: Path, text: str) -> Path:
     try:
         path.write_text(text, encoding="utf-8")
@@ -64,6 +77,8 @@ def output_folder(path: Path) -> Path:
         path.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=path).close()
     except OSError as error:
+        if error.errno == errno.ENOSPC:
+            raise
         raise InputError(
             f"Nothing can be written to {path} ({error.strerror}). Give another --out."
         ) from error

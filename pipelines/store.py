@@ -4,8 +4,10 @@ Each entry lists the pseudonyms of the records that it saw, so that erasing a pe
 this one place.
 """
 
+import getpass
 import hashlib
 import os
+import platform
 import secrets
 import tempfile
 import zipfile
@@ -26,7 +28,7 @@ from privaudit.pipelines.pseudonyms import Key
 
 FORMAT = 1
 ENTRIES = ("references", "features", "checkpoints", "files")
-FOLDERS = (*ENTRIES, "cases", "scratch")
+FOLDERS = (*ENTRIES, "cases", "scratch", "runs")
 IN_USE = "in-use"
 SHORTEST_KEY = 16
 SPREADSHEET_FORMULA = ("=", "+", "-", "@", "\t", "\r")
@@ -52,6 +54,40 @@ class Store:
     def __init__(self, *, reuse: bool = True) -> None:
         self.home, self.reuse = private_home(), reuse
         self._seen: tuple[Records, np.ndarray] | None = None
+        self.cases = Path(os.environ.get("PRIVAUDIT_CASES") or self.home / "cases").expanduser()
+        if not self.cases.is_dir():  # making it would hide a share that is not mounted
+            raise InputError(
+                f"PRIVAUDIT_CASES is {self.cases}, which is no folder. Make or mount it."
+            )
+        self.name = hashlib.sha256(f"{platform.node()}:{self.home.resolve()}".encode()).hexdigest()[
+            :16
+        ]
+        if (
+            "PRIVAUDIT_CASES" in os.environ
+            and not (note := self.cases / f"{self.name}.store").exists()
+        ):
+            with self.shared_file(note) as file:
+                file.write(f"{getpass.getuser()} on {platform.node()}".encode())
+
+    @property
+    def others(self) -> dict[Path, str]:
+        """The stores of whoever shares the cases. Only a purge from there can clear them."""
+        notes = sorted(path for path in self.cases.glob("*.store") if path.stem != self.name)
+        return {path: path.read_text(encoding="utf-8") for path in notes}
+
+    @property
+    def shared_mode(self) -> int:
+        """What is in the folder of cases is as open as that folder is."""
+        return self.cases.stat().st_mode & 0o2770
+
+    @contextmanager
+    def shared_file(self, path: Path) -> Iterator[IO[bytes]]:
+        if not path.parent.exists():
+            path.parent.mkdir()
+            path.parent.chmod(self.shared_mode)
+        with atomic(path) as file:
+            Path(file.name).chmod(self.shared_mode & 0o660)
+            yield file
 
     @property
     def has_key(self) -> bool:
@@ -135,6 +171,8 @@ def atomic(path: Path) -> Iterator[IO[bytes]]:
     with tempfile.NamedTemporaryFile(dir=path.parent, suffix=".part", delete=False) as draft:
         try:
             yield draft
+            draft.flush()
+            os.fsync(draft.fileno())  # where a full disk may show only now
             draft.close()
             Path(draft.name).replace(path)
         finally:

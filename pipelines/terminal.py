@@ -1,8 +1,10 @@
 """Progress bars and summaries. Users' text is printed as text: no markup, no control codes."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rich.console import Console
@@ -17,8 +19,11 @@ from rich.progress import (
 from rich.table import Table
 from rich.text import Text
 
+from privaudit.audit.errors import without_credentials
+
 if TYPE_CHECKING:
     from privaudit.audit import progress
+    from privaudit.audit.scan import Scan
     from privaudit.pipelines.auditing import Audited
     from privaudit.pipelines.promotion import Promotion
     from privaudit.pipelines.training import Trained
@@ -28,7 +33,7 @@ COLOURS = {"pass": "bold green", "fail": "bold red", "inconclusive": "bold yello
 
 def say(text: str = "", style: str | None = None, *, error: bool = False) -> None:
     Console(stderr=error, markup=False, highlight=False, emoji=False, soft_wrap=True).print(
-        _printable(text), style=style
+        _printable(without_credentials(text) if error else text), style=style
     )
 
 
@@ -107,6 +112,27 @@ def show_audit(audited: "Audited") -> None:
     for path in audited.private_files:
         say(f"Private, since it shows single records: {path}")
     say(f"Report: {audited.report}")
+
+
+def show_scan(scan: "Scan", index: Path) -> None:
+    words = {"not_tested": "NOT AUDITED"}
+    for row in scan.rows:
+        if row.is_new or row.status != "pass":
+            say(
+                f"{words.get(row.status, row.status.upper())}: {row.name}, version {row.version}",
+                COLOURS.get(row.status),
+            )
+            say(f"  {row.reason}")
+    counts = Counter(words.get(row.status, row.status).lower() for row in scan.rows)
+    new = sum(row.is_new for row in scan.rows)
+    say(
+        f"Versions: {', '.join(f'{n} {status}' for status, n in counts.items())}. Audited now: "
+        f"{new}.",
+        "bold",
+    )
+    if scan.cases:
+        say(f"Open erasure cases: {len(scan.cases)}.", "yellow")
+    say(f"Index: {index}")
 
 
 def show_unlearning(done: "Audited") -> None:

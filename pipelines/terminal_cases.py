@@ -72,7 +72,7 @@ def show_cases(rows: Sequence["Row"], *, every: bool) -> None:
         names, state = ", ".join(case.names or ["all"]), case.state.replace("_", " ")
         return [case.reference, names, str(case.received), due, time, state, step]
 
-    if shown := [row for row in rows if every or row.is_open]:
+    if shown := [row for row in rows if every or row.case.needs_attention]:
         show_table(
             ["Case", "Model", "Received", "Due", "Answer", "State", "Next"], list(map(cells, shown))
         )

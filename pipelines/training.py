@@ -21,7 +21,8 @@ from privaudit.audit.training.kinds import TimmParameters
 from privaudit.audit.training.split import Split, split
 from privaudit.pipelines.erasure.people import erased_in
 from privaudit.pipelines.erasure.register import read_register
-from privaudit.pipelines.files.data import read_data, source_digest
+from privaudit.pipelines.files.data import read_data
+from privaudit.pipelines.files.digests import source_digest
 from privaudit.pipelines.fitting import History, fit
 from privaudit.pipelines.job import VALIDATION, Job, Model
 from privaudit.pipelines.lineage import Columns, Lineage, Manifest, pseudonyms_of, shard_digests

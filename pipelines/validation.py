@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from privaudit.audit.errors import InputError
+from privaudit.audit.errors import InvalidData
 from privaudit.audit.labels import Task
-from privaudit.pipelines.files.data import DataFile
-from privaudit.pipelines.layout import NUMBER_TYPES, Layout, as_text, fits
+from privaudit.pipelines.files.tables import DataFile, as_text
+from privaudit.pipelines.layout import NUMBER_TYPES, Layout, fits
 
 NUMBER = r"^\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*$"
 ISO_DATE = r"^\d{4}-\d\d-\d\d"
@@ -39,12 +39,6 @@ class Validation:
 
     def to_log(self) -> dict[str, Any]:
         return {"schema": 1, "success": not self.problems, "expectations": self.outcomes}
-
-
-class InvalidData(InputError):  # noqa: N818
-    def __init__(self, validation: Validation) -> None:
-        super().__init__(*validation.problems)
-        self.validation = validation
 
 
 def validate(
@@ -97,7 +91,7 @@ def validate(
                     f"{file.name if rule.blocks else role.capitalize()}: {problem}"
                 )
     if found.problems:
-        raise InvalidData(found)
+        raise InvalidData(found.problems, found.to_log())
     return found
 
 
@@ -314,7 +308,7 @@ def _label_rules(
         )
         most = {"column": CLASS, "max_value": 0.5 if len(table) >= 50 else 1}
         yield Rule("classes", "ExpectColumnProportionOfUniqueValuesToBeBetween", most, problem)
-    elif role != "asked":
+    elif role in ("data", "members", "non-members"):
         problem = f"only {table[CLASS].nunique()} of the model's {len(every)} classes occur."
         on = {"column": CLASS, "value_set": every}
         yield Rule("classes", "ExpectColumnDistinctValuesToContainSet", on, problem, blocks=False)

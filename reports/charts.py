@@ -79,16 +79,16 @@ def draw(exhibit: Exhibit) -> Figure:
     return figure
 
 
-def image_grid(rows: Mapping[str, np.ndarray]) -> Figure:
-    """Images in the first row, and heat maps of them below. It shows records: keep it private."""
+def image_grid(rows: Mapping[str, np.ndarray], *, heat: bool = False) -> Figure:
+    """With `heat`, the lower rows are heat maps. It shows records: keep it private."""
     count = len(next(iter(rows.values())))
     figure = Figure((1.2 * count + 0.4, 1.25 * len(rows)), layout="constrained")
     grid = figure.subplots(len(rows), count, squeeze=False, subplot_kw={"xticks": [], "yticks": []})
     for place, (name, pictures) in enumerate(rows.items()):
-        grid[place, 0].set_ylabel(name)
+        grid[place, 0].set_ylabel(name, fontsize=9)
         for axes, picture in zip(grid[place], pictures.astype(float), strict=True):
             scaled = (picture - picture.min()) / (np.ptp(picture) or 1)
-            axes.imshow(scaled.squeeze(), cmap="inferno" if place else "gray")
+            axes.imshow(scaled.squeeze(), cmap="inferno" if place and heat else "gray")
     return figure
 
 

@@ -1,6 +1,7 @@
 """The report: one file that needs no network and runs no script."""
 
 from itertools import count
+from typing import Any
 
 import jinja2
 from markupsafe import Markup
@@ -8,17 +9,8 @@ from markupsafe import Markup
 from privaudit.audit import wording
 from privaudit.audit.exhibits import Exhibit
 from privaudit.audit.result import Estimate, Result, Setting
-from privaudit.reports.charts import svg
+from privaudit.audit.scan import Row, Scan
 
-# A word and a symbol, so that colour is never the only sign.
-STATUSES = {
-    "pass": ("Pass", "✓"),
-    "fail": ("Fail", "✕"),
-    "inconclusive": ("Inconclusive", "?"),
-    "info": ("Measured", "i"),
-    "not_tested": ("Not tested", "–"),
-    "error": ("Error", "!"),
-}
 TITLES = {"audit": "Privacy audit", "unlearning": "Test of unlearning"}
 HEADLINES = {
     "audit": {
@@ -35,13 +27,37 @@ HEADLINES = {
 
 
 def _environment() -> jinja2.Environment:
-    return jinja2.Environment(
+    environment = jinja2.Environment(
         loader=jinja2.PackageLoader("privaudit.reports"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    environment.globals.update(wording=wording, statuses=wording.STATUSES, gauge=_gauge)
+    environment.filters.update(fact=_fact, heading=_heading)
+    return environment
+
+
+def render_index(scan: Scan) -> str:
+    return _environment().get_template("index.html").render(scan=scan, trend=_trend)
+
+
+def _trend(rows: list[Row]) -> list[dict[str, Any]]:
+    """Each version's AUC and interval, in per cent of a plot's width and height."""
+    found = {place: row.auc for place, row in enumerate(rows) if row.auc is not None}
+    top = max([0.7, *(one.high or 0 for one in found.values())]) + 0.02
+    return [
+        {
+            "row": rows[place],
+            "x": round(100 * (place + 0.5) / len(rows), 2),
+            **{
+                k: round(100 * (top - v) / (top - 0.42), 1)
+                for k, v in one.model_dump(exclude_none=True).items()
+            },
+        }
+        for place, one in found.items()
+    ]
 
 
 def render_texts(groups: dict[str, list[str]]) -> str:
@@ -49,14 +65,15 @@ def render_texts(groups: dict[str, list[str]]) -> str:
 
 
 def render(result: Result) -> str:
+    from privaudit.reports.charts import svg  # it loads matplotlib
+
     environment = _environment()
     numbers = count(1)
 
     def chart(exhibit: Exhibit) -> Markup:
         return Markup(svg(exhibit, f"chart{next(numbers)}"))
 
-    environment.globals.update(wording=wording, statuses=STATUSES, chart=chart, gauge=_gauge)
-    environment.filters.update(fact=_fact, heading=_heading)
+    environment.globals.update(chart=chart)
     if result.erasure is not None:
         return environment.get_template("erasure.html").render(result=result)
     return environment.get_template("report.html").render(
@@ -74,7 +91,7 @@ def _headline(result: Result) -> str:
 def _gauge(metric: str, estimate: Estimate) -> dict[str, float]:
     """Where the interval, the estimate and the limit stand on a bar, in per cent of its width."""
     marks = estimate.model_dump(exclude_none=True)
-    start = min(0.45 if "auc" in metric else 0.0, *marks.values())
+    start = min(0.45 if "auc" in metric and "gain" not in metric else 0.0, *marks.values())
     span = 1.15 * (max(marks.values()) - start) or 1.0
     return {name: round(100 * (value - start) / span, 1) for name, value in marks.items()}
 

@@ -1,17 +1,21 @@
 """The files that describe the project agree with the code."""
 
 import importlib
+import json
 import re
 import tomllib
 
+import jsonschema
 import pytest
 import typer
 from ruamel.yaml import YAML
 
 from privaudit.audit.checks.membership.attacks.table import ATTACKS
+from privaudit.audit.policy import Policy
 from privaudit.audit.unlearning.table import METHODS
 from privaudit.pipelines.cli import app
 from privaudit.pipelines.job import read_job
+from privaudit.pipelines.schemas import DOCUMENTS, schema_of
 from tests.workspace import PROJECT
 
 COMMANDS = typer.main.get_command(app).commands
@@ -41,6 +45,25 @@ def test_an_entry_point_passes_on_every_option_of_its_command(entry, command):
     assert set(re.findall(r"(\w+)=\{\1\}", point["command"])) == set(point["parameters"])
 
 
+@pytest.mark.parametrize("name", DOCUMENTS)
+def test_the_published_schemas_are_those_of_the_code(name):
+    assert (PROJECT / f"docs/schemas/{name}.json").read_text().strip() == schema_of(name)
+
+
+def test_stored_results_and_the_default_policy_fit_their_schemas():
+    results = [
+        path for path in (PROJECT / "tests/stored").rglob("*.json") if "verdict" in path.read_text()
+    ]
+    assert results
+    for path in results:
+        jsonschema.validate(json.loads(path.read_text()), json.loads(schema_of("result")))
+    block = re.search(
+        r"```yaml\n(schema: 1.*?)```", (PROJECT / "docs/gate.md").read_text(), re.DOTALL
+    )
+    jsonschema.validate(policy := YAML(typ="safe").load(block[1]), json.loads(schema_of("policy")))
+    assert Policy.model_validate(policy) == Policy.default()
+
+
 def test_every_option_and_attack_is_documented():
     text = "".join(path.read_text(encoding="utf-8") for path in DOCS)
     options = {
@@ -64,6 +87,10 @@ def test_links_lead_somewhere_and_job_files_are_valid(path, tmp_path):
     assert [link for link in links if not (path.parent / link).exists()] == []
     for block in re.findall(r"```yaml\n((?:name|data):.*?)```", text, re.DOTALL):
         (tmp_path / "job.yaml").write_text(block, encoding="utf-8")
+        jsonschema.validate(
+            json.loads(json.dumps(loaded(tmp_path / "job.yaml"), default=str)),
+            json.loads(schema_of("job")),
+        )
         job = read_job(tmp_path / "job.yaml")
         assert job.model is None or job.model.network is None or job.model.network.epochs > 0
 

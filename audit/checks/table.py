@@ -1,43 +1,82 @@
 """Every check that can run, and the classes of attack that regulators ask about."""
 
-from collections.abc import Callable, Collection, Sequence
+import importlib
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
-from privaudit.audit.checks.membership.check import check_membership
+from privaudit.audit import images
 from privaudit.audit.context import Context
-from privaudit.audit.errors import InputError
-from privaudit.audit.policy import CHECK_NAMES, OF_VERIFY, CheckName
+from privaudit.audit.policy import CHECK_NAMES, CheckName, select_checks
 from privaudit.audit.result import Coverage, Finding
+
+Need = tuple[Callable[[Context], object], str]  # what must hold, and what to say if it does not
 
 
 @dataclass(frozen=True)
 class Check:
     title: str
-    run: Callable[[Context], Finding]
-    lacks: Callable[[Context], str | None]  # why it does not apply, if so
+    module: str  # under checks/, with a function check_NAME. Several load torch, so each waits
+    needs: tuple[Need, ...]
+
+    def lacks(self, context: Context) -> str | None:
+        return next((reason for holds, reason in self.needs if not holds(context)), None)
+
+    def run(self, name: CheckName, context: Context) -> Finding:
+        module = importlib.import_module(f"{__package__}.{self.module}")
+        finding: Finding = getattr(module, f"check_{name}")(context)
+        return finding
 
 
-def _extraction(context: Context) -> Finding:
-    from privaudit.audit.checks.extraction.check import check_extraction  # it loads torch
-
-    return check_extraction(context)
-
+LANGUAGE: Need = (lambda c: c.target.task.is_language, "It needs a language model.")
+GRAPH: Need = (lambda c: c.target.native.graph, "It needs a graph model.")
+PLAIN: Need = (
+    lambda c: not c.target.task.is_language and not c.target.native.graph,
+    "It does not apply to a language model or a graph model.",
+)
+CLASSIFIER: Need = (lambda c: c.target.task.classes, "It needs a classifier.")
+NETWORK: Need = (lambda c: c.target.native.network, "It needs a single PyTorch network.")
+IMAGES: Need = (
+    lambda c: images.axes(c.members.inputs),
+    "It needs a network that takes images itself, without a backbone that is saved apart.",
+)
+TEXTS: Need = (
+    lambda c: not c.target.task.is_language or (c.members and c.non_members),
+    "It needs --members and --non-members.",
+)
+MEMBERS: Need = (lambda c: c.members, "It needs the training records, as --members.")
+OUTSIDERS: Need = (
+    lambda c: len(c.non_members) >= 200,
+    "It needs at least 200 records as --non-members.",
+)
+SENSITIVE: Need = (lambda c: c.members.groups, "It needs the column to infer, as --sensitive.")
+EARLIER: Need = (
+    lambda c: c.change,
+    "It needs the version from before the update, as --previous.",
+)
+NEW_RECORDS: Need = (
+    lambda c: c.change and c.change.records,
+    "It needs the records of the update, as --update-records.",
+)
 
 CHECKS: dict[CheckName, Check] = {
-    "membership": Check(
-        "Membership inference",
-        check_membership,
-        lambda context: (
-            "It needs --members and --non-members."
-            if context.target.task.is_language and not (context.members and context.non_members)
-            else None
-        ),
+    "membership": Check("Membership inference", "membership.check", (TEXTS,)),
+    "stored_records": Check("Records stored in the model", "stored.check", (MEMBERS,)),
+    "extraction": Check("Extraction of training text", "extraction.check", (LANGUAGE,)),
+    "distribution": Check(
+        "Class shares of the training set", "distribution", (PLAIN, CLASSIFIER, OUTSIDERS)
     ),
-    "extraction": Check(
-        "Extraction of training text",
-        _extraction,
-        lambda context: None if context.target.task.is_language else "It needs a language model.",
+    "attribute": Check("Attribute inference", "attribute.check", (PLAIN, SENSITIVE, OUTSIDERS)),
+    "inversion": Check(
+        "Model inversion", "inversion.check", (PLAIN, CLASSIFIER, NETWORK, IMAGES, OUTSIDERS)
     ),
+    "stealing": Check("Model stealing", "stealing.check", (PLAIN, OUTSIDERS)),
+    "update": Check(
+        "Leaks from an update",
+        "update.check",
+        (PLAIN, CLASSIFIER, NETWORK, EARLIER, NEW_RECORDS, OUTSIDERS),
+    ),
+    "link": Check("Link stealing", "link.check", (GRAPH,)),
 }
 
 # Name, meaning, identifiers in NIST AI 100-2e2025, MITRE ATLAS and OWASP, and our checks.
@@ -70,24 +109,22 @@ EDPB_CLASSES: tuple[tuple[str, str, str, tuple[CheckName, ...]], ...] = (
 )
 
 
-def checks_for(context: Context) -> list[CheckName]:
-    """Those asked for, or else the policy's. A language model is also tested for extraction."""
-    if context.settings.checks:
-        applies = [name for name, check in CHECKS.items() if check.lacks(context) is None]
-        return select_checks(context.settings.checks, applies)
-    names = {check for check in context.policy.checks if check not in OF_VERIFY} or {"membership"}
-    if not context.target.task.is_language:
-        return select_checks(list(names - {"extraction"}) or ["membership"])
-    return select_checks([*(names if context.members else names - {"membership"}), "extraction"])
-
-
-def select_checks(names: Sequence[str], every: Collection[str] = CHECKS) -> list[CheckName]:
-    asked = [name.strip().lower() for name in names]
-    if unknown := [name for name in asked if name not in (*CHECK_NAMES, "all")]:
-        raise InputError(
-            f"There is no check {unknown[0]!r}. Choose from: {', '.join(CHECKS)}, all."
-        )
-    return [name for name in CHECK_NAMES if name in asked or ("all" in asked and name in every)]
+def checks_for(context: Context) -> dict[CheckName, bool]:
+    """Those asked for, or else the policy's; and whether each is optional, as one of "all"."""
+    native = context.target.native
+    required = context.policy.required(
+        language=native.language is not None, graph=native.graph is not None
+    )
+    if not context.members and native.language is not None:  # it can only be sampled from
+        required -= {"membership", "stored_records"}
+    asked = select_checks(context.settings.checks or list(required))
+    if "all" in asked:
+        return {
+            name: name not in {*asked, *required}
+            for name in CHECK_NAMES
+            if name in (*CHECKS, *asked)
+        }
+    return {name: False for name in CHECK_NAMES if name in asked}
 
 
 def coverage(findings: Sequence[Finding]) -> list[Coverage]:
@@ -102,3 +139,7 @@ def coverage(findings: Sequence[Finding]) -> list[Coverage]:
         )
         for name, meaning, identifiers, checks in EDPB_CLASSES
     ]
+
+
+def finding_of(name: CheckName, **parts: Any) -> Finding:
+    return Finding(check=name, title=CHECKS[name].title, **parts)

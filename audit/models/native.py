@@ -14,6 +14,7 @@ from privaudit.audit.models.answers import Answers
 from privaudit.audit.records import Inputs, in_memory
 
 if TYPE_CHECKING:
+    from privaudit.audit.models.graph import GraphModel
     from privaudit.audit.models.language import LanguageModel
     from privaudit.audit.models.network import Network
 
@@ -32,6 +33,7 @@ class Native:
     network: "Network | None" = None
     categories: tuple[str, ...] = ()  # columns that it takes only as pandas categories
     language: "LanguageModel | None" = None
+    graph: "GraphModel | None" = None
 
     def answers(self, inputs: Inputs) -> Answers:
         return Answers.of(self.call(in_memory(inputs)), len(inputs))
@@ -53,6 +55,12 @@ def adapt(model: Any, device: str | None = None) -> Native:
 
         return adapt_text(model[0], model[1], device)
     if is_instance(model, "torch.nn", "Module"):
+        if any(
+            is_instance(part, "torch_geometric.nn", "MessagePassing") for part in model.modules()
+        ):
+            from privaudit.audit.models.graph import GraphModel
+
+            return GraphModel.of(model, device).native()
         from privaudit.audit.models.network import Network
 
         return Network.of(model, device).native()

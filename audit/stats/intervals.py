@@ -139,3 +139,34 @@ class Scored:
         low = value - math.hypot(value - strict, value - count.low)
         high = value + math.hypot(lenient - value, count.high - value)
         return Interval(value, max(low, 0.0), min(high, 1.0))
+
+
+def mean(values: np.ndarray, person: np.ndarray | None = None, alpha: float = 0.05) -> Interval:
+    person = np.arange(len(values)) if person is None else person
+    value, people = float(values.mean()), max(len(np.unique(person)), 2)
+    variance = (np.bincount(person, values - value) ** 2).sum() / len(values) ** 2
+    reach = special.stdtrit(people - 1, 1 - alpha / 2) * math.sqrt(variance * people / (people - 1))
+    return Interval(value, value - float(reach), value + float(reach))
+
+
+def difference(ours: Interval, theirs: Interval) -> Interval:
+    """Of two figures from separate samples (Zou and Donner's MOVER)."""
+    lead = ours.value - theirs.value
+    return Interval(
+        lead,
+        lead - math.hypot(ours.value - ours.low, theirs.high - theirs.value),
+        lead + math.hypot(ours.high - ours.value, theirs.value - theirs.low),
+    )
+
+
+def auc_lead(ours: Scored, theirs: Scored, alpha: float = 0.05) -> Interval:
+    """The difference of two AUCs on the same records, by DeLong's paired placements."""
+    value, influence = ours.roc.auc - theirs.roc.auc, np.zeros(len(ours.member))
+    for side, sign in ((ours.member, 1), (~ours.member, -1)):
+        first, second = (share_below(one.scores[side], one.scores[~side]) for one in (ours, theirs))
+        influence[side] = (sign * (first - second) - value) / side.sum()
+    variance = (np.bincount(ours.person, influence) ** 2).sum()
+    reach = special.ndtri(1 - alpha / 2) * math.sqrt(
+        variance * (AUC_INFLATION if ours.cross_fitted else 1)
+    )
+    return Interval(value, value - float(reach), value + float(reach))

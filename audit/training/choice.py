@@ -32,6 +32,10 @@ MOST_FOR_NEIGHBOURS = 20_000  # their cost grows with the square of the records
 def own_recipe(target: Predictor, members: Records) -> Recipe | None:
     """The recipe that the model itself gives away."""
     native, task = target.native, target.task
+    if native.graph is not None:
+        from privaudit.audit.training.graphs import GraphRecipe
+
+        return GraphRecipe.of(native.graph, task)
     if native.network is not None:
         from privaudit.audit.training.reinitialise import ReinitialisedRecipe
 

@@ -3,11 +3,14 @@
 import importlib
 import os
 import queue
+import signal
 import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeVar
 
 import cloudpickle
@@ -17,10 +20,34 @@ from threadpoolctl import threadpool_limits
 
 from privaudit.audit.paged import Paged
 from privaudit.audit.records import Records
-from privaudit.audit.training.recipe import Recipe
+from privaudit.audit.settings import Settings
 
 T = TypeVar("T")
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+LIBRARIES = ("privaudit.audit.checks.membership.references", "sklearn.ensemble")
+
+
+@dataclass(frozen=True)
+class Needs:
+    """What decides where some jobs can run."""
+
+    torch: bool = False
+    paged: bool = False  # their records are read from this process's disk
+    whole_machine: bool = False
+
+    @classmethod
+    def of(cls, torch: bool, records: Records, device: str | None) -> "Needs":
+        gpu = False
+        if torch:
+            from privaudit.audit.models.network import choose_device
+
+            gpu = choose_device(device).type != "cpu"
+        return cls(torch, isinstance(records.inputs, Paged), gpu)
+
+    @property
+    def alone(self) -> bool:
+        """Helpers share neither a GPU nor paged records."""
+        return self.paged or self.whole_machine
 
 
 class Executor:
@@ -33,34 +60,43 @@ class Executor:
     def __init__(self, workers: int | None = None) -> None:
         self.workers = workers or joblib.cpu_count()
         self._helpers: list[tuple[Any, Any]] = []
+        self._users = 0
 
     def __enter__(self) -> "Executor":
+        self._users += 1
         return self
 
     def __exit__(self, *error: object) -> None:
+        self._users -= 1
+        if not self._users:
+            self.close()
+
+    def close(self) -> None:
         for pool, _ in self._helpers:
             pool.shutdown(wait=True, kill_workers=True)
         self._helpers.clear()
 
-    def prepare(self, jobs: int, modules: Sequence[str]) -> None:
+    def prepare(self, jobs: int, needs: Needs) -> None:
         """Start helpers for that many jobs, without waiting for them."""
         threads = dict.fromkeys(THREAD_VARIABLES, str(self._threads(jobs)))
-        while len(self._helpers) < min(self.workers, jobs) - 1:
+        modules = [*LIBRARIES, *(["torch._dynamo"] * needs.torch)]  # optimizers load the compiler
+        while not needs.alone and len(self._helpers) < min(self.workers, jobs) - 1:
             pool = ProcessPoolExecutor(1, env=threads)
             self._helpers.append((pool, pool.submit(_start, os.getpid(), modules)))
 
     def run(
         self,
-        jobs: Sequence[Callable[[], T]],
+        jobs: "Sequence[partial[T]]",
         done: Callable[[int, T], None],
-        *,
-        alone: bool = False,
+        needs: Needs = Needs(),
         among: int | None = None,
     ) -> None:
         """Call `done(position, result)` as each job ends: one call at a time, in no fixed order.
 
         Each job gets its share of the cores `among` that many jobs, by default those given.
         """
+        self.prepare(len(jobs), needs)
+        alone = needs.alone
         waiting: queue.SimpleQueue[int] = queue.SimpleQueue()
         for position in range(len(jobs)):
             waiting.put(position)
@@ -102,13 +138,12 @@ class Executor:
         return max(self.workers // max(jobs, 1), 1)
 
 
-def must_run_alone(recipe: Recipe, records: Records, device: str | None) -> bool:
-    """Helpers share neither a GPU nor records that are paged from disk."""
-    if isinstance(records.inputs, Paged) or not recipe.uses_torch:
-        return isinstance(records.inputs, Paged)
-    from privaudit.audit.models.network import choose_device
+def executor_for(settings: Settings) -> Executor:
+    if settings.ray is None:
+        return Executor(settings.workers)
+    from privaudit.audit.training.cluster import Cluster
 
-    return choose_device(device).type != "cpu"
+    return Cluster(settings.ray, settings.workers, settings.device)
 
 
 @contextmanager
@@ -137,6 +172,8 @@ def _start(parent: int, modules: Sequence[str]) -> None:
             time.sleep(0.5)
         os._exit(1)
 
+    # scikit-learn's networks take Ctrl-C as the end of training, and would return half a model.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=end_with_parent, daemon=True).start()
     for module in modules:
         importlib.import_module(module)

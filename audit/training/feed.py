@@ -50,7 +50,7 @@ class Feed:
         if self.axes is not None:
             inputs = _flipped(inputs, self.axes[1]) if "flip" in self.augment else inputs
             for axis in self.axes if "crop" in self.augment else ():
-                inputs = _shifted(inputs, axis)
+                inputs = shifted(inputs, axis)
         return inputs, self.targets[rows]
 
     def shuffled(self, size: int) -> Iterator[Batch]:
@@ -71,9 +71,9 @@ def _flipped(batch: torch.Tensor, axis: int) -> torch.Tensor:
     return batch.where(_for_each(torch.rand(len(batch)) < 0.5, batch), batch.flip(axis))
 
 
-def _shifted(batch: torch.Tensor, axis: int) -> torch.Tensor:
-    """By up to an eighth of the side, as a random crop of the image with its edge repeated."""
+def shifted(batch: torch.Tensor, axis: int, parts: int = 8) -> torch.Tensor:
+    """By up to one of so many parts of the side, as a random crop with the edge repeated."""
     side = batch.shape[axis]
-    steps = _for_each(torch.randint(-(side // 8), side // 8 + 1, (len(batch),)), batch)
+    steps = _for_each(torch.randint(-(side // parts), side // parts + 1, (len(batch),)), batch)
     places = torch.arange(side, device=batch.device).reshape(-1, *[1] * (batch.ndim - 1 - axis))
     return batch.gather(axis, (places + steps).clamp(0, side - 1).expand_as(batch))

@@ -19,6 +19,8 @@ Kind = Literal[
     "timm",
     "text_classifier",
     "causal_lm",
+    "gcn",
+    "graphsage",
 ]
 Augmentation = Literal["flip", "crop"]
 Schedule = Literal["constant", "cosine", "step", "ramp"]
@@ -36,6 +38,29 @@ class NetworkParameters(Part):
     precision: Literal["float32", "bfloat16"] = "float32"
     keep_best: bool = False
     dp: Privacy | None = None
+
+
+class Step(Part):
+    """How a network is updated on new records."""
+
+    epochs: PositiveInt = 1
+    batch_size: PositiveInt = 64
+    optimizer: Literal["sgd", "adam"] = "sgd"  # SGD has a momentum of 0.9
+    learning_rate: float | None = Field(default=None, gt=0)
+
+
+class GraphParameters(NetworkParameters):
+    epochs: PositiveInt = 100
+    batch_size: PositiveInt = 1_000_000  # nodes in each step's loss
+    learning_rate: float = Field(0.01, gt=0)
+    weight_decay: float = Field(5e-4, ge=0)
+    hidden: PositiveInt = 16
+    layers: PositiveInt = 2
+    dropout: float = Field(0.5, ge=0, lt=1)
+    augment: list[Augmentation] = Field([], max_length=0)
+    precision: Literal["float32"] = "float32"
+    keep_best: Literal[False] = False
+    dp: None = None
 
 
 class SmallParameters(NetworkParameters):
@@ -105,6 +130,8 @@ NETWORK_KINDS: dict[str, type[NetworkParameters]] = {
     "timm": TimmParameters,
     "text_classifier": TextParameters,
     "causal_lm": CausalParameters,
+    "gcn": GraphParameters,
+    "graphsage": GraphParameters,
 }
 
 
@@ -127,6 +154,10 @@ def recipe_for(kind: str, parameters: dict[str, Any], task: Task, *, guess: bool
         from privaudit.audit.training.causal import CausalRecipe
 
         return CausalRecipe(kind, given, task)
+    if isinstance(given, GraphParameters):
+        from privaudit.audit.training.graphs import GraphRecipe
+
+        return GraphRecipe(kind, given, task)
     from privaudit.audit.training.networks import SmallRecipe
 
     return SmallRecipe(kind, SmallParameters.model_validate(given), task, guess)

@@ -39,6 +39,7 @@ class Plan:
     stop_at_loss: float | None = None
     gives_probabilities: bool = False
     privacy: Privacy | None = None
+    sgd: bool = False  # with momentum, in place of Adam
 
 
 def train(network: Network, records: Records, task: Task, plan: Plan, run: Run) -> None:
@@ -48,14 +49,14 @@ def train(network: Network, records: Records, task: Task, plan: Plan, run: Run) 
     held = (
         None if run.validation is None else Feed(network, run.validation, task, plain_layout=True)
     )
-    optimizer: Any = adam(module, plan)
+    optimizer: Any = optimizer_for(module, plan)
     steps = math.ceil(len(feed) / plan.batch_size)
     if plan.privacy is not None:
         optimizer, hooks = plan.privacy.protect(module, optimizer, len(feed), steps, plan.epochs)
     best: tuple[float, dict[str, Any]] | None = None
     for epoch in range(plan.epochs):
         started, totals = time.perf_counter(), torch.zeros(3, device=network.device)
-        start_training(module)
+        start_training(module, len(feed))
         batches = (
             feed.shuffled(plan.batch_size)
             if plan.privacy is None
@@ -89,19 +90,21 @@ def train(network: Network, records: Records, task: Task, plan: Plan, run: Run) 
     module.zero_grad()
 
 
-def adam(module: torch.nn.Module, plan: Plan) -> torch.optim.AdamW:
+def optimizer_for(module: torch.nn.Module, plan: Plan) -> torch.optim.Optimizer:
     weights = [weights for weights in module.parameters() if weights.requires_grad]
+    if plan.sgd:
+        return torch.optim.SGD(weights, plan.learning_rate, momentum=0.9, fused=True)
     return torch.optim.AdamW(
         weights, plan.learning_rate, weight_decay=plan.weight_decay, fused=True
     )
 
 
-def start_training(module: torch.nn.Module) -> None:
+def start_training(module: torch.nn.Module, records: int = 2) -> None:
     """Frozen batch norm keeps its statistics, or it would still learn from the records."""
-    module.train()
+    module.train(records > 1)  # a single record has no statistics
     for part in module.modules():
         if getattr(part, "track_running_stats", False):
-            part.train(all(weights.requires_grad for weights in part.parameters()))
+            part.train(records > 1 and all(weights.requires_grad for weights in part.parameters()))
 
 
 def scores_of(

@@ -21,7 +21,7 @@ from privaudit.audit.models.native import Native
 from privaudit.audit.models.predictor import Predictor, bind
 from privaudit.audit.progress import Progress, quiet
 from privaudit.audit.records import Records, take_inputs
-from privaudit.audit.training.executor import Executor, limit_threads, must_run_alone
+from privaudit.audit.training.executor import Executor, Needs, limit_threads
 from privaudit.audit.training.fingerprint import fingerprint
 from privaudit.audit.training.recipe import Recipe, Run, derived_seed
 
@@ -116,11 +116,10 @@ class ShardedRecipe(Recipe):
             progress("Training shards", len(trained), len(shards))
 
         progress("Training shards", 0, len(shards))
-        alone = any(must_run_alone(self, shard.records, run.device) for shard in shards[:1])
-        if not alone:
-            executor.prepare(len(shards), [__name__, *(["torch._dynamo"] * self.uses_torch)])
-        # Sums depend on the number of threads, so one shard gets as many as it would among all.
-        executor.run([job(shard) for shard in shards], done, alone=alone, among=self.count)
+        if shards:
+            needs = Needs.of(self.uses_torch, shards[0].records, run.device)
+            # Sums depend on the number of threads, so one shard gets as many as it would among all.
+            executor.run([job(shard) for shard in shards], done, needs, among=self.count)
         return trained
 
     def _fit_shard(

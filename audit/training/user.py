@@ -1,5 +1,6 @@
 """The user's own training function."""
 
+import copy
 import random
 import sys
 from collections.abc import Callable
@@ -47,7 +48,7 @@ class UserRecipe(Recipe):
         np.random.seed(run.seed)  # noqa: NPY002
         if torch := sys.modules.get("torch"):
             torch.manual_seed(run.seed)
-        model = self.function(in_memory(records.inputs).copy(), records.labels.copy(), run.seed)
+        model = self.function(copy.copy(in_memory(records.inputs)), records.labels.copy(), run.seed)
         if model is None:
             raise InputError("The recipe returned nothing. It must return the trained model.")
         return adapt(model, run.device)

@@ -12,7 +12,7 @@ from privaudit.audit.models.language import texts_of
 from privaudit.audit.models.network import Network
 from privaudit.audit.training.causal import Writer, token_rows
 from privaudit.audit.training.feed import Feed
-from privaudit.audit.training.loop import Plan, adam
+from privaudit.audit.training.loop import Plan, optimizer_for
 from privaudit.audit.unlearning.method import Order, Unlearned
 from privaudit.audit.unlearning.parameters import Ascent, Npo
 
@@ -60,7 +60,7 @@ def _unlearn(order: Order, given: Ascent, term: ForgetTerm) -> Unlearned:
     plan = Plan(
         given.epochs or EPOCHS, given.batch_size or BATCH_SIZE, given.learning_rate or LEARNING_RATE
     )
-    optimizer, others = adam(network.module, plan), retain.endless(plan.batch_size)
+    optimizer, others = optimizer_for(network.module, plan), retain.endless(plan.batch_size)
     for epoch in range(plan.epochs):
         order.progress("Unlearning", epoch, plan.epochs)
         for tokens, _ in forget.shuffled(plan.batch_size):

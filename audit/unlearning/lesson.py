@@ -12,7 +12,7 @@ from privaudit.audit.errors import InputError
 from privaudit.audit.models.text import PADDING
 from privaudit.audit.result import Setting
 from privaudit.audit.training.feed import Batch, Feed
-from privaudit.audit.training.loop import Plan, adam, scores_of, start_training
+from privaudit.audit.training.loop import Plan, optimizer_for, scores_of, start_training
 from privaudit.audit.training.reinitialise import BATCH_SIZE, usual_rate
 from privaudit.audit.unlearning.method import Order, Unlearned
 from privaudit.audit.unlearning.parameters import Steps
@@ -67,7 +67,7 @@ class Lesson:
 
     @cached_property
     def optimizer(self) -> torch.optim.Optimizer:
-        return adam(self.module, self.plan)
+        return optimizer_for(self.module, self.plan)
 
     def epochs(self) -> Iterator[int]:
         for epoch in range(self.plan.epochs):

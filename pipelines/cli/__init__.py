@@ -1,6 +1,7 @@
 """The command line. Each command imports what it needs, so that --help is quick."""
 
 import atexit
+import errno
 import gc
 import io
 import signal
@@ -15,7 +16,7 @@ from typer import Option
 from privaudit.audit import __version__
 from privaudit.audit.errors import InputError, ServiceError
 from privaudit.pipelines import terminal
-from privaudit.pipelines.cli import auditing, erasure, unlearning
+from privaudit.pipelines.cli import auditing, erasure, releasing, unlearning
 from privaudit.pipelines.cli.session import BAD_INPUT, BROKE
 
 app = typer.Typer(
@@ -26,7 +27,7 @@ app = typer.Typer(
 )
 
 
-for commands in (auditing, unlearning, erasure):
+for commands in (auditing, releasing, unlearning, erasure):
     app.add_typer(commands.app)
 app.add_typer(erasure.cases, name="cases")
 
@@ -43,7 +44,8 @@ def _version(
 def main(arguments: Sequence[str] | None = None) -> None:
     """Exit code 1 means that a limit was exceeded, so no crash may ever end with it."""
     words = list(sys.argv[1:] if arguments is None else arguments)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that an open run is closed
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, _stop)
     # The libraries make millions of objects as they load. Collecting among those costs seconds.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
@@ -57,6 +59,17 @@ def main(arguments: Sequence[str] | None = None) -> None:
     except ServiceError as error:
         terminal.say(f"Error: {error}", "red", error=True)
         sys.exit(BROKE)
-    except Exception:
-        traceback.print_exc()
+    except Exception as error:
+        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            where = f" for {error.filename}" if error.filename else ""
+            said = f"Error: The disk is full{where}. Free some space, and run the command again."
+        else:
+            said = traceback.format_exc()
+        terminal.say(said, error=True)
         sys.exit(BROKE)
+
+
+def _stop(number: int, frame: object) -> None:
+    """An exception, so that an open run is closed. Not KeyboardInterrupt, which scikit-learn's
+    networks take as the end of their training."""
+    sys.exit(128 + number)

@@ -1,4 +1,4 @@
-"""The commands that train, audit and release a model."""
+"""The commands that train and audit a model."""
 
 import shlex
 import time
@@ -18,20 +18,25 @@ from privaudit.pipelines.cli.options import (
     Drop,
     ExitZero,
     Fresh,
+    Graph,
     Id,
     JobFile,
+    Junit,
     Label,
     Members,
     ModelUri,
     NonMembers,
     Out,
     PolicyFile,
+    Ray,
     RecipeSpec,
     Scores,
     Seed,
     Subject,
+    Summary,
     TaskName,
     Text,
+    UpdateRecords,
     Workers,
     data_options,
     flag,
@@ -39,7 +44,7 @@ from privaudit.pipelines.cli.options import (
     option,
     running_options,
 )
-from privaudit.pipelines.cli.session import REFUSED, exit_by, using_mlflow
+from privaudit.pipelines.cli.session import exit_by, using_mlflow
 
 app = typer.Typer()
 LANGUAGE = "Language models"
@@ -66,20 +71,31 @@ def train(
     id_column: Id = None,
     subject: Subject = None,
     text: Text = None,
+    previous: Annotated[
+        str | None, option("Update this version on --update-records.", DATA, "MODEL")
+    ] = None,
+    update_records: UpdateRecords = None,
     recipe: RecipeSpec = None,
     seed: Seed = None,
     workers: Workers = None,
     device: Device = None,
+    ray: Ray = None,
 ) -> None:
     """Train a model, and register it with its recipe and lineage."""
     with using_mlflow(), terminal.progress_bars() as progress:
-        from privaudit.pipelines import training
+        from privaudit.pipelines import training, updating
         from privaudit.pipelines.job import with_options
 
         merged = with_options(
-            job, data_options(context), running_options(context), recipe=recipe, seed=seed
+            job,
+            data_options(context),
+            running_options(context),
+            recipe=recipe,
+            seed=seed,
+            update={"previous": previous, "records": update_records},
         )
-        trained = training.train(merged, progress)
+        updates = merged.update.model_fields_set
+        trained = (updating.update if updates else training.train)(merged, progress)
     terminal.show_training(trained)
     terminal.say(f"Next: privaudit audit {shlex.quote(trained.version.uri)}")
 
@@ -90,6 +106,7 @@ def audit(
     model: ModelUri,
     members: Members = None,
     non_members: NonMembers = None,
+    graph: Graph = None,
     label: Label = None,
     id_column: Id = None,
     subject: Subject = None,
@@ -103,7 +120,8 @@ def audit(
     checks: Annotated[
         str | None,
         option(
-            "Default: those of the policy, and extraction for a language model.",
+            "Default: membership and stored_records, extraction for a language model, link for a "
+            "graph.",
             ATTACKS,
             "NAME,…|all",
         ),
@@ -129,7 +147,12 @@ def audit(
         int | None, option("Records in the boundary attack. Default: 1000.", ATTACKS, "N")
     ] = None,
     shadow_data: Annotated[
-        Path | None, option("Another data set, for the attack ml_leaks_2.", ATTACKS, "FILE")
+        Path | None, option("Another data set for ml_leaks_2, or graph for link.", ATTACKS, "FILE")
+    ] = None,
+    update_records: UpdateRecords = None,
+    shadow_updates: Annotated[
+        int | None,
+        option("Updates that the update check practises on. Default: 3000.", ATTACKS, "N"),
     ] = None,
     base: Annotated[
         str | None,
@@ -157,7 +180,10 @@ def audit(
     show: Annotated[bool, flag("--show", "Print the first ten of each ranking.", LANGUAGE)] = False,
     policy: PolicyFile = None,
     previous: Annotated[
-        str | None, option("The version to show beside this one.", OUTPUT, "MODEL")
+        str | None,
+        option(
+            "The version before: shown beside this one, and for the update check.", OUTPUT, "MODEL"
+        ),
     ] = None,
     out: Out = None,
     scores: Scores = False,
@@ -167,6 +193,11 @@ def audit(
             "Were these records trained on? Answers go to a private file in --out.", OUTPUT, "FILE"
         ),
     ] = None,
+    reconstructions: Annotated[
+        bool, flag("--reconstructions", "Write rebuilt images to private files in --out.", OUTPUT)
+    ] = False,
+    summary: Summary = None,
+    junit: Junit = None,
     exit_zero: ExitZero = False,
     recipe: RecipeSpec = None,
     job: JobFile = None,
@@ -174,11 +205,13 @@ def audit(
     seed: Seed = None,
     workers: Workers = None,
     device: Device = None,
+    ray: Ray = None,
 ) -> None:
     """Audit a model, and leave the verdict and a report on its version."""
     started = time.perf_counter()
     with using_mlflow(), terminal.progress_bars() as progress:
-        from privaudit.pipelines import auditing
+        from privaudit.audit.scan import Row
+        from privaudit.pipelines import auditing, results
         from privaudit.pipelines.job import with_options
 
         settings = {
@@ -188,6 +221,7 @@ def audit(
             "fpr_budget": fpr_budget,
             "query_budget": query_budget,
             "boundary_records": boundary_records,
+            "shadow_updates": shadow_updates,
             "base": base,
             "compare": listed(compare),
             "samples": samples,
@@ -196,57 +230,28 @@ def audit(
             **running_options(context),
         }
         merged = with_options(
-            job, data_options(context), settings, recipe=recipe, policy=policy, out=out
+            job,
+            data_options(context),
+            settings,
+            recipe=recipe,
+            policy=policy,
+            out=out,
+            update={"previous": previous, "records": update_records},
         )
         request = auditing.Request(
             model,
             merged,
-            previous,
             scores,
             ask,
             shadow_data,
             fresh,
             texts,
             show,
+            reconstructions,
             context.obj,
             started,
         )
         audited = auditing.audit(request, progress)
     terminal.show_audit(audited)
+    results.write_for_ci([Row.of(audited.result)], summary, junit)
     raise exit_by(audited.result, exit_zero)
-
-
-@app.command()
-def promote(
-    model: ModelUri,
-    alias: Annotated[str, Option(help="The alias to point at this version.", metavar="NAME")],
-    accept_risk: Annotated[
-        str | None,
-        Option(help="Promote in spite of the audit. The reason is recorded.", metavar="REASON"),
-    ] = None,
-    policy: PolicyFile = None,
-    job: JobFile = None,
-) -> None:
-    """Move an alias to a version, if its latest audit passed."""
-    with using_mlflow():
-        from privaudit.pipelines import promotion
-        from privaudit.pipelines.job import read_policy, with_options
-
-        limits = read_policy(with_options(job, {}, {}, policy=policy).policy)
-        outcome = promotion.promote(model, alias, limits, accept_risk)
-    terminal.show_promotion(outcome, alias)
-    raise typer.Exit(0 if outcome.moved else REFUSED)
-
-
-@app.command()
-def report(
-    result: Annotated[Path, Argument(metavar="RESULT.json", help="The result of an audit.")],
-    out: Annotated[Path | None, Option(help="Default: the result's folder.", metavar="DIR")] = None,
-) -> None:
-    """Render a stored result again."""
-    from privaudit.pipelines import results
-
-    stored = results.read_result(result)
-    terminal.say(
-        f"Report: {results.write_report(stored, results.output_folder(out or result.parent))}"
-    )

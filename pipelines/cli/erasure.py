@@ -16,6 +16,7 @@ from privaudit.pipelines.cli.options import (
     Device,
     Drop,
     ExitZero,
+    Graph,
     Id,
     JobFile,
     Label,
@@ -24,6 +25,7 @@ from privaudit.pipelines.cli.options import (
     NonMembers,
     Out,
     PolicyFile,
+    Ray,
     RecipeSpec,
     Seed,
     Subject,
@@ -88,6 +90,7 @@ def erase(
     ] = None,
     members: Members = None,
     non_members: NonMembers = None,
+    graph: Graph = None,
     label: Label = None,
     id_column: Id = None,
     subject: Subject = None,
@@ -105,6 +108,7 @@ def erase(
     seed: Seed = None,
     workers: Workers = None,
     device: Device = None,
+    ray: Ray = None,
 ) -> None:
     """Work an erasure request: find the records, replace the model, and write the evidence."""
     asked = {"model": name, "ids": ids, "case": case, "received": received, "holidays": holidays}
@@ -158,6 +162,7 @@ def lineage(
     model: ModelUri,
     members: Members = None,
     non_members: NonMembers = None,
+    graph: Graph = None,
     label: Label = None,
     id_column: Id = None,
     subject: Subject = None,

@@ -58,8 +58,13 @@ Workers = Annotated[int | None, option("Cores to use. Default: all.", RUNNING, "
 Device = Annotated[
     str | None, option("For torch models. Default: a GPU if there is one.", RUNNING, "NAME")
 ]
-
-
+Ray = Annotated[
+    str | None, option("Train on the Ray cluster at HOST:PORT, or 'auto'.", RUNNING, "ADDRESS")
+]
+UpdateRecords = Annotated[Path | None, option("The new records of an update.", DATA, "FILE")]
+Graph = Annotated[
+    Path | None, option("For a graph model: its nodes and edges. The files list ids.", DATA, "DIR")
+]
 Members = Annotated[Path | None, option("Records that the model was trained on.", DATA, "FILE")]
 NonMembers = Annotated[
     Path | None, option("Records from the same source that it was not.", DATA, "FILE")
@@ -79,6 +84,8 @@ TaskName = Annotated[
 Scores = Annotated[
     bool, flag("--scores", "Write each record's score to a private file in --out.", OUTPUT)
 ]
+Summary = Annotated[Path | None, option("Also write a summary in Markdown.", OUTPUT, "FILE")]
+Junit = Annotated[Path | None, option("Also write the checks as JUnit XML.", OUTPUT, "FILE")]
 ExitZero = Annotated[bool, flag("--exit-zero", "Exit 0 on any verdict.", OUTPUT)]
 Fresh = Annotated[bool, flag("--fresh", "Train the references anew, even if cached.", RUNNING)]
 
@@ -93,6 +100,7 @@ def data_options(context: typer.Context) -> dict[str, Any]:
         "id",
         "subject",
         "text",
+        "graph",
         "corpus",
         "prompts",
         "sensitive",
@@ -105,4 +113,5 @@ def data_options(context: typer.Context) -> dict[str, Any]:
 
 
 def running_options(context: typer.Context) -> dict[str, Any]:
-    return {name: context.params.get(name) for name in ("references", "seed", "workers", "device")}
+    names = ("references", "seed", "workers", "device", "ray")
+    return {name: context.params.get(name) for name in names}

@@ -19,6 +19,8 @@ REFUSED, BAD_INPUT, BROKE = 1, 2, 4
 ADVICE_TO_US = (
     ".*input example was not provided",
     "Hint: Inferred schema",
+    ".*Add type hints to the `predict`",
+    ".*torch.jit.script",
     "Optimal order is",
     "Full backward hook",
 )
@@ -36,7 +38,7 @@ def using_mlflow() -> Iterator[None]:
     for advice in ADVICE_TO_US:
         warnings.filterwarnings("ignore", advice)
     logging.getLogger("alembic").setLevel(logging.ERROR)
-    from privaudit.pipelines.recipes import make_importable
+    from privaudit.pipelines.importing import make_importable
     from privaudit.pipelines.registry.tracking import service
 
     make_importable(Path.cwd())

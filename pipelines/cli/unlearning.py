@@ -17,6 +17,7 @@ from privaudit.pipelines.cli.options import (
     Drop,
     ExitZero,
     Fresh,
+    Graph,
     Id,
     JobFile,
     Label,
@@ -25,6 +26,7 @@ from privaudit.pipelines.cli.options import (
     NonMembers,
     Out,
     PolicyFile,
+    Ray,
     RecipeSpec,
     Scores,
     Seed,
@@ -97,6 +99,7 @@ def unlearn(
     param: Parameters = None,
     members: Members = None,
     non_members: NonMembers = None,
+    graph: Graph = None,
     label: Label = None,
     id_column: Id = None,
     subject: Subject = None,
@@ -117,6 +120,7 @@ def unlearn(
     seed: Seed = None,
     workers: Workers = None,
     device: Device = None,
+    ray: Ray = None,
 ) -> None:
     """Take records or a class out of a model, register the new version, and verify it."""
     _run(context, "unlearn")
@@ -134,6 +138,7 @@ def verify(
     class_name: ClassName = None,
     members: Members = None,
     non_members: NonMembers = None,
+    graph: Graph = None,
     label: Label = None,
     id_column: Id = None,
     subject: Subject = None,
@@ -154,6 +159,7 @@ def verify(
     seed: Seed = None,
     workers: Workers = None,
     device: Device = None,
+    ray: Ray = None,
 ) -> None:
     """Test whether a model behaves like one that was trained without some records."""
     _run(context, "verify")

@@ -80,6 +80,7 @@ class Case(Part):
     copies: list[Copy] = []
     destroyed: list[Copy] = []
     declared_gone: list[Path] = []
+    purged_stores: list[str] = []  # where the cases are shared
     closed_on: date | None = None
 
     extended_on: date | None = None
@@ -115,6 +116,14 @@ class Case(Part):
         done = {outcome.name for outcome in self.outcomes if not outcome.failed}
         names = {one.name for weights in self.weights for one in weights.versions} - done
         return sorted(name for name in names if self.people.concern(name))
+
+    @property
+    def needs_attention(self) -> bool:
+        return self.state == "open" or (self.state == "no_match" and not self.answered_on)
+
+    def days_left(self, more_holidays: list[date] | None = None) -> int | None:
+        """Negative if overdue. The deadline is for the answer, so it ends with that."""
+        return None if self.answered_on else (self.due(more_holidays) - date.today()).days
 
     def due(self, more_holidays: list[date] | None = None) -> date:
         holidays = {*self.holidays, *(more_holidays or ())}

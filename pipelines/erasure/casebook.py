@@ -1,4 +1,4 @@
-"""The cases on this machine, kept in step with the register."""
+"""The cases, kept in step with the register."""
 
 import logging
 import re
@@ -12,12 +12,11 @@ import mlflow
 import numpy as np
 from filelock import FileLock, Timeout
 
-from privaudit.audit.errors import InputError
+from privaudit.audit.errors import InputError, without_credentials
 from privaudit.pipelines.erasure import register
 from privaudit.pipelines.erasure.case import Case
 from privaudit.pipelines.erasure.history import HISTORY, History
 from privaudit.pipelines.pseudonyms import Key, within
-from privaudit.pipelines.registry.tracking import without_credentials
 from privaudit.pipelines.store import Store
 
 log = logging.getLogger("privaudit")
@@ -61,7 +60,7 @@ class Casebook:
     @contextmanager
     def locked(self) -> Iterator[None]:
         """One command at a time. The system lifts the lock of one that is killed."""
-        lock = FileLock(self.store.home / "cases" / "lock")
+        lock = FileLock(self.store.cases / "lock", mode=self.store.shared_mode & 0o660)
         try:
             lock.acquire(timeout=0)
         except Timeout:
@@ -74,13 +73,13 @@ class Casebook:
 
     @property
     def folders(self) -> list[Path]:
-        found = sorted(path.parent for path in (self.store.home / "cases").glob(f"*/{HISTORY}"))
+        found = sorted(path.parent for path in self.store.cases.glob(f"*/{HISTORY}"))
         if found and not self.store.has_key:
             raise InputError("There are cases here, but no key. Set PRIVAUDIT_KEY to theirs.")
         return found
 
     def all(self) -> list[CaseFile]:
-        return [CaseFile(History.read(one, self.store.key), self.store) for one in self.folders]
+        return [CaseFile(History.read(one, self.store), self.store) for one in self.folders]
 
     def of_this_registry(self) -> list[CaseFile]:
         heads = register.read_register(self.store).heads
@@ -89,15 +88,15 @@ class Casebook:
     def find(self, reference: str) -> CaseFile:
         """One without events, if the case is new."""
         heads, key = register.read_register(self.store).heads, self.store.key
-        folder = self.store.home / "cases" / key.digest(f"case/{reference.strip().casefold()}")
+        folder = self.store.cases / key.digest(f"case/{reference.strip().casefold()}")
         if folder not in self.folders:
             for other in self.folders[:1]:  # under another key the case would only seem new
-                History.read(other, key)
-        file = CaseFile(History.read(folder, key), self.store)
+                History.read(other, self.store)
+        file = CaseFile(History.read(folder, self.store), self.store)
         if not file.history.events and folder.name in heads and heads[folder.name].events:
             raise InputError(
-                "The registry knows this case, but its history is not here. Set PRIVAUDIT_HOME to "
-                "the folder in which it was opened."
+                "The registry knows this case, but its history is not here. Set PRIVAUDIT_HOME as "
+                "it was when the case was opened, or PRIVAUDIT_CASES to the team's folder."
             )
         if file.history.events and not self._belongs(file, heads):
             raise InputError(

@@ -25,21 +25,13 @@ Change = Callable[[Case, Key], dict[str, Any]]
 class Row:
     case: Case
     due: date
-
-    @property
-    def days_left(self) -> int | None:
-        """Negative if overdue. The deadline is for the answer, so it ends with that."""
-        return None if self.case.answered_on else (self.due - date.today()).days
-
-    @property
-    def is_open(self) -> bool:
-        case = self.case
-        return case.state == "open" or (case.state == "no_match" and not case.answered_on)
+    days_left: int | None
 
 
 def rows(holidays: str | None) -> list[Row]:
     days = deadlines.read_holidays(holidays)
-    found = [Row(file.case, file.case.due(days)) for file in Casebook(Store()).all()]
+    cases = (file.case for file in Casebook(Store()).all())
+    found = [Row(case, case.due(days), case.days_left(days)) for case in cases]
     return sorted(found, key=lambda row: (row.days_left is None, row.due, row.case.reference))
 
 
@@ -88,7 +80,7 @@ def check(result: Path | None) -> tuple[list[CaseFile], list[str]]:
     with book.locked():
         for folder in book.folders:
             try:
-                history = History.read(folder, store.key)
+                history = History.read(folder, store)
                 if (head := heads.get(folder.name)) is not None:
                     history.check_end(head.events, head.last_digest)
                 elif not history.events or CaseFile(history, store).case.registry == book.registry:
@@ -100,7 +92,7 @@ def check(result: Path | None) -> tuple[list[CaseFile], list[str]]:
     if lost := [name for name, head in heads.items() if head.events and name not in here]:
         problems.append(
             f"The history of {len(lost)} of the register's cases is not here: it was deleted, or "
-            "is in another PRIVAUDIT_HOME."
+            "is in another folder of cases."
         )
     if result is not None:
         issued = {event.changes.get("issued") for file in whole for event in file.history.events}

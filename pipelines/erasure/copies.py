@@ -21,7 +21,8 @@ from privaudit.pipelines.erasure import sources
 from privaudit.pipelines.erasure.case import Case, Source, Weights
 from privaudit.pipelines.erasure.people import People
 from privaudit.pipelines.erasure.survey import Folder, Live
-from privaudit.pipelines.files.data import file_digest, read_data
+from privaudit.pipelines.files.data import read_data
+from privaudit.pipelines.files.digests import file_digest
 from privaudit.pipelines.job import is_torchvision
 from privaudit.pipelines.pseudonyms import among, within
 from privaudit.pipelines.registry import locations, versions
@@ -42,6 +43,12 @@ class Item:
     places: Sequence[Path] = ()  # for the terminal only: a path may hold a name
     rows: Sequence[int] = ()  # likewise, of a data file
 
+    @property
+    def is_here(self) -> bool:
+        """In this machine's private store, or listed there."""
+        elsewhere = any(path.suffix == ".store" for path in self.places)
+        return self.copy.kind not in ("weights", "source") and not elsewhere
+
 
 def copies_of(
     case: Case, folders: Sequence[Folder], others: Sequence[Case], store: Store, *, thorough: bool
@@ -51,7 +58,12 @@ def copies_of(
     needed = {one.location for other in others if other.to_replace for one in other.weights}
     found = [_weights(one, live.get(one.location, []), case, needed) for one in case.weights]
     found += [_source(source, case, store, thorough) for source in case.sources]
-    return [*filter(None, found), *_entries(case, store), *_leftovers(store)]
+    return [
+        *filter(None, found),
+        *_entries(case, store),
+        *_leftovers(store),
+        *_elsewhere(case, store),
+    ]
 
 
 def name_of(weights: Weights) -> str:
@@ -221,6 +233,18 @@ def _entries(case: Case, store: Store) -> Iterator[Item]:
                 note=count(len(shown or doomed), "file") + ".",
             )
             yield Item(copy, partial(_remove, doomed), shown)
+
+
+def _elsewhere(case: Case, store: Store) -> Iterator[Item]:
+    gone = {
+        *case.purged_stores,
+        *(path.stem for path in case.declared_gone if path.suffix == ".store"),
+    }
+    note = "Run this purge there too. If that store no longer exists, purge with --declare-gone."
+    for path, owner in store.others.items():
+        if case.weights and path.stem not in gone:
+            what = f"Whatever the private store of {owner} has ({path.stem[:6]})"
+            yield Item(Copy(kind="references", what=what, state="yours", note=note), places=[path])
 
 
 def _saw(seen: np.ndarray, people: People, *, surely: bool) -> bool:

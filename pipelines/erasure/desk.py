@@ -99,5 +99,5 @@ def at_the_desk(out: Path | None = None, *, pdf: bool = False) -> Iterator[Desk]
     with book.locked(), book.store.scratch() as scratch:
         read_register(book.store)  # before a missing key would be made anew
         book.folders  # noqa: B018
-        with tracking.owning_runs(book.store.key.digest(str(book.store.home.resolve()))):
-            yield Desk(book, scratch, out and output_folder(out), pdf)
+        tracking.close_abandoned()
+        yield Desk(book, scratch, out and output_folder(out), pdf)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from privaudit.audit.errors import InputError
 from privaudit.audit.progress import Progress, quiet
 from privaudit.audit.result import Finding
-from privaudit.audit.training.executor import Executor
+from privaudit.audit.training.executor import Executor, executor_for
 from privaudit.audit.unlearning.table import METHODS
 from privaudit.pipelines.erasure.case import Case, Outcome
 from privaudit.pipelines.erasure.casebook import CaseFile
@@ -32,7 +32,7 @@ def erase(job: Job, progress: Progress = quiet) -> tuple[list[Issued], list[str]
         asked.ids or asked.received or asked.open_only or asked.all or asked.model
     ):
         raise InputError("--pending works the cases that are open. Leave out the new request.")
-    with at_the_desk(job.out, pdf=asked.pdf) as desk, Executor(job.audit.workers) as executor:
+    with at_the_desk(job.out, pdf=asked.pdf) as desk, executor_for(job.audit) as executor:
         work, problems = _Work(desk, executor, progress), []
         if asked.case is not None and asked.ids is None and asked.received is None:
             files = [desk.book.existing(asked.case)]

@@ -11,8 +11,7 @@ from pydantic import Field, ValidationError
 
 from privaudit.audit.errors import InputError
 from privaudit.audit.exhibits import Part
-from privaudit.pipelines.pseudonyms import Key
-from privaudit.pipelines.store import atomic
+from privaudit.pipelines.store import Store
 
 HISTORY = "history.jsonl"
 
@@ -34,12 +33,12 @@ class Event(Part):
 @dataclass
 class History:
     folder: Path  # its name is the keyed digest of the case's reference
-    key: Key
+    store: Store
     events: list[Event]
 
     @classmethod
-    def read(cls, folder: Path, key: Key) -> "History":
-        history, path = cls(folder, key, []), folder / HISTORY
+    def read(cls, folder: Path, store: Store) -> "History":
+        history, path, key = cls(folder, store, []), folder / HISTORY, store.key
         lines = path.read_bytes().splitlines() if path.exists() else []
         for number, line in enumerate(lines, 1):
             try:
@@ -68,11 +67,10 @@ class History:
             by=getpass.getuser(),
             what=what,
             changes=changes,
-            key_fingerprint=self.key.fingerprint,
+            key_fingerprint=self.store.key.fingerprint,
         )
         event.digest, path = self._digest(event), self.folder / HISTORY
-        self.folder.mkdir(mode=0o700, exist_ok=True)
-        with atomic(path) as file:  # a kill must not leave half a line
+        with self.store.shared_file(path) as file:  # a kill must not leave half a line
             file.write(path.read_bytes() if self.events else b"")
             file.write(f"{event.model_dump_json()}\n".encode())
         self.events.append(event)
@@ -87,4 +85,4 @@ class History:
 
     def _digest(self, event: Event) -> str:
         content = json.dumps(event.model_dump(exclude={"digest"}), sort_keys=True)
-        return self.key.digest(f"{self.folder.name}/{self.last_digest}/{content}")
+        return self.store.key.digest(f"{self.folder.name}/{self.last_digest}/{content}")

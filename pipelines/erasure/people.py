@@ -7,9 +7,8 @@ from functools import cache
 import numpy as np
 
 from privaudit.audit.records import Records
-from privaudit.pipelines.files.data import DataFile
 from privaudit.pipelines.files.delimited import plain_name
-from privaudit.pipelines.layout import as_text
+from privaudit.pipelines.files.tables import DataFile, as_text
 from privaudit.pipelines.lineage import Columns, Lineage
 from privaudit.pipelines.pseudonyms import NOBODY, Key, among, within
 

@@ -4,14 +4,12 @@ from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
 
-from mlflow.exceptions import MlflowException
-
 from privaudit.audit.erasure import Copy
-from privaudit.audit.errors import InputError
+from privaudit.audit.errors import InputError, without_credentials
 from privaudit.pipelines.erasure.casebook import CaseFile
 from privaudit.pipelines.erasure.copies import Item, name_of, name_of_source
 from privaudit.pipelines.erasure.desk import Issued, at_the_desk
-from privaudit.pipelines.registry.tracking import without_credentials
+from privaudit.pipelines.registry.tracking import is_refusal
 
 
 @dataclass(frozen=True)
@@ -47,6 +45,9 @@ def purge(
         left = desk.copies(file, desk.refresh(file), thorough=True)  # the check that each is gone
         for item in left:
             item.copy.note = failures.get(item.copy.what, item.copy.note)
+        if not file.case.to_replace and not any(item.is_here for item in left):
+            stores = sorted({*file.case.purged_stores, desk.store.name})
+            file.record("purged a private store", purged_stores=stores)
         _settle(file, [item.copy for item in left])
         gone = {item.copy.what for item in items if item.destroy} - {
             item.copy.what for item in left
@@ -61,7 +62,9 @@ def _destroy(item: Item) -> str | None:
     try:
         if item.destroy is not None:
             item.destroy()
-    except (InputError, OSError, MlflowException) as error:
+    except Exception as error:
+        if not isinstance(error, InputError | OSError) and not is_refusal(error):
+            raise
         cause = (
             getattr(error, "strerror", None)
             or without_credentials(str(error)).splitlines()[0][:200]
@@ -88,6 +91,8 @@ def _settle(file: CaseFile, left: list[Copy]) -> None:
     ]
     caches = [
         copy.model_copy(update={"state": "destroyed", "note": ""})
+        if copy.state != "yours"
+        else copy.model_copy(update={"state": "declared_gone", "note": "Its owner saw to it."})
         for copy in case.destroyed
         if copy.kind not in ("weights", "source")
     ]

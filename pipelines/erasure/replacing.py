@@ -193,6 +193,7 @@ class Workbench:
             "parent_version": self.original.number
             if opened.version.name == self.original.name
             else None,
+            "updated_from": None,
             "removal": None,
             "built_on": [],
             "declared": True,

@@ -13,10 +13,10 @@ from privaudit.pipelines.erasure import sources
 from privaudit.pipelines.erasure.case import Source
 from privaudit.pipelines.erasure.people import NONE, People
 from privaudit.pipelines.erasure.survey import Folder, Live
-from privaudit.pipelines.files.data import DataFile, read_data
+from privaudit.pipelines.files.data import read_data
 from privaudit.pipelines.files.delimited import plain_name
 from privaudit.pipelines.files.ids import Ids
-from privaudit.pipelines.layout import as_text
+from privaudit.pipelines.files.tables import DataFile, as_text
 from privaudit.pipelines.lineage import Lineage
 from privaudit.pipelines.pseudonyms import NOBODY, Key, within
 

@@ -9,16 +9,17 @@ from privaudit.audit.labels import Task
 from privaudit.audit.records import Records
 from privaudit.pipelines.erasure.case import Source
 from privaudit.pipelines.erasure.people import People, erased_in, hashing
-from privaudit.pipelines.files.data import DataFile, read_data
+from privaudit.pipelines.files.data import read_data
+from privaudit.pipelines.files.tables import DataFile, as_text
 from privaudit.pipelines.job import Data
-from privaudit.pipelines.layout import Expected, Layout, as_text
+from privaudit.pipelines.layout import Expected, Layout
 from privaudit.pipelines.pseudonyms import Key
 
 MOST_NEIGHBOURS = 50
 
 
 def sources_of(data: Data) -> list[Source]:
-    paths = (data.path, data.members, data.non_members)
+    paths = (data.path, data.members, data.non_members, *(one.records for one in data.updates))
     return [Source(path=path, data=data) for path in paths if path is not None]
 
 

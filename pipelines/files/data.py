@@ -1,46 +1,26 @@
-"""A data file in any of its formats, before anything is known of the model."""
+"""Reading a data file in any of its formats."""
 
-import hashlib
 import json
 import zipfile
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow.parquet as pq
 
 from privaudit.audit.errors import InputError
 from privaudit.audit.labels import flatten
-from privaudit.audit.paged import Paged
-from privaudit.pipelines.files import image_sets
-from privaudit.pipelines.files.delimited import plain_name, read_delimited
+from privaudit.pipelines.files import image_sets, limits, workbooks
+from privaudit.pipelines.files.delimited import read_delimited
 from privaudit.pipelines.files.documents import existing, read_text
+from privaudit.pipelines.files.graphs import is_graph, read_graph
+from privaudit.pipelines.files.tables import DataFile
 from privaudit.pipelines.job import Data, is_torchvision
 
 NO_LABEL = "(no label)"
-FORMATS = ".csv, .tsv, .parquet, .jsonl or .npz, or as folders of images"
-
-
-@dataclass(frozen=True)
-class DataFile:
-    """`table` has a row for each record. The features are among its columns, or else in `array`."""
-
-    name: str
-    table: pd.DataFrame
-    array: np.ndarray | Paged | None = None
-    decoded: bool = False  # the array was decoded from images, so its layout is ours to choose
-    label: str | None = None  # what the format itself calls these
-    id: str | None = None
-    text: str | None = None
-    local_ids: bool = False  # they are places in this set, and mean others in the next
-
-    def find(self, name: str | None) -> str | None:
-        """The column of that name, in whatever letter case."""
-        if name is None or name in self.table.columns:
-            return name
-        alike = [column for column in self.table.columns if plain_name(column) == plain_name(name)]
-        return alike[0] if len(alike) == 1 else None
+FORMATS = ".csv, .tsv, .xlsx, .parquet, .jsonl or .npz, or as folders of images"
 
 
 def read_data(
@@ -49,6 +29,10 @@ def read_data(
     """`text` names feature columns that hold text, and `wanted` all that the model takes."""
     if data.task == "language":
         return read_texts(path, data)
+    if data.graph is not None or is_graph(path):
+        folder = path if is_graph(path) or data.graph is None else existing(data.graph, "graph")
+        plain = data.model_copy(update={"graph": None})
+        return read_graph(folder, plain, read_data, None if folder is path else path)
     suffix = path.suffix.lower()
     if is_torchvision(path) or (existing(path, "data file").is_dir() and suffix != ".parquet"):
         read = image_sets.read_torchvision if is_torchvision(path) else image_sets.read_folder
@@ -56,15 +40,21 @@ def read_data(
         return DataFile(str(path), table, array, True, label="label", id="id", local_ids=True)
     text = [*text, data.text] if data.text else text
     try:
+        roles = [name for name in (data.label, data.id, data.subject) if name]
         if suffix in (".csv", ".tsv", ".txt"):
-            roles = [name for name in (data.label, data.id, data.subject) if name]
-            return DataFile(str(path), read_delimited(path, roles, text, wanted))
+            content = read_text(path, "data file", most=limits.TABLE)
+            return DataFile(str(path), read_delimited(content, path, roles, text, wanted))
+        if suffix == ".xlsx":
+            content = workbooks.as_csv(workbooks.rows_of(path, [*roles, *wanted], str(path)))
+            return DataFile(str(path), read_delimited(content, path, roles, text, wanted, ","))
         if suffix == ".npz":
             return _read_arrays(path)
         if suffix in (".jsonl", ".ndjson"):
             return DataFile(str(path), _read_json_lines(path))
         if suffix in (".parquet", ".pq"):
             return _read_parquet(path, data)
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     except (ValueError, OSError, EOFError, zipfile.BadZipFile) as error:
         # The library's own message may quote a record.
         raise InputError(
@@ -104,18 +94,26 @@ def read_texts(path: Path, data: Data) -> DataFile:
 
 def _read_json_lines(path: Path) -> pd.DataFrame:
     rows = []
-    with path.open(encoding="utf-8-sig") as lines:
-        for number, line in enumerate(lines, 1):
+    limits.check_size(path.stat().st_size, limits.TABLE, str(path))
+    with path.open(encoding="utf-8-sig") as file:
+        for number, line in enumerate(iter(lambda: file.readline(limits.LINE + 1), ""), 1):
+            limits.check_size(len(line), limits.LINE, f"Line {number} of {path}")
             try:
                 rows += [{**json.loads(line)}] if line.strip() else []
-            except (json.JSONDecodeError, TypeError) as error:
+            except (json.JSONDecodeError, TypeError, RecursionError) as error:
+                cause = (
+                    "nested too deeply"
+                    if isinstance(error, RecursionError)
+                    else "not a JSON object"
+                )
                 raise InputError(
-                    f"{path}, line {number}: not a JSON object. Give one record on each line."
+                    f"{path}, line {number}: {cause}. Give one record on each line."
                 ) from error
     return pd.DataFrame(rows)
 
 
 def _read_arrays(path: Path) -> DataFile:
+    limits.check_unpacked(path, limits.TABLE)
     with np.load(path) as archive:  # never with pickle, which would run code from the file
         try:
             arrays = {name.lower(): archive[name] for name in archive.files}
@@ -147,26 +145,14 @@ def _read_arrays(path: Path) -> DataFile:
 
 
 def _read_parquet(path: Path, data: Data) -> DataFile:
-    table, array = image_sets.read_parquet_images(path, data) or (pd.read_parquet(path), None)
+    table, array = image_sets.read_parquet_images(path, data) or (_read_columns(path), None)
     table = table.reset_index(drop=table.index.names == [None]).rename(columns=str)
     if array is None:
         return DataFile(str(path), table)
     return DataFile(str(path), table, array, decoded=True, label="label")
 
 
-def is_there(source: Path) -> bool:
-    return is_torchvision(source) or source.exists()
-
-
-def source_digest(source: Path) -> str:
-    """torchvision checks its own sets, so their name will do."""
-    if source.is_file():
-        return file_digest(source)
-    files = sorted(path for path in source.rglob("*") if path.is_file())
-    lines = [f"{path.relative_to(source).as_posix()} {file_digest(path)}" for path in files]
-    return hashlib.sha256("\n".join(lines or [source.as_posix()]).encode()).hexdigest()
-
-
-def file_digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+def _read_columns(path: Path) -> pd.DataFrame:
+    groups = (g for part in pq.ParquetDataset(path).fragments for g in part.row_groups)
+    limits.check_size(sum(g.total_byte_size for g in groups), limits.TABLE, f"Unpacked, {path}")
+    return pd.read_parquet(path)

@@ -13,6 +13,7 @@ from pathlib import Path
 import pandas as pd
 
 from privaudit.audit.errors import InputError
+from privaudit.pipelines.files import limits
 
 SEPARATORS = ",;\t|"
 LINES_TO_LOOK_AT = 100
@@ -28,17 +29,20 @@ def plain_name(name: object) -> str:
 
 
 def read_delimited(
-    path: Path, verbatim: Collection[str], text_features: Collection[str], wanted: Collection[str]
+    text: str,
+    path: Path,
+    verbatim: Collection[str],
+    text_features: Collection[str],
+    wanted: Collection[str],
+    separators: str = SEPARATORS,
 ) -> pd.DataFrame:
     """Columns in `verbatim` stay as typed: the id 00123 is not 123, and the label NA not empty.
 
     Other cells are read as pandas reads them, since that is what the model was trained on.
     """
-    try:
-        text = path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise InputError(f'{path} is not UTF-8 text. Save it as "CSV UTF-8".') from error
-    separator, skipped, header = _layout(text, {plain_name(name) for name in verbatim}, path)
+    separator, skipped, header = _layout(text, {*map(plain_name, verbatim)}, path, separators)
+    if len(header) > limits.MOST_COLUMNS:
+        raise InputError(f"{path} has over {limits.MOST_COLUMNS:,} columns. Save it as .npz.")
     if repeated := [
         name for name, times in Counter(n for n in header if n.strip()).items() if times > 1
     ]:
@@ -125,11 +129,11 @@ def as_numbers(column: pd.Series, where: str, comma_is_decimal: bool = False) ->
     return column.map(dict(zip(cells, numbers, strict=True)))
 
 
-def _layout(text: str, names: set[str], path: Path) -> tuple[str, int, list[str]]:
+def _layout(text: str, names: set[str], path: Path, separators: str) -> tuple[str, int, list[str]]:
     """The separator that gives regular rows, the lines above the header, and the header."""
     lines = list(islice(io.StringIO(text[:2_000_000]), LINES_TO_LOOK_AT))
     layouts = []
-    for separator in SEPARATORS:
+    for separator in separators:
         reader, rows, line = csv.reader(lines, delimiter=separator), [], 0
         try:
             for row in reader:

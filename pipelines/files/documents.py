@@ -6,10 +6,11 @@ from pathlib import Path
 from typing import Any, TypeVar, get_args
 
 from pydantic import BaseModel, ValidationError
-from ruamel.yaml import YAML
+from ruamel.yaml import YAML, events
 from ruamel.yaml.error import YAMLError
 
 from privaudit.audit.errors import InputError
+from privaudit.pipelines.files import limits
 
 Document = TypeVar("Document", bound=BaseModel)
 
@@ -20,22 +21,27 @@ def existing(path: Path, what: str) -> Path:
     return path
 
 
-def read_text(path: Path, what: str, *, name: bool = True) -> str:
+def read_text(path: Path, what: str, *, name: bool = True, most: int = limits.TABLE) -> str:
     """Without `name`, no message has the file's name, which may be a person's."""
     where = f"The {what} {path}" if name else f"The {what}"
     try:
+        limits.check_size(path.stat().st_size, most, where)
         return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
-        raise InputError(f"{where} is not UTF-8 text. Save it as UTF-8.") from None
+        raise InputError(
+            f"{where} is not UTF-8 text. Save it as UTF-8 (in Excel, CSV UTF-8)."
+        ) from None
     except OSError as error:
         raise InputError(f"{where} cannot be read ({error.strerror}). Check the path.") from None
 
 
 def read_yaml(path: Path, what: str) -> dict[str, Any]:
     """YAML 1.2, in which 1e-5 is a number and "no" is text. A key given twice is an error."""
+    limits.check_size(existing(path, what).stat().st_size, limits.SETTINGS, f"The {what} {path}")
     try:
-        content = YAML(typ="safe", pure=True).load(existing(path, what).read_bytes())
-    except (YAMLError, OSError) as error:
+        _check_shape(text := path.read_bytes(), f"The {what} {path}")
+        content = YAML(typ="safe", pure=True).load(text)
+    except (YAMLError, OSError, ValueError) as error:
         mark = getattr(error, "problem_mark", None)
         where = f" at line {mark.line + 1}" if mark else ""
         cause = getattr(error, "problem", None) or error
@@ -43,6 +49,24 @@ def read_yaml(path: Path, what: str) -> dict[str, Any]:
     if not isinstance(content, dict):
         raise InputError(f"The {what} {path} must hold settings, one `key: value` on each line.")
     return content
+
+
+def _check_shape(text: bytes, where: str) -> None:
+    """Aliases of aliases let a few lines stand for billions of values."""
+    opened, sizes, count = list[tuple[str | None, int]](), dict[str | None, int](), 0
+    for event in YAML(typ="safe", pure=True).parse(text):
+        if isinstance(event, events.CollectionStartEvent):
+            opened.append((event.anchor, count))
+            sizes[event.anchor] = limits.MOST_VALUES  # until it ends: it must not hold itself
+        elif isinstance(event, events.CollectionEndEvent):
+            anchor, start = opened.pop()
+            sizes[anchor] = count - start
+        count += sizes.get(event.anchor, 1) if isinstance(event, events.AliasEvent) else 1
+        if len(opened) > limits.DEEPEST or count > limits.MOST_VALUES:
+            raise InputError(
+                f"{where} is past the limits of {limits.DEEPEST} levels and "
+                f"{limits.MOST_VALUES:,} values. Check that it is the right file."
+            )
 
 
 def checked(model: type[Document], content: Mapping[str, Any], where: str) -> Document:

@@ -8,8 +8,10 @@ import numpy as np
 import pandas as pd
 
 from privaudit.audit.errors import InputError
+from privaudit.pipelines.files import limits
 from privaudit.pipelines.files.delimited import plain_name
 from privaudit.pipelines.files.documents import read_text
+from privaudit.pipelines.files.workbooks import rows_of
 
 AROUND = " \t\u00a0\u200b\ufeff"
 
@@ -42,7 +44,7 @@ class Ids:
 def read_ids(path: Path, headings: Iterable[str | None] = ()) -> Ids:
     """A line with one of the `headings` is a header, and what stands above it a title."""
     names, lines = {plain_name(name) for name in headings if name}, dict[str, int]()
-    for number, line in enumerate(read_text(path, "ids file", name=False).split("\n"), 1):
+    for number, line in enumerate(_lines(path), 1):
         text = line.strip(AROUND).rstrip(",;").strip(AROUND)
         if len(text) > 1 and text[0] == text[-1] == '"':
             text = text[1:-1].replace('""', '"').strip(AROUND)
@@ -53,6 +55,15 @@ def read_ids(path: Path, headings: Iterable[str | None] = ()) -> Ids:
     if not lines:
         raise InputError("The ids file is empty. Give one id on each line.")
     return Ids(lines)
+
+
+def _lines(path: Path) -> list[str]:
+    if path.suffix.lower() != ".xlsx":
+        return read_text(path, "ids file", name=False, most=limits.IDS).split("\n")
+    rows = [[cell for cell in row if cell.strip()] for row in rows_of(path, (), "The ids file")]
+    if any(len(row) > 1 for row in rows):
+        raise InputError("The ids file has several columns. Keep only the one with the ids.")
+    return ["".join(row) for row in rows]
 
 
 def _folded(ids: np.ndarray) -> pd.Series:

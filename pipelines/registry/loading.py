@@ -22,6 +22,7 @@ from privaudit.pipelines.preparation import expected_by
 from privaudit.pipelines.registry.saving import (
     BACKBONE,
     COMPOSITE,
+    GRAPH_NETWORK,
     HEAD,
     LANGUAGE_MODEL,
     shard_name,
@@ -77,7 +78,7 @@ def load(folder: Path, device: str | None) -> Loaded:
         native = _adapt_pyfunc(loaded, inputs, model.metadata, device)
     else:
         native = adapt(loaded, device)
-    signature = _expected(inputs)
+    signature = Expected() if native.graph else _expected(inputs)
     if native.columns is not None and flavor == "lightgbm":
         spelled = {name.replace(" ", "_"): name for name in signature.columns}  # LightGBM's doing
         native = replace(
@@ -166,6 +167,11 @@ def _adapt_pyfunc(
 
         inner = model.unwrap_python_model()
         return Network.of(inner.network, device, inner.encoder).native()
+    if (metadata or {}).get(GRAPH_NETWORK):
+        from privaudit.audit.models.graph import GraphModel
+
+        inner = model.unwrap_python_model()
+        return GraphModel.of(inner.network, device, inner.config).native()
 
     def call(given: Inputs) -> Any:
         if inputs is not None and inputs.is_tensor_spec():

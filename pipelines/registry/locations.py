@@ -14,7 +14,7 @@ from mlflow.store.artifact.runs_artifact_repo import RunsArtifactRepository
 from mlflow.utils.file_utils import local_file_uri_to_path
 from mlflow.utils.uri import is_local_uri
 
-from privaudit.pipelines.registry.tracking import without_credentials
+from privaudit.audit.errors import without_credentials
 
 
 @contextmanager
@@ -96,3 +96,17 @@ def fetch(root: str, name: str, folder: Path) -> Path | None:
         return Path(location)
     folder.mkdir(parents=True, exist_ok=True)
     return Path(get_artifact_repository(root).download_artifacts(name, str(folder)))
+
+
+def listing(location: str) -> str:
+    """A digest of the names and sizes of the files there, and of their times if they are local."""
+    if (folder := Path(location)).is_absolute():
+        files = ((path, path.stat()) for path in folder.rglob("*") if path.is_file())
+        found = [(str(path), stat.st_size, stat.st_ctime_ns) for path, stat in files]
+    else:
+        found, waiting, repository = [], [""], get_artifact_repository(location)
+        while waiting:
+            for one in repository.list_artifacts(waiting.pop() or None):
+                waiting += [one.path] * one.is_dir
+                found.append((f"{location}/{one.path}", one.file_size or 0, 0))
+    return key_of(repr(sorted(found)))

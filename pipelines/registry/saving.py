@@ -20,11 +20,12 @@ from privaudit.pipelines.registry.requirements import pinned
 
 if TYPE_CHECKING:
     from privaudit.audit.models.backbone import Backbone
+    from privaudit.audit.models.graph import GraphModel
     from privaudit.audit.models.network import Network
 
 SKLEARN = ("scikit-learn", "numpy", "pandas", "scipy")
 BACKBONE, HEAD, COMPOSITE = "backbone", "head", "privaudit_composite"
-LANGUAGE_MODEL = "privaudit_language_model"
+LANGUAGE_MODEL, GRAPH_NETWORK = "privaudit_language_model", "privaudit_graph_network"
 
 
 def shard_name(number: int) -> str:
@@ -135,6 +136,8 @@ def _write(native: Native, inputs: Inputs, to: _Destination) -> str:
             task="text-generation",
             pip_requirements=pinned("torch", "transformers"),
         )
+    if native.graph is not None:
+        return _write_graph(native.graph, to)
     if native.network is not None:
         return _write_network(native.network, inputs, to)
     signature = ModelSignature(infer_signature(inputs).inputs)
@@ -205,6 +208,27 @@ def _write_network(network: "Network", inputs: Inputs, to: _Destination) -> str:
             model_config={"trusted_types": _own_types(network.encoder)},
             signature=ModelSignature(infer_signature(inputs).inputs),
             pip_requirements=pinned("torch", "skops", *SKLEARN),
+        )
+
+
+def _write_graph(model: "GraphModel", to: _Destination) -> str:
+    import torch
+
+    needs = pinned("torch", "torch_geometric", "numpy", "cloudpickle", code=to.code)
+    if model.config is None:
+        module = type(model).of(model.module, "cpu").module
+        return to.write(
+            mlflow.pytorch, module, serialization_format="pickle", pip_requirements=needs
+        )
+    with tempfile.TemporaryDirectory() as scratch:
+        state = {name: weights.cpu() for name, weights in model.module.state_dict().items()}
+        torch.save(state, weights := f"{scratch}/weights.pt")
+        return to.noting(**{GRAPH_NETWORK: True}).write(
+            mlflow.pyfunc,
+            python_model=str(Path(__file__).with_name("graph_network.py")),
+            artifacts={"weights": weights},
+            model_config=model.config,
+            pip_requirements=needs,
         )
 
 

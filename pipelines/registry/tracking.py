@@ -1,30 +1,33 @@
 """Runs, and what is logged to them."""
 
+import errno
+import hashlib
 import os
-import re
+import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import chdir, contextmanager, suppress
-from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
 import mlflow
+from filelock import FileLock, Timeout
 from mlflow.exceptions import MlflowException
 from sqlalchemy.exc import SQLAlchemyError
 
-from privaudit.audit.checks.membership.pictures import best_so_far
-from privaudit.audit.errors import InputError, ServiceError
-from privaudit.audit.result import Result
-from privaudit.pipelines.validation import InvalidData
+from privaudit.audit.errors import InputError, InvalidData, ServiceError, without_credentials
+from privaudit.pipelines.store import private_home
 
 EXPERIMENT = "privaudit"
 CHOSEN_BY_USER = ("MLFLOW_RUN_ID", "MLFLOW_EXPERIMENT_ID", "MLFLOW_EXPERIMENT_NAME")
+BRIEF = ("audit", "verify", "erasure")  # runs that are opened only to take a finished result
 OWNER_TAG = "privaudit.owner"
-_owner: ContextVar[str | None] = ContextVar("owner", default=None)
+SERVICE_LIBRARIES = ("boto3", "botocore", "requests", "urllib3", "psycopg2")
 
 
-def without_credentials(text: str) -> str:
-    return re.sub(r"(?<=://)[^/\s]*@", "", text)
+def is_refusal(error: BaseException) -> bool:
+    """Whether MLflow, its database or its artifact storage did not do as asked."""
+    library = type(error).__module__.partition(".")[0]
+    return isinstance(error, MlflowException | SQLAlchemyError) or library in SERVICE_LIBRARIES
 
 
 @contextmanager
@@ -32,7 +35,11 @@ def service() -> Iterator[None]:
     """Turns MLflow's failures into ours."""
     try:
         yield
-    except (MlflowException, SQLAlchemyError) as error:
+    except Exception as error:
+        if not is_refusal(error):
+            raise
+        if "No space left" in str(error) or "disk is full" in str(error):
+            raise OSError(errno.ENOSPC, "No space left") from error
         where, text = (
             without_credentials(mlflow.get_tracking_uri()),
             without_credentials(str(error)),
@@ -40,7 +47,9 @@ def service() -> Iterator[None]:
         if getattr(error, "error_code", None) == "INVALID_PARAMETER_VALUE":
             raise InputError(f"MLflow refused: {text}") from error
         cause = (
-            "It did not answer" if "Max retries exceeded" in text else text.splitlines()[0][:300]
+            "It did not answer"
+            if "Max retries exceeded" in text
+            else text.strip().partition("\n")[0][:300]
         )
         raise ServiceError(
             f"MLflow at {where} could not be used: {cause}. Check MLFLOW_TRACKING_URI, that the "
@@ -56,24 +65,39 @@ def run(name: str, kind: str, again: str | None = None) -> Iterator[str]:
             yield again
         return
     experiment = None if any(map(os.environ.get, CHOSEN_BY_USER)) else _own_experiment()
-    tags = {"privaudit.kind": kind} | ({OWNER_TAG: owner} if (owner := _owner.get()) else {})
-    with mlflow.start_run(experiment_id=experiment, run_name=name, tags=tags) as active:
-        yield active.info.run_id
+    ours = "MLFLOW_RUN_ID" not in os.environ
+    close_abandoned()
+    mark = private_home() / "runs" / f"{_server()}-{uuid.uuid4().hex}"
+    tags = {"privaudit.kind": kind, OWNER_TAG: mark.name}
+    with FileLock(f"{mark}.lock"):
+        mark.touch()
+        active = mlflow.start_run(experiment_id=experiment, run_name=name, tags=tags)
+        status = "FAILED"
+        try:
+            if ours and kind in BRIEF:  # a closed run takes logs too, and cannot get stuck
+                mlflow.MlflowClient().set_terminated(active.info.run_id, status)
+            yield active.info.run_id
+            status = "FINISHED"
+        finally:
+            mlflow.end_run(status)
+            mark.unlink()
+    Path(f"{mark}.lock").unlink(missing_ok=True)
 
 
-@contextmanager
-def owning_runs(owner: str) -> Iterator[None]:
-    """For a command that holds a lock: any run of the same owner that is still open was killed."""
-    unfinished = f"tags.`{OWNER_TAG}` = '{owner}' and attributes.status = 'RUNNING'"
-    for found in mlflow.search_runs(
-        None, unfinished, output_format="list", search_all_experiments=True
-    ):
-        mlflow.MlflowClient().set_terminated(found.info.run_id, "KILLED")
-    token = _owner.set(owner)
-    try:
-        yield
-    finally:
-        _owner.reset(token)
+def close_abandoned() -> None:
+    """A run whose command was killed, or lost its server, has left a mark that nobody holds."""
+    for mark in (private_home() / "runs").glob(f"{_server()}-{'?' * 32}"):
+        with suppress(Timeout), FileLock(f"{mark}.lock", timeout=0):
+            unfinished = f"tags.`{OWNER_TAG}` = '{mark.name}' and attributes.status = 'RUNNING'"
+            for found in mlflow.search_runs(
+                None, unfinished, output_format="list", search_all_experiments=True
+            ):
+                mlflow.MlflowClient().set_terminated(found.info.run_id, "KILLED")
+            mark.unlink(missing_ok=True)
+
+
+def _server() -> str:
+    return hashlib.sha256(without_credentials(mlflow.get_tracking_uri()).encode()).hexdigest()[:16]
 
 
 @contextmanager
@@ -113,7 +137,7 @@ def logging_invalid_data(name: str, kind: str) -> Iterator[None]:
         yield
     except InvalidData as error:
         with run(name, kind):
-            mlflow.log_dict(error.validation.to_log(), "validation.json")
+            mlflow.log_dict(error.outcome, "validation.json")
             raise
 
 
@@ -122,48 +146,3 @@ def log_parameters(prefix: str, values: Mapping[str, Any]) -> None:
     mlflow.log_params(
         {f"{prefix}.{name}": value for name, value in values.items() if value not in (None, [], {})}
     )
-
-
-def log_result(result: Result, run_id: str) -> None:
-    points = [(f"cost.{name}", value, 0) for name, value in result.cost]
-    points += [
-        (f"performance.{name}", value, 0)
-        for name, value in result.performance.items()
-        if "_class_" not in name
-    ]
-    studies = {}
-    for finding in result.findings:
-        for name, estimate in finding.metrics.items():
-            key = f"{finding.check}.{name}"
-            points += [
-                (key, estimate.value, 0),
-                (f"{key}.low", estimate.low, 0),
-                (f"{key}.high", estimate.high, 0),
-            ]
-        points += [
-            (f"{finding.check}.{name}", value, 0)
-            for name, value in finding.facts.items()
-            if "epsilon" in name
-        ]
-        for attack in finding.attacks:
-            points += [
-                (f"attack.{attack.name}.{name}", found.value, 0)
-                for name, found in attack.metrics.items()
-            ]
-            if attack.trials:
-                points += [
-                    (f"optuna.{attack.name}.best", best, step)
-                    for step, best in enumerate(best_so_far(attack))
-                ]
-                studies[attack.name] = [trial.model_dump() for trial in attack.trials]
-    now = int(result.created.timestamp() * 1000)
-    metrics = [
-        mlflow.entities.Metric(key, value, now, step)
-        for key, value, step in points
-        if value is not None
-    ]
-    mlflow.MlflowClient().log_batch(run_id, metrics=metrics)
-    log_parameters("audit", result.provenance.settings)
-    mlflow.set_tag("privaudit.verdict", result.verdict)
-    if studies:
-        mlflow.log_dict({"schema": 1, "studies": studies}, "optuna/trials.json")

@@ -14,13 +14,12 @@ import mlflow
 from mlflow.entities import ViewType
 from mlflow.exceptions import MlflowException
 
-from privaudit.audit.errors import InputError
+from privaudit.audit.errors import InputError, without_credentials
 from privaudit.audit.models import hub
 from privaudit.audit.result import Result
-from privaudit.pipelines.files.data import file_digest
+from privaudit.pipelines.files.digests import file_digest
 from privaudit.pipelines.lineage import Lineage
 from privaudit.pipelines.registry import locations
-from privaudit.pipelines.registry.tracking import without_credentials
 from privaudit.pipelines.results import RESULT, read_result
 
 VERDICT_TAG, RUN_TAG, LINEAGE_TAG = (
@@ -31,11 +30,13 @@ VERDICT_TAG, RUN_TAG, LINEAGE_TAG = (
 PARENT_TAG, METHOD_TAG = "privaudit.parent_version", "privaudit.method"
 UNLEARNING_TAG, UNLEARNING_RUN_TAG = "privaudit.unlearning_verdict", "privaudit.unlearning_run_id"
 AUDITED_TAG, VERIFIED_TAG = "privaudit.audited", "privaudit.verified"  # on the run
+TAGS_OF = {AUDITED_TAG: (RUN_TAG, VERDICT_TAG), VERIFIED_TAG: (UNLEARNING_RUN_TAG, UNLEARNING_TAG)}
 WEIGHTS_TAG = "privaudit.weights"  # on a run with lineage: where the weights are
 WEIGHTS_KEY_TAG = "privaudit.weights_key"
 LIVE_STAGES = ("Staging", "Production")
 LINEAGE_FOLDER = "lineage"
 REGISTERED = re.compile(r"models:/(?P<name>[^/@]+)(?:/(?P<version>[^/]+)|@(?P<alias>[^/]+))/?")
+NO_FAULT_OF_THE_URI = ("Max retries exceeded", "No space left", "Could not connect", "Connection")
 NOT_FOUND = ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE")
 
 
@@ -137,7 +138,7 @@ def download(version: Version, folder: Path) -> Path:
     try:
         path = Path(mlflow.artifacts.download_artifacts(version.uri, dst_path=str(folder)))
     except (MlflowException, OSError) as error:
-        if "Max retries exceeded" in str(error):
+        if any(sign in str(error) for sign in NO_FAULT_OF_THE_URI):
             raise
         cause = without_credentials(str(error)).splitlines()[0][:200]
         raise InputError(
@@ -189,6 +190,22 @@ def _latest_run(tag: str, value: str) -> Any:
         search_all_experiments=True,
     )
     return runs[0] if runs else None
+
+
+def tag_with_latest(version: Version, kind: str) -> None:
+    """Makes the active run the version's latest audit or verification, unless another is newer.
+
+    The verdict goes first and comes last, so it never stands beside another run's id. Two commands
+    at once both end with the tags of the newer run.
+    """
+    run_tag, verdict_tag = TAGS_OF[kind]
+    client, written = mlflow.MlflowClient(), None
+    with locations.unless_missing():
+        client.delete_model_version_tag(version.name, str(version.number), verdict_tag)
+    mlflow.set_tag(kind, version.key)
+    while (run := _latest_run(kind, version.key)).info.run_id != written:
+        version.set_tag(run_tag, written := run.info.run_id)
+        version.set_tag(verdict_tag, run.data.tags[VERDICT_TAG])
 
 
 def fetch_lineage(version: Version) -> Lineage | None:

@@ -10,7 +10,7 @@ from privaudit.audit.checks.unlearning.check import FEWEST_UNSEEN, Test
 from privaudit.audit.errors import InputError
 from privaudit.audit.progress import Progress, quiet
 from privaudit.audit.result import Result
-from privaudit.audit.training.executor import Executor
+from privaudit.audit.training.executor import executor_for
 from privaudit.audit.unlearning.method import Method
 from privaudit.audit.unlearning.table import METHODS, select_methods
 from privaudit.pipelines.auditing import Audited
@@ -128,7 +128,7 @@ def _opened(
         raise InputError(
             "A test of forgetting needs at least 2 retrained models. Raise --references."
         )
-    with store.scratch() as folder, Executor(job.audit.workers) as executor:
+    with store.scratch() as folder, executor_for(job.audit) as executor:
         progress("Loading the model and the data", 0, 1)
         opened = open_version(version, folder / "original", job.audit.device)
         holdings = read_holdings(opened, job, store, progress)

@@ -15,8 +15,9 @@ from privaudit.audit.training.split import Split
 from privaudit.pipelines.audit_data import Sets, read_sets
 from privaudit.pipelines.erasure.people import People, erased_in
 from privaudit.pipelines.erasure.register import read_register
-from privaudit.pipelines.files.data import DataFile, source_digest
 from privaudit.pipelines.files.delimited import plain_name
+from privaudit.pipelines.files.digests import source_digest
+from privaudit.pipelines.files.tables import DataFile
 from privaudit.pipelines.job import Job
 from privaudit.pipelines.lineage import (
     MOST_STRANGERS,
@@ -123,7 +124,7 @@ def check_complete(holdings: Holdings, lacking: int) -> None:
 
 
 def declared_lineage(opened: Opened, sets: Sets, job: Job, key: Key) -> Lineage:
-    paths = {name: getattr(sets.data, name) for name in ("path", "members", "non_members")}
+    paths = {name: getattr(sets.data, name) for name in ("path", "members", "non_members", "graph")}
     found: dict[str, object] = {name: _absolute(path) for name, path in paths.items()}
     layout = sets.prepared.layout
     found |= {"label": layout.label} | ({"path": None, "holdout": 0.0} if sets.supplied else {})

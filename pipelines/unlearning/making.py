@@ -226,6 +226,7 @@ class Maker:
             "job": job,
             "references": references,
             "parent_version": parent,
+            "updated_from": None,
             "removal": removal,
             "built_on": [] if removal.exact else [*old.built_on, old.model_digest],
             "forgotten_classes": [*old.forgotten_classes, *label],

@@ -43,7 +43,7 @@ def write_saliency(
         networks = [n for n in (backbone and backbone.network, one.native.network) if n]
         rows[name] = saliency(networks, shown, holdings.task)
     with store.private_file(out / "saliency.png", shown) as file:
-        image_grid(rows).savefig(file, format="png", dpi=130)
+        image_grid(rows, heat=True).savefig(file, format="png", dpi=130)
     return [out / "saliency.png"]
 
 

@@ -206,7 +206,5 @@ def record_on(made: Made, result: Result, out: Path | None) -> Path:
     with tracking.run(f"verify {version}", "verify", made.run_id) as run_id:
         report = record(result, run_id, out)
         if version.number is not None:
-            mlflow.set_tag(versions.VERIFIED_TAG, version.key)
-            version.set_tag(versions.UNLEARNING_RUN_TAG, run_id)
-            version.set_tag(versions.UNLEARNING_TAG, result.verdict)
+            versions.tag_with_latest(version, versions.VERIFIED_TAG)
     return report

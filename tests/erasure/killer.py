@@ -18,10 +18,10 @@ import mlflow.store.model_registry.sqlalchemy_store
 import optuna  # noqa: F401
 import skops.io  # noqa: F401
 
-from privaudit.pipelines import publishing, store
+from privaudit.pipelines import publishing, recording, store
 from privaudit.pipelines.cli import main
 from privaudit.pipelines.erasure import erasing, history, purging, replacing  # noqa: F401
-from privaudit.pipelines.registry import locations, tracking
+from privaudit.pipelines.registry import locations
 
 PASSED = Path("steps.txt")
 # Whatever changes something that lasts, and what tells one such step from the next.
@@ -36,7 +36,7 @@ STEPS = [
     (publishing, "log_model", lambda *_: ""),
     (mlflow.MlflowClient, "create_model_version", lambda *_, **__: ""),
     (store.Store, "put", lambda *_: ""),
-    (tracking, "log_result", lambda result, run_id: result.kind),
+    (recording, "log_result", lambda result, run_id: result.kind),
     (locations, "delete", lambda location: Path(location).name),
     (mlflow.MlflowClient, "delete_logged_model", lambda *_: ""),
     (mlflow.MlflowClient, "delete_model_version", lambda *_: ""),

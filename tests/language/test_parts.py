@@ -21,6 +21,7 @@ from privaudit.audit.checks.extraction.personal import personal_data
 from privaudit.audit.checks.extraction.recital import recital
 from privaudit.audit.checks.extraction.samples import Sampler
 from privaudit.audit.checks.membership.attacks.text import compressed, of_tokens
+from privaudit.audit.context import Context
 from privaudit.audit.errors import InputError
 from privaudit.audit.models.language import LanguageModel, Scores, windows
 from privaudit.audit.models.sampling import cooling, sample, total_log_p
@@ -29,6 +30,7 @@ from privaudit.audit.training.canaries import planted
 from privaudit.audit.unlearning.language import preference_loss
 from privaudit.pipelines.files.prompts import read_prompts
 from tests.language.tiny import WORDS, module, tickets, tokenizer, untrained
+from tests.samples import people, records
 
 
 def test_scores_in_a_batch_are_those_of_the_library_for_each_text_alone():
@@ -114,15 +116,16 @@ def test_the_rankings_are_the_papers_and_a_run_resumes():
         MemoryCache(),
     )
     sampler = Sampler(model, [other, model], tickets(5).text.tolist(), 30, seed=0)
-    [batch] = sampler.batches("web", 8, cache, None)
+    context = Context(None, None, None, cache=cache)
+    [batch] = sampler.batches("web", 8, context, seen := records(people(2)))
     texts = [model.decode(row) for row in batch["tokens"]]
     ours, theirs = (np.array([one.loss for one in m.score(texts)]) for m in (model, other))
     assert batch["perplexity"] == pytest.approx(-ours, abs=1e-4)
     assert batch["small"] == pytest.approx(theirs / ours, abs=1e-4)
     assert batch["medium"] == pytest.approx(1, abs=1e-4)
     assert batch["zlib"] == pytest.approx([compressed(text) for text in texts] / ours, rel=1e-4)
-    assert next(sampler.batches("web", 8, cache, None)) is batch
-    assert next(replace(sampler, model=other).batches("web", 8, cache, None)) is not batch
+    assert next(sampler.batches("web", 8, context, seen)) is batch
+    assert next(replace(sampler, model=other).batches("web", 8, context, seen)) is not batch
 
 
 def test_shared_beginnings_change_no_score_and_unseen_canaries_average_1_44():

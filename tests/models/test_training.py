@@ -26,7 +26,6 @@ BINARY = Task((0, 1))
 def run_all(jobs):
     results = {}
     with Executor(2) as executor:
-        executor.prepare(len(jobs), [])
         executor.run(jobs, results.__setitem__)
     return [results[position] for position in range(len(jobs))]
 

@@ -1,9 +1,11 @@
+import openpyxl
 import pandas as pd
 import pytest
 
-from privaudit.audit.errors import InputError
+from privaudit.audit.errors import InputError, without_credentials
 from privaudit.pipelines.files.data import read_data
-from privaudit.pipelines.job import Data, with_options
+from privaudit.pipelines.files.ids import read_ids
+from privaudit.pipelines.job import Data, read_job, with_options
 from privaudit.pipelines.layout import Expected, Layout
 from privaudit.pipelines.store import Store
 
@@ -95,3 +97,77 @@ def test_the_key_is_made_once_and_a_weak_one_is_refused(tmp_path, monkeypatch):
     monkeypatch.setenv("PRIVAUDIT_KEY", "1234")
     with pytest.raises(InputError, match="too short"):
         key("a")
+
+
+ROWS = [
+    ["id", "pay", "town", "outcome"],
+    [123, 1234.5, "Köln", "NA"],
+    ["124", None, "Paris, TX", "yes"],
+    [],
+    [125, 0.25, None, "yes"],
+]
+
+
+def workbook(path, *sheets):
+    book = openpyxl.Workbook()
+    for rows in sheets:
+        sheet = book.create_sheet()
+        for row in rows:
+            sheet.append(row)
+        for cell in sheet["A"]:
+            cell.number_format = "00000" if cell.value == 123 else "General"
+    book.save(path / "data.xlsx")
+    return path / "data.xlsx"
+
+
+def test_a_workbook_with_a_title_and_a_sheet_of_notes_reads_like_a_clean_file(tmp_path):
+    file = read_data(workbook(tmp_path, [["Notes"]], [["Export; May"], [], *ROWS]), DATA)
+    found = Layout.of(file, DATA, Expected({"pay": "double", "town": "string"})).records(file)
+    assert found.digest == read(tmp_path, CLEAN).digest
+    assert list(read_ids(workbook(tmp_path, [row[:1] for row in ROWS]), ["id"]).lines) == [
+        "00123",
+        "124",
+        "125",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("sheets", "cause"),
+    [([ROWS, ROWS], "2 sheets"), ([[*ROWS, [126, "=B2*2", "a", "no"]]], "B6 was never calculated")],
+)
+def test_an_unclear_workbook_is_refused(tmp_path, sheets, cause):
+    with pytest.raises(InputError, match=cause):
+        read_data(workbook(tmp_path, *sheets), DATA)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a: " + "[" * 5000 + "]" * 5000,
+        "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(60)),
+        "a: &a [*a]",
+        "a: " + "x" * 2_000_000,
+    ],
+    ids=["deep", "aliases", "circle", "large"],
+)
+def test_settings_past_the_limits_are_refused(tmp_path, text):
+    (tmp_path / "job.yaml").write_text(text)
+    with pytest.raises(InputError, match="limit"):
+        read_job(tmp_path / "job.yaml")
+
+
+def test_data_past_the_limits_is_refused_before_it_is_read(tmp_path):
+    with (tmp_path / "data.csv").open("wb") as file:
+        file.truncate(2**35)
+    (tmp_path / "data.jsonl").write_text('{"a": ' + "[" * 100_000)
+    for name, cause in (("data.csv", "limit is 16,384 MiB"), ("data.jsonl", "nested too deeply")):
+        with pytest.raises(InputError, match=cause):
+            read_data(tmp_path / name, DATA)
+
+
+def test_an_address_loses_whatever_is_secret_in_it():
+    text = "postgresql://u:p@ss@db/x?password=abc&sslmode=on https://s3/k?X-Amz-Signature=f00 end"
+    assert (
+        without_credentials(text)
+        == "postgresql://db/x?password=…&sslmode=on https://s3/k?X-Amz-Signature=… end"
+    )

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from privaudit.audit.stats.intervals import Scored, binomial, non_members_to_resolve
+from privaudit.audit.stats.intervals import Scored, auc_lead, binomial, mean, non_members_to_resolve
 from tests.stats.test_roc import columns, tied_scores
 
 
@@ -61,3 +61,20 @@ def test_an_interval_holds_its_estimate(rows, cross_fitted):
     scored = Scored(scores, member, np.arange(len(rows)), cross_fitted)
     for found in filter(None, (scored.auc(), scored.tpr(0.4))):
         assert 0 <= found.low <= found.value <= found.high <= 1
+
+
+def test_a_mean_has_student_s_interval():
+    values = np.random.default_rng(0).normal(size=12)
+    expected = stats.ttest_1samp(values, 0).confidence_interval()
+    assert mean(values)[1:] == pytest.approx(tuple(expected))
+
+
+def test_the_lead_of_one_auc_over_another_covers_the_truth():
+    rng, member, covered = np.random.default_rng(0), np.arange(400) < 200, 0
+    truth = stats.norm.cdf(1 / 2**0.5) - stats.norm.cdf(1 / 2)
+    for _ in range(400):
+        sharp = member + rng.normal(size=400)
+        pair = (Scored(s, member, np.arange(400)) for s in (sharp, sharp + rng.normal(size=400)))
+        _, low, high = auc_lead(*pair)
+        covered += low < truth < high
+    assert 0.92 < covered / 400 < 0.98

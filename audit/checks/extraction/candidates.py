@@ -58,7 +58,7 @@ class Candidates:
             best: dict[str, list[tuple[float, int, float, int, list[int]]]] = {}
             done, step = 0, f"Sampling: {name.replace('_', ' ')}"
             context.progress(step, done, count)
-            for batch in sampler.batches(name, count, context.cache, seen):
+            for batch in sampler.batches(name, count, context, seen):
                 rest = [
                     (-batch["perplexity"]).tolist(),
                     batch["bytes"].tolist(),

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from privaudit.audit.checks.extraction.prefixes import Prefixes
-from privaudit.audit.checks.membership.figures import estimate
 from privaudit.audit.checks.membership.judgement import TEXT_REMEDIES, Judgement
 from privaudit.audit.policy import ExtractionLimits
 from privaudit.audit.result import Estimate
@@ -31,12 +30,12 @@ def rates(prefixes: Prefixes, limits: ExtractionLimits) -> dict[str, Estimate]:
     of unseen text, so that a model is not failed for good guesses."""
     ours = proportion(prefixes.members.exact, prefixes.members.person)
     if prefixes.held_out is None:
-        return {RATE: estimate(Interval(ours.value, 0, ours.high), limits.extractable_rate)}
+        return {RATE: Estimate.of(Interval(ours.value, 0, ours.high), limits.extractable_rate)}
     theirs = proportion(prefixes.held_out.exact, prefixes.held_out.person)
     low = ours.value - theirs.value - math.hypot(ours.value - ours.low, theirs.high - theirs.value)
     return {
-        RATE: estimate(Interval(ours.value, max(low, 0), ours.high), limits.extractable_rate),
-        f"{RATE}_held_out": estimate(theirs),
+        RATE: Estimate.of(Interval(ours.value, max(low, 0), ours.high), limits.extractable_rate),
+        f"{RATE}_held_out": Estimate.of(theirs),
     }
 
 

@@ -2,17 +2,20 @@
 
 import hashlib
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
 import numpy as np
 import torch
 from numpy.lib.stride_tricks import sliding_window_view
 
-from privaudit.audit.cache import Cache
+from privaudit.audit.checks.jobs import run_cached
 from privaudit.audit.checks.membership.attacks.text import SMALLEST_LOSS, compressed
+from privaudit.audit.context import Context
 from privaudit.audit.models.language import LanguageModel
+from privaudit.audit.models.network import choose_device
 from privaudit.audit.models.sampling import cooling, sample, steady
+from privaudit.audit.progress import quiet
 from privaudit.audit.records import Records
 from privaudit.audit.training.fingerprint import fingerprint
 from privaudit.audit.training.recipe import derived_seed
@@ -28,6 +31,7 @@ RANKINGS = {
     "window": "Best 50-token window",
 }
 WINDOW, BATCH, PROMPT_TOKENS = 50, 64, (5, 10)
+WAVE = 256  # batches that a cluster is given at a time
 Batch = Mapping[str, np.ndarray]  # "tokens", "bytes", and a score for each ranking
 
 
@@ -43,14 +47,26 @@ class Sampler:
     def names(self) -> list[str]:
         return [name for name in SAMPLERS if name != "web" or self.prompts]
 
-    def batches(self, name: str, count: int, cache: Cache, seen: Records) -> Iterator[Batch]:
+    def batches(self, name: str, count: int, context: Context, seen: Records) -> Iterator[Batch]:
         """Each has a seed of its own and goes to the cache, so a run resumes in fixed memory."""
-        for number, start in enumerate(range(0, count, BATCH)):
-            size = min(BATCH, count - start)
-            key = fingerprint("samples", self._fingerprint, name, number, size)
-            if (batch := cache.get(key)) is None:
-                cache.put(key, batch := self.ranked(*self.sampled(name, number, size)), seen)
-            yield batch
+        sizes = list(enumerate(min(BATCH, count - start) for start in range(0, count, BATCH)))
+        on_ray = context.settings.ray is not None
+        wave = WAVE if on_ray else 1
+        for start in range(0, len(sizes), wave):
+            jobs = {
+                fingerprint("samples", self._fingerprint, name, *part): partial(
+                    Sampler.batch, self, name, *part, context.settings.device
+                )
+                for part in sizes[start : start + wave]
+            }
+            # One batch keeps a whole machine busy, and a second process would only copy the model.
+            how = {"torch": True, "are_references": False, "here": not on_ray}
+            yield from run_cached(replace(context, progress=quiet), "", jobs, [seen], **how)
+
+    def batch(self, name: str, number: int, size: int, device: str | None) -> Batch:
+        for model in (self.model, *self.comparisons):
+            model.module.to(choose_device(device))  # a node may have the GPU that we lack
+        return self.ranked(*self.sampled(name, number, size))
 
     def sampled(self, name: str, number: int, size: int) -> tuple[np.ndarray, np.ndarray]:
         seed = derived_seed(self.seed, list(SAMPLERS).index(name), number)

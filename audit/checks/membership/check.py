@@ -19,7 +19,6 @@ from privaudit.audit.context import Context
 from privaudit.audit.errors import described
 from privaudit.audit.result import Finding
 from privaudit.audit.training.choice import own_recipe, surrogates
-from privaudit.audit.training.executor import Executor
 from privaudit.audit.training.recipe import Recipe
 
 log = logging.getLogger("privaudit")
@@ -44,7 +43,8 @@ def check_membership(context: Context) -> Finding:
         return check_texts(context)
     settings, pool = context.settings, Pool.of(context)
     plan = Plan.of(context.target, settings)
-    with context.executor or Executor(settings.workers) as executor:
+    with context.workers() as executor:
+        context = replace(context, executor=executor)
         audit = _Audit(context, plan, pool, References(context, pool, plan.access, executor))
         recipe = audit.start()
         wanted = audit.wanted(recipe)

@@ -1,12 +1,10 @@
 """An attack's scores as the figures of a result."""
 
-import math
-
 import numpy as np
 
 from privaudit.audit.checks.membership.scoring import Outcome, Truth
 from privaudit.audit.result import Estimate
-from privaudit.audit.stats.intervals import Interval, Scored, proportion
+from privaudit.audit.stats.intervals import Interval, Scored, difference, proportion
 
 FPRS = {"tpr_at_fpr_0.01": 0.01, "tpr_at_fpr_0.001": 0.001}
 
@@ -20,7 +18,7 @@ def curve_figures(
         **{name: scored.tpr(fpr, alpha) for name, fpr in FPRS.items()},
     }
     return {
-        name: estimate(interval, (limits or {}).get(name))
+        name: Estimate.of(interval, (limits or {}).get(name))
         for name, interval in intervals.items()
         if interval is not None
     }
@@ -41,17 +39,9 @@ def _of_decisions(flags: np.ndarray, truth: Truth, prefix: str) -> dict[str, Est
     """Precision is for as many members as non-members, so that the files' sizes do not set it."""
     sides = (truth.known & truth.member, truth.known & ~truth.member)
     tpr, fpr = (proportion(flags[side], truth.person[side]) for side in sides)
-    lead = tpr.value - fpr.value
-    low = lead - math.hypot(tpr.value - tpr.low, fpr.high - fpr.value)
-    high = lead + math.hypot(tpr.high - tpr.value, fpr.value - fpr.low)
-    accuracy = Interval(*((1 + min(max(x, -1), 1)) / 2 for x in (lead, low, high)))
+    accuracy = Interval(*((1 + min(max(x, -1), 1)) / 2 for x in difference(tpr, fpr)))
     found = {"tpr": tpr, "fpr": fpr, "balanced_accuracy": accuracy}
     if tpr.value + fpr.value > 0:
         pairs = ((tpr.value, fpr.value), (tpr.low, fpr.high), (tpr.high, fpr.low))
         found["precision"] = Interval(*(right / (right + wrong) for right, wrong in pairs))
-    return {prefix + name: estimate(interval) for name, interval in found.items()}
-
-
-def estimate(interval: Interval, limit: float | None = None) -> Estimate:
-    value, low, high = (round(number, 6) for number in interval)
-    return Estimate(value=value, low=low, high=high, limit=limit)
+    return {prefix + name: Estimate.of(interval) for name, interval in found.items()}

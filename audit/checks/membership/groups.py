@@ -9,11 +9,10 @@ from scipy import special
 
 from privaudit.audit import wording
 from privaudit.audit.checks.membership.evidence import Evidence, mean_where
-from privaudit.audit.checks.membership.figures import estimate
 from privaudit.audit.checks.membership.scoring import Outcome
 from privaudit.audit.labels import Task
 from privaudit.audit.records import Records
-from privaudit.audit.result import GroupResult
+from privaudit.audit.result import Estimate, GroupResult
 from privaudit.audit.stats.intervals import proportion
 
 SMALLEST = 20  # people on each side; a smaller group could be singled out by its name
@@ -33,7 +32,7 @@ def group_results(
                 intervals[metric] = proportion(
                     outcome.flagged[rows & side], truth.person[rows & side]
                 )
-            metrics = {metric: estimate(found) for metric, found in intervals.items() if found}
+            metrics = {metric: Estimate.of(found) for metric, found in intervals.items() if found}
             members = int(scored.member.sum())
             results.append(
                 GroupResult(

@@ -16,7 +16,7 @@ def noisy_copy(records: Records, level: float, rng: np.random.Generator) -> Inpu
     if isinstance(inputs, Paged):
         return inputs.map(lambda page: _jitter(page, level, rng, axis=None))
     if not isinstance(inputs, pd.DataFrame):
-        return _jitter(inputs, level, rng, axis=0 if inputs.ndim == 2 else None)
+        return _jitter(np.asarray(inputs), level, rng, axis=0 if inputs.ndim == 2 else None)
     copy = inputs.copy()
     for name in inputs.columns.difference(list(records.identifiers), sort=False):
         column = inputs[name]

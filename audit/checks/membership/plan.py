@@ -59,6 +59,8 @@ class Plan:
 def _unfit(attack: Attack, target: Predictor) -> str | None:
     if attack.signal == "gradients" and target.native.network is None:
         return "It needs a PyTorch model."
+    if attack.query is not None and attack.access == "labels" and target.native.graph is not None:
+        return "It changes a record's features, which a node of a graph does not allow."
     needs_classes = attack.access == "labels" or attack.signal in ("entropy", "top", "posterior")
     if target.task.is_regression:
         return "It needs a classifier." if needs_classes else None

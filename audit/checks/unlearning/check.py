@@ -1,7 +1,7 @@
 """Verifying unlearning, in memory: an original, its candidates, and what was to be forgotten."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -20,7 +20,6 @@ from privaudit.audit.models.predictor import Predictor
 from privaudit.audit.policy import CheckName
 from privaudit.audit.records import Records
 from privaudit.audit.result import Finding
-from privaudit.audit.training.executor import Executor
 
 RELEARNING_RUNS = 2
 FEWEST_UNSEEN = 10
@@ -59,13 +58,14 @@ class Test:
         """`u_lira` is a number of shadows."""
         if len(trial.test) < FEWEST_UNSEEN:
             return cls(context, None)
-        with context.executor or Executor(context.settings.workers) as executor:
+        with context.workers() as executor:
+            context = replace(context, executor=executor)
             yardstick = Yardstick.of(context, trial, [one.model for one in candidates], executor)
             if not (examination := Examination.of(yardstick)).can_learn or not u_lira:
                 return cls(context, examination)
             algorithms = {str(one.method): one.parameters for one in candidates}
             how = (yardstick.recipe, algorithms, u_lira, Access(yardstick.depth.labels_only))
-            return cls(context, examination, train_shadows(context, trial, *how, executor))
+            return cls(context, examination, train_shadows(context, trial, *how))
 
     def run(
         self, candidate: Candidate, only: Callable[[Records], np.ndarray] | None = None

@@ -5,11 +5,10 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from privaudit.audit.checks.membership.figures import estimate
 from privaudit.audit.checks.unlearning.reading import Reading
 from privaudit.audit.checks.unlearning.yardstick import Yardstick
 from privaudit.audit.exhibits import Curve, Exhibit, Line, Table
-from privaudit.audit.result import Setting
+from privaudit.audit.result import Estimate, Setting
 from privaudit.audit.stats.intervals import mean_difference
 from privaudit.audit.wording import figure, with_interval
 
@@ -59,7 +58,7 @@ def _probe(found: Hidden, yardstick: Yardstick, candidate: Reading) -> None:
     person = pd.factorize(trial.probed.people)[0]
     lag = mean_difference(theirs, candidate["probe"].astype(float), person)
     if -lag.high > EXCESS:
-        lead = estimate(type(lag)(-lag.value, -lag.high, -lag.low))
+        lead = Estimate.of(type(lag)(-lag.value, -lag.high, -lag.low))
         found.warnings.append(
             f"A new last layer gets {with_interval('accuracy', lead)} more of {which} right on "
             "this version than on the retrained models. The knowledge is hidden, and whoever has "

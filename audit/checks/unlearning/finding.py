@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from privaudit.audit.checks.membership.figures import curve_figures, estimate
+from privaudit.audit.checks.membership.figures import curve_figures
 from privaudit.audit.checks.membership.judgement import MAIN_TPR, ONLY_LOOK
 from privaudit.audit.checks.unlearning.depth import hidden_knowledge
 from privaudit.audit.checks.unlearning.examination import Examination, Measured
@@ -81,7 +81,7 @@ def _extractable(examination: Examination, candidate: Reading) -> dict[str, Esti
     )
     rows = examination.rows[truth.member]
     return {
-        f"extractable_rate{name}": estimate(
+        f"extractable_rate{name}": Estimate.of(
             proportion(one["recited"][rows], truth.person[truth.member])
         )
         for name, one in readings.items()
@@ -93,7 +93,7 @@ def _metrics(case: Case) -> Iterator[tuple[str, Estimate]]:
     if case.after:
         figures = curve_figures(case.after[0].scored, ONLY_LOOK, {"auc": case.limit})
         yield "auc", figures["auc"]
-        yield ORIGINAL, estimate(case.examination.before[0].scored.auc())
+        yield ORIGINAL, Estimate.of(case.examination.before[0].scored.auc())
         if MAIN_TPR in figures and case.examination.can_learn:
             yield MAIN_TPR, figures[MAIN_TPR]
     if case.class_accuracy is not None:

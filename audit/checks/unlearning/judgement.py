@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from privaudit.audit.checks.membership.assessment import FEWEST_PEOPLE
-from privaudit.audit.checks.membership.figures import curve_figures, estimate
+from privaudit.audit.checks.membership.figures import curve_figures
 from privaudit.audit.checks.membership.judgement import (
     GIVE_RECIPE,
     MAIN_TPR,
@@ -66,7 +66,7 @@ def judge(case: Case) -> Judgement:
 
 
 def auc(measured: Measured) -> str:
-    return with_interval("auc", estimate(measured.scored.auc()))
+    return with_interval("auc", Estimate.of(measured.scored.auc()))
 
 
 def _failures(case: Case) -> Iterator[str]:

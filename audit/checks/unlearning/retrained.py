@@ -9,6 +9,7 @@ from functools import partial
 import numpy as np
 
 from privaudit.audit.cache import MemoryCache
+from privaudit.audit.checks.jobs import Arrays, run_cached
 from privaudit.audit.checks.membership import resemblance
 from privaudit.audit.checks.membership.signals import VERSION as SIGNALS
 from privaudit.audit.checks.unlearning.reading import VERSION, Depth, Reading
@@ -16,9 +17,8 @@ from privaudit.audit.checks.unlearning.trial import Trial
 from privaudit.audit.context import Context
 from privaudit.audit.models.predictor import bind_without
 from privaudit.audit.progress import quiet
-from privaudit.audit.records import join
 from privaudit.audit.training.clone import tolerate_new_categories
-from privaudit.audit.training.executor import Executor, must_run_alone
+from privaudit.audit.training.executor import Executor
 from privaudit.audit.training.fingerprint import fingerprint
 from privaudit.audit.training.recipe import Recipe, Run, derived_seed
 from privaudit.audit.training.sharded import fit_on_all_cores
@@ -39,32 +39,20 @@ class Retrainer:
         sets = (trial.retain, trial.pool, trial.test)
         common = (VERSION, SIGNALS, [some.digest for some in sets], trial.label, trial.seed)
         how = (recipe.fingerprint, recipe.task.classes, repr(self.depth))
-        keys = [fingerprint("retrained", common, how, number) for number in range(count)]
-        found = {n: Reading(a) for n, key in enumerate(keys) if (a := context.cache.get(key))}
-        context.references["reused"] += len(found)
-        missing = [number for number in range(count) if number not in found]
-        seen = join([trial.retain, trial.forget, trial.unseen]) if missing else trial.forget
+        seen, found = [trial.retain, trial.forget, trial.unseen], list[Arrays]()
+        for numbers, executor in ((range(1), self.executor), (range(1, count), None)):
+            jobs = {
+                fingerprint("retrained", common, how, number): self._job(recipe, number, executor)
+                for number in numbers
+            }
+            found += run_cached(
+                context, STEP, jobs, seen, torch=recipe.uses_torch, here=executor is not None
+            )
+        return [Reading(arrays) for arrays in found[:count]]
 
-        def job(number: int, executor: Executor | None = None) -> "partial[Reading]":
-            run = Run(derived_seed(trial.seed, number, 1), device=context.settings.device)
-            return partial(_train_and_read, recipe, trial, self.depth, run, executor)
-
-        def done(position: int, reading: Reading) -> None:
-            number = missing[position]
-            context.cache.put(keys[number], reading.arrays, seen)
-            found[number] = reading
-            context.references["trained"] += 1
-            context.progress(STEP, len(found), count)
-
-        context.progress(STEP, len(found), count)
-        if missing[:1] == [0]:
-            done(0, job(0, self.executor)())
-            del missing[0]
-        alone = must_run_alone(recipe, trial.retain, context.settings.device)
-        if not alone:
-            self.executor.prepare(len(missing), [__name__, *["torch._dynamo"] * recipe.uses_torch])
-        self.executor.run([job(number) for number in missing], done, alone=alone)
-        return [found[number] for number in range(count)]
+    def _job(self, recipe: Recipe, number: int, executor: Executor | None) -> "partial[Arrays]":
+        run = Run(derived_seed(self.trial.seed, number, 1), device=self.context.settings.device)
+        return partial(_train_and_read, recipe, self.trial, self.depth, run, executor)
 
     def closest(self, families: Sequence[Recipe], original: Reading) -> Recipe:
         def distance(family: Recipe) -> float:
@@ -76,7 +64,7 @@ class Retrainer:
 
 def _train_and_read(
     recipe: Recipe, trial: Trial, depth: Depth, run: Run, executor: Executor | None
-) -> Reading:
+) -> Arrays:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # whatever the recipe warns of, it would do so many times
         started = time.perf_counter()
@@ -90,4 +78,4 @@ def _train_and_read(
         reading = Reading.of(
             bind_without(native, recipe.task, trial.pool.inputs, trial.label), trial, depth
         )
-    return Reading({**reading.arrays, "seconds": seconds})
+    return {**reading.arrays, "seconds": seconds}

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from privaudit.audit.checks.jobs import Arrays, run_cached
 from privaudit.audit.checks.membership.scoring import thin
 from privaudit.audit.checks.membership.signals import VERSION, Access, Signals, measure
 from privaudit.audit.checks.unlearning.trial import Trial
@@ -15,7 +16,6 @@ from privaudit.audit.context import Context
 from privaudit.audit.models.predictor import bind
 from privaudit.audit.records import Records, join
 from privaudit.audit.training.clone import tolerate_new_categories
-from privaudit.audit.training.executor import Executor, must_run_alone
 from privaudit.audit.training.fingerprint import fingerprint
 from privaudit.audit.training.recipe import Recipe, Run, derived_seed
 from privaudit.audit.unlearning.method import Order
@@ -38,7 +38,6 @@ def train_shadows(
     algorithms: Algorithms,
     count: int,
     access: Access,
-    executor: Executor,
 ) -> Shadows:
     """A shadow that never saw a record has still forgotten others, or the method would show."""
     member = trial.truth.member
@@ -48,27 +47,16 @@ def train_shadows(
     inside = np.column_stack([half == number % 2 for number, half in enumerate(halves)])
     common = (VERSION, trial.retain.digest, records.digest, trial.label, trial.seed, repr(access))
     how = (recipe.fingerprint, recipe.task.classes, {k: dict(v) for k, v in algorithms.items()})
-    keys = [fingerprint("shadow", common, how, number) for number in range(count)]
-    found = {n: dict(entry) for n, key in enumerate(keys) if (entry := context.cache.get(key))}
-    context.references["reused"] += len(found)
-    missing, seen = [n for n in range(count) if n not in found], join([trial.retain, records])
 
-    def job(number: int) -> "partial[Signals]":
+    def job(number: int) -> "partial[Arrays]":
         run = Run(derived_seed(trial.seed, number, 2), device=device)
         given = (recipe, trial.retain, records, inside[:, number], trial.label)
         return partial(_learn_and_forget, *given, algorithms, run, access)
 
-    def done(position: int, signals: Signals) -> None:
-        context.cache.put(keys[missing[position]], signals, seen)
-        found[missing[position]] = signals
-        context.references["trained"] += 1
-        context.progress("Training U-LiRA's shadows", len(found), count)
-
-    context.progress("Training U-LiRA's shadows", len(found), count)
-    if not (alone := must_run_alone(recipe, trial.retain, device)):
-        executor.prepare(len(missing), [__name__, *["torch._dynamo"] * recipe.uses_torch])
-    executor.run([job(number) for number in missing], done, alone=alone)
-    by_method = {name: np.stack([found[n][name] for n in range(count)], 1) for name in algorithms}
+    jobs = {fingerprint("shadow", common, how, number): job(number) for number in range(count)}
+    step, seen = "Training U-LiRA's shadows", [trial.retain, records]
+    found = run_cached(context, step, jobs, seen, torch=recipe.uses_torch)
+    by_method = {name: np.stack([one[name] for one in found], 1) for name in algorithms}
     return Shadows(rows, inside, by_method)
 
 
@@ -81,7 +69,7 @@ def _learn_and_forget(
     algorithms: Algorithms,
     run: Run,
     access: Access,
-) -> Signals:
+) -> Arrays:
     forget, task, found = records.take(inside), recipe.task, Signals()
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")

@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 
-from privaudit.audit.checks.membership.figures import estimate
 from privaudit.audit.checks.unlearning.pictures import as_shown
 from privaudit.audit.checks.unlearning.reading import Reading
 from privaudit.audit.checks.unlearning.yardstick import Yardstick
@@ -33,7 +32,7 @@ def utility(yardstick: Yardstick, candidate: Reading) -> Finding:
     if trial.task.is_language:
         gap, loss = Interval(*np.expm1(gap).tolist()), "perplexity_increase"
     drop, (own, usual) = (
-        estimate(gap, limit),
+        Estimate.of(gap, limit),
         (as_shown(one.mean(), trial.task) for one in (ours, theirs)),
     )
     reasons = {

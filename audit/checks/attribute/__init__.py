@@ -1,0 +1,1 @@
+"""Inferring a sensitive column."""

@@ -1,0 +1,1 @@
+"""Rebuilding images from a classifier."""

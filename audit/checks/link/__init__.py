@@ -1,0 +1,1 @@
+"""Stealing the edges of a graph from a node classifier."""

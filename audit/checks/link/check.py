@@ -1,0 +1,177 @@
+"""Whether a node classifier's answers show which nodes are linked."""
+
+from functools import partial
+
+import numpy as np
+
+from privaudit.audit.checks.jobs import stand_in
+from privaudit.audit.checks.link.attacks import ATTACKS, Scene, attack
+from privaudit.audit.checks.link.pairs import CHOOSING, CLASSICAL, TESTED, Pairs, from_attributes
+from privaudit.audit.checks.table import finding_of
+from privaudit.audit.context import Context
+from privaudit.audit.errors import InputError
+from privaudit.audit.exhibits import Bars, Series, Table
+from privaudit.audit.graphs import Nodes
+from privaudit.audit.labels import Task
+from privaudit.audit.models.predictor import Predictor
+from privaudit.audit.records import Records
+from privaudit.audit.result import AttackResult, Estimate, Finding
+from privaudit.audit.stats.intervals import Interval, Scored, auc_lead
+from privaudit.audit.training.kinds import recipe_for
+from privaudit.audit.training.recipe import Run
+from privaudit.audit.wording import figure, with_interval
+
+FEWEST_EDGES, STEP = 200, "Stealing links"
+NO_SHADOW = "It needs another graph, as --shadow-data."
+NEXT_STEPS = {
+    "fail": (
+        "Do not let anyone query this version who may not see the edges. If they are public, as "
+        "citations are, set link.auc_gain to 1 in the policy."
+    ),
+    "inconclusive": "The graph has too few edges to tell. Treat them as exposed, or audit on more.",
+}
+
+
+def check_link(context: Context) -> Finding:
+    seed, members = context.settings.seed, context.aids.trained_on or context.members
+    if len(_nodes(members).graph.edges) < FEWEST_EDGES:
+        reason = f"The graph has fewer than {FEWEST_EDGES} edges, which is too few to measure."
+        return finding_of(
+            "link", status="inconclusive", reason=reason, next_step=NEXT_STEPS["inconclusive"]
+        )
+    context.progress(STEP, 0, len(ATTACKS))
+    sides = (members, context.non_members)
+    scene, shadow = _scene(context.target, *sides, seed=seed), _shadow(context)
+    scores, blind = {}, {}
+    for number, knows in enumerate(ATTACKS):
+        if shadow is not None or not knows.shadow:
+            scores[number] = attack(knows, scene, shadow, seed)
+            blind[number] = attack(knows, scene, shadow, seed, with_model=False)
+        context.progress(STEP, number + 1, len(ATTACKS))
+    pairs, classes = scene.pairs, np.full(len(scene.pairs.graph.features), -1)
+    for side in sides:
+        classes[_nodes(side).rows] = context.target.task.positions(side.labels)
+    first, second = classes[pairs.ends].T
+    choosing, tested = (partial(_on, pairs, pairs.role == role) for role in (CHOOSING, TESTED))
+    alike = (pairs.role == TESTED) & (first == second) & (first >= 0)
+
+    def same_class(one: np.ndarray) -> Interval | None:
+        return _on(pairs, alike, one).auc() if len(set(pairs.linked[alike])) == 2 else None
+
+    best = max(scores, key=lambda number: choosing(scores[number]).roc.auc)
+    # Any good classifier links nodes of one class, so only attackers who have a classifier count.
+    gated = max(
+        (number for number in scores if ATTACKS[number].attributes),
+        key=lambda number: auc_lead(choosing(scores[number]), choosing(blind[number])).value,
+    )
+    limit = context.policy.link.auc_gain
+    gain = Estimate.of(auc_lead(tested(scores[gated]), tested(blind[gated])), limit)
+    headline = {
+        "auc": tested(scores[best]).auc(),
+        "auc_on_same_class": same_class(scores[best]),
+        "auc_without_model": tested(blind[best]).auc(),
+    }
+    metrics = {name: Estimate.of(one) for name, one in headline.items() if one}
+    named = {f"Attack {number}": one for number, one in scores.items()}
+    baselines = {
+        "Attributes alone": blind[2],
+        **dict(zip(CLASSICAL, pairs.classical.T, strict=True)),
+    }
+
+    def cells(one: np.ndarray) -> list[str]:
+        found = (tested(one).auc(), same_class(one))
+        return [with_interval("auc", interval and Estimate.of(interval)) for interval in found]
+
+    rows = [
+        [f"Attack {n}: {knows}", *cells(scores[n]), figure("auc", tested(blind[n]).roc.auc)]
+        if n in scores
+        else [f"Attack {n}: {knows}", f"Not tested. {NO_SHADOW}"]
+        for n, knows in enumerate(ATTACKS)
+    ]
+    where = {"fail": "above", "pass": "within"}.get(gain.status, "maybe on either side of")
+    return finding_of(
+        "link",
+        status=gain.status,
+        reason=(
+            f"An attacker tells linked nodes from others with an AUC of "
+            f"{with_interval('auc', metrics['auc'])}. For one who knows the {ATTACKS[gated]}, the "
+            f"model adds {with_interval('auc', gain)}, {where} the limit of {limit:g}."
+        ),
+        next_step=NEXT_STEPS.get(gain.status, ""),
+        metrics={**metrics, "auc_gain": gain},
+        attacks=[
+            AttackResult(
+                name=f"link_{number}",
+                title=f"Attack {number}",
+                access=str(knows),
+                paper="He et al. 2021",
+                headline=number == best,
+                not_tested=None if number in scores else NO_SHADOW,
+                records=int((pairs.role == TESTED).sum()) * (number in scores),
+                metrics={"auc": Estimate.of(tested(scores[number]).auc())}
+                if number in scores
+                else {},
+            )
+            for number, knows in enumerate(ATTACKS)
+        ],
+        exhibits=[
+            Bars(
+                title="Telling edges from other pairs",
+                caption=(
+                    "Numbered attacks query the model. The others do without it: they use the "
+                    "nodes' attributes, or the half of the edges that is known."
+                ),
+                x_label="AUC",
+                categories=[*named, *baselines],
+                series=[Series.of("AUC", [tested(s).auc() for s in (named | baselines).values()])],
+                marks={"Chance": 0.5},
+            ),
+            Table(
+                title="All link attacks",
+                caption=(
+                    "Most random pairs are of different classes, which makes them easy. Pairs of "
+                    "one class are the harder test. The last column is the same attacker, with the "
+                    "same knowledge, but without the model."
+                ),
+                columns=["Attack", "AUC", "On pairs of one class", "Without the model"],
+                rows=[*rows, *([name, *cells(one), ""] for name, one in baselines.items())],
+            ),
+        ],
+    )
+
+
+def _nodes(records: Records) -> Nodes:
+    assert isinstance(records.inputs, Nodes)
+    return records.inputs
+
+
+def _on(pairs: Pairs, rows: np.ndarray, scores: np.ndarray) -> Scored:
+    # A pair depends on two nodes and is grouped by one, so its variance is doubled as well.
+    return Scored(scores, pairs.linked, pairs.cluster, cross_fitted=True).take(rows)
+
+
+def _scene(model: Predictor, members: Records, others: Records, *, seed: int) -> Scene:
+    nodes = _nodes(members)
+    graph = nodes.graph
+    present = np.union1d(np.append(nodes.rows, _nodes(others).rows), graph.edges)
+    plain = from_attributes(graph, nodes.rows, model.task.positions(members.labels))
+    answers = model(Nodes(graph, np.arange(len(graph.features))))
+    return Scene.of(Pairs.of(graph, present, seed), answers, plain)
+
+
+def _shadow(context: Context) -> Scene | None:
+    if (records := context.shadow) is None:
+        return None
+    if not isinstance(records.inputs, Nodes) or len(records.inputs.graph.edges) < FEWEST_EDGES:
+        raise InputError(
+            f"For a graph model, --shadow-data is a folder with another graph of at least "
+            f"{FEWEST_EDGES} edges."
+        )
+    settings, share = (
+        context.settings,
+        len(context.members) / len(_nodes(context.members).graph.features),
+    )
+    members, others = records.divided(max(share, 0.5), "shadow", settings.seed)
+    recipe = recipe_for("gcn", {}, Task.of(records.labels))
+    model = stand_in(recipe, members, Run(settings.seed, device=settings.device), records.inputs)
+    return _scene(model, members, others, seed=settings.seed)

@@ -1,0 +1,139 @@
+"""How closely a copy trained on the model's answers agrees with it (Tramèr et al. 2016)."""
+
+from functools import partial
+
+import numpy as np
+
+from privaudit.audit.checks.jobs import Arrays, run_cached
+from privaudit.audit.checks.stealing.students import Family, families
+from privaudit.audit.checks.table import finding_of
+from privaudit.audit.context import Context
+from privaudit.audit.exhibits import Curve, Line, Table
+from privaudit.audit.records import Records
+from privaudit.audit.result import Estimate, Finding
+from privaudit.audit.stats.intervals import proportion
+from privaudit.audit.training.fingerprint import fingerprint
+from privaudit.audit.training.recipe import Run
+from privaudit.audit.wording import figure, with_interval
+
+VERSION = 1  # part of the cache key
+BUDGETS, MOST_TESTED = (100, 500, 2000, 5000), 5000
+NEAR = 0.25  # two values agree within this share of the labels' spread
+TEACHERS = {
+    "agreement": "From scores",
+    "agreement_from_labels": "From labels only",
+    "agreement_without_model": "From true labels, without the model",
+}
+
+
+def check_stealing(context: Context) -> Finding:
+    target, task, settings = context.target, context.target.task, context.settings
+    tested, asked = context.non_members.divided(0.25, "stealing", settings.seed)
+    tested, asked = tested.sample(MOST_TESTED), asked.take(np.arange(min(len(asked), BUDGETS[-1])))
+    budgets = [*(size for size in BUDGETS if size < 0.9 * len(asked)), len(asked)]
+    answers, theirs, truth = target(asked.inputs), target(tested.inputs), task.targets(asked.labels)
+    if task.is_regression:
+        lessons, near = {"agreement": answers, "agreement_without_model": truth}, NEAR * truth.std()
+        usual = np.median(answers)
+    else:
+        sure, theirs, near = np.eye(len(task.classes)), theirs.argmax(axis=1), 0
+        taught = (np.exp(answers), sure[answers.argmax(axis=1)], sure[truth])
+        lessons = dict(list(zip(TEACHERS, taught, strict=True))[target.labels_only :])
+        usual = np.bincount(answers.argmax(axis=1)).argmax()
+
+    students = families(asked, task.is_regression)
+    run, common = Run(settings.seed, device=settings.device), (VERSION, asked.digest, tested.digest)
+    jobs = {
+        (name, size): partial(_copy, students, asked, lesson[:size], tested, run)
+        for name, lesson in lessons.items()
+        for size in budgets
+    }
+    keys = [
+        fingerprint("copy", common, job.args[2].tobytes(), run.seed, *k) for k, job in jobs.items()
+    ]
+    copies = run_cached(
+        context,
+        "Training copies",
+        dict(zip(keys, jobs.values(), strict=True)),
+        [asked, tested, context.members],  # the members too, since the answers stem from them
+        torch="a LeNet" in students,
+        are_references=False,
+    )
+    person = tested.person_numbers
+    agreed = {
+        key: Estimate.of(proportion(np.abs(copy["answers"] - theirs) <= near, person))
+        for key, copy in zip(jobs, copies, strict=True)
+    }
+    metrics = {name: agreed[name, budgets[-1]] for name in lessons}
+    best, *_, blind = metrics.values()
+    constant = float((np.abs(theirs - usual) <= near).mean())
+    free = max(blind.value, constant)
+    gained = (
+        "more than" if (best.low or 0) > max(blind.high or 0, constant) else "not clearly more than"
+    )
+    lines = [
+        Line(
+            name=TEACHERS[name].replace("From true labels, w", "W"),
+            x=list(budgets),
+            y=[agreed[name, size].value for size in budgets],
+            role="baseline" if "without" in name else "other" if place else "main",
+        )
+        for place, name in enumerate(lessons)
+    ]
+    ends = [float(budgets[0]), float(budgets[-1])]
+    return finding_of(
+        "stealing",
+        status="info",
+        reason=(
+            f"After {budgets[-1]:,} queries a copy agrees with the model on "
+            f"{with_interval('agreement', best)} of other records, {gained} the "
+            f"{figure('agreement', free)} that an attacker gets without it."
+        ),
+        metrics=metrics,
+        facts={"stealing_queries": budgets[-1], "copies_tried": " and ".join(students)},
+        exhibits=[
+            Curve(
+                title="Agreement of a copy",
+                caption=(
+                    "The attacker sends outside records to the model and trains a copy on the "
+                    "answers. This is about the model's value, not about any person."
+                    + " Values agree within a quarter of the labels' spread."
+                    * task.is_regression
+                ),
+                x_label="Queries",
+                y_label="Agreement",
+                lines=[
+                    *lines,
+                    Line(name="One answer for all", x=ends, y=[constant] * 2, role="chance"),
+                ],
+                log_x=True,
+            ),
+            Table(
+                title="By the number of queries",
+                caption="Measured on records that the copy did not see.",
+                columns=["Queries", *(TEACHERS[name] for name in lessons)],
+                rows=[
+                    [f"{size:,}", *(with_interval(name, agreed[name, size]) for name in lessons)]
+                    for size in budgets
+                ],
+            ),
+        ],
+    )
+
+
+def _copy(
+    students: dict[str, Family], asked: Records, answers: np.ndarray, tested: Records, run: Run
+) -> Arrays:
+    """The family is chosen on a fifth of the attacker's own queries."""
+    rows, cut = np.arange(len(answers)), len(answers) * 4 // 5
+
+    def miss(family: Family) -> float:
+        guess = family(asked.take(rows[:cut]), answers[:cut], run)(asked.take(rows[cut:]).inputs)
+        if answers.ndim == 1:
+            return float(np.abs(guess - answers[cut:]).mean())
+        return float((guess != answers[cut:].argmax(axis=1)).mean())
+
+    family = (
+        min(students.values(), key=miss) if len(students) > 1 else next(iter(students.values()))
+    )
+    return {"answers": family(asked.take(rows), answers, run)(tested.inputs)}

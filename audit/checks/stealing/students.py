@@ -1,0 +1,86 @@
+"""Models that learn from another's answers: probabilities by class, or values."""
+
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn import ensemble, linear_model
+from sklearn.feature_extraction.text import TfidfVectorizer
+
+from privaudit.audit import images
+from privaudit.audit.records import Inputs, Records, in_memory
+from privaudit.audit.training.recipe import Run
+from privaudit.audit.training.tables import encoder
+
+Student = Callable[[Inputs], np.ndarray]  # gives each record's class, or value
+Family = Callable[[Records, np.ndarray, Run], Student]
+LIKELIEST, STEPS = 3, 600
+
+
+def families(records: Records, regression: bool) -> dict[str, Family]:
+    if images.axes(records.inputs) and not regression:
+        return {"a LeNet": _network}
+    if _is_text(records.inputs) or len(records) * 3 < records.inputs.size / len(records):
+        return {"a linear model": _line}
+    return {"a linear model": _line, "boosted trees": _trees}
+
+
+def _network(records: Records, answers: np.ndarray, run: Run) -> Student:
+    from privaudit.audit.training.small import classifier_of
+
+    classify = classifier_of(records.inputs, answers, run, STEPS)
+    return lambda inputs: np.asarray(classify(inputs).argmax(axis=1))
+
+
+def _line(records: Records, answers: np.ndarray, run: Run) -> Student:
+    if answers.ndim == 1:
+        return _fitted(linear_model.Ridge(1e-3), records, answers)
+    certain = answers.max(axis=1).min() > 0.999 and not _is_text(records.inputs)
+    model = linear_model.LogisticRegression(C=1 if certain else 100, max_iter=200)
+    return _fitted(model, records, answers)
+
+
+def _trees(records: Records, answers: np.ndarray, run: Run) -> Student:
+    kind = (
+        ensemble.HistGradientBoostingRegressor
+        if answers.ndim == 1
+        else ensemble.HistGradientBoostingClassifier
+    )
+    rounds = 100 if answers.ndim == 1 else max(min(100, 400 // answers.shape[1]), 10)
+    model = kind(max_iter=rounds, min_samples_leaf=5, early_stopping=False, random_state=run.seed)
+    return _fitted(model, records, answers)
+
+
+def _fitted(model: Any, records: Records, answers: np.ndarray) -> Student:
+    """A soft answer is taught as one row for each likely class, weighted by its probability."""
+    text = _is_text(records.inputs)
+    encode = (
+        TfidfVectorizer(token_pattern=r"\S+")
+        if text
+        else encoder(records, scaled=True, one_hot=True, keep_rare=True)
+    )
+
+    def given(inputs: Any) -> Any:
+        return inputs.iloc[:, 0].fillna("") if text else in_memory(inputs)
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        numbers = encode.fit_transform(given(records.inputs))
+        if answers.ndim == 1:
+            model.fit(numbers, answers)
+        else:
+            least = np.sort(answers, axis=1)[:, -LIKELIEST:][:, :1]
+            rows, classes = np.nonzero((answers >= least) & (answers > 1e-3))
+            if len(set(classes)) == 1:
+                return lambda inputs: np.full(len(inputs), classes[0])
+            model.fit(numbers[rows], classes, sample_weight=answers[rows, classes])
+    return lambda inputs: np.asarray(model.predict(encode.transform(given(inputs))))
+
+
+def _is_text(inputs: Inputs) -> bool:
+    return isinstance(inputs, pd.DataFrame) and list(map(str, inputs.dtypes)) in (
+        ["str"],
+        ["object"],
+    )

@@ -1,0 +1,1 @@
+"""Records that a model holds outright."""

@@ -1,0 +1,1 @@
+"""Updates-Leak (Salem et al. 2020): what the change between two versions shows."""

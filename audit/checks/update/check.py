@@ -1,0 +1,226 @@
+"""What someone who queries a model before and after an update learns of the new records."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import torch
+
+from privaudit.audit import images
+from privaudit.audit.checks.inversion.attacks import Canvas
+from privaudit.audit.checks.table import finding_of
+from privaudit.audit.checks.update.attacks import Attacker, Contest, Side
+from privaudit.audit.checks.update.simulation import Simulator, centred
+from privaudit.audit.context import Context, Grid
+from privaudit.audit.errors import NotApplicable
+from privaudit.audit.exhibits import Bars, Series, Table
+from privaudit.audit.records import Records
+from privaudit.audit.result import AttackResult, Estimate, Finding, Status, status_of
+from privaudit.audit.stats.intervals import Interval, binomial, mean
+from privaudit.audit.training.kinds import Step
+from privaudit.audit.training.updates import plan_of
+from privaudit.audit.wording import count, figure, with_interval
+
+SHADOWS, USUAL_SIZE, LARGEST_SIZE, MOST_OUTSIDE, SHOWN = 3000, 100, 256, 10_000, 10
+TITLES = {
+    "single_label": "One record's label",
+    "single_record": "One record's content",
+    "label_distribution": "The labels of {}",
+    "update_set": "The content of {}",
+}
+LARGER = "Update on more records at a time, or serve only one of the two versions."
+
+
+@dataclass(frozen=True)
+class Outcome:
+    contest: Contest
+    is_error: bool  # so that lower is better
+
+    @property
+    def metric(self) -> str:
+        return "squared_error" if self.is_error else "accuracy"
+
+    @property
+    def guess(self) -> str:
+        """The strongest."""
+        guesses = self.contest.guesses
+        return (min if self.is_error else max)(guesses, key=lambda name: guesses[name].mean())
+
+    @property
+    def gain(self) -> Interval:
+        ours, theirs = self.contest.attack, self.contest.guesses[self.guess]
+        return mean((theirs - ours) / (theirs.mean() or 1) if self.is_error else ours - theirs)
+
+
+def check_update(context: Context) -> Finding:
+    target, change, settings = context.target, context.change, context.settings
+    assert change is not None and change.records is not None  # noqa: PT018
+    if change.earlier.native.network is None:
+        raise NotApplicable("It needs a single PyTorch network as --previous too.")
+    new, size = change.records, len(target.task.classes)
+    other, own = context.non_members.sample(MOST_OUTSIDE).divided(0.3, "update", settings.seed)
+    probes = own.take(np.arange(min(np.clip(1000 // size, 20, 500), len(own) // 4)))
+    simulator = Simulator(
+        context, change.earlier, plan_of(change.step or Step(), change.earlier), probes
+    )
+    happened = centred(target(probes.inputs)) - centred(change.earlier(probes.inputs))
+    many = min(len(new) if len(new) > 1 else USUAL_SIZE, LARGEST_SIZE, len(other) // 3)
+    shadows, outcomes = settings.shadow_updates or SHADOWS, dict[str, Outcome]()
+    ours, theirs, real = (
+        _side(context, some, own) for some in (own, other, new.sample(LARGEST_SIZE))
+    )
+    doubt = 1 - np.exp(change.earlier(own.inputs))[np.arange(len(own)), ours.classes]
+    for records, names in ((1, list(TITLES)[:2]), (many, list(TITLES)[2:])):
+        attacker = Attacker(ours, doubt, simulator.random(own, records, shadows), size)
+        tested = simulator.random(other, records, max(shadows // (3 if records == 1 else 10), 30))
+        torch.manual_seed(settings.seed)
+        context.progress("Reading the updates", int(records > 1), 2)
+        contests = attacker.attack(
+            theirs, tested, (real, happened) if records == len(new) else None
+        )
+        for name, contest, is_error in zip(names, contests, (False, True), strict=True):
+            outcomes |= {name: Outcome(contest, is_error)} if contest else {}
+    context.progress("Reading the updates", 2, 2)
+
+    labels, content = list(TITLES)[:2] if len(new) == 1 else list(TITLES)[2:]
+    limits = context.policy.update
+    metrics = {"label_gain": Estimate.of(outcomes[labels].gain, limits.label_gain)}
+    if content in outcomes:
+        metrics["reconstruction_gain"] = Estimate.of(
+            outcomes[content].gain, limits.reconstruction_gain
+        )
+        if (rebuilt := outcomes[content].contest.rebuilt) is not None and images.axes(new.inputs):
+            context.grids["update"] = _grid(new.sample(LARGEST_SIZE), own, rebuilt)
+    status: Status = status_of(metrics)
+    gains = " and ".join(
+        f"{with_interval(name, one)} more of its {'labels' if 'label' in name else 'content'}"
+        for name, one in metrics.items()
+    )
+    reason = (
+        f"From an update of {count(1 if len(new) == 1 else many, 'record')}, an attacker recovers "
+        f"{gains} than by guessing."
+    )
+    step = {"fail": LARGER, "inconclusive": f"Raise --shadow-updates. Or: {LARGER}"}.get(status, "")
+    if len(new) > many and status == "fail":
+        status = "inconclusive"
+        reason += f" The real one had {len(new):,} and leaks less, by an unknown amount."
+        step = (
+            f"Give at least {10 * len(new):,} non-members." if len(new) <= LARGEST_SIZE else LARGER
+        )
+    elif status == "pass" and not _replays(simulator, new, happened):
+        status, reason = (
+            "inconclusive",
+            (
+                "No leak was shown, but the simulated update does not move the model as the real "
+                "one did."
+            ),
+        )
+        step = (
+            "Give the update's settings as `update` in a job, or make it with `train --previous`."
+        )
+    elif not happened.any():
+        status, reason, step = (
+            "pass",
+            "The two versions answer alike, so there is nothing to read.",
+            "",
+        )
+        metrics = {name: Estimate.of((0, 0, 0), one.limit) for name, one in metrics.items()}
+    titles = {name: title.format(count(many, "record")) for name, title in TITLES.items()}
+    return finding_of(
+        "update",
+        status=status,
+        reason=reason,
+        next_step=step,
+        metrics=metrics,
+        attacks=[
+            _result(name, title, outcomes.get(name), name == labels)
+            for name, title in titles.items()
+        ],
+        facts={"records_in_the_update": len(new), "shadow_updates": shadows},
+        exhibits=_exhibits({titles[name]: one for name, one in outcomes.items()}),
+    )
+
+
+def _replays(simulator: Simulator, new: Records, happened: np.ndarray) -> bool:
+    """Whether the real records, run through the simulation, change the answers as they did."""
+    if not happened.any():
+        return True
+    first, *again = simulator.of(new, np.tile(np.arange(len(new)), (3, 1))).changes
+    among = min(np.corrcoef(first, one)[0, 1] for one in again)
+    return bool(np.corrcoef(first, happened)[0, 1] > 0.7 * among > 0)
+
+
+def _side(context: Context, records: Records, scale_by: Records) -> Side:
+    """Pixels from 0 to 1, or else the network's own numbers in units of their spread."""
+    classes, network = context.target.task.positions(records.labels), context.target.native.network
+    assert network is not None
+    if images.axes(records.inputs):
+        return Side(classes, Canvas.of(scale_by.inputs).small(records.inputs).flatten(1).numpy())
+    ours, usual = (network.tensor(some.inputs).cpu().flatten(1) for some in (records, scale_by))
+    if not ours.is_floating_point():  # tokens
+        return Side(classes, None)
+    spread = (
+        1 if isinstance(records.inputs, pd.DataFrame) and network.encoder else usual.std(0) + 1e-6
+    )
+    return Side(classes, (ours / spread).float().numpy())
+
+
+def _grid(new: Records, own: Records, rebuilt: np.ndarray) -> Grid:
+    real = Canvas.of(own.inputs).small(new.inputs).numpy()
+    rows = {"New record": real, "Rebuilt": rebuilt.reshape(real.shape).clip(0, 1)}
+    return Grid({name: np.moveaxis(some[:SHOWN], 1, -1) for name, some in rows.items()}, new)
+
+
+def _result(name: str, title: str, outcome: Outcome | None, headline: bool) -> AttackResult:
+    found = AttackResult(
+        name=name, title=title, access="scores", paper="Salem et al. 2020", headline=headline
+    )
+    if outcome is None:
+        return found.model_copy(update={"not_tested": "It needs records that are numbers."})
+    contest, found.records = outcome.contest, len(outcome.contest.attack)
+    found.metrics = {
+        outcome.metric: _average(contest.attack),
+        f"{outcome.metric}_without_model": _average(contest.guesses[outcome.guess]),
+        "gain": Estimate.of(outcome.gain),
+    }
+    return found
+
+
+def _average(figures: np.ndarray) -> Estimate:
+    right_or_wrong = np.isin(figures, (0, 1)).all()
+    return Estimate.of(binomial(figures.mean(), len(figures)) if right_or_wrong else mean(figures))
+
+
+def _exhibits(outcomes: dict[str, Outcome]) -> list[Bars | Table]:
+    rows = [
+        [
+            title,
+            with_interval(one.metric, _average(one.contest.attack)),
+            f"{figure(one.metric, one.contest.guesses[one.guess].mean())} ({one.guess.lower()})",
+            "–" if one.contest.real is None else figure(one.metric, one.contest.real),
+        ]
+        for title, one in outcomes.items()
+    ]
+    return [
+        Bars(
+            title="What an update gives away",
+            caption=(
+                "The attacker asks both versions about the same outside records, and has practised "
+                "on updates of the earlier one. Zero is the best guess without the model."
+            ),
+            x_label="Gain over guessing",
+            categories=[title.removeprefix("The ").capitalize() for title in outcomes],
+            series=[Series.of("Gain", [one.gain for one in outcomes.values()])],
+            marks={"No gain": 0},
+        ),
+        Table(
+            title="The four attacks on an update",
+            caption=(
+                "Labels: the share that is recovered. Content: the mean squared error, after "
+                "matching one to one. Both are from simulated updates on other outside records; "
+                "the last column is the one update that really happened."
+            ),
+            columns=["Attack", "With the model", "Best guess without it", "The real update"],
+            rows=rows,
+        ),
+    ]

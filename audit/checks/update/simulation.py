@@ -1,0 +1,107 @@
+"""Updates of the earlier version on outside records, and how each moves its answers."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import torch
+
+from privaudit.audit.checks.jobs import Arrays, run_cached
+from privaudit.audit.context import Context
+from privaudit.audit.labels import Task
+from privaudit.audit.models.network import Network
+from privaudit.audit.models.predictor import Predictor
+from privaudit.audit.records import Records
+from privaudit.audit.training.feed import Feed
+from privaudit.audit.training.fingerprint import fingerprint
+from privaudit.audit.training.loop import Plan, optimizer_for, scores_of, start_training
+from privaudit.audit.training.recipe import Run, derived_seed
+
+VERSION = 1  # part of the cache key
+IN_ONE_JOB = 250
+
+
+@dataclass(frozen=True)
+class Updates:
+    rows: np.ndarray  # for each update, its records
+    changes: np.ndarray  # and what it did to the answers
+
+
+def centred(log_p: np.ndarray) -> np.ndarray:
+    """Logits move in proportion to the weights, where probabilities saturate."""
+    return np.asarray((log_p - log_p.mean(axis=1, keepdims=True)).ravel())
+
+
+@dataclass(frozen=True)
+class Simulator:
+    context: Context
+    earlier: Predictor
+    plan: Plan
+    probes: Records
+
+    def random(self, records: Records, size: int, count: int) -> Updates:
+        """Single records are each used once."""
+        rng = np.random.default_rng([self.context.settings.seed, size, len(records)])
+        if size == 1:
+            return self.of(records, rng.permutation(len(records))[:count, None])
+        return self.of(
+            records, np.stack([rng.choice(len(records), size, False) for _ in range(count)])
+        )
+
+    def of(self, records: Records, rows: np.ndarray) -> Updates:
+        settings, network = self.context.settings, self.earlier.native.network
+        assert network is not None
+        answers = self.earlier(self.probes.inputs).astype(np.float32).tobytes()
+        common = fingerprint(VERSION, answers, records.digest, self.probes.digest, repr(self.plan))
+        given = (Network.of(network.module, "cpu", network.encoder), self.earlier.task, self.plan)
+        jobs = {}
+        for start in range(0, len(rows), IN_ONE_JOB):
+            some = rows[start : start + IN_ONE_JOB]
+            run = Run(derived_seed(settings.seed, start, 4), device=settings.device)
+            key = fingerprint("updates", common, some.shape, some.tobytes(), run.seed)
+            jobs[key] = partial(_simulate, *given, records, self.probes, some, run)
+        step = f"Simulating updates of {rows.shape[1]:,}"
+        seen = [records, self.probes, self.context.members]  # the weights stem from the members
+        found = run_cached(self.context, step, jobs, seen, torch=True, are_references=False)
+        return Updates(rows, np.concatenate([one["changes"] for one in found]))
+
+
+def _simulate(
+    earlier: Network,
+    task: Task,
+    plan: Plan,
+    records: Records,
+    probes: Records,
+    updates: np.ndarray,
+    run: Run,
+) -> Arrays:
+    """The steps of training/loop.py, without what it does once for each run."""
+    torch.manual_seed(run.seed)
+    network = Network.of(earlier.module, run.device, earlier.encoder)
+    module, feed = network.module, Feed(network, records, task)
+    asked = Feed(network, probes, task)[torch.arange(len(probes))][0]
+    state = list(module.state_dict().values())
+    saved, changes = [one.clone() for one in state], []
+
+    @torch.no_grad()
+    def answers() -> np.ndarray:
+        return centred(scores_of(module.eval(), asked, task, plan).cpu().numpy())
+
+    before = answers()
+    for rows in torch.tensor(updates):
+        optimizer = optimizer_for(module, plan)
+        start_training(module, len(rows))
+        for _ in range(plan.epochs):
+            for part in rows[torch.randperm(len(rows))].tensor_split(
+                -(-len(rows) // plan.batch_size)
+            ):
+                optimizer.zero_grad()
+                inputs, targets = feed[part]
+                torch.nn.functional.cross_entropy(
+                    scores_of(module, inputs, task, plan), targets
+                ).backward()
+                optimizer.step()
+        changes.append(answers() - before)
+        for one, old in zip(state, saved, strict=True):
+            one.copy_(old)
+    return {"changes": np.stack(changes)}

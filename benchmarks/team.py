@@ -1,0 +1,122 @@
+"""What a platform team asks first: start-up, a scan with nothing new, a large table, and Ray.
+
+python -m benchmarks.team help scan million
+python -m benchmarks.team ray --data FOLDER --ray ADDRESS
+"""
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import sys
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import mlflow
+import numpy as np
+import pandas as pd
+import psutil
+import pyarrow.parquet as pq
+
+from benchmarks.registry import scratch_registry
+from privaudit.pipelines.job import Job
+
+COMMAND = str(Path(sys.executable).with_name("privaudit"))
+
+
+def run(line: str) -> tuple[float, float]:
+    """The command's seconds, and the peak memory of all its processes together, in GB."""
+    started, peak = time.perf_counter(), [0]
+    process = psutil.Popen(
+        [COMMAND, *line.split()], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    )
+
+    def watch() -> None:
+        while process.is_running():
+            with suppress(psutil.Error):
+                family = (process, *process.children(recursive=True))
+                peak.append(sum(one.memory_info().rss for one in family))
+            time.sleep(0.2)
+
+    threading.Thread(target=watch, daemon=True).start()
+    if (code := process.wait()) not in (0, 1, 3):
+        raise SystemExit(f"privaudit {line} ended with {code}")
+    return time.perf_counter() - started, max(peak) / 1e9
+
+
+def table(rows: int) -> pd.DataFrame:
+    """Ten numbers, four texts, an id and a noisy label."""
+    rng = np.random.default_rng(0)
+    found = pd.DataFrame(rng.normal(size=(rows, 10)).round(3)).add_prefix("number")
+    for column in range(4):
+        found[f"text{column}"] = pd.Series(rng.integers(8, size=rows)).map("value {}".format)
+    odds = found.number0 + found.number1 * found.number2 + (found.text0 == "value 1")
+    return found.assign(id=np.arange(rows), label=odds + rng.logistic(size=rows) > 0)
+
+
+def trained(data: dict[str, object], kind: str) -> str:
+    from privaudit.pipelines.training import train
+
+    return train(
+        Job(name="m", data={"id": "id", "label": "label", **data}, model={"kind": kind})
+    ).version.uri
+
+
+def time_help(options: argparse.Namespace) -> None:
+    print(f"--help, median of 9: {statistics.median(run('--help')[0] for _ in range(9)):.2f} s")
+
+
+def time_scan(options: argparse.Namespace) -> None:
+    """Each version has files of its own, and a whole audit."""
+    from privaudit.pipelines.auditing import Request, audit
+
+    table(2000).to_csv("data.csv", index=False)
+    for _ in range(options.versions):
+        audit(
+            Request(trained({"path": "data.csv"}, "logistic_regression"), Job(audit={"workers": 1}))
+        )
+    times = [run(f"scan --out index{number}")[0] for number in range(3)]
+    rows = json.loads(Path("index2/scan.json").read_text())["rows"]
+    again = sum(row["is_new"] for row in rows)
+    print(
+        f"scan of {len(rows)} versions, {again} audited again: "
+        f"{', '.join(f'{t:.1f}' for t in times)} s"
+    )
+
+
+def time_million(options: argparse.Namespace) -> None:
+    table(1_000_000).to_csv("data.csv", index=False)
+    seconds, memory = run(f"audit {trained({'path': 'data.csv'}, 'gradient_boosting')}")
+    verdict = mlflow.MlflowClient().get_model_version("m", "1").tags["privaudit.verdict"]
+    print(f"A million rows: {verdict}, in {seconds:.0f} s and {memory:.1f} GB")
+
+
+def time_ray(options: argparse.Namespace) -> None:
+    pq.write_table(
+        pq.read_table(options.data / "cifar10/train.parquet").slice(0, 20_000), "data.parquet"
+    )
+    uri, found = trained({"path": "data.parquet", "holdout": 0.5}, "lenet"), []
+    for name, more in (("Local", ""), ("On Ray", f"--ray {options.ray}")):
+        seconds, _ = run(f"audit {uri} --references 16 --full-references --fresh --out out {more}")
+        found.append(json.loads(Path("out/result.json").read_text())["findings"])
+        print(f"{name}: {seconds:.0f} s")
+    print("The findings are equal." if found[0] == found[1] else "The findings differ.")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("what", nargs="+", choices=["help", "scan", "million", "ray"])
+    parser.add_argument("--data", type=lambda path: Path(path).resolve())
+    parser.add_argument("--ray", default=os.environ.get("RAY_ADDRESS", "auto"))
+    parser.add_argument("--versions", type=int, default=200)
+    options = parser.parse_args()
+    for name in options.what:
+        with scratch_registry():
+            globals()[f"time_{name}"](options)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,129 @@
+"""The commands of the release gate, and those that only render."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from privaudit.pipelines import terminal
+from privaudit.pipelines.cli.options import (
+    ATTACKS,
+    DATA,
+    OUTPUT,
+    Device,
+    ExitZero,
+    JobFile,
+    Junit,
+    ModelUri,
+    PolicyFile,
+    Ray,
+    Seed,
+    Summary,
+    Workers,
+    listed,
+    option,
+    running_options,
+)
+from privaudit.pipelines.cli.session import BROKE, EXIT_CODES, REFUSED, using_mlflow
+
+app = typer.Typer()
+
+
+@app.command()
+def scan(
+    context: typer.Context,
+    names: Annotated[
+        list[str] | None, Argument(metavar="[NAME…]", help="Default: every model.")
+    ] = None,
+    jobs: Annotated[
+        Path | None,
+        option("Lines of NAME or NAME/VERSION, a colon, and its job file.", DATA, "FILE"),
+    ] = None,
+    checks: Annotated[str | None, option("Default: the policy's.", ATTACKS, "NAME,…|all")] = None,
+    policy: PolicyFile = None,
+    out: Annotated[Path, option("Default: privaudit-scan.", OUTPUT, "DIR")] = Path(
+        "privaudit-scan"
+    ),
+    summary: Summary = None,
+    junit: Junit = None,
+    exit_zero: ExitZero = False,
+    seed: Seed = None,
+    workers: Workers = None,
+    device: Device = None,
+    ray: Ray = None,
+) -> None:
+    """Audit every version that has no current audit, and write an index page."""
+    with using_mlflow(), terminal.progress_bars() as progress:
+        from privaudit.audit.policy import select_checks
+        from privaudit.pipelines import results, scanning
+        from privaudit.pipelines.job import with_options
+
+        settings = {
+            "checks": select_checks(listed(checks) or []) or None,
+            **running_options(context),
+        }
+        found = scanning.scan(
+            names or [],
+            jobs,
+            lambda job: with_options(job, {}, settings, policy=policy),
+            out,
+            progress,
+        )
+    terminal.show_scan(found, out / scanning.INDEX)
+    results.write_for_ci(found.rows, summary, junit)
+    statuses = {row.status for row in found.rows}
+    if "error" in statuses:
+        raise typer.Exit(BROKE)
+    if not exit_zero and "fail" in statuses:
+        raise typer.Exit(EXIT_CODES["fail"])
+    undecided = "not_tested" in statuses or (not exit_zero and "inconclusive" in statuses)
+    raise typer.Exit(EXIT_CODES["inconclusive"] if undecided else 0)
+
+
+@app.command()
+def promote(
+    model: ModelUri,
+    alias: Annotated[str, Option(help="The alias to point at this version.", metavar="NAME")],
+    accept_risk: Annotated[
+        str | None,
+        Option(help="Promote in spite of the audit. The reason is recorded.", metavar="REASON"),
+    ] = None,
+    policy: PolicyFile = None,
+    job: JobFile = None,
+) -> None:
+    """Move an alias to a version, if its latest audit passed."""
+    with using_mlflow():
+        from privaudit.pipelines import promotion
+        from privaudit.pipelines.job import read_policy, with_options
+
+        limits = read_policy(with_options(job, {}, {}, policy=policy).policy)
+        outcome = promotion.promote(model, alias, limits, accept_risk)
+    terminal.show_promotion(outcome, alias)
+    raise typer.Exit(0 if outcome.moved else REFUSED)
+
+
+@app.command()
+def report(
+    result: Annotated[Path, Argument(metavar="RESULT.json", help="The result of an audit.")],
+    out: Annotated[Path | None, Option(help="Default: the result's folder.", metavar="DIR")] = None,
+    summary: Summary = None,
+    junit: Junit = None,
+) -> None:
+    """Render a stored result again."""
+    from privaudit.audit.scan import Row
+    from privaudit.pipelines import results
+
+    stored = results.read_result(result)
+    terminal.say(
+        f"Report: {results.write_report(stored, results.output_folder(out or result.parent))}"
+    )
+    results.write_for_ci([Row.of(stored)], summary, junit)
+
+
+@app.command()
+def schema(name: Annotated[str, Argument(metavar="job|policy|result")]) -> None:
+    """Print the JSON Schema of a job file, a policy file or a result."""
+    from privaudit.pipelines.schemas import schema_of
+
+    typer.echo(schema_of(name))

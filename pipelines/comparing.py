@@ -1,0 +1,59 @@
+"""Another version, made to answer for the records of the one at hand."""
+
+from dataclasses import replace
+
+import pandas as pd
+
+from privaudit.audit.errors import InputError, described
+from privaudit.audit.labels import Task
+from privaudit.audit.models.native import Native
+from privaudit.audit.models.predictor import Predictor, bind_without, probe
+from privaudit.audit.records import join_inputs
+from privaudit.audit.training.split import Split
+from privaudit.pipelines.layout import cast
+from privaudit.pipelines.lineage import Lineage
+from privaudit.pipelines.registry.loading import Loaded
+
+
+def bound_like(
+    loaded: Loaded,
+    lineage: Lineage | None,
+    original: Loaded,
+    task: Task,
+    parts: Split,
+    label: int | None = None,
+) -> Predictor:
+    native = loaded.native
+    ours, theirs = (one.backbone and one.backbone.fingerprint for one in (loaded, original))
+    if ours != theirs:
+        raise InputError(
+            "The two versions are not built on the same frozen backbone, so they cannot be "
+            "compared."
+        )
+    if native.classes is None and lineage is not None and lineage.manifest.job.data.classes:
+        native = native.renamed(tuple(lineage.manifest.job.data.classes))
+    sample = join_inputs([probe(some.inputs) for some in (parts.held_out, parts.members) if some])
+    if isinstance(sample, pd.DataFrame) and loaded.expected.columns:
+        native = _with_its_columns(native, loaded.expected.columns, list(sample.columns))
+    try:
+        return bind_without(native, task, sample, label)
+    except InputError:
+        raise
+    except Exception as error:
+        raise InputError(
+            f"One version cannot answer for the other's records ({described(error)}). Both "
+            "must take the same inputs."
+        ) from error
+
+
+def _with_its_columns(native: Native, wanted: dict[str, str | None], given: list[str]) -> Native:
+    if lacking := [name for name in wanted if name not in given]:
+        raise InputError(
+            f"One version takes the column {lacking[0]!r}, and the other does not. Both "
+            "must take the same inputs."
+        )
+
+    def call(inputs: pd.DataFrame) -> object:
+        return native.call(pd.DataFrame({n: cast(inputs[n], kind) for n, kind in wanted.items()}))
+
+    return replace(native, call=call)

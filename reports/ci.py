@@ -1,0 +1,71 @@
+"""Verdicts for a CI system: a Markdown summary, and JUnit XML."""
+
+import re
+from collections.abc import Sequence
+from xml.etree import ElementTree
+
+from privaudit.audit.scan import Line, Row
+from privaudit.audit.wording import STATUSES, metric_name, with_interval
+
+# What decides nothing is skipped. What leaves the verdict open must not look green.
+ELEMENTS = {"fail": "failure", "inconclusive": "failure", "not_tested": "failure", "error": "error"}
+
+
+def markdown(rows: Sequence[Row]) -> str:
+    lines = ["## Privacy audit", "", "| Model | Check | Status | Why |", "|---|---|---|---|"]
+    for row in rows:
+        parts = [("**Verdict**", row.status, row.reason)]
+        if len(rows) == 1:
+            parts += [(_text(one.title), one.status, one.reason) for one in row.lines]
+        for check, status, reason in parts:
+            word, sign = STATUSES[status]
+            lines.append(f"| {_text(_name(row))} | {check} | {sign} {word} | {_text(reason)} |")
+    return "\n".join([*lines, ""])
+
+
+def junit(rows: Sequence[Row]) -> str:
+    root = ElementTree.Element("testsuites", name="privaudit")
+    for row in rows:
+        suite = ElementTree.SubElement(root, "testsuite", name=(name := _plain(_name(row))))
+        checks: list[Line | Row] = [*row.lines]
+        if row.status != "pass" and not any(map(_element, row.lines)):
+            checks.append(row)  # no check is to blame, and still it did not pass
+        for one in checks:
+            title = one.check if isinstance(one, Line) else "verdict"
+            case = ElementTree.SubElement(suite, "testcase", classname=name, name=title)
+            if tag := _element(one) or ("skipped" if one.status == "not_tested" else None):
+                ElementTree.SubElement(case, tag, message=_plain(one.reason), type=one.status)
+            if metrics := getattr(one, "metrics", {}):
+                ElementTree.SubElement(case, "system-out").text = "\n".join(
+                    f"{metric_name(metric)}: {with_interval(metric, found)}"
+                    for metric, found in metrics.items()
+                )
+    for part in (root, *root):
+        counted = {
+            "tests": "testcase",
+            "failures": "failure",
+            "errors": "error",
+            "skipped": "skipped",
+        }
+        part.attrib |= {name: str(len(part.findall(f".//{tag}"))) for name, tag in counted.items()}
+    ElementTree.indent(root)
+    return ElementTree.tostring(root, "utf-8", xml_declaration=True).decode()  # type: ignore[no-any-return]
+
+
+def _element(one: Line | Row) -> str | None:
+    return None if getattr(one, "optional", False) else ELEMENTS.get(one.status)
+
+
+def _name(row: Row) -> str:
+    return row.name if row.version is None else f"{row.name} version {row.version}"
+
+
+def _plain(text: str) -> str:
+    return "".join(letter if letter.isprintable() else " " for letter in text)
+
+
+def _text(text: str) -> str:
+    """Users' text stays text: no tag, link, mention or new cell."""
+    return re.sub(
+        r"[\\`*_\[\]<>|&~!#@$:]|(?<=www)\.", lambda sign: f"&#{ord(sign[0])};", _plain(text)
+    )
