@@ -99,9 +99,10 @@ def _join(ray: Any, address: str) -> None:
         ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
     except ValueError as error:
         raise InputError("--ray takes a running cluster's HOST:PORT, or auto.") from error
-    except OSError as error:
+    except (OSError, ray.exceptions.RayError) as error:
         raise ServiceError(
-            f"No Ray cluster answered at {address}. Start one with `ray start --head`."
+            f"No Ray cluster could be joined at {address} ({type(error).__name__}). Check that it "
+            "runs, and RAY_AUTH_TOKEN if it asks for one."
         ) from error
 
 

@@ -19,7 +19,7 @@ REFUSED, BAD_INPUT, BROKE = 1, 2, 4
 ADVICE_TO_US = (
     ".*input example was not provided",
     "Hint: Inferred schema",
-    ".*Add type hints to the `predict`",
+    "(?i).*type hint",
     ".*torch.jit.script",
     "Optimal order is",
     "Full backward hook",

@@ -32,6 +32,13 @@ KEYS = {
     "AWS_EC2_METADATA_DISABLED": "true",
 }
 
+# The first keeps Ray on loopback on any system.
+RAY = {
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    "RAY_AUTH_MODE": "token",
+    "RAY_AUTH_TOKEN": "ray-secret-75",
+}
+
 
 def program(name):
     for folders in (
@@ -136,6 +143,7 @@ def storage(folder, port, *more):
 def mlflow_server(folder, database, s3_port):
     (folder / "auth.ini").write_text(
         f"[mlflow]\ndefault_permission = READ\ndatabase_uri = sqlite:///{folder}/auth.db\n"
+        "auth_cache_ttl_seconds = 600\n"
         f"admin_username = admin\nadmin_password = {SECRETS['admin']}\n"
     )
     port = free_port()
@@ -158,10 +166,12 @@ def ray_cluster(folder):
     """Two nodes of one core each. Gives the address.
 
     Even without usage statistics, a head node asks the cloud providers' metadata services where it
-    runs, unless it finds a cluster's configuration in its home folder.
+    runs, unless it finds a cluster's configuration in its home folder. It also tells Ray's makers
+    that the statistics are off, so that goes to a closed port here.
     """
     (folder / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
     settings = {"HOME": str(folder), "RAY_USAGE_STATS_ENABLED": "0"}
+    settings["RAY_USAGE_STATS_REPORT_URL"] = f"http://{HOST}:{free_port()}"
     port = free_port()
     code = (
         "import time; from ray.cluster_utils import Cluster; cluster = Cluster()\n"
@@ -172,12 +182,9 @@ def ray_cluster(folder):
         "time.sleep(3600)"
     )
     log = folder / "ray.log"
-    with Server(["python", "-c", code], port, log, env={**os.environ, **settings, **ON_LOOPBACK}):
+    with Server(["python", "-c", code], port, log, env={**os.environ, **settings, **RAY}):
         for _ in range(600):
             if "ready" in log.read_text().split():
                 break
             time.sleep(0.2)
         yield f"{HOST}:{port}"
-
-
-ON_LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}  # which keeps Ray there on any system

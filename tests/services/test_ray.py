@@ -42,7 +42,7 @@ def address(tmp_path_factory):
         pytest.MonkeyPatch.context() as patch,
         servers.ray_cluster(tmp_path_factory.mktemp("ray")) as at,
     ):
-        for name, value in servers.ON_LOOPBACK.items():
+        for name, value in servers.RAY.items():
             patch.setenv(name, value)
         yield at
 
