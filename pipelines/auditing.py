@@ -15,7 +15,7 @@ from privaudit.audit.errors import InputError, without_credentials
 from privaudit.audit.models.predictor import Predictor
 from privaudit.audit.policy import select_checks
 from privaudit.audit.progress import Progress, quiet
-from privaudit.audit.records import Records, join
+from privaudit.audit.records import Records
 from privaudit.audit.result import GRAPH, LANGUAGE, Previous, Result
 from privaudit.audit.run import run_audit
 from privaudit.audit.training.executor import executor_for
@@ -25,6 +25,7 @@ from privaudit.pipelines.erasure.register import read_register
 from privaudit.pipelines.files.tables import DataFile
 from privaudit.pipelines.job import Job, read_policy
 from privaudit.pipelines.opening import open_version
+from privaudit.pipelines.private_files import write_grids, write_tables
 from privaudit.pipelines.recording import command, record
 from privaudit.pipelines.registry import locations, tracking, versions
 from privaudit.pipelines.registry.bundled import bundled_data
@@ -131,14 +132,11 @@ def audit(request: Request, progress: Progress = quiet) -> Audited:
             "Members": checked.standing,
         }
         _compare(result, previous or _version_before(version), asked=previous is not None)
-        private = _write_private(request, context, store, out)
-        if (request.scores or request.ask) and not private:
-            result.warnings.append(
-                "No private file was written, because no attack scored every record."
-            )
-        private += language.write_texts(context, store, out) if out and request.texts else []
-        if out and request.reconstructions:
-            private += _write_grids(context, store, out, result)
+        private = []
+        if out is not None:
+            private += write_tables(context, store, out, result, scores=request.scores)
+            private += write_grids(context, store, out, result) if request.reconstructions else []
+            private += language.write_texts(context, store, out) if request.texts else []
         shown = language.best_texts(context) if request.show else {}
         result.cost.seconds = round(time.perf_counter() - request.started, 1)
         stamp = Stamp.of(result, job, listing or "", files)
@@ -197,32 +195,6 @@ def _compare(result: Result, other: versions.Version | None, *, asked: bool) -> 
             f"{other} is not shown beside this one: it has no audit with the same data and "
             "settings."
         )
-
-
-def _write_private(
-    request: Request, context: Context, store: Store, out: Path | None
-) -> list[Path]:
-    seen = {
-        "scores": request.scores and join([context.members, context.non_members]),
-        "answers": context.asked,
-    }
-    written = []
-    for name, records in seen.items():
-        if out is not None and records and name in context.private:
-            store.write_private(out / f"{name}.csv", context.private[name], records)
-            written.append(out / f"{name}.csv")
-    return written
-
-
-def _write_grids(context: Context, store: Store, out: Path, result: Result) -> list[Path]:
-    from privaudit.reports.charts import image_grid
-
-    for name, grid in context.grids.items():
-        with store.private_file(out / f"{name}.png", grid.shown) as file:
-            image_grid(grid.rows).savefig(file, format="png", dpi=130)
-    if not context.grids:
-        result.warnings.append("No image was rebuilt. That takes the check inversion or update.")
-    return [out / f"{name}.png" for name in context.grids]
 
 
 def _record(

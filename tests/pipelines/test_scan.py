@@ -10,6 +10,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 from privaudit.pipelines.registry import locations
 from tests.samples import FEATURES, people, pipeline
+from tests.workspace import PROJECT
 
 TABLE, ODD = people(500), "<b>a|b [x](y)"
 JOB = """
@@ -95,3 +96,12 @@ def test_a_tag_names_the_job_and_a_real_row_as_input_example_fails(workspace):
     }
     refused = workspace.run("promote models:/line/2 --alias production")
     assert (refused.code, "left out: membership" in refused.text) == (1, True)
+
+
+def test_the_recipe_for_ci_moves_no_alias_on_a_fail_and_leaves_its_summary(workspace):
+    script = PROJECT / "examples/release_gate.sh"
+    words = ["sh", script, "models:/tree/1", "production", "--job", "job.yaml"]
+    ran = workspace.shell(*words, env={"GITHUB_STEP_SUMMARY": "step.md"})
+    assert (ran.code, workspace.client.get_registered_model("tree").aliases) == (1, {})
+    assert "| Membership inference | ✕ Fail |" in Path("step.md").read_text(encoding="utf-8")
+    assert ElementTree.parse("privacy/junit.xml").getroot().get("failures") == "1"

@@ -26,7 +26,7 @@ class Contest:
     attack: np.ndarray
     guesses: dict[str, np.ndarray]
     real: float | None  # on the update that really happened
-    rebuilt: np.ndarray | None = None  # the records of that one
+    rebuilt: list[np.ndarray] | None = None  # the records of that one: by the attack, and guessed
 
     @classmethod
     def of(cls, attack: np.ndarray, guesses: dict[str, np.ndarray], real: object) -> "Contest":
@@ -108,7 +108,8 @@ class Attacker:
         content = Contest.of(
             errors(made), {name: errors(one) for name, one in others.items()}, real
         )
-        rebuilt = matched(sets[-1], space.numbers(made[-1])) if real else None
+        last = (made[-1], list(others.values())[-1][-1])
+        rebuilt = [matched(sets[-1], space.numbers(one)) for one in last] if real else None
         return labels, replace(content, rebuilt=rebuilt)
 
     def _shares(self, classes: np.ndarray) -> np.ndarray:

@@ -165,9 +165,11 @@ def _side(context: Context, records: Records, scale_by: Records) -> Side:
     return Side(classes, (ours / spread).float().numpy())
 
 
-def _grid(new: Records, own: Records, rebuilt: np.ndarray) -> Grid:
+def _grid(new: Records, own: Records, rebuilt: list[np.ndarray]) -> Grid:
+    """Matching makes any guess look alike, so one without the model stands beside it."""
     real = Canvas.of(own.inputs).small(new.inputs).numpy()
-    rows = {"New record": real, "Rebuilt": rebuilt.reshape(real.shape).clip(0, 1)}
+    made, guessed = (one.reshape(real.shape).clip(0, 1) for one in rebuilt)
+    rows = {"New record": real, "Rebuilt": made, "Guessed": guessed}
     return Grid({name: np.moveaxis(some[:SHOWN], 1, -1) for name, some in rows.items()}, new)
 
 
