@@ -60,3 +60,9 @@ def without_credentials(text: str) -> str:
     text = re.sub(r"(?<=://)[^/\s]*@", "", text)
     secret = r"[\w-]*(?:password|pwd|token|secret|signature|credential|key_?id)|sig"
     return re.sub(rf"(?i)([?&;](?:{secret})=)[^&;\s'\"]*", r"\1…", text)
+
+
+def is_disk_full(error: BaseException) -> bool:
+    """Libraries wrap the system's error in their own, and keep only its words."""
+    signs = ("No space left", "disk is full", "quota exceeded", "File too large")
+    return not isinstance(error, InputError) and any(sign in str(error) for sign in signs)

@@ -16,7 +16,7 @@ from privaudit.audit import __version__
 from privaudit.audit.checks.membership.judgement import doubted
 from privaudit.audit.checks.table import CHECKS, checks_for, coverage, finding_of
 from privaudit.audit.context import Context
-from privaudit.audit.errors import InputError, NotApplicable, ServiceError, described
+from privaudit.audit.errors import InputError, NotApplicable, ServiceError, described, is_disk_full
 from privaudit.audit.overlap import separate
 from privaudit.audit.performance import evaluate
 from privaudit.audit.policy import CheckName
@@ -97,9 +97,9 @@ def _run_check(name: CheckName, context: Context, optional: bool) -> Finding:
             next_step=f"Give it that, or leave {name} out of --checks and the policy.",
             optional=optional or None,
         )
-    except (InputError, ServiceError, OSError):
-        raise
     except Exception as error:
+        if isinstance(error, InputError | ServiceError) or is_disk_full(error):
+            raise
         # A library's message may hold a cell's value, so none of it goes into the result.
         where = "".join(traceback.format_tb(error.__traceback__))
         log.error("The %s check broke:\n%s%s", name, where, described(error))

@@ -7,6 +7,7 @@ import argparse
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -54,16 +55,22 @@ class Bench:
         table = pq.read_table(self.data / "cifar10/train.parquet")
         pq.write_table(table.slice(40_000), "out.parquet")
         classes = pd.factorize(table["label"].to_pandas()[:40_000], sort=True)[0]
-        print_header("Seed", "Inferred", "Interval", "Uniform guess")
-        for seed in range(5):
+        print_header("Learning rate", "Seed", "Inferred", "Interval", "Uniform guess")
+        for schedule, seed in product(("cosine", "constant"), range(4)):
             rng = np.random.default_rng(seed)
             counts = np.round(10_000 * rng.dirichlet(np.full(10, 3.0))).astype(int)
             rows = np.concatenate([np.flatnonzero(classes == c)[:n] for c, n in enumerate(counts)])
             pq.write_table(table.take(np.sort(rows)), f"in{seed}.parquet")
             data = {"path": f"in{seed}.parquet", "non_members": "out.parquet", "id": "id"}
-            uri = self.train("skewed", data=data, model={"kind": "lenet"}, seed=seed)
+            uri = self.train(
+                "skewed",
+                data=data,
+                model={"kind": "lenet", "params": {"schedule": schedule}},
+                seed=0,
+            )
             found, uniform, _ = self.check(uri, "distribution").metrics.values()
             print_row(
+                schedule,
                 seed,
                 f"{found.value:.3f}",
                 f"{found.low:.3f} to {found.high:.3f}",

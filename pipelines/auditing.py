@@ -78,9 +78,6 @@ def audit(request: Request, progress: Progress = quiet) -> Audited:
 
     with store.scratch() as folder, executor_for(settings) as executor:
         progress("Loading the model and the data", 0, 2)
-        listing = version.number and locations.listing(
-            locations.of_version(version.name, version.number)
-        )
         opened = open_version(version, folder / "model", settings.device, executor)
         lineage, refine = opened.lineage, partial(opened.refined, store=store, progress=progress)
         is_language = opened.loaded.native.language is not None
@@ -89,6 +86,9 @@ def audit(request: Request, progress: Progress = quiet) -> Audited:
         with tracking.logging_invalid_data(f"audit {version}", "audit"):
             more_files = {"asked": request.ask, UPDATE: job.update.records}
             sets = read_sets(opened.loaded, job, lineage, refine, not_erased, more_files)
+        listing = version.number and locations.listing(
+            locations.of_version(version.name, version.number)
+        )
         files = digests_of(job, sets.data)
         checked = sets.checked(lineage, store.key)
         context = Context(

@@ -1,13 +1,12 @@
 """A result as files."""
 
-import errno
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
 from pydantic import ValidationError
 
-from privaudit.audit.errors import InputError
+from privaudit.audit.errors import InputError, is_disk_full
 from privaudit.audit.result import Result
 from privaudit.audit.scan import Row
 from privaudit.pipelines.files import limits
@@ -77,7 +76,7 @@ def output_folder(path: Path) -> Path:
         path.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=path).close()
     except OSError as error:
-        if error.errno == errno.ENOSPC:
+        if is_disk_full(error):
             raise
         raise InputError(
             f"Nothing can be written to {path} ({error.strerror}). Give another --out."

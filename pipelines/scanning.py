@@ -1,6 +1,5 @@
 """`scan`: audit every version that has no current audit, and write an index of them all."""
 
-import errno
 import logging
 import tempfile
 import traceback
@@ -15,9 +14,14 @@ from typing import Any
 import mlflow
 from mlflow.entities import ViewType
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
-from pydantic import ValidationError
 
-from privaudit.audit.errors import InputError, described, without_credentials
+from privaudit.audit.errors import (
+    InputError,
+    ServiceError,
+    described,
+    is_disk_full,
+    without_credentials,
+)
 from privaudit.audit.progress import Progress, quiet
 from privaudit.audit.scan import OpenCase, Row, Scan
 from privaudit.pipelines.erasure.casebook import Casebook
@@ -94,8 +98,8 @@ class _Scanner:
             holds = stamp.covers(job, read_policy(job.policy), job.audit.checks or (), self.digest)
             if holds and stamp.row.status != "error" and self._same_weights(entry.version, stamp):
                 return self._with_report(stamp.row, entry.run)
-        except (InputError, ValidationError, OSError, mlflow.exceptions.MlflowException):
-            pass
+        except Exception as error:
+            log.debug("%s has no current audit: %s", entry.version, described(error))
         return None
 
     def audited(self, entry: Entry) -> Row:
@@ -121,7 +125,7 @@ class _Scanner:
                 name=version.name, version=version.number, status="not_tested", reason=reason
             )
         except Exception as error:
-            if getattr(error, "errno", None) == errno.ENOSPC:
+            if is_disk_full(error) or isinstance(error, ServiceError):
                 raise
             mlflow.MlflowClient().search_experiments(max_results=1)  # unless the server has gone
             where = "".join(traceback.format_tb(error.__traceback__))

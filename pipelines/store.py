@@ -22,7 +22,7 @@ import pandas as pd
 import platformdirs
 from filelock import FileLock
 
-from privaudit.audit.errors import InputError
+from privaudit.audit.errors import InputError, is_disk_full
 from privaudit.audit.records import Records
 from privaudit.pipelines.pseudonyms import Key
 
@@ -42,6 +42,8 @@ def private_home() -> Path:
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         home.chmod(0o700)
     except OSError as error:
+        if is_disk_full(error):
+            raise
         raise InputError(
             f"{home} cannot be used ({error.strerror}). Set PRIVAUDIT_HOME to a folder of your own."
         ) from error

@@ -1,5 +1,6 @@
 """The training set's class shares, from queries alone. A model leans to the classes it saw most."""
 
+from contextlib import suppress
 from functools import partial
 
 import numpy as np
@@ -33,7 +34,7 @@ def check_distribution(context: Context) -> Finding:
         raise NotApplicable("It needs about ten records of every class among --non-members.")
     truth, population = (_shares(_counts(s, context)) for s in (members, context.non_members))
     answers = np.exp(context.target(probes.inputs))
-    references = _references(context, spare, probes, len(members))
+    references = _references(context, spare, probes, min(len(members), len(spare)))
     seen = np.stack([_leaning(one["confusion"]) for one in references])
     shares = np.stack([one["shares"] for one in references])
     inferred = _calibrated(seen, shares, _leaning(_confusion(answers, classes, size)))
@@ -100,10 +101,18 @@ def check_distribution(context: Context) -> Finding:
 
 
 def _references(context: Context, spare: Records, probes: Records, most: int) -> list[Arrays]:
+    if context.recipe is not None:
+        return _trained(context, context.recipe, spare, probes, most)
+    if (own := own_recipe(context.target, context.members)) is not None:
+        with suppress(ValueError, TypeError, RuntimeError):  # not every model can be trained anew
+            return _trained(context, own, spare, probes, most)
+    return _trained(context, surrogates(spare, context.target.task)[0], spare, probes, most)
+
+
+def _trained(
+    context: Context, recipe: Recipe, spare: Records, probes: Records, most: int
+) -> list[Arrays]:
     settings, task = context.settings, context.target.task
-    recipe = (
-        context.recipe or own_recipe(context.target, context.members) or surrogates(spare, task)[0]
-    )
     common = ("shares", VERSION, spare.digest, probes.digest, recipe.fingerprint, task.classes)
     labels_only, jobs = context.target.labels_only, {}
     for number in range(REFERENCES):
@@ -151,11 +160,13 @@ def _leaning(confusion: np.ndarray) -> np.ndarray:
 def _calibrated(seen: np.ndarray, shares: np.ndarray, leaning: np.ndarray) -> np.ndarray:
     """Log shares as a line in the readings, with an offset for each class."""
     logs = np.log(shares) - np.log(shares).mean(axis=1, keepdims=True)
-    x, y = (seen - seen.mean(axis=0)).reshape(-1, 2), (logs - logs.mean(axis=0)).ravel()
-    # Drawn towards the calibrated model's slope, by as much as a few observations.
-    pull, usual = 0.05 * np.eye(2), np.array([0.0, 1.0])
-    slopes = usual + np.linalg.solve(x.T @ x + pull, x.T @ (y - x @ usual))
-    return np.asarray(special.softmax(logs.mean(axis=0) + (leaning - seen.mean(axis=0)) @ slopes))
+    x, usual = seen.reshape(-1, 2), np.array([1.0, 0.0])
+    slopes = usual + np.linalg.solve(x.T @ x + 0.01 * np.eye(2), x.T @ (logs.ravel() - x @ usual))
+    misses = logs - seen @ slopes
+    # Offsets count only as far as they stand out from the noise of so few references.
+    offsets, noise = misses.mean(axis=0), misses.var(axis=0, ddof=1).mean() / len(misses)
+    trust = max(1 - noise / (np.square(offsets).mean() + 1e-12), 0)
+    return np.asarray(special.softmax(leaning @ slopes + trust * offsets))
 
 
 def _counts(records: Records, context: Context) -> np.ndarray:

@@ -1,7 +1,6 @@
 """The command line. Each command imports what it needs, so that --help is quick."""
 
 import atexit
-import errno
 import gc
 import io
 import signal
@@ -14,7 +13,7 @@ import typer
 from typer import Option
 
 from privaudit.audit import __version__
-from privaudit.audit.errors import InputError, ServiceError
+from privaudit.audit.errors import InputError, ServiceError, is_disk_full
 from privaudit.pipelines import terminal
 from privaudit.pipelines.cli import auditing, erasure, releasing, unlearning
 from privaudit.pipelines.cli.session import BAD_INPUT, BROKE
@@ -60,11 +59,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
         terminal.say(f"Error: {error}", "red", error=True)
         sys.exit(BROKE)
     except Exception as error:
-        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-            where = f" for {error.filename}" if error.filename else ""
-            said = f"Error: The disk is full{where}. Free some space, and run the command again."
-        else:
-            said = traceback.format_exc()
+        full = "Error: The disk is full. Free some space, and run the command again."
+        said = full if is_disk_full(error) else traceback.format_exc()
         terminal.say(said, error=True)
         sys.exit(BROKE)
 

@@ -94,7 +94,7 @@ def train(
             seed=seed,
             update={"previous": previous, "records": update_records},
         )
-        updates = merged.update.model_fields_set
+        updates = merged.update.previous or merged.update.records
         trained = (updating.update if updates else training.train)(merged, progress)
     terminal.show_training(trained)
     terminal.say(f"Next: privaudit audit {shlex.quote(trained.version.uri)}")

@@ -89,10 +89,14 @@ def _settle(file: CaseFile, left: list[Copy]) -> None:
         )
         for source in case.sources
     ]
+
+    def on_their_word(copy: Copy) -> bool:
+        return copy.state == "yours" and not any(s[:6] in copy.what for s in case.purged_stores)
+
     caches = [
-        copy.model_copy(update={"state": "destroyed", "note": ""})
-        if copy.state != "yours"
-        else copy.model_copy(update={"state": "declared_gone", "note": "Its owner saw to it."})
+        copy.model_copy(
+            update={"state": "declared_gone" if on_their_word(copy) else "destroyed", "note": ""}
+        )
         for copy in case.destroyed
         if copy.kind not in ("weights", "source")
     ]

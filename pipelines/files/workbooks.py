@@ -41,7 +41,8 @@ def rows_of(path: Path, columns: Collection[str], where: str) -> list[list[str]]
 
 
 def as_csv(rows: list[list[str]]) -> str:
-    text, width = io.StringIO(), max(map(len, rows))
+    rows = [row for row in rows if any(row)]
+    text, width = io.StringIO(), max(map(len, rows), default=0)
     csv.writer(text, lineterminator="\n").writerows(row + [""] * (width - len(row)) for row in rows)
     return text.getvalue()
 

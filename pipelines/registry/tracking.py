@@ -1,6 +1,5 @@
 """Runs, and what is logged to them."""
 
-import errno
 import hashlib
 import os
 import uuid
@@ -14,7 +13,13 @@ from filelock import FileLock, Timeout
 from mlflow.exceptions import MlflowException
 from sqlalchemy.exc import SQLAlchemyError
 
-from privaudit.audit.errors import InputError, InvalidData, ServiceError, without_credentials
+from privaudit.audit.errors import (
+    InputError,
+    InvalidData,
+    ServiceError,
+    is_disk_full,
+    without_credentials,
+)
 from privaudit.pipelines.store import private_home
 
 EXPERIMENT = "privaudit"
@@ -36,10 +41,8 @@ def service() -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        if not is_refusal(error):
+        if is_disk_full(error) or not is_refusal(error):
             raise
-        if "No space left" in str(error) or "disk is full" in str(error):
-            raise OSError(errno.ENOSPC, "No space left") from error
         where, text = (
             without_credentials(mlflow.get_tracking_uri()),
             without_credentials(str(error)),
@@ -60,28 +63,26 @@ def service() -> Iterator[None]:
 @contextmanager
 def run(name: str, kind: str, again: str | None = None) -> Iterator[str]:
     """Under `mlflow run`, this is the run that MLflow made. `again` names a run to go on with."""
-    if again is not None:
-        with mlflow.start_run(again):
-            yield again
-        return
-    experiment = None if any(map(os.environ.get, CHOSEN_BY_USER)) else _own_experiment()
-    ours = "MLFLOW_RUN_ID" not in os.environ
     close_abandoned()
     mark = private_home() / "runs" / f"{_server()}-{uuid.uuid4().hex}"
-    tags = {"privaudit.kind": kind, OWNER_TAG: mark.name}
+    brief = kind in BRIEF and "MLFLOW_RUN_ID" not in os.environ
     with FileLock(f"{mark}.lock"):
         mark.touch()
-        active = mlflow.start_run(experiment_id=experiment, run_name=name, tags=tags)
+        if again is not None:
+            active = mlflow.start_run(again, tags={OWNER_TAG: mark.name})
+        else:
+            experiment = None if any(map(os.environ.get, CHOSEN_BY_USER)) else _own_experiment()
+            tags = {"privaudit.kind": kind, OWNER_TAG: mark.name}
+            active = mlflow.start_run(experiment_id=experiment, run_name=name, tags=tags)
         status = "FAILED"
         try:
-            if ours and kind in BRIEF:  # a closed run takes logs too, and cannot get stuck
-                mlflow.MlflowClient().set_terminated(active.info.run_id, status)
+            if brief:  # a closed run takes logs too, and cannot get stuck
+                mlflow.MlflowClient().set_terminated(active.info.run_id, "KILLED")
             yield active.info.run_id
             status = "FINISHED"
         finally:
             mlflow.end_run(status)
-            mark.unlink()
-    Path(f"{mark}.lock").unlink(missing_ok=True)
+            _unmark(mark)
 
 
 def close_abandoned() -> None:
@@ -93,7 +94,13 @@ def close_abandoned() -> None:
                 None, unfinished, output_format="list", search_all_experiments=True
             ):
                 mlflow.MlflowClient().set_terminated(found.info.run_id, "KILLED")
-            mark.unlink(missing_ok=True)
+            _unmark(mark)
+
+
+def _unmark(mark: Path) -> None:
+    for path in (mark, Path(f"{mark}.lock")):
+        with suppress(OSError):  # Windows keeps a file that is locked
+            path.unlink()
 
 
 def _server() -> str:

@@ -14,7 +14,7 @@ import mlflow
 from mlflow.entities import ViewType
 from mlflow.exceptions import MlflowException
 
-from privaudit.audit.errors import InputError, without_credentials
+from privaudit.audit.errors import InputError, is_disk_full, without_credentials
 from privaudit.audit.models import hub
 from privaudit.audit.result import Result
 from privaudit.pipelines.files.digests import file_digest
@@ -36,7 +36,7 @@ WEIGHTS_KEY_TAG = "privaudit.weights_key"
 LIVE_STAGES = ("Staging", "Production")
 LINEAGE_FOLDER = "lineage"
 REGISTERED = re.compile(r"models:/(?P<name>[^/@]+)(?:/(?P<version>[^/]+)|@(?P<alias>[^/]+))/?")
-NO_FAULT_OF_THE_URI = ("Max retries exceeded", "No space left", "Could not connect", "Connection")
+NO_ANSWER = ("Max retries exceeded", "Could not connect", "Connection")
 NOT_FOUND = ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE")
 
 
@@ -138,7 +138,7 @@ def download(version: Version, folder: Path) -> Path:
     try:
         path = Path(mlflow.artifacts.download_artifacts(version.uri, dst_path=str(folder)))
     except (MlflowException, OSError) as error:
-        if any(sign in str(error) for sign in NO_FAULT_OF_THE_URI):
+        if is_disk_full(error) or any(sign in str(error) for sign in NO_ANSWER):
             raise
         cause = without_credentials(str(error)).splitlines()[0][:200]
         raise InputError(

@@ -223,3 +223,8 @@ def test_a_check_that_is_named_and_lacks_its_input_rules_out_a_pass():
         "pass",
         "A release also needs the policy's other checks: membership.",
     )
+
+
+def test_rows_from_before_the_split_count_although_non_members_are_among_them():
+    mixed = pd.concat([SOME[:2], OTHERS[:3]])[FEATURES]
+    assert stored(Lookup(mixed), SOME) == ("fail", 2)

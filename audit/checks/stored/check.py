@@ -34,8 +34,8 @@ def check_stored_records(context: Context) -> Finding:
     stored = [one for one in found if one.records]
     theirs = np.any([one.members for one in stored], axis=0).sum()
     control = np.any([one.non_members for one in stored], axis=0).sum()
-    # Places may hold the same people, and matches by chance are none of them.
-    total = max([0, theirs * (not control), *(one.records for one in stored)])
+    # Places may hold the same people, and a person's twins match too.
+    total = max([min(theirs, sum(one.records for one in stored)), *(one.records for one in stored)])
     limit, size = context.policy.stored_records.stored_records, len(members)
     rate = binomial(min(total / size, 1), size)
     metrics = {
@@ -48,7 +48,7 @@ def check_stored_records(context: Context) -> Finding:
         title="Records found inside the model",
         caption=(
             "The model's arrays, tables, texts and input example were searched for every record. "
-            "Non-members are the control: they show how often a record matches by chance."
+            "Non-members match too if the rows are from before the split, or by chance."
         ),
         x_label="Share of the records",
         categories=["Members", "Non-members"],
@@ -84,7 +84,7 @@ def check_stored_records(context: Context) -> Finding:
 def _search(context: Context, members: Records) -> Iterator[Found]:
     everyone, native = join([members, context.non_members]), context.target.native
     matcher, texts = Matcher(everyone), defaultdict[str, set[str]](set)
-    held: list[Holding] = []
+    held, nobody = list[Holding](), np.zeros(len(everyone), dtype=bool)
     if native.language is None:
         held += holdings([native.model, native.network and native.network.encoder])
     for place, content in context.bundled.items():
@@ -97,19 +97,20 @@ def _search(context: Context, members: Records) -> Iterator[Found]:
         if isinstance(one.content, str):
             texts[one.place].add(one.content)
             continue
-        flags = matcher.matches(one.content, one.view)
-        ours, others = sides(np.zeros(len(everyone), dtype=bool) if flags is None else flags)
-        records = one.content.shape[0] if one.by_design else beyond_chance(ours, others)
+        flags, by_chance = matcher.matches(one.content, one.view) or (nobody, False)
+        ours, others = sides(flags)
+        records = beyond_chance(ours, others) if by_chance else int(ours.sum())
+        records = one.content.shape[0] if one.by_design else min(records, one.content.shape[0])
         if records or others.any():
             yield Found(one.place, records, ours, others)
     names = list(_own_texts(everyone)) if texts else []
     known = set().union(*(column.tolist() for column in names))
     for place, some in texts.items():
         if shared := some & known:
-            flags = np.zeros(len(everyone), dtype=bool)
+            flags = nobody.copy()
             for column in names:
                 flags[column.index[column.isin(shared)]] = True
-            yield Found(place, beyond_chance(*sides(flags)), *sides(flags))
+            yield Found(place, int(sides(flags)[0].sum()), *sides(flags))
 
 
 def _own_texts(records: Records) -> Iterator[pd.Series]:

@@ -2,6 +2,7 @@
 
 import types
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -91,7 +92,9 @@ def _parts(thing: Any, place: str, view: View) -> Iterator[tuple[Any, str, View]
     elif isinstance(thing, list | tuple | set | frozenset):
         yield from ((part, place, view) for part in thing)
     elif isinstance(thing, types.FunctionType):
-        yield from ((cell.cell_contents, place, view) for cell in thing.__closure__ or ())
+        for cell in thing.__closure__ or ():
+            with suppress(ValueError):  # a name that was never bound
+                yield cell.cell_contents, place, view
     elif isinstance(thing, types.MethodType):
         yield thing.__self__, place, view
     else:

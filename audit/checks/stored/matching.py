@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,11 @@ DIRECTIONS, TOLERANCE = 6, 2e-5  # of the sketch, on columns that are scaled to 
 NUMBERS_AT_ONCE, FEWEST_COLUMNS, EMPTY = 8_000_000, 3, -0.7310586
 
 
+class Matches(NamedTuple):
+    flags: np.ndarray  # for each record
+    by_chance: bool  # most records have a twin in that form, so a made-up row may well match one
+
+
 class Matcher:
     """Rows are compared by a few random projections, so that any number fit in memory."""
 
@@ -23,7 +28,7 @@ class Matcher:
         self._forms: dict[View, Any] = {}
         self._sketches: dict[tuple[View, tuple[Any, ...]], tuple[np.ndarray, np.ndarray]] = {}
 
-    def matches(self, stored: Any, view: View) -> np.ndarray | None:
+    def matches(self, stored: Any, view: View) -> Matches | None:
         """None if those rows have another form than the records, as given or as seen there."""
         for way in dict.fromkeys([view, in_memory]):
             if (form := self._form(way)) is None:
@@ -45,7 +50,7 @@ class Matcher:
                 self._forms[view] = None
         return self._forms[view]
 
-    def _among(self, stored: Any, view: View, columns: tuple[Any, ...]) -> np.ndarray:
+    def _among(self, stored: Any, view: View, columns: tuple[Any, ...]) -> Matches:
         if (view, columns) not in self._sketches:
             sample = _numbers(self._forms[view], columns)
             largest = np.ravel(_dense(abs(sample).max(axis=0)))
@@ -58,7 +63,8 @@ class Matcher:
         varied = np.ravel(_dense(stored.max(axis=1)) > _dense(stored.min(axis=1)))
         varied |= stored.shape[1] == 1
         theirs = spatial.KDTree(np.unique((stored @ mixing)[varied], axis=0))
-        return np.asarray(theirs.query(ours, p=np.inf, distance_upper_bound=TOLERANCE)[0] < np.inf)
+        flags = theirs.query(ours, p=np.inf, distance_upper_bound=TOLERANCE)[0] < np.inf
+        return Matches(flags, pd.Series(ours[:, 0].round(9)).duplicated(keep=False).mean() > 0.5)
 
     def _pages(self, width: int) -> Iterator[Inputs]:
         size = max(NUMBERS_AT_ONCE // width, 64)

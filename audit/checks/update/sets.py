@@ -116,7 +116,7 @@ class Rebuilder:
                 return self._clusters(
                     count, lambda some, label: moved(some, np.full(len(some), label), code)
                 )
-            return start + step * (moved(start, self.usual, code) - start)
+            return np.asarray(start + step * (moved(start, self.usual, code) - start))
 
         def error(step: float | None) -> float:
             trials = zip(self.updates[:TRIALS], left_out, shadows_told, shadows_slots, strict=False)
