@@ -56,7 +56,7 @@ class Bench:
         pq.write_table(table.slice(40_000), "out.parquet")
         classes = pd.factorize(table["label"].to_pandas()[:40_000], sort=True)[0]
         print_header("Learning rate", "Seed", "Inferred", "Interval", "Uniform guess")
-        for schedule, seed in product(("cosine", "constant"), range(4)):
+        for schedule, seed in [*product(["cosine"], range(4)), ("constant", 0)]:
             rng = np.random.default_rng(seed)
             counts = np.round(10_000 * rng.dirichlet(np.full(10, 3.0))).astype(int)
             rows = np.concatenate([np.flatnonzero(classes == c)[:n] for c, n in enumerate(counts)])

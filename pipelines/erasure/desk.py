@@ -61,6 +61,9 @@ class Desk:
         ]
         items = copies_of(file.case, search.folders, others, self.store, thorough=thorough)
         if file.case.closed_on is not None:
+            for item in items:
+                if item.copy.kind == "scratch" and item.destroy is not None:
+                    item.destroy()
             # A later cache has not seen the people, but may have seen someone with the same id.
             items = [item for item in items if item.copy.kind in ("weights", "source")]
             if items or file.case.unknown or file.case.to_replace:

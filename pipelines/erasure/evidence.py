@@ -1,5 +1,6 @@
 """A case as a result: what was found and done, what is left to do, and what to tell the person."""
 
+import json
 import shlex
 from collections.abc import Iterator
 from datetime import UTC, datetime
@@ -61,14 +62,16 @@ def result_of(case: Case, policy: Policy, cost: Cost, key: Key) -> Result:
             facts={"privaudit": __version__, "Ids are of": ", ".join(case.columns)}
         ),
     )
-    erasure.digest = digest_of(result, key)
+    erasure.digest = digest_of(Result.model_validate_json(result.to_json()), key)
     return result
 
 
 def digest_of(result: Result, key: Key) -> str:
-    """Of what the result was given, so that fields which a later release adds do not change it."""
-    leave_out = {"run_id": True, "erasure": {"digest"}}
-    return key.digest(result.model_dump_json(exclude=leave_out, exclude_defaults=True))  # type: ignore[arg-type]
+    """Of what its file holds, so that a later release's fields and defaults do not change it."""
+    content = result.model_dump(mode="json", exclude_unset=True, exclude_none=True)
+    content.pop("run_id", None)
+    content.get("erasure", {}).pop("digest", None)
+    return key.digest(json.dumps(content, sort_keys=True))
 
 
 def _findings(case: Case) -> list[Finding]:

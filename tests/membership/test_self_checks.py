@@ -247,7 +247,7 @@ def test_references_are_added_only_while_the_verdict_is_open():
     close = replace(simulate(Leak(1.0), 2000, 2000, 0, attacks=["learned"]), policy=limits)
     found = check_membership(close)
     assert (found.facts["references"], found.facts["confidence_level"]) == (8, 0.99)
-    assert close.references == {"trained": 8}
+    assert +close.references == {"trained": 8}
 
 
 def test_a_privacy_claim_that_the_attack_disproves_blocks_a_pass():

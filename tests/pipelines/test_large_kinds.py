@@ -132,8 +132,8 @@ def test_a_text_classifier_is_trained_served_and_unlearned_from(workspace):
     )
     table.to_json("texts.jsonl", orient="records", lines=True)
     model = (
-        "{kind: text_classifier, params: {name: bert, pretrained: false, epochs: 8, "
-        "learning_rate: 0.01}}"
+        "{kind: text_classifier, params: {name: bert, pretrained: false, epochs: 25, "
+        "learning_rate: 0.005}}"
     )
     ran = workspace.train("text", "{path: texts.jsonl, label: topic, id: id, holdout: 0.3}", model)
     assert ran.code == 0, ran.text

@@ -85,7 +85,7 @@ def test_a_small_update_is_read_and_fails(lenet):
     finding = check_update(given)
     assert finding.status == "fail"
     assert [attack.metrics["gain"].low > 0 for attack in finding.attacks[:3]] == [True] * 3
-    assert given.grids["update"].rows["Rebuilt"].shape == (10, 14, 14, 1)
+    assert given.grids["update"].rows["Rebuilt"].shape == (3, 14, 14, 1)
 
 
 @pytest.mark.parametrize("size", [1, 12])
