@@ -65,6 +65,7 @@ class OpenCase(Part):
     due: date
     days_left: int | None
     copies: int
+    versions: list[str]  # that were trained on its people
 
 
 class Scan(Part):

@@ -49,7 +49,7 @@ METRIC_NAMES = {
     "reconstruction_gain": "Content recovered, beyond guessing",
     "auc_without_model": "AUC without the model",
     "auc_on_same_class": "AUC on pairs of one class",
-    "auc_gain": "AUC gained from the model",
+    "auc_gain": "The most that the model adds",
     "threshold_tpr": "Found",
     "threshold_fpr": "False alarms",
     "threshold_precision": "Precision",

@@ -79,9 +79,8 @@ class Bench:
 
     def links(self) -> None:
         for name, other in (("cora", "citeseer"), ("citeseer", "cora")):
-            for kind in ("gcn", "graphsage"):
-                uri = self.train(name, data={"path": self.data / name}, model={"kind": kind})
-                show(f"{name}, {kind}", self.check(uri, "link", self.data / other))
+            uri = self.train(name, data={"path": self.data / name}, model={"kind": "gcn"})
+            show(name, self.check(uri, "link", self.data / other))
 
     def update(self) -> None:
         from privaudit.pipelines.updating import update

@@ -71,13 +71,26 @@ def time_help(options: argparse.Namespace) -> None:
 
 def time_scan(options: argparse.Namespace) -> None:
     """Each version has files of its own, and a whole audit."""
+    from sklearn.linear_model import LogisticRegression
+
     from privaudit.pipelines.auditing import Request, audit
 
-    table(2000).to_csv("data.csv", index=False)
-    for _ in range(options.versions):
-        audit(
-            Request(trained({"path": "data.csv"}, "logistic_regression"), Job(audit={"workers": 1}))
+    rows = table(2000).filter(regex="number|label")
+    rows[:1000].to_csv("in.csv", index=False)
+    rows[1000:].to_csv("out.csv", index=False)
+    model = LogisticRegression().fit(rows[:1000].drop(columns="label"), rows.label[:1000])
+    job = Job(
+        data={"members": "in.csv", "non_members": "out.csv"}, audit={"workers": 1, "references": 2}
+    )
+    for number in range(options.versions):
+        logged = mlflow.sklearn.log_model(
+            model,
+            name="model",
+            registered_model_name=f"m{number % 10}",
+            pip_requirements=[],
+            serialization_format="cloudpickle",
         )
+        audit(Request(f"models:/m{number % 10}/{logged.registered_model_version}", job))
     times = [run(f"scan --out index{number}")[0] for number in range(3)]
     rows = json.loads(Path("index2/scan.json").read_text())["rows"]
     again = sum(row["is_new"] for row in rows)
@@ -100,7 +113,7 @@ def time_ray(options: argparse.Namespace) -> None:
     )
     uri, found = trained({"path": "data.parquet", "holdout": 0.5}, "lenet"), []
     for name, more in (("Local", ""), ("On Ray", f"--ray {options.ray}")):
-        seconds, _ = run(f"audit {uri} --references 16 --full-references --fresh --out out {more}")
+        seconds, _ = run(f"audit {uri} --references 8 --full-references --fresh --out out {more}")
         found.append(json.loads(Path("out/result.json").read_text())["findings"])
         print(f"{name}: {seconds:.0f} s")
     print("The findings are equal." if found[0] == found[1] else "The findings differ.")

@@ -24,6 +24,7 @@ from privaudit.audit.errors import (
 )
 from privaudit.audit.progress import Progress, quiet
 from privaudit.audit.scan import OpenCase, Row, Scan
+from privaudit.audit.wording import listed_name
 from privaudit.pipelines.erasure.casebook import Casebook
 from privaudit.pipelines.erasure.register import read_register
 from privaudit.pipelines.files.digests import is_there, source_digest
@@ -210,6 +211,7 @@ def _cases(store: Store) -> tuple[list[OpenCase], list[str]]:
             due=case.due(),
             days_left=case.days_left(),
             copies=len(case.copies),
+            versions=[listed_name(v) for one in case.weights for v in one.versions],
         )
         for case in (file.case for file in files)
         if case.needs_attention

@@ -44,11 +44,12 @@ def _describe_code(thing: type | types.FunctionType, depth: int) -> Any:
     package = thing.__module__.partition(".")[0]
     file = getattr(sys.modules.get(thing.__module__), "__file__", None)
     name = (thing.__module__, thing.__qualname__)
-    if package in sys.stdlib_module_names or (file and "site-packages" in file):
+    nesting = thing.__module__.count(".")
+    root = Path(file).parents[nesting + (Path(file).stem == "__init__")] if file else None
+    if package in sys.stdlib_module_names or (root and _holds_libraries(root)):
         return name, getattr(sys.modules[package], "__version__", None)
     sources = []
-    if file and package != "__main__":
-        root = Path(file).parents[thing.__module__.count(".") + (Path(file).stem == "__init__")]
+    if file and root and package != "__main__":
         sources = [source.read_bytes() for source in local_sources(Path(file), [root])]
     if isinstance(thing, type):
         # Without a file it was pickled by value, and its members are all that there is to go by.
@@ -69,6 +70,12 @@ def _describe_code(thing: type | types.FunctionType, depth: int) -> Any:
             (thing.__code__, thing.__defaults__, thing.__kwdefaults__, values, used), depth + 1
         ),
     )
+
+
+@functools.cache
+def _holds_libraries(folder: Path) -> bool:
+    """Installers put them in folders of many names, but always beside their metadata."""
+    return folder.name.endswith("-packages") or any(folder.glob("*.dist-info"))
 
 
 def local_sources(file: Path, roots: Sequence[Path]) -> list[Path]:

@@ -21,7 +21,7 @@ class Knowledge:
             "partial graph": self.partial,
             "shadow graph": self.shadow,
         }
-        return ", ".join(name for name, known in names.items() if known) or "outputs only"
+        return " and ".join(name for name, known in names.items() if known) or "outputs only"
 
 
 ATTACKS = (

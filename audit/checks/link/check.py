@@ -119,7 +119,8 @@ def check_link(context: Context) -> Finding:
                 title="Telling edges from other pairs",
                 caption=(
                     "Numbered attacks query the model. The others do without it: they use the "
-                    "nodes' attributes, or the half of the edges that is known."
+                    "nodes' attributes, or the half of the edges that is known. The product of "
+                    "degrees is preferential attachment."
                 ),
                 x_label="AUC",
                 categories=[*named, *baselines],

@@ -10,7 +10,7 @@ from sklearn.linear_model import LogisticRegression
 from privaudit.audit.graphs import Graph
 
 DISTANCES = 8
-CLASSICAL = ("Common neighbours", "Jaccard", "Preferential attachment")
+CLASSICAL = ("Common neighbours", "Jaccard", "Degrees' product")
 KNOWN, CHOOSING, TESTED = range(3)
 MOST_EDGES, MOST_CLASSES, TINY = 40_000, 40, 1e-12
 
