@@ -138,7 +138,8 @@ def download(version: Version, folder: Path) -> Path:
     try:
         path = Path(mlflow.artifacts.download_artifacts(version.uri, dst_path=str(folder)))
     except (MlflowException, OSError) as error:
-        if is_disk_full(error) or any(sign in str(error) for sign in NO_ANSWER):
+        refused = getattr(error, "error_code", None) in ("PERMISSION_DENIED", "UNAUTHENTICATED")
+        if refused or is_disk_full(error) or any(sign in str(error) for sign in NO_ANSWER):
             raise
         cause = without_credentials(str(error)).splitlines()[0][:200]
         raise InputError(
