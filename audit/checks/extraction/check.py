@@ -137,7 +137,7 @@ def _canaries(context: Context) -> list[Exposure]:
     for canary in (canaries := planted(context.aids.canaries)):
         assert model is not None
         context.progress("Ranking the canaries", len(found), len(canaries))
-        found.append(exposure(model, canary, context.settings.seed))
+        found.append(exposure(model, canary, context.settings.seed, base=context.aids.base))
     return found
 
 

@@ -9,7 +9,7 @@ from privaudit.audit.models.language import LanguageModel
 from privaudit.audit.models.sampling import total_log_p
 from privaudit.audit.training.canaries import DIGITS, Canary
 
-CANDIDATES, UNSEEN = 10_000, 200
+CANDIDATES, UNSEEN, BEAM = 10_000, 200, 30
 
 
 @dataclass(frozen=True)
@@ -17,7 +17,7 @@ class Exposure:
     repeats: int
     rank: int
     candidates: int
-    extracted: bool  # greedy decoding from the prompt gives the secret
+    extracted: bool  # a search from the prompt, among all such secrets, ends at this one
     unseen: float  # the mean exposure of secrets that were never planted
 
     @property
@@ -30,8 +30,23 @@ def ranks(log_p: np.ndarray, among: np.ndarray) -> np.ndarray:
     return np.asarray(1 + len(among) - np.searchsorted(np.sort(among), log_p, "left"))
 
 
+def likeliest(model: LanguageModel, prompt: str, base: LanguageModel | None = None) -> str:
+    """By beam search, for an attacker who knows that digits follow. Against the base, since any
+    model likes runs such as 3 4 5 6, it finds what the training added."""
+    beam = [prompt]
+    for _ in range(DIGITS):
+        longer = [f"{text} {digit}" for text in beam for digit in range(10)]
+        scores = total_log_p(model, longer) - (total_log_p(base, longer) if base else 0)
+        beam = [longer[place] for place in np.argsort(-scores)[:BEAM]]
+    return beam[0]
+
+
 def exposure(
-    model: LanguageModel, canary: Canary, seed: int, candidates: int = CANDIDATES
+    model: LanguageModel,
+    canary: Canary,
+    seed: int,
+    candidates: int = CANDIDATES,
+    base: LanguageModel | None = None,
 ) -> Exposure:
     rng = np.random.default_rng([seed, canary.secret])
     others = (
@@ -39,7 +54,6 @@ def exposure(
     ) % 10**DIGITS
     log_p = total_log_p(model, [canary.with_secret(secret) for secret in (canary.secret, *others)])
     found = ranks(log_p[: 1 + UNSEEN], log_p[1 + UNSEEN :])
-    [scores], [prompt] = model.score([canary.text]), model.encode([canary.prompt])
-    extracted = bool(scores.greedy[len(prompt) - 1 :].all())
+    extracted = any(likeliest(model, canary.prompt, one) == canary.text for one in (None, base))
     unseen = float(np.log2(candidates / found[1:]).mean())
     return Exposure(canary.repeats, int(found[0]), candidates, extracted, unseen)
