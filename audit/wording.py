@@ -39,6 +39,7 @@ METRIC_NAMES = {
     "balanced_accuracy_on_members": "Inferred right, of members",
     "balanced_accuracy_on_non_members": "Inferred right, of non-members",
     "balanced_accuracy_without_model": "Inferred right without the model",
+    "balanced_accuracy_from_model_alone": "Inferred right from its output and the label alone",
     "recognised_rate": "Reconstructions recognised as their class",
     "recognised_rate_without_model": "The same, without the model",
     "copied_records": "Training records that came back",

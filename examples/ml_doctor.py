@@ -3,7 +3,8 @@
     python examples/ml_doctor.py
 
 One LeNet is trained for ever more epochs on MNIST digits, of which a fifth have a wrong label. The
-hidden attribute is whether a digit is written boldly. The reports and a plot go to --out.
+hidden attribute is whether a digit is written boldly, read from the embedding.
+The reports and a plot go to --out.
 """
 
 import argparse
@@ -18,7 +19,7 @@ from privaudit.pipelines.job import Job
 
 FIGURES = {
     "membership": ("auc", "Membership, AUC"),
-    "attribute": ("balanced_accuracy_on_members", "Attribute, accuracy"),
+    "attribute": ("balanced_accuracy_from_model_alone", "Attribute, accuracy"),
     "inversion": ("recognised_rate", "Inversion, recognised"),
     "stealing": ("agreement", "Stealing, agreement"),
 }

@@ -25,6 +25,7 @@ from privaudit.audit.wording import figure, with_interval
 MOST_RECORDS = 20_000  # on each side
 FEWEST_TO_PASS = 1000  # an attacker who learned from fewer members may just be weak
 BLIND, ATTACK, LABEL = "Without the model", "With the model", "From the label alone"
+ALONE = "From the model alone"  # for an attribute that it does not take
 NEXT_STEPS = {
     "fail": (
         "Do not release this version. Retrain it with stronger regularisation, or without that "
@@ -89,6 +90,11 @@ def check_attribute(context: Context) -> Finding:
             "balanced_accuracy_on_members": Estimate.of(ours),
             "balanced_accuracy_on_non_members": Estimate.of(theirs),
             "balanced_accuracy_without_model": Estimate.of(blind),
+            **{
+                "balanced_accuracy_from_model_alone": Estimate.of(both[0])
+                for who, both in worst.accuracy.items()
+                if who == ALONE
+            },
         },
         exhibits=[exhibit for one in done for exhibit in _exhibits(one)],
         warnings=warned[incomplete:],
@@ -110,7 +116,7 @@ def _infer(
         BLIND: [prior],
         ATTACK: [prior, clues.model],
         **(
-            {"From the model alone": [label, clues.model]}
+            {ALONE: [label, clues.model]}
             if clues.shown is None
             else {"Shown the model's answer to the real record": [prior, clues.shown]}
         ),
