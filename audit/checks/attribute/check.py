@@ -74,6 +74,9 @@ def check_attribute(context: Context) -> Finding:
         f"For a person in the training set, the model makes {worst.name!r} easier to infer by "
         f"{with_interval('gain', worst.gain)}, {where} the limit of {limit}."
     )
+    alone = {}
+    if ALONE in worst.accuracy:
+        alone["balanced_accuracy_from_model_alone"] = Estimate.of(worst.accuracy[ALONE][0])
     incomplete = status == "pass" and bool(warned)
     return finding_of(
         "attribute",
@@ -90,11 +93,7 @@ def check_attribute(context: Context) -> Finding:
             "balanced_accuracy_on_members": Estimate.of(ours),
             "balanced_accuracy_on_non_members": Estimate.of(theirs),
             "balanced_accuracy_without_model": Estimate.of(blind),
-            **{
-                "balanced_accuracy_from_model_alone": Estimate.of(both[0])
-                for who, both in worst.accuracy.items()
-                if who == ALONE
-            },
+            **alone,
         },
         exhibits=[exhibit for one in done for exhibit in _exhibits(one)],
         warnings=warned[incomplete:],
