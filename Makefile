@@ -18,7 +18,7 @@ test: setup
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile --ignore tests/services
 
 test-services: setup .services/bin/rclone
-	$(BIN)/pytest --numprocesses 2 --dist loadfile tests/services
+	$(BIN)/pytest tests/services
 
 # An S3 server, and PostgreSQL unless Debian's is there.
 .services/bin/rclone:
