@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from privaudit.audit.cache import Cache, MemoryCache
+from privaudit.audit.doubts import Doubt
 from privaudit.audit.exhibits import Part
 from privaudit.audit.models.predictor import Predictor
 from privaudit.audit.policy import Policy
@@ -77,7 +78,7 @@ class Context:
     settings: Settings = field(default_factory=Settings)
     policy: Policy = field(default_factory=Policy.default)
     claims: Claims = field(default_factory=Claims)
-    doubts: tuple[str, ...] = ()  # reasons, known beforehand, not to trust the two sets
+    doubts: tuple[Doubt, ...] = ()
     asked: Records | None = None  # records of unknown membership to give an answer for
     shadow: Records | None = None  # another data set, for a shadow model
     aids: Aids = Aids()

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from typing import Literal, get_args
 
-from pydantic import Field
+from pydantic import Field, SerializerFunctionWrapHandler, model_serializer
 
 from privaudit.audit.errors import InputError
 from privaudit.audit.exhibits import Part
@@ -25,50 +25,64 @@ CHECK_NAMES: tuple[CheckName, ...] = get_args(CheckName)
 OF_VERIFY: tuple[CheckName, ...] = ("unlearning", "utility")  # they need an original to compare
 
 
-class MembershipLimits(Part):
-    auc: float = Field(0.60, gt=0.5, le=1)
-    tpr_at_1_percent: float = Field(0.03, gt=0.01, le=1, alias="tpr_at_fpr_0.01")
-    tpr_at_1_per_mille: float = Field(0.01, gt=0.001, le=1, alias="tpr_at_fpr_0.001")
+class Limits(Part):
+    """The limits of one check. None turns one off: the figure is then measured and shown only."""
+
+    @model_serializer(mode="wrap")
+    def _with_those_turned_off(self, dump: SerializerFunctionWrapHandler):  # type: ignore[no-untyped-def]  # noqa: ANN202
+        """Left out of a stored result, they would come back as their defaults."""
+        fields = type(self).model_fields.items()
+        return {field.alias or name: None for name, field in fields} | dump(self)
+
+
+class MembershipLimits(Limits):
+    auc: float | None = Field(0.60, gt=0.5, le=1)
+    tpr_at_1_percent: float | None = Field(0.03, gt=0.01, le=1, alias="tpr_at_fpr_0.01")
+    tpr_at_1_per_mille: float | None = Field(0.01, gt=0.001, le=1, alias="tpr_at_fpr_0.001")
+    group_auc: float | None = Field(0.70, gt=0.5, le=1)  # in a class or a sensitive group
 
     def by_metric(self) -> dict[str, float]:
-        return self.model_dump()
+        """Those that are on."""
+        return {name: limit for name, limit in self.model_dump().items() if limit is not None}
 
 
-class UnlearningLimits(Part):
-    auc: float = Field(default=0.60, gt=0.5, le=1)
-    class_accuracy: float = Field(default=0.01, ge=0, le=1)
+class UnlearningLimits(Limits):
+    auc: float | None = Field(default=0.60, gt=0.5, le=1)
+    class_accuracy: float | None = Field(default=0.01, ge=0, le=1)
 
 
-class UtilityLimits(Part):
-    accuracy_drop: float = Field(default=0.05, gt=0, le=1)  # for a regression, of R²
-    perplexity_increase: float = Field(default=0.10, gt=0)  # for a language model
+class UtilityLimits(Limits):
+    accuracy_drop: float | None = Field(default=0.05, gt=0, le=1)  # for a regression, of R²
+    perplexity_increase: float | None = Field(default=0.10, gt=0)  # for a language model
 
 
-class ExtractionLimits(Part):
-    extractable_rate: float = Field(default=0.01, gt=0, le=1)
-    recited_records: int = Field(default=0, ge=0)
+class ExtractionLimits(Limits):
+    extractable_rate: float | None = Field(default=0.01, gt=0, le=1)
+    recited_records: int | None = Field(default=0, ge=0)
 
 
-class StoredLimits(Part):
-    stored_records: int = Field(default=0, ge=0)
+class StoredLimits(Limits):
+    stored_records: int | None = Field(default=0, ge=0)
 
 
-class AttributeLimits(Part):
-    gain: float = Field(default=0.02, gt=0, le=1)
+class AttributeLimits(Limits):
+    gain: float | None = Field(default=0.02, gt=0, le=1)
 
 
-class InversionLimits(Part):
-    copied_records: int = Field(default=0, ge=0)
-    recognised_rate: float = Field(default=1, gt=0, le=1)  # lower it where a class is a person
+class InversionLimits(Limits):
+    copied_records: int | None = Field(default=0, ge=0)
+    recognised_rate: float | None = Field(
+        default=1, gt=0, le=1
+    )  # lower it where a class is a person
 
 
-class UpdateLimits(Part):
-    label_gain: float = Field(default=0.10, gt=0, le=1)
-    reconstruction_gain: float = Field(default=0.10, gt=0, le=1)
+class UpdateLimits(Limits):
+    label_gain: float | None = Field(default=0.10, gt=0, le=1)
+    reconstruction_gain: float | None = Field(default=0.10, gt=0, le=1)
 
 
-class LinkLimits(Part):
-    auc_gain: float = Field(default=0.02, gt=0, le=1)
+class LinkLimits(Limits):
+    auc_gain: float | None = Field(default=0.02, gt=0, le=1)
 
 
 class Policy(Part):
@@ -100,10 +114,10 @@ class Policy(Part):
         """The limits of those checks that allow more here than in `other`."""
         ours, theirs = self.model_dump(), other.model_dump()
         return [
-            f"{check} {metric} {limit:g}, not {theirs[check][metric]:g}"
+            f"{check} {metric} {'off' if limit is None else f'{limit:g}'}, not {wanted:g}"
             for check in checks
             for metric, limit in ours.get(check, {}).items()
-            if limit > theirs[check][metric]
+            if (wanted := theirs[check][metric]) is not None and (limit is None or limit > wanted)
         ]
 
 

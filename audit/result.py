@@ -5,6 +5,7 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
+from privaudit.audit.doubts import Cause
 from privaudit.audit.erasure import Erasure
 from privaudit.audit.exhibits import Exhibit, Part
 from privaudit.audit.policy import CheckName, Policy
@@ -76,6 +77,7 @@ class Finding(Part):
     status: Status
     reason: str
     next_step: str = ""
+    causes: list[Cause] | None = None  # if it is inconclusive: all that stood in the way of a pass
     plain: list[str] = []  # the figures again, as counts of people
     metrics: dict[str, Estimate] = {}
     attacks: list[AttackResult] = []
@@ -89,7 +91,8 @@ class Finding(Part):
 class ModelInfo(Part):
     name: str
     version: str | None = None
-    digest: str | None = None
+    digest: str | None = None  # of every file
+    weights_digest: str | None = None  # of the learned files, which a model logged again shares
 
 
 class Cost(Part):

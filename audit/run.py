@@ -16,6 +16,7 @@ from privaudit.audit import __version__
 from privaudit.audit.checks.membership.judgement import doubted
 from privaudit.audit.checks.table import CHECKS, checks_for, coverage, finding_of
 from privaudit.audit.context import Context
+from privaudit.audit.doubts import Doubt
 from privaudit.audit.errors import InputError, NotApplicable, ServiceError, described, is_disk_full
 from privaudit.audit.overlap import separate
 from privaudit.audit.performance import evaluate
@@ -111,7 +112,7 @@ def _run_check(name: CheckName, context: Context, optional: bool) -> Finding:
         )
 
 
-def _unless_in_doubt(finding: Finding, doubts: Sequence[str]) -> Finding:
+def _unless_in_doubt(finding: Finding, doubts: Sequence[Doubt]) -> Finding:
     """With the wrong records, finding nothing means nothing."""
     if finding.status != "pass" or (doubt := next(doubted(doubts), None)) is None:
         return finding

@@ -7,17 +7,19 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from privaudit.audit.doubts import Doubt
 from privaudit.audit.errors import InputError
 from privaudit.audit.labels import Task
 from privaudit.audit.models.predictor import Predictor
 from privaudit.audit.records import Records, join
 from privaudit.audit.training.split import Split
+from privaudit.pipelines.checked_sets import Checked, check_sets
 from privaudit.pipelines.files.data import NO_LABEL, read_data
 from privaudit.pipelines.files.digests import is_there, source_digest
 from privaudit.pipelines.files.tables import DataFile
 from privaudit.pipelines.job import Data, Job
 from privaudit.pipelines.layout import Expected, Layout
-from privaudit.pipelines.lineage import Checked, Lineage, check_sets
+from privaudit.pipelines.lineage import Lineage
 from privaudit.pipelines.preparation import Prepared, Wanted, for_audit
 from privaudit.pipelines.pseudonyms import Key
 from privaudit.pipelines.registry.loading import Loaded
@@ -45,8 +47,10 @@ class Sets:
         unverified = not self.supplied and checked.standing == "declared"
         if unverified and lineage and source_digest(self.source) != lineage.manifest.source_digest:
             checked.doubts.append(
-                "The data file has changed since training, and without the key the members "
-                "cannot be picked out of it."
+                Doubt(
+                    "The data file has changed since training, and without the key the members "
+                    "cannot be picked out of it."
+                )
             )
         return checked
 

@@ -17,6 +17,7 @@ from privaudit.pipelines.lineage import Lineage
 from privaudit.pipelines.pseudonyms import Key
 from privaudit.pipelines.recipes import in_shards, load_recipe, recipe_of
 from privaudit.pipelines.registry import versions
+from privaudit.pipelines.registry.digests import weights_digest
 from privaudit.pipelines.registry.loading import Loaded, load
 from privaudit.pipelines.store import Store
 
@@ -85,9 +86,14 @@ def open_version(
     ):  # it has no references
         torch = any(path.suffix in TORCH_WEIGHTS for path in files.rglob("*"))
         executor.prepare(REFERENCES, Needs(torch))
-    info = ModelInfo(name=version.name, version=version.number, digest=versions.digest(files))
+    info = ModelInfo(
+        name=version.name,
+        version=version.number,
+        digest=versions.digest(files),
+        weights_digest=weights_digest(files),
+    )
     loaded, lineage = load(files, device), versions.fetch_lineage(version)
-    if lineage is not None and lineage.manifest.model_digest != info.digest:
+    if lineage is not None and not lineage.is_of(info.digest, info.weights_digest):
         note = (
             "The version's files changed after training, so its lineage and recipe were not used."
         )

@@ -8,6 +8,7 @@ import mlflow
 
 from privaudit.pipelines.lineage import MANIFEST, Lineage
 from privaudit.pipelines.registry import locations, versions
+from privaudit.pipelines.registry.digests import weights_digest
 from privaudit.pipelines.registry.saving import Package, log_model
 from privaudit.pipelines.store import Store
 
@@ -26,8 +27,9 @@ def publish(
     versions.note_weights(locations.of_logged_model(uri.removeprefix("models:/")))
     with Store().scratch() as folder:
         digest = versions.digest(files := versions.download(versions.Version(uri, name), folder))
+        digests = {"model_digest": digest, "weights_digest": weights_digest(files)}
         check(files)
-    manifest = lineage.manifest.model_copy(update={"model_digest": digest})
+    manifest = lineage.manifest.model_copy(update=digests)
     mlflow.log_text(manifest.model_dump_json(indent=1), f"{versions.LINEAGE_FOLDER}/{MANIFEST}")
     # Last, and with its tags in the same call: a version is there whole, or not at all.
     return versions.register(uri, name, run_id, tags)

@@ -124,6 +124,7 @@ def _lineage(
         "built_on": manifest.built_on and [*manifest.built_on, manifest.model_digest],
         "claims": Claims(),  # the update had no noise
         "model_digest": "",
+        "weights_digest": None,
     }
     roles = {**old.pseudonyms, "members": in_order(np.append(old.of("members"), new))}
     return Lineage(manifest.model_copy(update=changes), roles)

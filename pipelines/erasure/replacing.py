@@ -200,6 +200,7 @@ class Workbench:
             "shards": [],
             "claims": Claims(),
             "model_digest": opened.info.digest,
+            "weights_digest": opened.info.weights_digest,
         }
         roles = pseudonyms_of(self.deletion.rest, self.store.key)
         for role, rows in self.holdings.missing.items():  # the owner may still have those

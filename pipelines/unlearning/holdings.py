@@ -137,6 +137,7 @@ def declared_lineage(opened: Opened, sets: Sets, job: Job, key: Key) -> Lineage:
         declared=True,
         source_digest=source_digest(sets.source),
         model_digest=opened.info.digest or "",
+        weights_digest=opened.info.weights_digest,
         key_fingerprint=key.fingerprint,
     )
     return Lineage(manifest, pseudonyms_of(sets.parts, key))

@@ -234,6 +234,7 @@ class Maker:
             "shards": shard_digests(self.order.recipe, rest.training, self.store.key),
             "claims": claims_of(draft.model, references, rest) if removal.exact else Claims(),
             "model_digest": "",
+            "weights_digest": None,
         }
         return Lineage(old.model_copy(update=changes), self._roles(removal.exact))
 

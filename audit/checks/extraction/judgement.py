@@ -7,6 +7,7 @@ import numpy as np
 
 from privaudit.audit.checks.extraction.prefixes import Prefixes
 from privaudit.audit.checks.membership.judgement import TEXT_REMEDIES, Judgement
+from privaudit.audit.doubts import Doubt
 from privaudit.audit.policy import ExtractionLimits
 from privaudit.audit.result import Estimate
 from privaudit.audit.stats.intervals import Interval, beyond_chance, proportion
@@ -21,7 +22,7 @@ class Found:
     prefixes: Prefixes | None
     sampled: int | None  # training strings among the samples; None without a corpus
     candidates: int
-    doubts: tuple[str, ...] = ()
+    doubts: tuple[Doubt, ...] = ()
     base_is_logged: bool = False
 
 
@@ -67,9 +68,7 @@ def judge(found: Found, limits: ExtractionLimits) -> Judgement:
         )
         return Judgement("fail", reason, TEXT_REMEDIES)
     for doubt in found.doubts:
-        return Judgement(
-            "inconclusive", doubt, "Audit with the texts that this version was trained on."
-        )
+        return Judgement("inconclusive", doubt.reason, doubt.next_step)
     if prefixes is None or rate is None:
         if found.sampled is None:
             reason = (

@@ -145,7 +145,7 @@ def _facts(look: Look) -> dict[str, Setting]:
 
 def _warnings(look: Look, pool: Pool, context: Context) -> Iterator[str]:
     assessment = look.assessment
-    yield from (doubt for doubt in context.doubts if doubt != look.judgement.reason)
+    yield from (one.reason for one in context.doubts if one.reason != look.judgement.reason)
     if context.target.labels_only:
         yield (
             "The model returns labels only, so label-only attacks were used. Anyone who gets its "

@@ -12,6 +12,7 @@ from privaudit.audit.checks.membership.resemblance import (
     resemblance,
     target_gap,
 )
+from privaudit.audit.doubts import Doubt
 from privaudit.audit.result import Estimate, Status
 from privaudit.audit.wording import figure, with_interval
 
@@ -48,7 +49,7 @@ class Standard:
     limits: dict[str, float]
     alpha: float
     tolerance: float = TOLERANCE
-    doubts: Sequence[str] = ()
+    doubts: Sequence[Doubt] = ()
     required: Sequence[str] = ()  # attacks asked for by name
 
 
@@ -174,11 +175,9 @@ def _dropped_may_leak(assessment: Assessment, standard: Standard) -> bool:
     return figures[MAIN_TPR].status != "pass" or any(f.status == "fail" for f in figures.values())
 
 
-def doubted(doubts: Sequence[str]) -> Iterator[Judgement]:
+def doubted(doubts: Sequence[Doubt]) -> Iterator[Judgement]:
     for doubt in doubts:
-        yield Judgement(
-            "inconclusive", doubt, "Audit with the records that this version was trained on."
-        )
+        yield Judgement("inconclusive", doubt.reason, doubt.next_step)
 
 
 def too_few(members: int, non_members: int, limits: dict[str, float]) -> Judgement:
