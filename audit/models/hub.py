@@ -1,6 +1,7 @@
 """Language models by name or from a folder. Code that comes with a model is never run."""
 
 import json
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,22 @@ from privaudit.audit.errors import InputError, cannot_download, described, requi
 
 CONFIG, ADAPTER = "config.json", "adapter_config.json"
 SETTINGS_FILES = ["*.json", "*.txt", "*.model", "*.jinja", "*.tiktoken"]
+
+
+@dataclass(frozen=True)
+class Adapter:
+    """What a PEFT adapter's settings say."""
+
+    base: str
+    revision: str | None
+    task: str | None
+
+
+def adapter_of(folder: Path) -> Adapter | None:
+    if not (folder / ADAPTER).is_file():
+        return None
+    saved = json.loads((folder / ADAPTER).read_bytes())
+    return Adapter(*map(saved.get, ("base_model_name_or_path", "revision", "task_type")))
 
 
 def is_pretrained(folder: Path) -> bool:
