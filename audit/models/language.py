@@ -17,6 +17,7 @@ from privaudit.audit.models.network import choose_device
 from privaudit.audit.performance import UNSCORED
 from privaudit.audit.progress import Progress, quiet
 from privaudit.audit.records import Inputs
+from privaudit.audit.texts import refuse_unless_plain
 
 TOP_K = 40
 LONGEST_WINDOW = 2048  # a longer one would cost more memory than it adds
@@ -48,7 +49,8 @@ class Window(NamedTuple):
 def texts_of(inputs: Inputs) -> list[str]:
     if not isinstance(inputs, pd.DataFrame) or inputs.shape[1] != 1:
         raise InputError("The model reads one column of text. Name it with --text.")
-    return list(inputs.iloc[:, 0].fillna("").astype(str))
+    refuse_unless_plain(column := inputs.iloc[:, 0])
+    return list(column.astype(object).fillna("").astype(str))
 
 
 def windows(tokens: Sequence[int], length: int) -> Iterator[tuple[Sequence[int], int]]:

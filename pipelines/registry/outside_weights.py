@@ -30,7 +30,7 @@ class OutsideWeights:
 
 
 def outside_weights(folder: Path) -> OutsideWeights | None:
-    """Where the model's other weights are. Only settings files are read, and torch is not loaded."""
+    """Find the weights that the folder only points to, from its settings files alone."""
     if not (folder / "MLmodel").is_file():
         adapter = hub.adapter_of(folder)
         return adapter and OutsideWeights(adapter.base, is_base=True, revision=adapter.revision)
