@@ -1,3 +1,3 @@
 """The library: records and models in, findings out. It knows nothing of MLflow or of files."""
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"

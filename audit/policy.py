@@ -1,9 +1,9 @@
 """The limits that a model is held to."""
 
 from collections.abc import Collection, Sequence
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
-from pydantic import Field, SerializerFunctionWrapHandler, model_serializer
+from pydantic import Field, SerializerFunctionWrapHandler, field_validator, model_serializer
 
 from privaudit.audit.errors import InputError
 from privaudit.audit.exhibits import Part
@@ -23,6 +23,9 @@ CheckName = Literal[
 ]
 CHECK_NAMES: tuple[CheckName, ...] = get_args(CheckName)
 OF_VERIFY: tuple[CheckName, ...] = ("unlearning", "utility")  # they need an original to compare
+DEFAULT_CHECKS: tuple[CheckName, ...] = ("membership", "stored_records")
+# Rates whose limits are a few per cent, so that 1 or 0.5 is far likelier a slip than meant.
+SMALL_RATES = ("tpr_", "extractable_rate")
 
 
 class Limits(Part):
@@ -71,9 +74,7 @@ class AttributeLimits(Limits):
 
 class InversionLimits(Limits):
     copied_records: int | None = Field(default=0, ge=0)
-    recognised_rate: float | None = Field(
-        default=1, gt=0, le=1
-    )  # lower it where a class is a person
+    recognised_rate: float | None = Field(default=None, gt=0, le=1)  # where a class is a person
 
 
 class UpdateLimits(Limits):
@@ -89,7 +90,7 @@ class Policy(Part):
     """A key that a policy file leaves out keeps its default."""
 
     schema_version: Literal[1] = Field(1, alias="schema")
-    checks: list[CheckName] = Field(["membership", "stored_records"], min_length=1)
+    checks: list[CheckName] = Field(list(DEFAULT_CHECKS), min_length=1)
     membership: MembershipLimits = MembershipLimits.model_validate({})
     unlearning: UnlearningLimits = UnlearningLimits()
     utility: UtilityLimits = UtilityLimits()
@@ -110,15 +111,67 @@ class Policy(Part):
         listed = {name for name in self.checks if name not in (*OF_VERIFY, *by_kind)}
         return listed | {name for name, applies in by_kind.items() if applies} or {"membership"}
 
+    def omitted(self) -> list[CheckName]:
+        """The default checks that this policy does without."""
+        return [name for name in DEFAULT_CHECKS if name not in self.required()]
+
+    def omission(self) -> str | None:
+        """A list of checks replaces the default one, and its author may have meant to add."""
+        if not (omitted := self.omitted()):
+            return None
+        return (
+            f"The policy leaves out {' and '.join(omitted)}, which the default policy asks for. "
+            "Its `checks` replace the default list: name there all that must pass."
+        )
+
+    def limits(self, check: CheckName) -> dict[str, float | None]:
+        """By the name of the metric."""
+        return dict(self.model_dump(include={check}).get(check, {}))
+
     def looser_than(self, other: "Policy", checks: Collection[CheckName]) -> list[str]:
         """The limits of those checks that allow more here than in `other`."""
-        ours, theirs = self.model_dump(), other.model_dump()
         return [
             f"{check} {metric} {'off' if limit is None else f'{limit:g}'}, not {wanted:g}"
             for check in checks
-            for metric, limit in ours.get(check, {}).items()
-            if (wanted := theirs[check][metric]) is not None and (limit is None or limit > wanted)
+            for metric, limit in self.limits(check).items()
+            if (wanted := other.limits(check)[metric]) is not None and is_looser(limit, wanted)
         ]
+
+
+class WrittenPolicy(Policy):
+    """A policy as a user writes it. The one in a stored result opens whatever its limits are."""
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _as_meant(cls, section: Any) -> Any:
+        if not isinstance(section, dict):
+            return section
+        return {name: _written_limit(name, limit) for name, limit in section.items()}
+
+
+def _written_limit(name: str, limit: Any) -> Any:
+    if isinstance(limit, bool):
+        raise ValueError(f"{name} needs a number, or null to turn the limit off")
+    number = limit
+    if isinstance(limit, str):
+        try:
+            number = float(limit.strip().removesuffix("%"))
+        except ValueError:
+            return limit
+        if limit.strip().endswith("%"):
+            return round(number / 100, 12)
+    # 0.9 and 0.99 are how people write "nearly anything", and nobody's choice of a percentage.
+    is_small = str(name).startswith(SMALL_RATES) and isinstance(number, int | float)
+    if is_small and (number >= 1 or 0.5 <= number < 0.9):
+        raise ValueError(
+            f"{name} is a fraction, so {number:g} would allow {number:.0%}. Write it with a "
+            f"per cent sign, as {number:g}%, or write null to turn the limit off"
+        )
+    return limit
+
+
+def is_looser(limit: float | None, than: float | None) -> bool:
+    return than is not None and (limit is None or limit > than)
 
 
 def select_checks(names: Sequence[str]) -> list[str]:

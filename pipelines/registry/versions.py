@@ -30,6 +30,7 @@ VERDICT_TAG, RUN_TAG, LINEAGE_TAG = (
 PARENT_TAG, METHOD_TAG = "privaudit.parent_version", "privaudit.method"
 UNLEARNING_TAG, UNLEARNING_RUN_TAG = "privaudit.unlearning_verdict", "privaudit.unlearning_run_id"
 AUDITED_TAG, VERIFIED_TAG = "privaudit.audited", "privaudit.verified"  # on the run
+DIGEST_TAG, WEIGHTS_DIGEST_TAG = "privaudit.digest", "privaudit.weights_digest"
 TAGS_OF = {AUDITED_TAG: (RUN_TAG, VERDICT_TAG), VERIFIED_TAG: (UNLEARNING_RUN_TAG, UNLEARNING_TAG)}
 WEIGHTS_TAG = "privaudit.weights"  # on a run with lineage: where the weights are
 WEIGHTS_KEY_TAG = "privaudit.weights_key"
@@ -165,6 +166,14 @@ def digest(folder: Path) -> str:
         if path.name != "registered_model_meta"
     )
     return hashlib.sha256("\n".join(lines).encode()).hexdigest()
+
+
+def digest_tags(result: Result) -> dict[str, str]:
+    """For the result's run, by which the gate finds every audit of the same weights."""
+    model = result.model
+    if result.erasure is not None or model.digest is None:
+        return {}
+    return {DIGEST_TAG: model.digest, WEIGHTS_DIGEST_TAG: model.weights_digest or ""}
 
 
 def note_weights(location: str) -> None:
