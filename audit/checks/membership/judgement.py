@@ -1,7 +1,7 @@
 """From measured attacks to pass, fail or inconclusive."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from privaudit.audit.checks.membership.assessment import Assessment
@@ -12,7 +12,7 @@ from privaudit.audit.checks.membership.resemblance import (
     resemblance,
     target_gap,
 )
-from privaudit.audit.doubts import Doubt
+from privaudit.audit.doubts import Cause, Doubt
 from privaudit.audit.result import Estimate, Status
 from privaudit.audit.wording import figure, with_interval
 
@@ -39,7 +39,22 @@ class Judgement:
     status: Status
     reason: str
     next_step: str
+    cause: Cause | None = None  # of an inconclusive one
+    further_causes: tuple[Cause, ...] = ()  # of the obstacles behind this one
     references_may_help: bool = False
+
+    @property
+    def causes(self) -> list[Cause] | None:
+        """As a finding lists them."""
+        return None if self.cause is None else [*dict.fromkeys([self.cause, *self.further_causes])]
+
+
+def first_of(obstacles: Iterable[Judgement]) -> Judgement | None:
+    """The first obstacle to a pass, with the causes of all the others."""
+    if not (found := list(obstacles)):
+        return None
+    causes = tuple(cause for obstacle in found for cause in obstacle.causes or ())
+    return replace(found[0], further_causes=causes)
 
 
 @dataclass(frozen=True)
@@ -177,7 +192,7 @@ def _dropped_may_leak(assessment: Assessment, standard: Standard) -> bool:
 
 def doubted(doubts: Sequence[Doubt]) -> Iterator[Judgement]:
     for doubt in doubts:
-        yield Judgement("inconclusive", doubt.reason, doubt.next_step)
+        yield Judgement("inconclusive", doubt.reason, doubt.next_step, doubt.cause)
 
 
 def too_few(members: int, non_members: int, limits: dict[str, float]) -> Judgement:
