@@ -24,6 +24,7 @@ class Checked:
     standing: str  # for the provenance: how far the members are known to be the members
     notes: list[str]
     doubts: list[Doubt]
+    covered: float = 1.0  # the share of the lineage's members that are among these
 
 
 def check_sets(
@@ -89,7 +90,7 @@ def check_sets(
             f"{count(int(seen.sum()), 'non-member')} were left out, because the lineage shows "
             "that training saw them."
         )
-    if (covered := np.isin(trained["content"], contents).mean()) < 1:
+    if (covered := float(np.isin(trained["content"], contents).mean())) < 1:
         notes.append(
             f"The members cover {np.floor(covered * 1000) / 1000:.1%} of the records that this "
             "version was trained on."
@@ -107,4 +108,4 @@ def check_sets(
     standing = "checked against " + (
         "a declared lineage" if lineage.manifest.declared else "lineage"
     )
-    return Checked(members.take(real), non_members.take(~seen), standing, notes, doubts)
+    return Checked(members.take(real), non_members.take(~seen), standing, notes, doubts, covered)

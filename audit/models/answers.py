@@ -18,7 +18,7 @@ class Answers:
     labels: np.ndarray | None = None  # the predicted class, where it came beside a score
 
     @classmethod
-    def of(cls, returned: Any, records: int) -> "Answers":
+    def of(cls, returned: Any, records: int, prediction: tuple[str, ...] = ()) -> "Answers":
         if isinstance(returned, dict):
             returned = pd.DataFrame({key: list(values) for key, values in returned.items()})
         elif isinstance(returned, list) and returned and isinstance(returned[0], dict):

@@ -22,6 +22,7 @@ def infer_task(
     *,
     classes: Sequence[Any] | None = None,
     name: TaskName | None = None,
+    truth: np.ndarray | None = None,
 ) -> tuple[Native, Task, list[str]]:
     """The task, the model with its classes renamed to match, and what had to be assumed."""
     if native.language is not None:
