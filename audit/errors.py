@@ -5,6 +5,9 @@ import re
 from types import ModuleType
 from typing import Any
 
+# Their addresses have a container or bucket where others have a user: wasbs://container@account…
+CONTAINER_SCHEMES = ("wasb", "wasbs", "abfs", "abfss", "r2", "b2", "oci")
+
 
 class InputError(Exception):
     """Bad input. Each problem names its cause and its remedy."""
@@ -57,9 +60,15 @@ def require(package: str, purpose: str) -> ModuleType:
 
 def without_credentials(text: str) -> str:
     """Any address in the text loses its user and password, and whatever signs it."""
-    text = re.sub(r"(?<=://)[^/\s]*@", "", text)
+    text = re.sub(r"(?<!\w)(\w*)://([^/\s]*)@", _without_user, text)
     secret = r"[\w-]*(?:password|pwd|token|secret|signature|credential|key_?id)|sig"
     return re.sub(rf"(?i)([?&;](?:{secret})=)[^&;\s'\"]*", r"\1…", text)
+
+
+def _without_user(address: re.Match[str]) -> str:
+    scheme, user = address.groups()
+    is_container = scheme.lower() in CONTAINER_SCHEMES and re.fullmatch(r"[\w$.-]+", user)
+    return address[0] if is_container else f"{scheme}://"
 
 
 def is_disk_full(error: BaseException) -> bool:

@@ -12,11 +12,20 @@ from typing import Any
 import torch
 from torch.fx.node import map_aggregate
 
+BATCH_NORM = "aten.batch_norm.default"
+DROPOUTS = ("dropout", "feature_dropout", "alpha_dropout", "feature_alpha_dropout")
+RECURRENT = ("aten.lstm.input", "aten.gru.input", "aten.rnn_tanh.input", "aten.rnn_relu.input")
 # Where each operation takes its "training" flag.
 MODE_ARGUMENT = {
-    "aten.batch_norm.default": 5,
-    "aten.dropout.default": 2,
-    "aten.feature_dropout.default": 2,
+    BATCH_NORM: 5,
+    **{f"aten.{name}.default": 2 for name in DROPOUTS},
+    **dict.fromkeys(RECURRENT, 6),
+}
+# Dropout in place would overwrite what the backward pass of a moved ReLU needs, and a view fails
+# on channels-last memory.
+SUBSTITUTES = {
+    **{f"aten.{name}_.default": f"aten.{name}.default" for name in DROPOUTS},
+    "aten.view.default": "aten.reshape.default",
 }
 
 
@@ -52,10 +61,12 @@ class Program(torch.nn.Module):
             elif node.op == "call_function" and "assert" not in str(node.target):
                 is_operator = isinstance(node.target, torch._ops.OpOverload)
                 target = str(node.target) if is_operator else node.target
+                target = SUBSTITUTES.get(target, target)
                 self.steps.append((node.name, target, tuple(args), dict(kwargs)))
         self._pool_before_relu()
         self.spent = self._last_uses()
         self.input_dtype = example.dtype
+        self.is_recurrent = any(step[1] in RECURRENT for step in self.steps)
         self.eval()
         if isinstance(example.shape[0], int) and not self._takes_any_batch(example):
             self.fixed_batch = example.shape[0]
@@ -95,8 +106,12 @@ class Program(torch.nn.Module):
         return spent
 
     def _takes_any_batch(self, example: torch.Tensor) -> bool:
+        if self.is_recurrent:  # its state has the example's size, and another crashes the process
+            return False
         size = example.shape[0]
-        batch = torch.zeros(2 * size + 1, *map(int, example.shape[1:]), dtype=example.dtype)
+        device = next((weights.device for weights in self.state_dict().values()), None)
+        shape = (2 * size + 1, *map(int, example.shape[1:]))
+        batch = torch.zeros(shape, dtype=example.dtype, device=device)
         try:
             with torch.no_grad():
                 return self._run(batch).numel() * size == self._run(batch[:size]).numel() * len(
@@ -124,10 +139,8 @@ class Program(torch.nn.Module):
         for name, target, args, kwargs in self.steps:
             args, kwargs = map_aggregate((args, kwargs), resolve)
             if self.training and (place := MODE_ARGUMENT.get(target)):
-                learns = getattr(args[1], "requires_grad", True)  # frozen batch norm does not
-                args = (*args[:place], learns, *args[place + 1 :])
-            if target == "aten.view.default":  # a view fails on channels-last memory
-                target = "aten.reshape.default"
+                frozen = target == BATCH_NORM and not getattr(args[1], "requires_grad", True)
+                args = (*args[:place], not frozen, *args[place + 1 :])
             function = operator.attrgetter(target)(torch.ops) if isinstance(target, str) else target
             values[name] = function(*args, **kwargs)
             for value in self.spent[name]:

@@ -3,7 +3,7 @@
 import copy
 import math
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -141,10 +141,26 @@ def copy_of(module: torch.nn.Module) -> torch.nn.Module:
 
 def forward(module: torch.nn.Module, batch: torch.Tensor) -> torch.Tensor:
     """The module's scores as one row for each record, however it wraps them."""
-    output = module(batch)
+    with _differentiable(module):
+        output = module(batch)
     if isinstance(output, dict):
         output = output.get("logits", next(iter(output.values())))
     elif isinstance(output, tuple | list):
         output = output[0]
     scores: torch.Tensor = output.reshape(len(batch), -1)
     return scores
+
+
+def _differentiable(module: torch.nn.Module) -> AbstractContextManager[Any]:
+    """cuDNN has no backward pass through a recurrent layer in evaluation mode."""
+    if torch.is_grad_enabled() and any(
+        not part.training and _is_recurrent(part) for part in module.modules()
+    ):
+        return torch.backends.cudnn.flags(enabled=False)
+    return nullcontext()
+
+
+def _is_recurrent(part: torch.nn.Module) -> bool:
+    if isinstance(part, torch.jit.ScriptModule):
+        return part.original_name in ("RNN", "LSTM", "GRU")
+    return part.is_recurrent if isinstance(part, Program) else isinstance(part, torch.nn.RNNBase)

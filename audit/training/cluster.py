@@ -1,5 +1,6 @@
 """The same jobs as Ray tasks."""
 
+import io
 import logging
 import os
 import socket
@@ -12,7 +13,7 @@ from urllib.parse import urlsplit
 import cloudpickle
 
 from privaudit.audit.errors import InputError, ServiceError, described, require
-from privaudit.audit.training.executor import Executor, Needs, T, limit_threads
+from privaudit.audit.training.executor import AROUND_JOBS, Around, Executor, Needs, T, limit_threads
 
 log = logging.getLogger("privaudit")
 RETRIES, INLINE_BYTES, PATIENCE = 5, 20_000, 5
@@ -56,15 +57,16 @@ class Cluster(Executor):
         gpu = needs.torch and self.device != "cpu" and any(node.get("GPU") for node in nodes)
         cores = max(min(threads, max(node.get("CPU", 0) for node in nodes)), 1)
         task = ray.remote(_call).options(num_cpus=cores, num_gpus=int(gpu), max_retries=RETRIES)
+        start = partial(task.remote, sys.path, threads, AROUND_JOBS.get())
         waiting = {
-            task.remote(sys.path, threads, *map(self._share, (job.func, *job.args))): position
+            start(*map(self._share, (job.func, *job.args))): position
             for position, job in enumerate(jobs)
         }
         while waiting:
             [ready], _ = ray.wait(list(waiting))
             position = waiting.pop(ready)
             try:
-                result = ray.get(ready)
+                result = cloudpickle.loads(ray.get(ready))
             except ray.exceptions.RayTaskError as error:
                 # A node may lack the user's modules. If the job is at fault, it fails again here.
                 log.warning("A task failed on Ray (%s), and runs here.", described(error.cause))
@@ -106,8 +108,25 @@ def _join(ray: Any, address: str) -> None:
         ) from error
 
 
-def _call(path: list[str], threads: int, *pickled: bytes) -> Any:
+def _call(path: list[str], threads: int, around: Around, *pickled: bytes) -> bytes:
     sys.path.extend(folder for folder in path if folder not in sys.path)  # the user's own modules
-    function, *arguments = map(cloudpickle.loads, pickled)
-    with limit_threads(threads):
-        return function(*arguments)
+    with around():
+        function, *arguments = map(cloudpickle.loads, pickled)
+        with limit_threads(threads):
+            result = function(*arguments)
+    _CpuPickler(answer := io.BytesIO()).dump(result)
+    return answer.getvalue()
+
+
+class _CpuPickler(cloudpickle.Pickler):  # type: ignore[misc]
+    """Moves tensors and devices to the CPU, since the machine that asked may have no GPU."""
+
+    def reducer_override(self, thing: Any) -> Any:
+        if torch := sys.modules.get("torch"):
+            if isinstance(thing, torch.device):
+                return torch.device, ("cpu",)
+            # A parameter is pickled through its data, which comes by here too.
+            is_data = isinstance(thing, torch.Tensor) and not isinstance(thing, torch.nn.Parameter)
+            if is_data and not thing.is_cpu:
+                return thing.detach().cpu().__reduce_ex__(self.proto)
+        return super().reducer_override(thing)

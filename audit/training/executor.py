@@ -8,7 +8,8 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
@@ -25,6 +26,18 @@ from privaudit.audit.settings import Settings
 T = TypeVar("T")
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 LIBRARIES = ("privaudit.audit.checks.membership.references", "sklearn.ensemble")
+Around = Callable[[], AbstractContextManager[Any]]
+AROUND_JOBS: ContextVar[Around] = ContextVar("around_jobs", default=nullcontext)
+
+
+@contextmanager
+def around_jobs(around: Around) -> Iterator[None]:
+    """Meanwhile, each job that goes to another process is loaded and run inside `around()`."""
+    token = AROUND_JOBS.set(around)
+    try:
+        yield
+    finally:
+        AROUND_JOBS.reset(token)
 
 
 @dataclass(frozen=True)
@@ -104,6 +117,8 @@ class Executor:
         returned: queue.SimpleQueue[int | None] = queue.SimpleQueue()
         lock, threads = threading.Lock(), self._threads(1 if alone else among or len(jobs))
 
+        call = partial(_call, sys.path, threads, AROUND_JOBS.get())
+
         def finish(position: int, result: T) -> None:
             with lock:
                 done(position, result)
@@ -116,7 +131,7 @@ class Executor:
             for position in _drain(waiting):
                 try:
                     job = cloudpickle.dumps(jobs[position])
-                    finish(position, pool.submit(_call, sys.path, job, threads).result())
+                    finish(position, pool.submit(call, job).result())
                 except Exception:
                     # It may just not pickle. If the job is at fault, it fails again here.
                     returned.put(position)
@@ -179,8 +194,9 @@ def _start(parent: int, modules: Sequence[str]) -> None:
         importlib.import_module(module)
 
 
-def _call(path: list[str], pickled: bytes, threads: int) -> Any:
+def _call(path: list[str], threads: int, around: Around, pickled: bytes) -> Any:
     sys.path[:] = path  # the job may need the user's own modules, found since this helper started
-    job = cloudpickle.loads(pickled)
-    with limit_threads(threads):
-        return job()
+    with around():
+        job = cloudpickle.loads(pickled)
+        with limit_threads(threads):
+            return job()

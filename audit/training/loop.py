@@ -13,7 +13,7 @@ from torch.nn import functional
 from privaudit.audit.labels import Task
 from privaudit.audit.models.network import Network, forward
 from privaudit.audit.records import Records
-from privaudit.audit.training.feed import Feed
+from privaudit.audit.training.feed import Batch, Feed
 from privaudit.audit.training.kinds import Schedule
 from privaudit.audit.training.private import Privacy
 from privaudit.audit.training.recipe import Run
@@ -36,6 +36,7 @@ class Plan:
     schedule: Schedule = "constant"
     augment: tuple[str, ...] = ()
     bfloat16: bool = False  # also on a CPU
+    full_precision: bool = False  # no bfloat16, even on a GPU
     stop_at_loss: float | None = None
     gives_probabilities: bool = False
     privacy: Privacy | None = None
@@ -60,16 +61,17 @@ def train(network: Network, records: Records, task: Task, plan: Plan, run: Run) 
         batches = (
             feed.shuffled(plan.batch_size)
             if plan.privacy is None
-            else (feed[rows] for rows in plan.privacy.batches(len(feed), steps))
+            else (
+                feed[rows] if len(rows) else None for rows in plan.privacy.batches(len(feed), steps)
+            )
         )
         for step, batch in enumerate(batches, epoch * steps):
             share = SCHEDULES[plan.schedule]((step + 0.5) / (plan.epochs * steps))
             optimizer.param_groups[0]["lr"] = plan.learning_rate * share
-            optimizer.zero_grad()
-            loss, tally = _measure(module, *batch, task, plan)
-            loss.backward()
-            optimizer.step()
-            totals += tally
+            if batch is None:
+                optimizer.step_on_nobody()
+            else:
+                totals += take_step(module, optimizer, batch, task, plan)
         module.eval()
         figures = _figures(totals, task, "")
         if held is not None:
@@ -88,6 +90,17 @@ def train(network: Network, records: Records, task: Task, plan: Plan, run: Run) 
     if best is not None:
         module.load_state_dict(best[1])
     module.zero_grad()
+
+
+def take_step(
+    module: torch.nn.Module, optimizer: torch.optim.Optimizer, batch: Batch, task: Task, plan: Plan
+) -> torch.Tensor:
+    """Learn from one batch. Returns its summed loss, right answers and size."""
+    optimizer.zero_grad()
+    loss, tally = _measure(module, *batch, task, plan)
+    loss.backward()
+    optimizer.step()
+    return tally
 
 
 def optimizer_for(module: torch.nn.Module, plan: Plan) -> torch.optim.Optimizer:
@@ -111,11 +124,17 @@ def scores_of(
     module: torch.nn.Module, inputs: torch.Tensor, task: Task, plan: Plan
 ) -> torch.Tensor:
     """Logits by class, or the values of a regression."""
-    mixed = (inputs.is_cuda or plan.bfloat16) and plan.privacy is None
-    mixed = mixed and not plan.gives_probabilities and not task.is_regression
-    with torch.autocast("cuda" if inputs.is_cuda else "cpu", torch.bfloat16, enabled=mixed):
+    with _precision(inputs, task, plan):
         scores = forward(module, inputs).float()
     return scores[:, 0] if task.is_regression else as_logits(scores, plan.gives_probabilities)
+
+
+def _precision(inputs: torch.Tensor, task: Task, plan: Plan) -> torch.autocast:
+    """bfloat16 on a GPU or where the plan asks for it, unless its three digits are too few."""
+    values = task.is_regression and not task.is_language
+    exact = plan.full_precision or plan.privacy is not None or plan.gives_probabilities or values
+    mixed = (inputs.is_cuda or plan.bfloat16) and not exact
+    return torch.autocast(inputs.device.type, torch.bfloat16, enabled=mixed)
 
 
 def _measure(
@@ -123,7 +142,7 @@ def _measure(
 ) -> tuple[torch.Tensor, torch.Tensor]:
     """The batch's mean loss, and its summed loss, right answers and size."""
     if task.is_language:  # the module gives each row's summed loss, and its tokens
-        with torch.autocast(inputs.device.type, torch.bfloat16, inputs.is_cuda or plan.bfloat16):
+        with _precision(inputs, task, plan):
             total, tokens = module(inputs).sum(dim=0)
         return total / tokens.clamp(min=1), torch.stack([total, 0 * total, tokens]).detach()
     scores = scores_of(module, inputs, task, plan)
@@ -144,5 +163,6 @@ def as_logits(scores: torch.Tensor, probabilities: bool) -> torch.Tensor:
 
 def _figures(totals: torch.Tensor, task: Task, prefix: str) -> dict[str, float]:
     loss, right, size = totals.tolist()
+    size = max(size, 1)  # under DP-SGD, every batch of an epoch may be empty
     figures = {f"{prefix}loss": loss / size}
     return figures if task.is_regression else {**figures, f"{prefix}accuracy": right / size}

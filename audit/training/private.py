@@ -1,6 +1,5 @@
 """DP-SGD, through Opacus."""
 
-import secrets
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -26,6 +25,8 @@ class Privacy(Part):
     ) -> tuple[Any, Any]:
         """An optimizer that clips and adds noise, and the hooks to take off the module after."""
         opacus = require("opacus", "Training with differential privacy")
+        from privaudit.audit.training.noise import PrivateOptimizer
+
         try:
             noise = opacus.accountants.utils.get_noise_multiplier(
                 target_epsilon=self.epsilon,
@@ -38,26 +39,17 @@ class Privacy(Part):
                 f"An epsilon of {self.epsilon} is out of reach. Raise it, or train fewer epochs."
             ) from error
         hooks = opacus.GradSampleModule(module)
-        private = opacus.optimizers.DPOptimizer(
+        private = PrivateOptimizer(
             optimizer,
             noise_multiplier=noise,
             max_grad_norm=self.max_grad_norm,
             expected_batch_size=count / steps,
-            generator=_unseeded(next(module.parameters()).device),
         )
         return private, hooks
 
     def batches(self, count: int, steps: int) -> Iterator["torch.Tensor"]:
-        """Poisson sampling, which the accountant assumes."""
-        import torch
+        """Poisson sampling, which the accountant assumes. A batch may be empty."""
+        from privaudit.audit.training.noise import uniform
 
-        generator = _unseeded("cpu")
         for _ in range(steps):
-            if len(rows := torch.nonzero(torch.rand(count, generator=generator) < 1 / steps)[:, 0]):
-                yield rows
-
-
-def _unseeded(device: Any) -> "torch.Generator":
-    import torch
-
-    return torch.Generator(device).manual_seed(secrets.randbits(63))
+            yield (uniform(count) < 1 / steps).nonzero()[:, 0]

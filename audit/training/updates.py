@@ -34,6 +34,7 @@ def plan_of(step: Step, model: Predictor) -> Plan:
         step.epochs,
         step.batch_size,
         rate,
+        full_precision=True,  # one update moves the answers by less than bfloat16 resolves
         gives_probabilities=model.output == "probabilities",
         sgd=step.optimizer == "sgd",
     )
