@@ -38,11 +38,12 @@ def using_mlflow() -> Iterator[None]:
     for advice in ADVICE_TO_US:
         warnings.filterwarnings("ignore", advice)
     logging.getLogger("alembic").setLevel(logging.ERROR)
+    from privaudit.pipelines.autologging import without_autologging
     from privaudit.pipelines.importing import make_importable
     from privaudit.pipelines.registry.tracking import service
 
     make_importable(Path.cwd())
-    with service():
+    with service(), without_autologging():
         yield
 
 
