@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -32,9 +32,15 @@ class Records:
     stages: np.ndarray | None = (
         None  # the update that brought each record; 0 for the first training
     )
+    # The other columns of their file, which only the search for stored records reads.
+    unused: Mapping[str, np.ndarray] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.labels)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Workers have no use for the names and addresses in the unused columns."""
+        return vars(self) | {"unused": {}}
 
     def take(self, rows: np.ndarray) -> "Records":
         taken = replace(
@@ -47,6 +53,7 @@ class Records:
             stand_for=None if self.stand_for is None else self.stand_for[rows],
             stages=None if self.stages is None else self.stages[rows],
             groups={name: values[rows] for name, values in self.groups.items()},
+            unused={name: values[rows] for name, values in self.unused.items()},
         )
         if "contents" in vars(self):  # hashing images again would cost more than the copy
             vars(taken)["contents"] = self.contents[rows]
@@ -127,13 +134,16 @@ class Records:
 
 
 def join(parts: Sequence[Records]) -> Records:
-    """One set from several. Ids, subjects and groups are kept where every part has them."""
+    """One set from several. Ids, subjects and other columns are kept where every part has them."""
 
     def stack(columns: list[np.ndarray | None]) -> np.ndarray | None:
         present = [column for column in columns if column is not None]
         return np.concatenate(present) if len(present) == len(columns) else None
 
-    shared = [name for name in parts[0].groups if all(name in part.groups for part in parts)]
+    def shared(tables: list[Mapping[str, np.ndarray]]) -> dict[str, np.ndarray]:
+        names = [name for name in tables[0] if all(name in table for table in tables)]
+        return {name: np.concatenate([table[name] for table in tables]) for name in names}
+
     joined = replace(
         parts[0],
         inputs=join_inputs([part.inputs for part in parts]),
@@ -143,7 +153,8 @@ def join(parts: Sequence[Records]) -> Records:
         rows=stack([part.rows for part in parts]),
         stand_for=stack([part.stand_for for part in parts]),
         stages=stack([part.stages for part in parts]),
-        groups={name: np.concatenate([part.groups[name] for part in parts]) for name in shared},
+        groups=shared([part.groups for part in parts]),
+        unused=shared([part.unused for part in parts]),
     )
     vars(joined)["contents"] = np.concatenate([part.contents for part in parts])
     return joined

@@ -12,11 +12,12 @@ from privaudit.audit.context import Context
 from privaudit.audit.errors import InputError
 from privaudit.audit.labels import flatten
 from privaudit.audit.models.native import adapt
-from privaudit.audit.policy import Policy
+from privaudit.audit.policy import WrittenPolicy
 from privaudit.audit.result import ModelInfo, Result, Verdict
 from privaudit.audit.run import run_audit
 from privaudit.audit.settings import Settings
 from privaudit.audit.training.user import Fit, UserRecipe
+from privaudit.pipelines.autologging import without_autologging
 from privaudit.pipelines.files.documents import checked
 from privaudit.pipelines.files.tables import DataFile
 from privaudit.pipelines.job import Data
@@ -44,6 +45,7 @@ class Audit:
         return write_files(self.result, output_folder(Path(folder)))
 
 
+@without_autologging()
 def audit_model(
     model: Any,
     members: Given,
@@ -81,7 +83,7 @@ def audit_model(
         {**columns, "classes": None if classes is None else np.asarray(classes).tolist()},
         "audit_model",
     )
-    native = adapt(model, how.device)
+    native = adapt(model, how.device).serving("predict")
     target, prepared = for_audit(native, expected_by(native, Expected()), files, data)
     context = Context(
         target,
@@ -89,11 +91,13 @@ def audit_model(
         prepared.records["non-members"],
         recipe=None if recipe is None else UserRecipe(recipe, target.task),
         settings=how,
-        policy=checked(Policy, policy or {}, "policy"),
+        policy=checked(WrittenPolicy, policy or {}, "policy"),
         asked=prepared.records.get("asked"),
     )
-    result = run_audit(context, ModelInfo(name=name or type(model).__name__), prepared.notes)
+    notes = [*filter(None, [context.policy.omission()]), *prepared.notes]
+    result = run_audit(context, ModelInfo(name=name or type(model).__name__), notes)
     result.provenance.facts["Members"] = "declared"
+    result.provenance.data_digest = None  # with no key, it would confirm a guess at the records
     return Audit(result, context.private.get("scores"), context.private.get("answers"))
 
 

@@ -107,7 +107,8 @@ def audit(request: Request, progress: Progress = quiet) -> Audited:
             executor=executor,
             progress=progress,
         )
-        out, notes = job.out and output_folder(job.out), [*opened.notes, *checked.notes]
+        out = job.out and output_folder(job.out)
+        notes = [*filter(None, [policy.omission()]), *opened.notes, *checked.notes]
         if {"update", "all"} & {*checks} and sets.target.native.network is not None:
             context = replace(
                 context, change=change_of(opened, sets, job, store, folder / "before")

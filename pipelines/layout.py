@@ -126,6 +126,7 @@ class Layout:
         identifiers = {
             file.find(name) for name in (self.id, self.subject, self.label, *self.dropped)
         }
+        used = {file.find(name) for name in (self.id, self.subject, self.label, *self.features)}
         return Records(
             self.inputs(file),
             self.labels(file).to_numpy(),
@@ -138,6 +139,11 @@ class Layout:
             },
             rows=np.arange(1, len(file.table) + 1),
             identifiers=tuple(name for name in self.features if file.find(name) in identifiers),
+            unused={
+                str(name): np.asarray(column, None if column.dtype.kind in "biuf" else object)
+                for name, column in file.table.items()
+                if name not in used
+            },
         )
 
 

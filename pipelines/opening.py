@@ -34,8 +34,8 @@ class Opened:
     files: Path
 
     def lineage_under(self, key: Key) -> Lineage | None:
-        own = self.lineage is not None and self.lineage.manifest.key_fingerprint == key.fingerprint
-        return self.lineage if own else None
+        digests = self.info.digest, self.info.weights_digest
+        return self.lineage if self.lineage and self.lineage.is_trusted(key, *digests) else None
 
     def refined(self, records: Records, store: Store, progress: Progress) -> Records:
         """As `loaded.native` takes them."""

@@ -15,6 +15,7 @@ from privaudit.audit.models.predictor import Predictor, bind, probe
 from privaudit.audit.models.task import infer_task
 from privaudit.audit.records import Inputs, Records, join_inputs, take_inputs
 from privaudit.audit.wording import count
+from privaudit.pipelines.files.delimited import plain_name
 from privaudit.pipelines.files.tables import DataFile
 from privaudit.pipelines.job import Data
 from privaudit.pipelines.layout import Expected, Layout
@@ -183,7 +184,16 @@ def _records(files: Mapping[str, DataFile], layout: Layout, task: Task) -> dict[
                 f"The records of {files[role].name} are not shaped like those of the first file. "
                 "Store them alike."
             )
-    return {role: replace(some, labels=task.respell(some.labels)) for role, some in records.items()}
+    unused = {plain_name(name): name for some in records.values() for name in some.unused}
+    return {
+        role: replace(
+            some,
+            labels=task.respell(some.labels),
+            unused=dict.fromkeys(unused.values(), np.full(len(some), None))
+            | {unused[plain_name(name)]: values for name, values in some.unused.items()},
+        )
+        for role, some in records.items()
+    }
 
 
 def _screened(

@@ -17,6 +17,11 @@ from privaudit.pipelines.registry import tracking, versions
 from privaudit.pipelines.results import REPORT, RESULT, output_folder, write_files
 
 REPORTS_OF_REMOTE_STORES = Path("privaudit-reports")
+# A file about one person, or a folder for what is found about her, may bear her name.
+MASKED = {
+    **dict.fromkeys(("--ids", "--ask", "--update-records", "--summary", "--junit"), "FILE"),
+    "--out": "DIR",
+}
 
 
 def record(result: Result, run_id: str, out: Path | None) -> Path:
@@ -35,13 +40,14 @@ def record(result: Result, run_id: str, out: Path | None) -> Path:
 
 
 def command(words: Sequence[str], resolved: Mapping[str, versions.Version]) -> str:
-    """An alias may later point elsewhere, and the name of an ids file may be a person's."""
+    """The command as it is stored: aliases resolved, and names that may be a person's masked."""
     shown = [resolved[word].uri if word in resolved else word for word in words]
     for place, word in enumerate(words):
-        if word.startswith("--ids="):
-            shown[place] = "--ids=FILE"
-        elif place and words[place - 1] == "--ids":
-            shown[place] = "FILE"
+        option, joined, _ = word.partition("=")
+        if joined and option in MASKED:
+            shown[place] = f"{option}={MASKED[option]}"
+        elif place and words[place - 1] in MASKED:
+            shown[place] = MASKED[words[place - 1]]
     return without_credentials(shlex.join(["privaudit", *shown]))
 
 
@@ -85,6 +91,6 @@ def log_result(result: Result, run_id: str) -> None:
     ]
     mlflow.MlflowClient().log_batch(run_id, metrics=metrics)
     tracking.log_parameters("audit", result.provenance.settings)
-    mlflow.set_tag("privaudit.verdict", result.verdict)
+    mlflow.set_tags({"privaudit.verdict": result.verdict, **versions.digest_tags(result)})
     if studies:
         mlflow.log_dict({"schema": 1, "studies": studies}, "optuna/trials.json")

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from privaudit.audit.models.network import Network
 
 Output = Literal["probabilities", "logits", "confidences", "labels", "values"]
+Call = Callable[[Any], Any]
 
 
 @dataclass(frozen=True)
@@ -34,9 +35,30 @@ class Native:
     categories: tuple[str, ...] = ()  # columns that it takes only as pandas categories
     language: "LanguageModel | None" = None
     graph: "GraphModel | None" = None
+    prediction: tuple[
+        str, ...
+    ] = ()  # where it gives several outputs, those that are its prediction
+    served: Callable[[Inputs], Any] | None = None  # gives what is served besides what `call` gives
 
     def answers(self, inputs: Inputs) -> Answers:
-        return Answers.of(self.call(in_memory(inputs)), len(inputs))
+        return Answers.of(self.call(in_memory(inputs)), len(inputs), self.prediction)
+
+    def wrapped(self, wrap: Callable[[Call], Call]) -> "Native":
+        """The same model, with every way of calling it wrapped."""
+        return replace(self, call=wrap(self.call), served=self.served and wrap(self.served))
+
+    def taking(self, convert: Call) -> "Native":
+        """The same model, given its inputs as `convert` returns them."""
+        return self.wrapped(lambda call: lambda inputs: call(convert(inputs)))
+
+    def serving(self, method: str) -> "Native":
+        """The same estimator, with the answers of the method that is served beside its scores."""
+        model = self.model
+        if not hasattr(model, "fit") or not hasattr(model, method) or self.network is not None:
+            return self
+        return replace(
+            self, served=lambda x: {method: getattr(model, method)(estimator_input(model, x))}
+        )
 
     def renamed(self, classes: tuple[Any, ...]) -> "Native":
         """The same model with other names for its classes, in the same order."""

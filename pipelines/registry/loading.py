@@ -65,11 +65,13 @@ def load(folder: Path, device: str | None) -> Loaded:
         flavor = next((name for name in NATIVE_FLAVORS if name in model.flavors), "pyfunc")
         about = _about(model) if flavor == "transformers" else {}
         options = {"return_type": "components"} if flavor == "transformers" else {}
+        options |= {"map_location": "cpu"} if flavor == "pytorch" else {}  # saved on any device
         loaded = importlib.import_module(f"mlflow.{flavor}").load_model(str(folder), **options)
     except InputError:
         raise
     except Exception as error:
         raise _cannot_load(error) from error
+    predict_fn = model.flavors.get("python_function", {}).get("predict_fn")
     if flavor == "transformers":
         from privaudit.audit.models.text import adapt_text
 
@@ -77,7 +79,7 @@ def load(folder: Path, device: str | None) -> Loaded:
     elif flavor == "pyfunc":
         native = _adapt_pyfunc(loaded, inputs, model.metadata, device)
     else:
-        native = adapt(loaded, device)
+        native = adapt(loaded, device).serving(predict_fn or "predict")
     signature = Expected() if native.graph else _expected(inputs)
     if native.columns is not None and flavor == "lightgbm":
         spelled = {name.replace(" ", "_"): name for name in signature.columns}  # LightGBM's doing
@@ -91,7 +93,7 @@ def load(folder: Path, device: str | None) -> Loaded:
         expected_by(native, signature),
         flavor,
         folder / "code",
-        predict_fn=model.flavors.get("python_function", {}).get("predict_fn"),
+        predict_fn=predict_fn,
     )
 
 
