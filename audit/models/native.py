@@ -18,7 +18,8 @@ if TYPE_CHECKING:
     from privaudit.audit.models.language import LanguageModel
     from privaudit.audit.models.network import Network
 
-Output = Literal["probabilities", "logits", "confidences", "labels", "values"]
+# "unread" answers are never asked for: the model is only searched for stored records.
+Output = Literal["probabilities", "logits", "confidences", "labels", "values", "unread"]
 Call = Callable[[Any], Any]
 
 
