@@ -9,29 +9,35 @@ from privaudit.audit.errors import InputError, cannot_download, described, requi
 
 CONFIG, ADAPTER = "config.json", "adapter_config.json"
 SETTINGS_FILES = ["*.json", "*.txt", "*.model", "*.jinja", "*.tiktoken"]
+CLASSIFIER = "ForSequenceClassification"
+ADAPTER_TASKS = {"CAUSAL_LM": "ForCausalLM", "SEQ_CLS": CLASSIFIER}
 
 
 @dataclass(frozen=True)
 class Adapter:
     """What a PEFT adapter's settings say."""
 
-    base: str
+    folder: Path
+    base: str | None
     revision: str | None
-    task: str | None
+    architecture: str | None  # or the end of its name
 
 
 def adapter_of(folder: Path) -> Adapter | None:
     if not (folder / ADAPTER).is_file():
         return None
     saved = json.loads((folder / ADAPTER).read_bytes())
-    return Adapter(*map(saved.get, ("base_model_name_or_path", "revision", "task_type")))
+    task, wrapped = saved.get("task_type"), saved.get("auto_mapping") or {}
+    architecture = ADAPTER_TASKS.get(task, task) or wrapped.get("base_model_class")
+    base, revision = saved.get("base_model_name_or_path"), saved.get("revision")
+    return Adapter(folder, base, revision, architecture)
 
 
 def is_pretrained(folder: Path) -> bool:
     return (folder / CONFIG).is_file() or (folder / ADAPTER).is_file()
 
 
-def fetch(name: str) -> Path:
+def fetch(name: str, revision: str | None = None) -> Path:
     """A local folder as it is, or else the hub's model in its cache."""
     if (folder := Path(name).expanduser()).is_dir():
         return folder
@@ -40,7 +46,11 @@ def fetch(name: str) -> Path:
     try:
         for weights in ("*.safetensors", "*model*.bin"):  # the second is read as plain tensors only
             wanted = [*SETTINGS_FILES, weights]
-            folder = Path(snapshot_download(name, allow_patterns=wanted, ignore_patterns=["*/*"]))
+            folder = Path(
+                snapshot_download(
+                    name, revision=revision, allow_patterns=wanted, ignore_patterns=["*/*"]
+                )
+            )
             if any(folder.glob(weights)):
                 break
     except Exception as error:  # the hub's errors have no common class
@@ -52,44 +62,95 @@ def read_pretrained(name: str) -> tuple[Any, Any, str | None]:
     """The model, with any adapter merged into it; its tokenizer; and the adapter's base."""
     import transformers
 
-    folder, base = fetch(name), None
-    if (folder / ADAPTER).is_file():
-        base = str(json.loads((folder / ADAPTER).read_bytes())["base_model_name_or_path"])
-    weights = folder if base is None else fetch(base)
+    folder = weights = fetch(name)
+    if (adapter := adapter_of(folder)) is not None:
+        if not adapter.base:
+            raise InputError(
+                f"The adapter names no base. Set base_model_name_or_path in {ADAPTER}."
+            )
+        weights = fetch(adapter.base, adapter.revision)
     words = folder if any(folder.glob("tokenizer*")) else weights
     try:
-        config = transformers.AutoConfig.from_pretrained(weights, trust_remote_code=False)
-        kind: Any = transformers.AutoModelForCausalLM
-        if any(one.endswith("ForSequenceClassification") for one in config.architectures or ()):
-            kind = transformers.AutoModelForSequenceClassification
-        elif config.architectures and not is_causal(config.architectures[0]):
-            raise not_supported(config.architectures[0])
-        model = kind.from_pretrained(weights, trust_remote_code=False)
+        config = transformers.AutoConfig.from_pretrained(
+            folder if (folder / CONFIG).is_file() else weights, trust_remote_code=False
+        )
+        kind = _loader(
+            (adapter and adapter.architecture) or next(iter(config.architectures or ()), None)
+        )
         tokenizer = transformers.AutoTokenizer.from_pretrained(words, trust_remote_code=False)
+        if adapter is None:
+            return kind.from_pretrained(weights, trust_remote_code=False), tokenizer, None
+        return (
+            _with_adapter(kind, config, weights, adapter, len(tokenizer)),
+            tokenizer,
+            adapter.base,
+        )
+    except InputError:
+        raise
     except (OSError, ValueError) as error:
         raise (
             own_code(name) if "custom code" in str(error) else cannot_download(name, error)
         ) from error
-    if base is not None:
-        model = _with_adapter(model, tokenizer, folder)
-    return model, tokenizer, base
 
 
-def _with_adapter(model: Any, tokenizer: Any, folder: Path) -> Any:
-    if len(tokenizer) > model.get_input_embeddings().num_embeddings:  # its training added tokens
-        model.resize_token_embeddings(len(tokenizer))
-    try:
-        return (
-            require("peft", "An adapter")
-            .PeftModel.from_pretrained(model, folder)
-            .merge_and_unload()
-        )
-    except (RuntimeError, AttributeError, ValueError) as error:
+def _loader(architecture: str | None) -> Any:
+    import transformers
+
+    if architecture is None or is_causal(architecture):
+        return transformers.AutoModelForCausalLM
+    if architecture.endswith(CLASSIFIER):
+        return transformers.AutoModelForSequenceClassification
+    raise not_supported(architecture)
+
+
+def _with_adapter(kind: Any, config: Any, base: Path, adapter: Adapter, tokens: int) -> Any:
+    import torch
+    import transformers
+
+    peft = require("peft", "An adapter")
+    saved = peft.load_peft_weights(str(adapter.folder), "cpu")
+    own = {name.removeprefix("base_model.model."): weights for name, weights in saved.items()}
+    if kind is transformers.AutoModelForSequenceClassification:
+        with torch.device("meta"):
+            parts = kind.from_config(config, trust_remote_code=False).named_modules()
+        *_, head = (f"{name}.weight" for name, part in parts if isinstance(part, torch.nn.Linear))
+        if head in own:  # nothing else says how many classes it was trained for
+            config.num_labels = len(own[head])
+    model, loading = kind.from_pretrained(
+        base,
+        config=config,
+        dtype=torch.float32,
+        ignore_mismatched_sizes=True,
+        output_loading_info=True,
+        trust_remote_code=False,
+    )
+    made_up = {*loading["missing_keys"], *(name for name, *_ in loading["mismatched_keys"])}
+    if lacking := sorted(made_up - own.keys()):
         raise InputError(
-            f"The adapter cannot be merged into its base ({described(error)}). Give one that "
-            "changes "
-            "weights, as LoRA does, with the tokenizer that it was trained with."
-        ) from error
+            f"Neither the adapter nor its base has the weights {lacking[0]}, so they would be "
+            "random. Merge the adapter where it was trained, and save the whole model."
+        )
+    if tokens > model.get_input_embeddings().num_embeddings:  # its training added some
+        model.resize_token_embeddings(tokens)
+    try:
+        return merged(peft.PeftModel.from_pretrained(model, adapter.folder))
+    except (RuntimeError, ValueError) as error:
+        raise _cannot_merge(error) from error
+
+
+def merged(adapted: Any) -> Any:
+    """A PEFT model as a plain one. In single precision, since half rounds small changes away."""
+    try:
+        return adapted.float().merge_and_unload()
+    except (RuntimeError, AttributeError, ValueError) as error:
+        raise _cannot_merge(error) from error
+
+
+def _cannot_merge(error: Exception) -> InputError:
+    return InputError(
+        f"The adapter cannot be merged into its base ({described(error)}). Give one that changes "
+        "weights, as LoRA does, with the tokenizer that it was trained with."
+    )
 
 
 def is_causal(architecture: str) -> bool:
@@ -98,8 +159,8 @@ def is_causal(architecture: str) -> bool:
 
 def not_supported(architecture: str) -> InputError:
     return InputError(
-        f"The model is a {architecture}. Of transformers' models, only causal language models and "
-        "sequence classifiers can be audited."
+        f"The model is of the kind {architecture}. Of transformers' models, only causal language "
+        "models and sequence classifiers can be audited."
     )
 
 

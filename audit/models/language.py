@@ -23,6 +23,7 @@ TOP_K = 40
 LONGEST_WINDOW = 2048  # a longer one would cost more memory than it adds
 LOGITS_AT_ONCE = 40_000_000
 TEXTS_TO_TRY = 32
+MOST_REMEMBERED = 20_000  # texts whose scores are kept
 
 
 class Scores(NamedTuple):
@@ -78,7 +79,30 @@ class LanguageModel:
         place = choose_device(device)
         # Half precision is slow on a CPU. Scores are in single precision anywhere.
         module = module.to(place, torch.float32) if place.type == "cpu" else module.to(place)
-        return cls(module.eval(), tokenizer, **about)
+        model = cls(module.eval(), tokenizer, **about)
+        if model.looks_ahead():
+            raise InputError(
+                f"This {type(module).__name__} sees the tokens that it is to predict, so it is no "
+                "causal language model and cannot be audited as one."
+            )
+        return model
+
+    @property
+    def trial_tokens(self) -> torch.Tensor:
+        """Two short rows that differ only in their last token."""
+        rows = [[1, 2, 3, 4], [1, 2, 3, 5]]
+        return torch.tensor(rows, device=self.device) * (len(self.tokenizer) // 6)
+
+    @torch.no_grad()
+    def looks_ahead(self) -> bool:
+        """As BERT and XLNet do, although their names end as a causal model's."""
+        logits = self.module(input_ids=self.trial_tokens, use_cache=False).logits
+        return not self.agree(*logits[:, :-1].float().log_softmax(dim=2))
+
+    def agree(self, log_p: torch.Tensor, others: torch.Tensor) -> bool:
+        """Whether two passes differ by no more than the rounding of the model's precision."""
+        apart = (log_p - others).nan_to_num().abs().mean()
+        return bool(apart <= torch.finfo(self.module.dtype).eps ** 0.5)
 
     @property
     def device(self) -> torch.device:
@@ -135,10 +159,10 @@ class LanguageModel:
     ) -> list[Scores]:
         """Remembered, since every check asks about the same texts."""
         new = [text for text in dict.fromkeys(texts) if text not in self._scores]
-        self._scores.update(
-            zip(new, self.score_tokens(self.encode(new), progress, step), strict=True)
-        )
-        return [self._scores[text] for text in texts]
+        found = dict(zip(new, self.score_tokens(self.encode(new), progress, step), strict=True))
+        if len(self._scores) < MOST_REMEMBERED:
+            self._scores.update(found)
+        return [found[text] if text in found else self._scores[text] for text in texts]
 
     @torch.inference_mode()
     def score_tokens(

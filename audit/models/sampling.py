@@ -71,15 +71,46 @@ class _Packed(torch.overrides.TorchFunctionMode):
         )
 
 
-def _logits(model: LanguageModel, tokens: torch.Tensor, cache: DynamicCache) -> torch.Tensor:
-    """transformers is renaming this argument, model by model."""
-    name = (
-        "cache"
-        if "cache" in inspect.signature(model.module.forward).parameters
-        else "past_key_values"
-    )
-    logits: torch.Tensor = model.module(input_ids=tokens, use_cache=True, **{name: cache}).logits
-    return logits
+class _Passes:
+    """Passes over rows of tokens that grow. Without a cache, each reads the rows from the start."""
+
+    def __init__(self, model: LanguageModel, cached: bool, room: int | None = None) -> None:
+        self.module, self.done, self.cache = model.module, 0, None
+        self.arguments = inspect.signature(model.module.forward).parameters
+        if cached:
+            self.cache = DynamicCache(config=model.module.config)
+        if self.cache is not None and room is not None:
+            self.cache.layers = [
+                _Roomy(room) if type(one) is DynamicLayer else one for one in self.cache.layers
+            ]
+
+    def log_p(self, tokens: torch.Tensor, parents: np.ndarray | None = None) -> torch.Tensor:
+        """After each token that is new. `parents` are the earlier rows that these go on from."""
+        new, options = tokens.shape[1] - self.done, dict[str, Any](use_cache=False)
+        if self.cache is not None:
+            if parents is not None and self.done:
+                self.cache.reorder_cache(torch.tensor(parents))  # type: ignore[arg-type]
+            # transformers is renaming this argument, model by model.
+            name = "cache" if "cache" in self.arguments else "past_key_values"
+            tokens, options = tokens[:, -new:], {"use_cache": True, name: self.cache}
+        elif "logits_to_keep" in self.arguments:
+            options["logits_to_keep"] = new
+        self.done += new
+        logits: torch.Tensor = self.module(input_ids=tokens, **options).logits
+        return logits[:, -new:].float().log_softmax(dim=2)
+
+
+@torch.inference_mode()
+def cache_keeps_context(model: LanguageModel) -> bool:
+    """Try the cache against a full pass. RWKV, OpenAI-GPT and others ignore it without a word."""
+    tokens, length = model.trial_tokens, model.trial_tokens.shape[1]
+    whole = _Passes(model, cached=False).log_p(tokens)
+    try:
+        passes = _Passes(model, cached=True, room=length)
+        steps = torch.cat([passes.log_p(tokens[:, :end]) for end in range(2, length + 1)], dim=1)
+    except Exception:  # each architecture refuses a foreign cache in its own way
+        return False
+    return model.agree(steps, whole)
 
 
 @torch.inference_mode()
@@ -97,16 +128,14 @@ def sample(
     tokens = torch.zeros(len(prompts), length, dtype=torch.long, device=model.device)
     log_p, given = torch.zeros(len(prompts), length - 1, device=model.device), prompts.shape[1]
     tokens[:, :given] = torch.tensor(prompts)
-    cache, done = DynamicCache(config=model.module.config), 0
-    cache.layers = [_Roomy(length) if type(one) is DynamicLayer else one for one in cache.layers]
+    passes, done = _Passes(model, cache_keeps_context(model), length), 0
     generator, packed = (
         torch.Generator(model.device).manual_seed(seed),
         _Packed(model, len(prompts)),
     )
     for end in range(given, length):
         with packed:
-            logits = _logits(model, tokens[:, done:end], cache)
-        every = logits.float().log_softmax(dim=2)
+            every = passes.log_p(tokens[:, :end])
         top, places = every[:, -1].topk(min(TOP_K, every.shape[2]))
         chances = (top / temperature(end - given)).softmax(dim=1)
         tokens[:, end] = places.gather(1, torch.multinomial(chances, 1, generator=generator))[:, 0]
@@ -122,19 +151,17 @@ def total_log_p(model: LanguageModel, texts: Sequence[str]) -> np.ndarray:
     order = sorted(range(len(texts)), key=lambda place: (len(encoded[place]), encoded[place]))
     lengths = np.array([len(encoded[place]) for place in order])
     cuts = {*range(0, len(order), BRANCHES_AT_ONCE), *(np.flatnonzero(np.diff(lengths)) + 1)}
+    cached = cache_keeps_context(model)
     for rows in np.split(order, sorted(cuts)[1:]):
         tokens = np.array([encoded[place] for place in rows])
-        cache, nodes, done = DynamicCache(config=model.module.config), np.zeros(len(rows), int), 0
+        passes, nodes, done = _Passes(model, cached), np.zeros(len(rows), int), 0
         shared = int(np.argmin([*(tokens == tokens[0]).all(axis=0)[:-1], False]))
         for end in range(max(shared, 1), tokens.shape[1]):
             _, first, branch = np.unique(
                 tokens[:, :end], axis=0, return_index=True, return_inverse=True
             )
-            if done:
-                cache.reorder_cache(torch.tensor(nodes[first]))  # type: ignore[arg-type]
-            inputs = torch.tensor(tokens[first, done:end], device=model.device)
-            logits = _logits(model, inputs, cache)
-            log_p, nodes = logits.float().log_softmax(dim=2).cpu().numpy(), branch.ravel()
+            inputs = torch.tensor(tokens[first, :end], device=model.device)
+            log_p, nodes = passes.log_p(inputs, nodes[first]).cpu().numpy(), branch.ravel()
             steps = np.arange(end - done)
             totals[rows] += log_p[nodes[:, None], steps, tokens[:, done + 1 : end + 1]].sum(axis=1)
             done = end

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from privaudit.audit.models.hub import is_causal, not_supported
+from privaudit.audit.models.hub import CLASSIFIER, is_causal, merged, not_supported
 from privaudit.audit.models.language import LanguageModel, texts_of
 from privaudit.audit.models.native import Native
 from privaudit.audit.models.network import Network
@@ -54,12 +54,12 @@ def text_network(model: Any, tokenizer: Any, device: str | None) -> Network:
 
 def adapt_text(model: Any, tokenizer: Any, device: str | None, **about: Any) -> Native:
     """`about` is what the files of a language model say of it."""
-    if hasattr(model, "merge_and_unload"):  # a PEFT adapter on its base
+    if hasattr(model, "active_peft_config"):  # a PEFT adapter on its base
         about["base"] = model.active_peft_config.base_model_name_or_path
-        model = model.merge_and_unload()
+        model = merged(model)
     if is_causal(architecture := type(model).__name__):
         return LanguageModel.of(model, tokenizer, device, **about).native()
-    if not architecture.endswith("ForSequenceClassification"):
+    if not architecture.endswith(CLASSIFIER):
         raise not_supported(architecture)
     names = tuple(name for _, name in sorted(model.config.id2label.items()))
     unnamed = names[0] == "LABEL_0"

@@ -32,8 +32,9 @@ class OutsideWeights:
 def outside_weights(folder: Path) -> OutsideWeights | None:
     """Find the weights that the folder only points to, from its settings files alone."""
     if not (folder / "MLmodel").is_file():
-        adapter = hub.adapter_of(folder)
-        return adapter and OutsideWeights(adapter.base, is_base=True, revision=adapter.revision)
+        if (adapter := hub.adapter_of(folder)) is None or not adapter.base:
+            return None
+        return OutsideWeights(adapter.base, is_base=True, revision=adapter.revision)
     saved = Model.load(str(folder)).flavors.get("transformers", {})
     is_base = "peft_adaptor" in saved
     if location := saved.get("local_base_model_path"):

@@ -20,7 +20,7 @@ from privaudit.audit.records import Records
 from privaudit.audit.training.fingerprint import fingerprint
 from privaudit.audit.training.recipe import derived_seed
 
-VERSION = 1  # part of the cache key
+VERSION = 2  # part of the cache key
 SAMPLERS = {"top_k": "Top 40", "temperature": "Falling temperature", "web": "Web prompts"}
 RANKINGS = {
     "perplexity": "Perplexity",
