@@ -11,6 +11,9 @@ from typing import Any
 
 import torch
 from torch.fx.node import map_aggregate
+from torch.utils._pytree import tree_leaves, tree_map, tree_unflatten
+
+from privaudit.audit.models.leaves import plain
 
 BATCH_NORM = "aten.batch_norm.default"
 DROPOUTS = ("dropout", "feature_dropout", "alpha_dropout", "feature_alpha_dropout")
@@ -57,7 +60,7 @@ class Program(torch.nn.Module):
                     node.name, str(node.target), operator.attrgetter(str(node.target))(loaded)
                 )
             elif node.op == "output":
-                self.output_name = args[0][0].name
+                self.outputs = plain(tree_unflatten(args[0], loaded._out_spec))
             elif node.op == "call_function" and "assert" not in str(node.target):
                 is_operator = isinstance(node.target, torch._ops.OpOverload)
                 target = str(node.target) if is_operator else node.target
@@ -81,9 +84,9 @@ class Program(torch.nn.Module):
 
     def _pool_before_relu(self) -> None:
         """The same function either way round, and the ReLU then sees a quarter of the numbers."""
-        uses: Counter[str | None] = Counter([self.output_name])
+        uses: Counter[str | None] = Counter()
         map_aggregate(
-            [step[2:] for step in self.steps],
+            [self.outputs, *(step[2:] for step in self.steps)],
             lambda item: uses.update([getattr(item, "name", None)]),
         )
         for place in range(len(self.steps) - 1):
@@ -101,7 +104,9 @@ class Program(torch.nn.Module):
             map_aggregate((args, kwargs), used.append)
             last |= {item.name: name for item in used if isinstance(item, Value)}
         spent: dict[str, list[str]] = {name: [] for name, *_ in self.steps}
-        for value in last.keys() - {self.output_name}:
+        for value in last.keys() - {
+            getattr(one, "name", None) for one in tree_leaves(self.outputs)
+        }:
             spent[last[value]].append(value)
         return spent
 
@@ -114,20 +119,33 @@ class Program(torch.nn.Module):
         batch = torch.zeros(shape, dtype=example.dtype, device=device)
         try:
             with torch.no_grad():
-                return self._run(batch).numel() * size == self._run(batch[:size]).numel() * len(
-                    batch
-                )
+                many, few = (tree_leaves(self._run(some)) for some in (batch, batch[:size]))
         except RuntimeError:
             return False
+        return all(
+            more.numel() * size == fewer.numel() * len(batch)
+            for more, fewer in zip(many, few, strict=True)
+            if self._has_rows(fewer, size)
+        )
 
-    def forward(self, batch: torch.Tensor) -> torch.Tensor:
+    def _has_rows(self, output: Any, size: int) -> bool:
+        """Whether an output for that many records has a part for each."""
+        alone = size == 1 or isinstance(self.outputs, Value)
+        return isinstance(output, torch.Tensor) and (alone or output.shape[:1] == (size,))
+
+    def forward(self, batch: torch.Tensor) -> Any:
         if (size := self.fixed_batch) is None:
             return self._run(batch)
         padded = torch.cat([batch, batch[:1].expand(-len(batch) % size, *batch.shape[1:])])
-        parts = [self._run(part).reshape(size, -1) for part in padded.split(size)]
-        return torch.cat(parts)[: len(batch)]
 
-    def _run(self, batch: torch.Tensor) -> torch.Tensor:
+        def joined(*parts: Any) -> Any:
+            if not self._has_rows(parts[0], size):
+                return parts[0]
+            return torch.cat([part.reshape(size, -1) for part in parts])[: len(batch)]
+
+        return tree_map(joined, *map(self._run, padded.split(size)))
+
+    def _run(self, batch: torch.Tensor) -> Any:
         values = {name: getattr(self, attribute) for name, attribute in self.tensors.items()}
         values[self.input_name] = batch
 
@@ -145,8 +163,7 @@ class Program(torch.nn.Module):
             values[name] = function(*args, **kwargs)
             for value in self.spent[name]:
                 del values[value]
-        output: torch.Tensor = values[self.output_name]
-        return output
+        return tree_map(resolve, self.outputs)
 
 
 def as_module(module: torch.nn.Module) -> torch.nn.Module:

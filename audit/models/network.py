@@ -13,12 +13,14 @@ import torch
 
 from privaudit.audit.errors import InputError
 from privaudit.audit.models.exported import Program, as_module
+from privaudit.audit.models.leaves import leaves
 from privaudit.audit.models.native import Native
 from privaudit.audit.paged import Paged, pages
 from privaudit.audit.records import Inputs
 
 NUMBERS_PER_BATCH = 1_200_000  # in the widest layer: about a CPU's cache. A GPU takes more at once
 FEWEST_IN_BATCH = 16
+SELECTED = "privaudit_output"  # an attribute of the module, so that its copies have it too
 
 
 def choose_device(name: str | None) -> torch.device:
@@ -72,7 +74,7 @@ class Network:
         return Network(copy_of(self.module), self.device, self.encoder)
 
     def native(self) -> Native:
-        return Native(self.module, self.predict, network=self)
+        return Native(self.module, self.predict, network=self, served=self.outputs)
 
     def tensor(self, inputs: Inputs) -> torch.Tensor:
         if self.encoder is not None:
@@ -129,6 +131,35 @@ class Network:
             outputs = [forward(self.module, batch) for batch in self.batches(inputs)]
         return torch.cat(outputs).cpu().double().numpy()
 
+    def outputs(self, inputs: Inputs) -> dict[str, Any]:
+        """Every output of a module that nests them, by its path. Empty for a lone tensor."""
+        found: dict[str, list[Any]] = {}
+        sizes = []
+        with torch.no_grad():
+            for batch in self.batches(inputs):
+                if "" in (named := leaves(self.module(batch))):
+                    return {}
+                sizes.append(len(batch))
+                for name, leaf in named.items():
+                    found.setdefault(name, []).append(_as_array(leaf))
+        return {name: _joined(parts, sizes) for name, parts in found.items()}
+
+    def select(self, name: str) -> None:
+        """Take that output for the module's scores from now on, also in copies of it."""
+        setattr(self.module, SELECTED, name)
+
+
+def _as_array(leaf: Any) -> Any:
+    if not isinstance(leaf, torch.Tensor):
+        return leaf
+    return (leaf.float() if leaf.dtype == torch.bfloat16 else leaf).cpu().numpy()
+
+
+def _joined(parts: list[Any], sizes: list[int]) -> Any:
+    """The batches as one array, or the first of them if they have no row for each record."""
+    rows = [getattr(part, "shape", ())[:1] for part in parts]
+    return np.concatenate(parts) if rows == [(size,) for size in sizes] else parts[0]
+
 
 def copy_of(module: torch.nn.Module) -> torch.nn.Module:
     """Pruning and weight_norm leave computed weights on a module, which deepcopy refuses."""
@@ -136,18 +167,18 @@ def copy_of(module: torch.nn.Module) -> torch.nn.Module:
     computed = {
         id(v): v.detach().clone() for v in values if isinstance(v, torch.Tensor) and not v.is_leaf
     }
-    return copy.deepcopy(module, computed)
+    twin = copy.deepcopy(module, computed)
+    if hasattr(module, SELECTED):  # a scripted module's copy loses it
+        setattr(twin, SELECTED, getattr(module, SELECTED))
+    return twin
 
 
 def forward(module: torch.nn.Module, batch: torch.Tensor) -> torch.Tensor:
     """The module's scores as one row for each record, however it wraps them."""
     with _differentiable(module):
-        output = module(batch)
-    if isinstance(output, dict):
-        output = output.get("logits", next(iter(output.values())))
-    elif isinstance(output, tuple | list):
-        output = output[0]
-    scores: torch.Tensor = output.reshape(len(batch), -1)
+        named = leaves(module(batch))
+    usual = "logits" if "logits" in named else next(iter(named))
+    scores: torch.Tensor = named[getattr(module, SELECTED, usual)].reshape(len(batch), -1)
     return scores
 
 
