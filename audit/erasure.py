@@ -5,17 +5,63 @@ from typing import Literal
 
 from privaudit.audit.exhibits import Part
 
-CopyKind = Literal["weights", "checkpoints", "references", "features", "files", "scratch", "source"]
+CopyKind = Literal[
+    "weights",
+    "outside_weights",  # that a model's folder only points to
+    "model",  # of a related run, or a deleted version, with no lineage
+    "artifacts",  # of a run
+    "checkpoints",
+    "references",
+    "features",
+    "files",
+    "scratch",
+    "store",  # a teammate's private store
+    "source",
+]
+CopyState = Literal[
+    "to_destroy",  # a purge will take it
+    "in_service",
+    "waiting",
+    "yours",  # only its owner may touch it
+    "unknown",  # it may hold the records, and no search can tell
+    "unseen",  # its share or store cannot be reached
+    "destroyed",
+    "declared_gone",
+]
 
 
 class Copy(Part):
     """Something that holds the records, or was computed from them."""
 
     kind: CopyKind
+    label: str = ""  # its identity: a keyed digest of its kind and place. Release 0.2.0 gave none
     what: str
-    # "to_destroy" is what a purge will take. "yours" is what only its owner may touch.
-    state: Literal["to_destroy", "in_service", "waiting", "yours", "destroyed", "declared_gone"]
+    state: CopyState
     note: str = ""
+
+    @property
+    def remains(self) -> bool:
+        return self.state not in ("destroyed", "declared_gone")
+
+
+class Question(Part):
+    """Something that keeps a case open until the user has decided it."""
+
+    reason: str
+    step: str
+
+
+class Searched(Part):
+    """What the latest search looked at."""
+
+    versions: int = 0  # of every registered model
+    unregistered: int = 0  # models among logged models and runs' artifacts
+    compared: int = 0  # folders of weights whose digest was taken
+    runs: int = 0  # whose files were searched for the people
+    models: int = 0  # without lineage, whose files were searched for the people
+    untraced: int = 0  # of those, the unrelated ones in which nothing was found
+    unreachable: int = 0  # folders that could not be listed
+    by_values: bool = False  # the people's own values were known, and not only their ids and rows
 
 
 class Listed(Part):
@@ -67,6 +113,7 @@ class Erasure(Part):
     unknown_versions: list[str] = []
     versions: list[Listed] = []
     replacements: list[Replacement] = []
+    searched: Searched | None = None
     actions: list[str] = []
     answer: str = ""  # a paragraph for the person
     digest: str = ""  # keyed, of this result

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from privaudit.audit.erasure import Copy, Listed, Replacement
+from privaudit.audit.erasure import Copy, Listed, Question, Replacement
 from privaudit.audit.exhibits import Part
 from privaudit.audit.result import Finding
 from privaudit.pipelines.erasure import deadlines
@@ -75,6 +75,7 @@ class Case(Part):
     unknown_weights: list[Weights] = []
     sources: list[Source] = []
     notes: list[str] = []
+    questions: list[Question] = []
 
     outcomes: list[Outcome] = []
     copies: list[Copy] = []
@@ -106,7 +107,7 @@ class Case(Part):
 
     @property
     def state(self) -> Literal["no_match", "open", "closed"]:
-        if not self.weights and not self.unknown:
+        if not self.weights and not self.unknown and not self.questions:
             return "no_match"
         return "closed" if self.closed_on else "open"
 

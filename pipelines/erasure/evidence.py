@@ -98,6 +98,7 @@ def _findings(case: Case) -> list[Finding]:
             "it and its files. Then run `privaudit erase --pending`."
         )
         findings.append(finding(reason, step))
+    findings += [finding(one.reason, one.step) for one in case.questions]
     no_match = "No version was trained on a record with these ids. That is not an erasure."
     return findings or [finding(no_match, "Check the ids, and whether the person has others.")]
 

@@ -101,6 +101,7 @@ def _settle(file: CaseFile, left: list[Copy]) -> None:
         if copy.kind not in ("weights", "source")
     ]
     destroyed = [copy for copy in (*weights, *caches, *files) if copy.what not in remaining]
-    done = not left and not case.unknown and not case.to_replace and bool(case.weights)
+    waiting = left or case.unknown or case.questions or case.to_replace
+    done = not waiting and bool(case.weights)
     closed = (case.closed_on or date.today()) if done else None
     file.record("closed" if done else "purged", copies=left, destroyed=destroyed, closed_on=closed)
