@@ -13,6 +13,7 @@ from urllib.parse import urlsplit
 import cloudpickle
 
 from privaudit.audit.errors import InputError, ServiceError, described, require
+from privaudit.audit.imports import path_with, use_path
 from privaudit.audit.training.executor import AROUND_JOBS, Around, Executor, Needs, T, limit_threads
 
 log = logging.getLogger("privaudit")
@@ -109,7 +110,7 @@ def _join(ray: Any, address: str) -> None:
 
 
 def _call(path: list[str], threads: int, around: Around, *pickled: bytes) -> bytes:
-    sys.path.extend(folder for folder in path if folder not in sys.path)  # the user's own modules
+    use_path(path_with(last=path))  # the user's own modules
     with around():
         function, *arguments = map(cloudpickle.loads, pickled)
         with limit_threads(threads):

@@ -19,6 +19,7 @@ import joblib
 from joblib.externals.loky import ProcessPoolExecutor
 from threadpoolctl import threadpool_limits
 
+from privaudit.audit.imports import use_path
 from privaudit.audit.paged import Paged
 from privaudit.audit.records import Records
 from privaudit.audit.settings import Settings
@@ -117,7 +118,7 @@ class Executor:
         returned: queue.SimpleQueue[int | None] = queue.SimpleQueue()
         lock, threads = threading.Lock(), self._threads(1 if alone else among or len(jobs))
 
-        call = partial(_call, sys.path, threads, AROUND_JOBS.get())
+        call = partial(_call, list(sys.path), threads, AROUND_JOBS.get())
 
         def finish(position: int, result: T) -> None:
             with lock:
@@ -195,7 +196,7 @@ def _start(parent: int, modules: Sequence[str]) -> None:
 
 
 def _call(path: list[str], threads: int, around: Around, pickled: bytes) -> Any:
-    sys.path[:] = path  # the job may need the user's own modules, found since this helper started
+    use_path(path)  # the job may need the user's own modules, found since this helper started
     with around():
         job = cloudpickle.loads(pickled)
         with limit_threads(threads):
