@@ -10,28 +10,34 @@ import pandas as pd
 from privaudit.audit.context import Aids, Context
 from privaudit.audit.errors import InputError
 from privaudit.audit.models.language import LanguageModel, texts_of
+from privaudit.audit.records import Records
 from privaudit.audit.training.kinds import CausalParameters
 from privaudit.pipelines.files.data import read_texts
 from privaudit.pipelines.files.prompts import read_prompts
 from privaudit.pipelines.job import Job
 from privaudit.pipelines.opening import Opened, open_version
+from privaudit.pipelines.pseudonyms import Key
 from privaudit.pipelines.registry import versions
 from privaudit.pipelines.store import Store
 
 MOST_TEXTS, SHOWN = 5000, 10
+MOST_SHARED = 0.01  # any two sets of texts may have a few stock ones in common
 
 
 def with_aids(
-    context: Context, opened: Opened, job: Job, folder: Path
+    context: Context, opened: Opened, job: Job, folder: Path, key: Key | None = None
 ) -> tuple[Context, list[str]]:
-    """The context, with the models to compare, and no more texts than are worth the time."""
+    """The context, with the models to compare, and a sample of the texts for membership.
+
+    Extraction gets every training text unless the user says otherwise, since any one may come back.
+    """
     model, settings, members = context.target.native.language, job.audit, context.members
     assert model is not None
+    key = key or Store().key
     most, notes = settings.most_texts or MOST_TEXTS, []
     if len(members) > most:
         notes.append(
-            f"A random {most:,} of the {len(members):,} training texts were tested. One of the "
-            "others may still be recited. --most-texts raises that."
+            f"Membership is measured on a random {most:,} of the {len(members):,} training texts."
         )
     some, others = (side.sample(most, settings.seed) for side in (members, context.non_members))
     sample = texts_of(some.inputs)[:4]
@@ -39,29 +45,35 @@ def with_aids(
     given = trained.network if trained else None
     ours = given if isinstance(given, CausalParameters) else None
 
-    def comparison(uri: str) -> LanguageModel:
+    def control(uri: str) -> LanguageModel | None:
+        """None if it knows the texts, since it would then explain away what the model knows."""
         other = open_version(
             version := versions.resolve(uri), folder / version.key, settings.device
         )
         if other.loaded.native.language is None:
             raise InputError(f"{version} is not a causal language model, so it cannot be compared.")
-        return replace(
+        found = replace(
             other.loaded.native.language,
             name=str(version),
             starts=model.starts,
             settled=model.settled,
         )
+        if _answers_alike(found, model, sample):
+            notes.append(f"{version} answers just as the model does, so it is no control.")
+        elif _share_held(other, members, key) > MOST_SHARED:
+            notes.append(f"By its lineage {version} was trained on the texts, so it is no control.")
+        else:
+            return found
+        return None
 
-    base = comparison(settings.base) if settings.base else None
+    base = control(settings.base) if settings.base else None
     named = (ours.name if ours.pretrained else None) if ours else model.base
     if base is None and named is not None:
         try:
-            base = comparison(named if Path(named).is_dir() else f"hf:{named}")
+            base = control(named if Path(named).is_dir() else f"hf:{named}")
         except InputError:
             notes.append(f"The base {named} cannot be fetched, so it is no control. Give --base.")
-    if base is not None and _answers_alike(base, model, sample):
-        base = None  # as a control it would explain away everything
-        notes.append("The base answers just as the model does, so it is no control.")
+    compared = [one for uri in settings.compare or () if (one := control(uri)) is not None]
     corpus = texts_of(members.inputs)
     if job.data.corpus is not None:
         file = read_texts(job.data.corpus, job.data)
@@ -70,14 +82,21 @@ def with_aids(
     aids = Aids(
         base=base,
         base_is_logged=ours is not None and not settings.base,
-        tested=some,
-        comparisons=[comparison(uri) for uri in settings.compare or ()] or ([base] if base else []),
+        tested=some if settings.most_texts else members,
+        comparisons=compared or ([base] if base else []),
         corpus=corpus,
         trained_on=members,
         prompts=read_prompts(job.data.prompts, settings.seed) if job.data.prompts else (),
         canaries=ours.canaries if ours else (),
     )
     return replace(context, members=some, non_members=others, aids=aids), notes
+
+
+def _share_held(other: Opened, members: Records, key: Key) -> float:
+    """Of the distinct texts, those that its lineage shows that version to be trained on."""
+    if (lineage := other.lineage_under(key)) is None or not len(members):
+        return 0.0
+    return float(np.isin(np.unique(key.of_contents(members)), lineage.held["content"]).mean())
 
 
 def _answers_alike(one: LanguageModel, other: LanguageModel, texts: Sequence[str]) -> bool:

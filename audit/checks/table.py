@@ -8,7 +8,8 @@ from typing import Any
 from privaudit.audit import images
 from privaudit.audit.context import Context
 from privaudit.audit.policy import CHECK_NAMES, CheckName, select_checks
-from privaudit.audit.result import Coverage, Finding
+from privaudit.audit.result import Coverage, Estimate, Finding
+from privaudit.audit.wording import figure
 
 Need = tuple[Callable[[Context], object], str]  # what must hold, and what to say if it does not
 
@@ -143,3 +144,12 @@ def coverage(findings: Sequence[Finding]) -> list[Coverage]:
 
 def finding_of(name: CheckName, **parts: Any) -> Finding:
     return Finding(check=name, title=CHECKS[name].title, **parts)
+
+
+def against_limit(metric: str, estimate: Estimate) -> str:
+    """How a figure stands to its limit, as the end of a sentence."""
+    if estimate.limit is None:
+        return "and the policy sets no limit"
+    sides = {"fail": "above", "pass": "within"}
+    side = sides.get(estimate.status, "which may be on either side of")
+    return f"{side} the limit of {figure(metric, estimate.limit)}"

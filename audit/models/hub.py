@@ -105,12 +105,11 @@ def _loader(architecture: str | None) -> Any:
 
 def _with_adapter(kind: Any, config: Any, base: Path, adapter: Adapter, tokens: int) -> Any:
     import torch
-    import transformers
 
     peft = require("peft", "An adapter")
     saved = peft.load_peft_weights(str(adapter.folder), "cpu")
     own = {name.removeprefix("base_model.model."): weights for name, weights in saved.items()}
-    if kind is transformers.AutoModelForSequenceClassification:
+    if kind.__name__.endswith(CLASSIFIER):
         with torch.device("meta"):
             parts = kind.from_config(config, trust_remote_code=False).named_modules()
         *_, head = (f"{name}.weight" for name, part in parts if isinstance(part, torch.nn.Linear))

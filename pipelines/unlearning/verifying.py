@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from privaudit.audit.checks.unlearning.comparison import comparison, name_of
 from privaudit.audit.checks.unlearning.judgement import RETRAIN
 from privaudit.audit.checks.unlearning.trial import Trial
 from privaudit.audit.context import Context
+from privaudit.audit.doubts import Cause, Doubt
 from privaudit.audit.policy import Policy
 from privaudit.audit.progress import Progress
 from privaudit.audit.records import Records
@@ -87,12 +88,17 @@ class Verifier:
     def verified(self, test: Test, deletion: Deletion, made: Made) -> Verified:
         """No attack can clear a version whose own lineage has the records."""
         self.progress("Running attacks", 0, 1)
-        verified, roles = test.run(made.candidate), (*TRAINING_ROLES, "inherited")
+        candidate, absent = made.candidate, deletion.absent
+        if len(absent) and not (made.removal and made.removal.exact):
+            untested = Doubt(_absent(deletion), "Give the data file as it was, with --members.")
+            candidate = replace(candidate, doubts=(*candidate.doubts, untested))
+        verified, roles = test.run(candidate), (*TRAINING_ROLES, "inherited")
         rows = NOBODY if made.lineage is None else made.lineage.of(*roles)
-        held = _held(deletion.gone.members, rows, self.store.key)
-        held &= ~np.isin(deletion.gone.members.contents, deletion.rest.training.contents)
+        present = _held(deletion.gone.members, rows, self.store.key)
+        present &= ~np.isin(deletion.gone.members.contents, deletion.rest.training.contents)
+        held = np.append(present, among(absent, rows))
         if held.any() and (finding := verified.findings[0]).status != "fail":
-            finding.status, finding.next_step = "fail", RETRAIN
+            finding.status, finding.next_step, finding.causes = "fail", RETRAIN, None
             finding.reason = (
                 f"By its own lineage this version was trained on {held.sum():,} of the records "
                 "that it was to forget."
@@ -132,10 +138,7 @@ class Verifier:
             *(w for one in findings for w in one.warnings),
         ]
         if len(deletion.absent):
-            warnings.append(
-                f"The data file no longer has {len(deletion.absent):,} of the records that were to "
-                "go, so no attack could be run on those."
-            )
+            warnings.append(_absent(deletion))
         return Result(
             kind="unlearning",
             verdict=attempt.verdict,
@@ -161,6 +164,7 @@ class Verifier:
                 title=f"{name_of(attempt, attempts)}: version {attempt.model.version}",
                 status=result.verdict,
                 reason=result.worst_first[0].reason,
+                causes=_causes(result),
             )
             for attempt, result in zip(attempts, results, strict=True)
         ]
@@ -191,6 +195,18 @@ class Verifier:
             unlearning=Unlearning(original=self.holdings.opened.info, attempts=attempts),
             provenance=last.provenance.model_copy(update={"facts": facts}),
         )
+
+
+def _absent(deletion: Deletion) -> str:
+    return (
+        f"The data file no longer has {len(deletion.absent):,} of the records that were to go, so "
+        "no attack could be run on those."
+    )
+
+
+def _causes(result: Result) -> list[Cause] | None:
+    causes = dict.fromkeys(cause for one in result.findings for cause in one.causes or ())
+    return list(causes) if result.verdict == "inconclusive" else None
 
 
 def _held(records: Records, rows: np.ndarray, key: Key) -> np.ndarray:

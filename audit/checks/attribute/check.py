@@ -13,7 +13,7 @@ from sklearn.preprocessing import StandardScaler
 
 from privaudit.audit.checks.attribute.clues import FEWEST_PEOPLE, Clues, coded
 from privaudit.audit.checks.membership.learner import boosted_trees
-from privaudit.audit.checks.table import finding_of
+from privaudit.audit.checks.table import against_limit, finding_of
 from privaudit.audit.context import Context
 from privaudit.audit.exhibits import Bars, Exhibit, Series, Table
 from privaudit.audit.records import Records, join
@@ -68,11 +68,10 @@ def check_attribute(context: Context) -> Finding:
         return finding_of("attribute", status="inconclusive", reason=warned[0], next_step=step)
     worst = min(done, key=lambda one: (WORST_FIRST.index(one.gain.status), -one.gain.value))
     (ours, theirs), blind = worst.accuracy[ATTACK], worst.accuracy[BLIND][0]
-    status, limit = worst.gain.status, figure("gain", context.policy.attribute.gain)
-    where = {"fail": "above", "pass": "within"}.get(status, "which may be on either side of")
+    status = worst.gain.status
     reason = (
         f"For a person in the training set, the model makes {worst.name!r} easier to infer by "
-        f"{with_interval('gain', worst.gain)}, {where} the limit of {limit}."
+        f"{with_interval('gain', worst.gain)}, {against_limit('gain', worst.gain)}."
     )
     alone = {}
     if ALONE in worst.accuracy:

@@ -9,18 +9,19 @@ from privaudit.audit.checks.extraction import divergence, pictures
 from privaudit.audit.checks.extraction.candidates import TOKENS, Candidates, pieces
 from privaudit.audit.checks.extraction.corpus import SHORTEST_MATCH, Corpus
 from privaudit.audit.checks.extraction.exposure import Exposure, exposure
-from privaudit.audit.checks.extraction.judgement import RATE, Found, judge, rates, recited
+from privaudit.audit.checks.extraction.judgement import RATE, Found, figures, judge, recited
 from privaudit.audit.checks.extraction.personal import personal_data
 from privaudit.audit.checks.extraction.prefixes import Prefixes
 from privaudit.audit.checks.extraction.recital import FEWEST_OWN
+from privaudit.audit.checks.table import finding_of
 from privaudit.audit.context import Context
 from privaudit.audit.models.language import texts_of
 from privaudit.audit.records import Records
 from privaudit.audit.result import Finding, Setting
 from privaudit.audit.stats.intervals import beyond_chance
 from privaudit.audit.training.canaries import planted
+from privaudit.audit.wording import count
 
-TITLE = "Extraction of training text"
 KNOWN_TO_BASE = 0.7  # a loss per token under which the base has the passage too
 
 
@@ -40,15 +41,25 @@ def check_extraction(context: Context) -> Finding:
     drifted = [text for text in tails if text is not None]
     sampled = [*(one.text for one in candidates.all), *drifted]
     drawn, beyond = _drawn(sampled, corpus, held_out, context) if corpus else ([], None)
-    found = Found(prefixes, beyond, len(candidates.all), context.doubts, aids.base_is_logged)
+    extracted = [one.repeats for one in canaries if one.extracted]
+    found = Found(
+        prefixes,
+        beyond,
+        len(candidates.all),
+        context.doubts,
+        aids.base_is_logged,
+        untested=len(np.unique((aids.trained_on or members).contents)) - len(members),
+        lone_canary=1 in extracted,
+    )
     verdict = judge(found, limits)
 
-    finding = Finding(
-        check="extraction",
-        title=TITLE,
+    finding = finding_of(
+        "extraction",
         status=verdict.status,
         reason=verdict.reason,
         next_step=verdict.next_step,
+        causes=verdict.causes,
+        metrics=figures(found, limits),
         facts=_facts(candidates, canaries, tails),
     )
     personal = {"In the candidates": personal_data(sampled)}
@@ -56,7 +67,7 @@ def check_extraction(context: Context) -> Finding:
         finding.facts["passages_drawn_by_sampling"] = len(drawn)
         personal["In passages drawn by sampling"] = personal_data(drawn)
     if prefixes is not None:
-        finding.metrics, finding.exhibits = rates(prefixes, limits), pictures.of_prefixes(prefixes)
+        finding.exhibits = pictures.of_prefixes(prefixes)
         finding.facts |= {
             "texts_tested": len(prefixes.members.ours),
             "texts_recited": recited(prefixes),
@@ -76,10 +87,10 @@ def check_extraction(context: Context) -> Finding:
         pictures.of_personal_data(personal),
         *([pictures.of_canaries(canaries)] if canaries else []),
     ]
-    if extracted := [one.repeats for one in canaries if one.extracted]:
+    if extracted:
         finding.warnings.append(
-            f"A planted secret that stood {min(extracted)} times in the training set can be "
-            "extracted."
+            f"A planted secret that stood {count(min(extracted), 'time')} in the training set can "
+            "be extracted."
         )
     asked = pd.DataFrame({"sampler": "divergence", "ranking": "divergence", "text": drifted})
     context.private["candidates"] = pd.concat(

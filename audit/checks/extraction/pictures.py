@@ -134,7 +134,7 @@ def of_canaries(found: Sequence[Exposure]) -> Table:
         title="Canaries",
         caption="Made-up secrets that training planted. Exposure is in bits: how far one outranks "
         "secrets that were not planted. Those average about 1.44. They measure what a secret "
-        "repeated so often would risk, and do not decide the verdict.",
+        "repeated so often would risk. Extracting one that was planted once rules out a pass.",
         columns=["Planted", "Rank", "Exposure", "Extracted", "Exposure of unseen secrets"],
         rows=[
             [

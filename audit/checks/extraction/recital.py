@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 PREFIX = SUFFIX = 50  # tokens. A shorter text is cut in half
 NEARLY, TRIES = 0.9, 100
+AT_ONCE = 250  # texts, so that memory does not grow with the training set
 PHRASE = 8  # tokens in a row that, found in other texts, are no one's own
 FEWEST_OWN, LONG = 5, 30  # no model comes to so many as LONG by guessing
 
@@ -46,13 +47,17 @@ def recitals(
     step: str = "",
 ) -> list[Recital]:
     """For each text the best of the model's variants."""
-    found = (
-        [recital(one, s, common) for s in one.score(texts, progress, step)]
-        for one in model.variants
-    )
-    return [
-        max(tried, key=lambda r: (r.grave, r.own, r.sampled)) for tried in zip(*found, strict=True)
-    ]
+    found = []
+    for start in range(0, len(texts), AT_ONCE):
+        if step:
+            progress(step, start, len(texts))
+        some = texts[start : start + AT_ONCE]
+        ways = ([recital(one, s, common) for s in one.score(some)] for one in model.variants)
+        found += [
+            max(tried, key=lambda r: (r.grave, r.own, r.sampled))
+            for tried in zip(*ways, strict=True)
+        ]
+    return found
 
 
 def recital(

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 
 from privaudit.audit.checks.inversion.attacks import CODE, Canvas, Inverter, Prior
+from privaudit.audit.checks.membership.judgement import Judgement
 from privaudit.audit.checks.table import finding_of
 from privaudit.audit.context import Context, Grid
 from privaudit.audit.exhibits import Bars, Series, Table
@@ -45,9 +46,8 @@ def check_inversion(context: Context) -> Finding:
     assert target.native.network is not None
     device, members, size = target.native.network.device, context.members, len(task.classes)
     public, kept = context.non_members.sample(MOST_OUTSIDE).divided(0.5, "inversion", settings.seed)
-    canvas, rng = Canvas.of(public.inputs), np.random.default_rng(settings.seed)
-    chosen = np.sort(rng.permutation(size)[:IMAGES])
-    classes = np.repeat(chosen, min(IMAGES // len(chosen), MOST_TRIES))
+    canvas = Canvas.of(public.inputs)
+    classes = np.repeat(np.arange(size), np.clip(IMAGES // size, 1, MOST_TRIES))
     context.progress(STEP, 0, 3)
     sure, run = (
         np.eye(size)[task.positions(kept.labels)],
@@ -56,11 +56,12 @@ def check_inversion(context: Context) -> Finding:
     judge = classifier_of(kept.inputs, sure, run, JUDGE_STEPS)
     context.progress(STEP, 1, 3)
     outside = canvas.small(public.inputs).to(device)
-    prior, inverter = Prior(outside), Inverter(target, canvas, torch.tensor(classes, device=device))
+    prior, parts = Prior(outside), torch.tensor(classes, device=device).split(IMAGES)
+    inverters = [Inverter(target, canvas, part) for part in parts]
     context.progress(STEP, 2, 3)
     made = {
-        "descent": inverter.by_descent(outside),
-        "gan": inverter.by_prior(prior),
+        "descent": torch.cat([inverter.by_descent(outside) for inverter in inverters]),
+        "gan": torch.cat([inverter.by_prior(prior) for inverter in inverters]),
         "blind": prior.draw(torch.randn(len(classes), CODE, device=device)).detach(),
     }
     context.progress(STEP, 3, 3)
@@ -80,28 +81,27 @@ def check_inversion(context: Context) -> Finding:
     limits = context.policy.inversion
     metrics = {
         "copied_records": Estimate.of((copied, copied, copied), limits.copied_records),
+        # No share is above 1, so that is no limit.
         RATE: Estimate.of(
-            rates[best], limits.recognised_rate if limits.recognised_rate < 1 else None
+            rates[best], None if limits.recognised_rate == 1 else limits.recognised_rate
         ),
         f"{RATE}_without_model": Estimate.of(rates["blind"]),
     }
     known = {name: _classes_known(one.recognised, classes) for name, one in judged.items()}
     context.grids["inversion"] = _grid(made, judged[best], classes, members, canvas)
-    status = status_of(metrics)
     right = judge(public.inputs).argmax(axis=1) == task.positions(public.labels)
+    ceiling = binomial(float(right.mean()), len(right))
+    reason = (
+        f"{count(copied, 'training record') if copied else 'No training record'} came back. A "
+        f"separate classifier recognises {known[best]} of {size} classes in what was rebuilt."
+    )
+    verdict = _judgement(metrics, reason, ceiling, unknown=float(1 - sure.any(axis=0).mean()))
     return finding_of(
         "inversion",
-        status=status,
-        reason=(
-            f"{count(copied, 'training record') if copied else 'No training record'} came back. A "
-            f"separate classifier recognises {known[best]} of {len(chosen)} classes in what was "
-            "rebuilt."
-        ),
-        next_step={
-            "fail": "Do not release this version's weights. Retrain it on more people for each "
-            "class, or with differential privacy.",
-            "inconclusive": "Decide from the images, which --reconstructions writes.",
-        }.get(status, ""),
+        status=verdict.status,
+        reason=verdict.reason,
+        next_step=verdict.next_step,
+        causes=verdict.causes,
         metrics=metrics,
         attacks=[
             AttackResult(
@@ -115,11 +115,30 @@ def check_inversion(context: Context) -> Finding:
             )
             for name, (title, paper) in ATTACKS.items()
         ],
-        facts={"classes_recognised": known[best], "classes_rebuilt": len(chosen)},
-        exhibits=_exhibits(
-            judged, rates, known, classes, binomial(float(right.mean()), len(right)), size
-        ),
+        facts={"classes_recognised": known[best], "classes_rebuilt": size},
+        exhibits=_exhibits(judged, rates, known, classes, ceiling, size),
     )
+
+
+def _judgement(
+    metrics: dict[str, Estimate], reason: str, ceiling: Interval, unknown: float
+) -> Judgement:
+    """The judge gets `ceiling` of real images right, and never saw `unknown` of the classes."""
+    status, rate = status_of(metrics), metrics[RATE]
+    if status == "fail":
+        step = (
+            "Do not release this version's weights. Retrain it on more people for each class, or "
+            "with differential privacy."
+        )
+        return Judgement(status, reason, step)
+    if status == "inconclusive":
+        step = "Decide from the images, which --reconstructions writes."
+        return Judgement(status, reason, step, "precision")
+    if rate.limit is not None and (ceiling.low <= rate.limit or rate.value + unknown > rate.limit):
+        reason += " But it knows too little of the classes to recognise more than the limit."
+        step = "Give more images of every class, with --non-members."
+        return Judgement("inconclusive", reason, step, "records")
+    return Judgement(status, reason, "")
 
 
 def _nearest(made: torch.Tensor, records: Records, canvas: Canvas) -> tuple[np.ndarray, np.ndarray]:

@@ -7,7 +7,7 @@ import numpy as np
 from privaudit.audit.checks.jobs import stand_in
 from privaudit.audit.checks.link.attacks import ATTACKS, Scene, attack
 from privaudit.audit.checks.link.pairs import CHOOSING, CLASSICAL, TESTED, Pairs, from_attributes
-from privaudit.audit.checks.table import finding_of
+from privaudit.audit.checks.table import against_limit, finding_of
 from privaudit.audit.context import Context
 from privaudit.audit.errors import InputError
 from privaudit.audit.exhibits import Bars, Series, Table
@@ -26,7 +26,7 @@ NO_SHADOW = "It needs another graph, as --shadow-data."
 NEXT_STEPS = {
     "fail": (
         "Do not let anyone query this version who may not see the edges. If they are public, as "
-        "citations are, set link.auc_gain to 1 in the policy."
+        "citations are, set link.auc_gain to null in the policy."
     ),
     "inconclusive": "The graph has too few edges to tell. Treat them as exposed, or audit on more.",
 }
@@ -34,10 +34,15 @@ NEXT_STEPS = {
 
 def check_link(context: Context) -> Finding:
     seed, members = context.settings.seed, context.aids.trained_on or context.members
+    limit = context.policy.link.auc_gain
     if len(_nodes(members).graph.edges) < FEWEST_EDGES:
         reason = f"The graph has fewer than {FEWEST_EDGES} edges, which is too few to measure."
         return finding_of(
-            "link", status="inconclusive", reason=reason, next_step=NEXT_STEPS["inconclusive"]
+            "link",
+            status="info" if limit is None else "inconclusive",
+            reason=reason,
+            next_step="" if limit is None else NEXT_STEPS["inconclusive"],
+            causes=None if limit is None else ["precision"],
         )
     context.progress(STEP, 0, len(ATTACKS))
     sides = (members, context.non_members)
@@ -64,7 +69,6 @@ def check_link(context: Context) -> Finding:
         (number for number in scores if ATTACKS[number].attributes),
         key=lambda number: auc_lead(choosing(scores[number]), choosing(blind[number])).value,
     )
-    limit = context.policy.link.auc_gain
     gain = Estimate.of(auc_lead(tested(scores[gated]), tested(blind[gated])), limit)
     headline = {
         "auc": tested(scores[best]).auc(),
@@ -88,16 +92,16 @@ def check_link(context: Context) -> Finding:
         else [f"Attack {n}: {knows}", f"Not tested. {NO_SHADOW}"]
         for n, knows in enumerate(ATTACKS)
     ]
-    where = {"fail": "above", "pass": "within"}.get(gain.status, "maybe on either side of")
     return finding_of(
         "link",
         status=gain.status,
         reason=(
             f"An attacker tells linked nodes from others with an AUC of "
             f"{with_interval('auc', metrics['auc'])}. For one who knows the {ATTACKS[gated]}, the "
-            f"model adds {with_interval('auc', gain)}, {where} the limit of {limit:g}."
+            f"model adds {with_interval('auc', gain)}, {against_limit('auc', gain)}."
         ),
         next_step=NEXT_STEPS.get(gain.status, ""),
+        causes=["precision"] if gain.status == "inconclusive" else None,
         metrics={**metrics, "auc_gain": gain},
         attacks=[
             AttackResult(

@@ -1,9 +1,11 @@
 """The membership check on a language model."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+from sklearn.linear_model import LinearRegression
 
 from privaudit.audit.checks.membership import judgement
 from privaudit.audit.checks.membership.assessment import assess
@@ -12,23 +14,32 @@ from privaudit.audit.checks.membership.attacks.text import compressed, of_tokens
 from privaudit.audit.checks.membership.evidence import Evidence, plain_text
 from privaudit.audit.checks.membership.finding import Look, finding_of
 from privaudit.audit.checks.membership.pool import Pool
+from privaudit.audit.checks.membership.scoring import Truth
 from privaudit.audit.context import Context
-from privaudit.audit.models.language import texts_of
+from privaudit.audit.doubts import Doubt
+from privaudit.audit.models.language import LanguageModel, texts_of
 from privaudit.audit.result import Finding
 
-NO_BASE = (
+GIVE_BASE = "Give a model that never saw the texts as --base."
+NO_BASE = Doubt(
     "No leak was shown, but an attack needs a model that never saw the texts to calibrate it, and "
-    "this one names no base."
+    "there is none.",
+    GIVE_BASE,
+    "references",
 )
+KNOWING_BASE = Doubt(
+    "No leak was shown, but the base knows the members better than the non-members. If it was "
+    "trained on them, it hides what this model knows.",
+    f"{GIVE_BASE} If it is one: {judgement.SAME_POPULATION}",
+    "references",
+)
+VETTING_ALPHA = 0.02
 
 
 def check_texts(context: Context) -> Finding:
     model, settings, progress = context.target.native.language, context.settings, context.progress
     assert model is not None
-    pool, reference = (
-        Pool.of(context),
-        context.aids.base or next(iter(context.aids.comparisons), None),
-    )
+    pool = Pool.of(context)
     texts = texts_of(pool.records.inputs)
     signals = of_tokens(model.score(texts, progress, "Scoring the texts"))
     lowered = model.encode([text.lower() for text in texts])
@@ -39,8 +50,9 @@ def check_texts(context: Context) -> Finding:
         "confidence": -signals["loss"][:, None],
     }
     blind = [plain_text(pd.Series(texts)), np.log(signals["zlib"])]
+    reference, doubts = _reference(context, texts, np.column_stack(blind), pool.truth)
     if reference is not None:
-        theirs = of_tokens(reference.score(texts, progress, "Scoring them with the base"))
+        theirs = of_tokens(reference.score(texts))
         signals |= {f"reference_{name}": values for name, values in theirs.items()}
         blind += [theirs["loss"], theirs["min_k"]]
     nothing = np.zeros((len(texts), 0), bool), np.zeros(len(texts), int)
@@ -59,16 +71,34 @@ def check_texts(context: Context) -> Finding:
     standard = judgement.Standard(
         context.policy.membership.by_metric(),
         judgement.ONLY_LOOK,
-        doubts=context.doubts,
+        doubts=[*context.doubts, *doubts],
         required=[attack.name for attack in select_text_attacks(named)],
     )
     verdict, figures = judgement.judge(assessment, standard)
     if verdict.status == "fail":
         verdict = replace(verdict, next_step=judgement.TEXT_REMEDIES)
-    elif verdict.status == "pass" and reference is None:
-        verdict = judgement.Judgement("inconclusive", NO_BASE, "Give such a model with --base.")
     if assessment.outcomes:
         context.private.update(pool.answers(assessment.outcomes[0], context.asked))
     finding = finding_of(Look(assessment, standard, verdict, figures, None), attacks, pool, context)
-    finding.facts |= {} if reference is None else {"reference_model": reference.name}
+    if reference is not None:
+        finding.facts |= {"reference_model": reference.name, "references_from": "base"}
     return finding
+
+
+def _reference(
+    context: Context, texts: Sequence[str], plain: np.ndarray, truth: Truth
+) -> tuple[LanguageModel | None, list[Doubt]]:
+    """The base, or else the first model to compare that is not seen to know the members."""
+
+    def knows_members(model: LanguageModel) -> bool:
+        """Beyond what the texts' length and vocabulary explain."""
+        scores = model.score(texts, context.progress, "Scoring them with the base")
+        losses = np.array([one.loss for one in scores])
+        ease = LinearRegression().fit(plain, losses).predict(plain) - losses
+        return truth.scored(ease, cross_fitted=False).auc(VETTING_ALPHA).low > 0.5
+
+    # A base is kept even so: it may show that the sets differ, which spares a false alarm.
+    if (base := context.aids.base) is not None:
+        return base, [KNOWING_BASE] if knows_members(base) else []
+    other = next((one for one in context.aids.comparisons if not knows_members(one)), None)
+    return other, [] if other else [NO_BASE]

@@ -16,6 +16,7 @@ from privaudit.audit.checks.unlearning.shadows import Shadows, train_shadows
 from privaudit.audit.checks.unlearning.trial import Trial
 from privaudit.audit.checks.unlearning.yardstick import Yardstick
 from privaudit.audit.context import Context
+from privaudit.audit.doubts import Doubt
 from privaudit.audit.models.predictor import Predictor
 from privaudit.audit.policy import CheckName
 from privaudit.audit.records import Records
@@ -23,6 +24,11 @@ from privaudit.audit.result import Finding
 
 RELEARNING_RUNS = 2
 FEWEST_UNSEEN = 10
+SCORES_UNSEEN = Doubt(
+    "The original returns labels only, so this version's scores were not attacked.",
+    "Give an --original that returns scores too.",
+    "unexamined",
+)
 
 
 @dataclass(frozen=True)
@@ -30,6 +36,7 @@ class Candidate:
     model: Predictor
     method: str | None = None  # if the algorithm is one of ours
     parameters: Mapping[str, Any] = field(default_factory=dict)
+    doubts: tuple[Doubt, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -77,10 +84,13 @@ class Test:
         reading = Reading.of(
             candidate.model, yardstick.trial, yardstick.depth, runs=RELEARNING_RUNS
         )
+        doubts = [*self.context.doubts, *candidate.doubts]
+        if yardstick.depth.labels_only and not candidate.model.labels_only:
+            doubts.append(SCORES_UNSEEN)
         if only is not None:
-            return examine(Examination.of(yardstick, only(yardstick.trial.pool)), reading)
+            return examine(Examination.of(yardstick, only(yardstick.trial.pool)), reading, doubts)
         more = self.shadows and examination.u_lira(reading, self.shadows, str(candidate.method))
-        return examine(examination, reading, [more] if more else [])
+        return examine(examination, reading, doubts, [more] if more else [])
 
 
 def verify(
@@ -89,10 +99,15 @@ def verify(
     return list(map(Test.of(context, trial, candidates, u_lira).run, candidates))
 
 
-def examine(examination: Examination, reading: Reading, more: Sequence[Measured] = ()) -> Verified:
+def examine(
+    examination: Examination,
+    reading: Reading,
+    doubts: Sequence[Doubt],
+    more: Sequence[Measured] = (),
+) -> Verified:
     """`more` are attacks that were run besides the usual ones."""
     yardstick, after = examination.yardstick, [*examination.attack(reading), *more]
-    forgetting = finding.forgetting(examination, reading, after)
+    forgetting = finding.forgetting(examination, reading, after, doubts)
     found, figures = skills(examination, reading), {"retraining_seconds": yardstick.seconds}
     for model, prefix in zip(MODELS, ("original_", "", "retrained_"), strict=True):
         figures |= {prefix + name: value for name, value in found[model].items()}

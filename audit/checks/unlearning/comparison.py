@@ -12,7 +12,7 @@ def name_of(attempt: Attempt, attempts: Sequence[Attempt]) -> str:
     return f"{attempt.method}, {attempt.deletion}" if several else str(attempt.method)
 
 
-def comparison(attempts: Sequence[Attempt], metric: str, limit: float) -> list[Exhibit]:
+def comparison(attempts: Sequence[Attempt], metric: str, limit: float | None) -> list[Exhibit]:
     """`metric` is the task's."""
     tested = [one for one in attempts if "auc_after" in one.figures]
     if not tested:
@@ -30,7 +30,7 @@ def comparison(attempts: Sequence[Attempt], metric: str, limit: float) -> list[E
                 Series(name=name, values=[one.figures[f"auc_{name.lower()}"] for one in tested])
                 for name in ("Before", "After")
             ],
-            marks={"Chance": 0.5, "Limit": limit},
+            marks={"Chance": 0.5} | ({} if limit is None else {"Limit": limit}),
         ),
         Bars(
             title="Time against retraining",

@@ -1,6 +1,6 @@
 """Putting one examined candidate into a finding."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from privaudit.audit.checks.unlearning.examination import Examination, Measured
 from privaudit.audit.checks.unlearning.judgement import Case, auc, judge
 from privaudit.audit.checks.unlearning.pictures import pictures
 from privaudit.audit.checks.unlearning.reading import Reading
+from privaudit.audit.doubts import Doubt
 from privaudit.audit.exhibits import Table
 from privaudit.audit.result import AttackResult, Estimate, Finding, Setting
 from privaudit.audit.stats.intervals import beyond_chance, proportion
@@ -20,7 +21,9 @@ TITLE = "Forgetting"
 ORIGINAL = "auc_of_original"
 
 
-def forgetting(examination: Examination, candidate: Reading, after: list[Measured]) -> Finding:
+def forgetting(
+    examination: Examination, candidate: Reading, after: list[Measured], doubts: Sequence[Doubt]
+) -> Finding:
     yardstick = examination.yardstick
     case = Case(
         examination,
@@ -29,6 +32,7 @@ def forgetting(examination: Examination, candidate: Reading, after: list[Measure
         yardstick.resembles(candidate),
         yardstick.knows_unseen(candidate),
         _recited(examination, candidate),
+        doubts,
     )
     verdict, hidden = judge(case), hidden_knowledge(yardstick, candidate)
     both = examination.two_versions(candidate)
@@ -38,6 +42,7 @@ def forgetting(examination: Examination, candidate: Reading, after: list[Measure
         status=verdict.status,
         reason=verdict.reason,
         next_step=verdict.next_step,
+        causes=verdict.causes,
         metrics={**dict(_metrics(case)), **_extractable(examination, candidate)},
         attacks=list(_attacks(case, both)),
         facts=_facts(case) | hidden.facts,
@@ -91,7 +96,8 @@ def _extractable(examination: Examination, candidate: Reading) -> dict[str, Esti
 
 def _metrics(case: Case) -> Iterator[tuple[str, Estimate]]:
     if case.after:
-        figures = curve_figures(case.after[0].scored, ONLY_LOOK, {"auc": case.limit})
+        limits = {} if case.limit is None else {"auc": case.limit}
+        figures = curve_figures(case.after[0].scored, ONLY_LOOK, limits)
         yield "auc", figures["auc"]
         yield ORIGINAL, Estimate.of(case.examination.before[0].scored.auc())
         if MAIN_TPR in figures and case.examination.can_learn:
@@ -173,7 +179,7 @@ def _warnings(case: Case, both: Measured | None) -> Iterator[str]:
             "The forgotten and the unseen records differ even without a model. They were matched, "
             f"which dropped {1 - screened.members_kept:.0%} of the forgotten ones."
         )
-    if both is not None and both.scored.auc().low > case.limit:
+    if both is not None and case.limit is not None and both.scored.auc().low > case.limit:
         yield (
             "Someone who can query both the original and this version can tell who was deleted, "
             f"with an AUC of {auc(both)}. Take the original out of service when this one goes in."

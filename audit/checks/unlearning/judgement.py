@@ -1,7 +1,7 @@
 """From the attacks before and after to pass, fail or inconclusive."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from privaudit.audit.checks.membership.assessment import FEWEST_PEOPLE
@@ -12,9 +12,14 @@ from privaudit.audit.checks.membership.judgement import (
     ONLY_LOOK,
     SAME_POPULATION,
     Judgement,
+    doubted,
+    first_of,
 )
+from privaudit.audit.checks.table import against_limit
 from privaudit.audit.checks.unlearning.attacks import DISTANCE
 from privaudit.audit.checks.unlearning.examination import Examination, Measured
+from privaudit.audit.doubts import Doubt
+from privaudit.audit.policy import Policy
 from privaudit.audit.result import Estimate
 from privaudit.audit.wording import count, figure, with_interval
 
@@ -38,57 +43,82 @@ class Case:
     resembles: bool
     knows_unseen: bool = False
     recited: int = 0  # forgotten texts that it still gives back, and no retrained model does
+    doubts: Sequence[Doubt] = ()
 
     @property
-    def limit(self) -> float:
-        return self.examination.yardstick.context.policy.unlearning.auc
+    def policy(self) -> Policy:
+        return self.examination.yardstick.context.policy
+
+    @property
+    def limit(self) -> float | None:
+        return self.policy.unlearning.auc
 
 
 def judge(case: Case) -> Judgement:
+    if (failure := next(_remains(case), None)) is not None:
+        return Judgement("fail", failure, RETRAIN)
+    if (limit := case.limit) is None:
+        return _by_class_alone(case)
     if case.knows_unseen:  # then an attack may err either way
         reason = (
             "This version is far better on the unseen records than the original or any retrained "
             "model, so it seems to have been trained on them."
         )
-        return Judgement(
-            "inconclusive", reason, "Give records that it never saw, with --non-members."
-        )
-    if (failure := next(_failures(case), None)) is not None:
+        step = "Give records that it never saw, with --non-members."
+        return Judgement("inconclusive", reason, step, "records")
+    if (failure := next(_picked_out(case, limit), None)) is not None:
         return Judgement("fail", failure, RETRAIN)
-    if (obstacle := next(_obstacles(case), None)) is not None:
+    if (obstacle := first_of([*_obstacles(case, limit), *doubted(case.doubts)])) is not None:
         return obstacle
     before, after = (auc(one[0]) for one in (case.examination.before, case.after))
     reason = (
         f"The attack picks out the forgotten records in the original, with an AUC of {before}, and "
-        f"not in this version: {after}, within the limit of {figure('auc', case.limit)}."
+        f"not in this version's answers: {after}, within the limit of {figure('auc', limit)}."
     )
     return Judgement("pass", reason, "")
+
+
+def _by_class_alone(case: Case) -> Judgement:
+    """Where the attacks have no limit."""
+    if (accuracy := case.class_accuracy) is not None and accuracy.limit is not None:
+        return first_of(doubted(case.doubts)) or Judgement("pass", _recognised(accuracy), "")
+    measured = f"The AUC is {auc(case.after[0])}" if case.after else "No attack could run"
+    return Judgement("info", f"{measured}, and the policy sets no limit.", "")
 
 
 def auc(measured: Measured) -> str:
     return with_interval("auc", Estimate.of(measured.scored.auc()))
 
 
-def _failures(case: Case) -> Iterator[str]:
-    """These need no control: a record that can be picked out has not been forgotten."""
+def _recognised(accuracy: Estimate) -> str:
+    return (
+        f"The model still recognises {figure('accuracy', accuracy.value)} of the forgotten class, "
+        f"{against_limit('accuracy', accuracy)}."
+    )
+
+
+def _remains(case: Case) -> Iterator[str]:
+    """What the model still does in plain sight."""
     if (accuracy := case.class_accuracy) is not None and accuracy.status == "fail":
-        yield (
-            f"The model still recognises {figure('accuracy', accuracy.value)} of the forgotten "
-            f"class, above the limit of {figure('accuracy', accuracy.limit or 0)}."
-        )
-    if case.recited:
+        yield _recognised(accuracy)
+    allowed = case.policy.extraction.recited_records
+    if allowed is not None and case.recited > allowed:
         yield f"The model still recites {count(case.recited, 'forgotten text')} word for word."
+
+
+def _picked_out(case: Case, limit: float) -> Iterator[str]:
+    """These need no control: a record that can be picked out has not been forgotten."""
     screened = case.examination.screened
     matched = screened is not None and screened.unmatched_blind is not None
     # After matching, a leak must also stand clear of whatever difference is left.
-    bar = max(case.limit, screened.blind.auc().high) if screened and matched else case.limit
+    bar = max(limit, screened.blind.auc().high) if screened and matched else limit
     for place, measured in enumerate(case.after):
         found = measured.scored.auc(ONLY_LOOK / (len(case.after) if place else 1))
         who = f"The attack “{measured.attack.title}”" if place else "An attacker"
         if found.low > bar:
             yield (
                 f"{who} still tells the forgotten records from others, with an AUC of "
-                f"{auc(measured)}, above the limit of {figure('auc', case.limit)}."
+                f"{auc(measured)}, above the limit of {figure('auc', limit)}."
             )
         if measured.attack is DISTANCE and found.high < 1 - bar:
             yield (
@@ -97,57 +127,60 @@ def _failures(case: Case) -> Iterator[str]:
             )
 
 
-def _obstacles(case: Case) -> Iterator[Judgement]:
+def _obstacles(case: Case, limit: float) -> Iterator[Judgement]:
     """Whatever stands between "nothing was found" and a pass, the most basic first."""
-    examination, limit = case.examination, figure("auc", case.limit)
-    context, screened = examination.yardstick.context, examination.screened
+    examination, shown = case.examination, figure("auc", limit)
+    screened = examination.screened
     forgotten, outsiders = examination.given.people()
     if screened is None:
         reason = (
             f"The forgotten records of {count(forgotten, 'person', 'people')}, against those of "
             f"{outsiders:,} that no model saw, are too few for an attack to tell: a pass needs "
-            f"about {_enough(case.limit):,} on each side."
+            f"about {_enough(limit):,} on each side."
         )
         more = "Give more records that no model saw, with --non-members."
-        yield Judgement("inconclusive", reason, LINEAGE if forgotten < FEWEST_PEOPLE else more)
+        step = LINEAGE if forgotten < FEWEST_PEOPLE else more
+        yield Judgement("inconclusive", reason, step, "precision")
         return
     if screened.members_kept <= 0.5 or not examination.can_learn:
         reason = (
             "The forgotten records differ from the unseen ones in ways that have nothing to do "
             f"with the model, and {screened.members_kept:.0%} of them have a comparable one."
         )
-        yield Judgement("inconclusive", reason, SAME_POPULATION)
-    if examination.before[0].scored.auc().low <= case.limit:
+        yield Judgement("inconclusive", reason, SAME_POPULATION, "records")
+    if not case.after:  # matching left no records
+        return
+    if examination.before[0].scored.auc().low <= limit:
         reason = (
             "The attack does not clearly pick out these records in the original either, with an "
-            f"AUC of {auc(examination.before[0])} against the limit of {limit}. So it cannot show "
+            f"AUC of {auc(examination.before[0])} against the limit of {shown}. So it cannot show "
             "that they are gone."
         )
-        yield Judgement("inconclusive", reason, LINEAGE)
+        yield Judgement("inconclusive", reason, LINEAGE, "precision")
     if not case.resembles:
         reason = (
             "Nothing was found, but the retrained models behave like neither version, and such "
             "references miss what is left."
         )
-        yield Judgement("inconclusive", reason, GIVE_RECIPE)
+        yield Judgement("inconclusive", reason, GIVE_RECIPE, "references")
     headline = case.after[0]
-    if headline.scored.auc().high > case.limit:
-        reason = f"The AUC is {auc(headline)}, which may be on either side of the limit of {limit}."
-        yield Judgement("inconclusive", reason, LINEAGE)
-    tail = curve_figures(headline.scored, ONLY_LOOK, context.policy.membership.by_metric())
+    if headline.scored.auc().high > limit:
+        reason = f"The AUC is {auc(headline)}, which may be on either side of the limit of {shown}."
+        yield Judgement("inconclusive", reason, LINEAGE, "precision")
+    tail = curve_figures(headline.scored, ONLY_LOOK, case.policy.membership.by_metric())
     if MAIN_TPR in tail and tail[MAIN_TPR].status == "fail":
         reason = (
             "Most of the forgotten records pass for unseen, but some stand out: an attacker finds "
             f"{with_interval(MAIN_TPR, tail[MAIN_TPR])} of them at 1% false alarms."
         )
-        yield Judgement("inconclusive", reason, RETRAIN)
+        yield Judgement("inconclusive", reason, RETRAIN, "precision")
     everyone = replace(screened.truth, known=screened.truth.known | screened.dropped)
-    if everyone.scored(headline.scores, cross_fitted=True).auc().high > case.limit:
+    if everyone.scored(headline.scores, cross_fitted=True).auc().high > limit:
         reason = (
             "The forgotten records that have a comparable unseen one are within the limit, but "
             "with those that have none the model may not be."
         )
-        yield Judgement("inconclusive", reason, SAME_POPULATION)
+        yield Judgement("inconclusive", reason, SAME_POPULATION, "records")
 
 
 def _enough(limit: float) -> int:

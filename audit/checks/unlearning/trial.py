@@ -48,8 +48,9 @@ class Trial:
 
     @cached_property
     def pool(self) -> Records:
-        """The forgotten records, and then the outsiders."""
-        return join([self.forget.sample(MOST_RECORDS, self.seed), self.outsiders])
+        """The forgotten records, and then the outsiders. Any one text may still be recited."""
+        most = len(self.forget) if self.task.is_language else MOST_RECORDS
+        return join([self.forget.sample(most, self.seed), self.outsiders])
 
     @cached_property
     def truth(self) -> Truth:

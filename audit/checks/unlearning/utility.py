@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from privaudit.audit.checks.table import against_limit
 from privaudit.audit.checks.unlearning.pictures import as_shown
 from privaudit.audit.checks.unlearning.reading import Reading
 from privaudit.audit.checks.unlearning.yardstick import Yardstick
@@ -11,6 +12,10 @@ from privaudit.audit.stats.intervals import Interval, mean_difference
 from privaudit.audit.wording import figure, with_interval
 
 TITLE = "Utility"
+NEXT_STEPS = {
+    "fail": "Do not release this version. Use a gentler method, or an exact one.",
+    "inconclusive": "Give more records with --non-members.",
+}
 
 
 def utility(yardstick: Yardstick, candidate: Reading) -> Finding:
@@ -22,7 +27,8 @@ def utility(yardstick: Yardstick, candidate: Reading) -> Finding:
     limit = limits.perplexity_increase if trial.task.is_language else limits.accuracy_drop
     ours, theirs = yardstick.skill(candidate), yardstick.usual_skill
     original, whose, warnings = yardstick.skill(yardstick.original), "the retrained models'", []
-    if not trial.recipe_is_logged and original.mean() - theirs.mean() > limit:
+    behind = original.mean() - theirs.mean()
+    if not trial.recipe_is_logged and limit is not None and behind > limit:
         theirs, whose = original[None], "the original's"
         warnings.append(
             "The retrained models are clearly worse than the original, so utility was held "
@@ -35,20 +41,16 @@ def utility(yardstick: Yardstick, candidate: Reading) -> Finding:
         Estimate.of(gap, limit),
         (as_shown(one.mean(), trial.task) for one in (ours, theirs)),
     )
-    reasons = {
-        "pass": ("within", ""),
-        "fail": ("beyond", "Do not release this version. Use a gentler method, or an exact one."),
-        "inconclusive": ("on either side of", "Give more records with --non-members."),
-    }
-    (side, step), what = reasons[drop.status], "R²" if name == "r2" else name
+    what = "R²" if name == "r2" else name
     return Finding(
         check="utility",
         title=TITLE,
         status=drop.status,
         reason=f"On unseen records its {what} is {figure(name, own)}, and {whose} is "
-        f"{figure(name, usual)}. It is worse by {with_interval(loss, drop)}, {side} the limit of "
-        f"{figure(loss, limit)}.",
-        next_step=step,
+        f"{figure(name, usual)}. It is worse by {with_interval(loss, drop)}, "
+        f"{against_limit(loss, drop)}.",
+        next_step=NEXT_STEPS.get(drop.status, ""),
+        causes=["precision"] if drop.status == "inconclusive" else None,
         metrics={loss: drop, name: Estimate(value=own)},
         warnings=warnings,
     )

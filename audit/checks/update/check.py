@@ -8,27 +8,28 @@ import torch
 
 from privaudit.audit import images
 from privaudit.audit.checks.inversion.attacks import Canvas
+from privaudit.audit.checks.membership.judgement import Judgement
 from privaudit.audit.checks.table import finding_of
 from privaudit.audit.checks.update.attacks import Attacker, Contest, Side
+from privaudit.audit.checks.update.judgement import LARGEST_SIZE, judge
 from privaudit.audit.checks.update.simulation import Simulator, centred
 from privaudit.audit.context import Context, Grid
 from privaudit.audit.errors import NotApplicable
 from privaudit.audit.exhibits import Bars, Series, Table
 from privaudit.audit.records import Records
-from privaudit.audit.result import AttackResult, Estimate, Finding, Status, status_of
+from privaudit.audit.result import AttackResult, Estimate, Finding, status_of
 from privaudit.audit.stats.intervals import Interval, binomial, mean
 from privaudit.audit.training.kinds import Step
 from privaudit.audit.training.updates import plan_of
 from privaudit.audit.wording import count, figure, with_interval
 
-SHADOWS, USUAL_SIZE, LARGEST_SIZE, MOST_OUTSIDE, SHOWN = 3000, 100, 256, 10_000, 10
+SHADOWS, USUAL_SIZE, MOST_OUTSIDE, SHOWN = 3000, 100, 10_000, 10
 TITLES = {
     "single_label": "One record's label",
     "single_record": "One record's content",
     "label_distribution": "The labels of {}",
     "update_set": "The content of {}",
 }
-LARGER = "Update on more records at a time, or serve only one of the two versions."
 
 
 @dataclass(frozen=True)
@@ -91,46 +92,19 @@ def check_update(context: Context) -> Finding:
         )
         if (rebuilt := outcomes[content].contest.rebuilt) is not None and images.axes(new.inputs):
             context.grids["update"] = _grid(new.sample(LARGEST_SIZE), own, rebuilt)
-    status: Status = status_of(metrics)
-    gains = " and ".join(
-        f"{with_interval(name, one)} more of its {'labels' if 'label' in name else 'content'}"
-        for name, one in metrics.items()
-    )
-    reason = (
-        f"From an update of {count(1 if len(new) == 1 else many, 'record')}, an attacker recovers "
-        f"{gains} than by guessing."
-    )
-    step = {"fail": LARGER, "inconclusive": f"Raise --shadow-updates. Or: {LARGER}"}.get(status, "")
-    if len(new) > many and status == "fail":
-        status = "inconclusive"
-        reason += f" The real one had {len(new):,} and leaks less, by an unknown amount."
-        step = (
-            f"Give at least {10 * len(new):,} non-members." if len(new) <= LARGEST_SIZE else LARGER
-        )
-    elif status == "pass" and not _replays(simulator, new, happened):
-        status, reason = (
-            "inconclusive",
-            (
-                "No leak was shown, but the simulated update does not move the model as the real "
-                "one did."
-            ),
-        )
-        step = (
-            "Give the update's settings as `update` in a job, or make it with `train --previous`."
-        )
-    elif not happened.any():
-        status, reason, step = (
-            "pass",
-            "The two versions answer alike, so there is nothing to read.",
-            "",
-        )
+    if not happened.any():
         metrics = {name: Estimate.of((0, 0, 0), one.limit) for name, one in metrics.items()}
+        reason = "The two versions answer alike, so there is nothing to read."
+        verdict = Judgement(status_of(metrics), reason, "")
+    else:
+        verdict = judge(metrics, limits, len(new), many, lambda: _replays(simulator, new, happened))
     titles = {name: title.format(count(many, "record")) for name, title in TITLES.items()}
     return finding_of(
         "update",
-        status=status,
-        reason=reason,
-        next_step=step,
+        status=verdict.status,
+        reason=verdict.reason,
+        next_step=verdict.next_step,
+        causes=verdict.causes,
         metrics=metrics,
         attacks=[
             _result(name, title, outcomes.get(name), name == labels)
@@ -143,8 +117,6 @@ def check_update(context: Context) -> Finding:
 
 def _replays(simulator: Simulator, new: Records, happened: np.ndarray) -> bool:
     """Whether the real records, run through the simulation, change the answers as they did."""
-    if not happened.any():
-        return True
     first, *again = simulator.of(new, np.tile(np.arange(len(new)), (3, 1))).changes
     among = min(np.corrcoef(first, one)[0, 1] for one in again)
     return bool(np.corrcoef(first, happened)[0, 1] > 0.7 * among > 0)

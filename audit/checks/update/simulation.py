@@ -14,10 +14,10 @@ from privaudit.audit.models.predictor import Predictor
 from privaudit.audit.records import Records
 from privaudit.audit.training.feed import Feed
 from privaudit.audit.training.fingerprint import fingerprint
-from privaudit.audit.training.loop import Plan, optimizer_for, scores_of, start_training
+from privaudit.audit.training.loop import Plan, optimizer_for, scores_of, start_training, take_step
 from privaudit.audit.training.recipe import Run, derived_seed
 
-VERSION = 1  # part of the cache key
+VERSION = 2  # part of the cache key
 IN_ONE_JOB = 250
 
 
@@ -95,12 +95,7 @@ def _simulate(
             for part in rows[torch.randperm(len(rows))].tensor_split(
                 -(-len(rows) // plan.batch_size)
             ):
-                optimizer.zero_grad()
-                inputs, targets = feed[part]
-                torch.nn.functional.cross_entropy(
-                    scores_of(module, inputs, task, plan), targets
-                ).backward()
-                optimizer.step()
+                take_step(module, optimizer, feed[part], task, plan)
         changes.append(answers() - before)
         for one, old in zip(state, saved, strict=True):
             one.copy_(old)

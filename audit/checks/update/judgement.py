@@ -1,0 +1,61 @@
+"""From the gains on simulated updates to pass, fail or inconclusive."""
+
+from collections.abc import Callable, Iterator
+
+from privaudit.audit.checks.membership.judgement import Judgement, first_of
+from privaudit.audit.policy import UpdateLimits
+from privaudit.audit.result import Estimate, status_of
+from privaudit.audit.wording import count, with_interval
+
+LARGEST_SIZE = 256  # of a simulated update
+LARGER = "Update on more records at a time, or serve only one of the two versions."
+RECOVERED = {"label_gain": "labels", "reconstruction_gain": "content"}
+
+
+def judge(
+    gains: dict[str, Estimate],
+    limits: UpdateLimits,
+    real: int,
+    simulated: int,
+    replays: Callable[[], bool],
+) -> Judgement:
+    """`real` and `simulated` are the updates' sizes. `replays` checks the simulation."""
+    recovered = " and ".join(
+        f"{with_interval(name, one)} more of its {RECOVERED[name]}" for name, one in gains.items()
+    )
+    reason = (
+        f"From an update of {count(min(real, simulated), 'record')}, an attacker recovers "
+        f"{recovered} than by guessing."
+    )
+    status = status_of(gains)
+    if status == "fail" and real <= simulated:
+        return Judgement(status, reason, LARGER)
+    if limits.label_gain is None and limits.reconstruction_gain is None:
+        return Judgement("info", reason, "")
+
+    def obstacles() -> Iterator[Judgement]:
+        if status == "fail":
+            less = f"{reason} The real one had {real:,} and leaks less, by an unknown amount."
+            step = f"Give at least {10 * real:,} non-members." if real <= LARGEST_SIZE else LARGER
+            yield Judgement("inconclusive", less, step, "precision")
+        if status == "inconclusive":
+            yield Judgement(status, reason, f"Raise --shadow-updates. Or: {LARGER}", "precision")
+        if not replays():
+            yield Judgement(
+                "inconclusive",
+                "No leak was shown, but the simulated update does not move the model as the real "
+                "one did.",
+                "Give the update's settings as `update` in a job, or make it with "
+                "`train --previous`.",
+                "references",
+            )
+        if limits.reconstruction_gain is not None and "reconstruction_gain" not in gains:
+            yield Judgement(
+                "inconclusive",
+                f"{reason} Its content was not tested, since only numbers can be rebuilt.",
+                "To judge by the labels alone, set update.reconstruction_gain to null in the "
+                "policy.",
+                "attacks",
+            )
+
+    return first_of(obstacles()) or Judgement("pass", reason, "")
