@@ -79,6 +79,7 @@ class Context:
     policy: Policy = field(default_factory=Policy.default)
     claims: Claims = field(default_factory=Claims)
     doubts: tuple[Doubt, ...] = ()
+    covered: float = 1.0  # the share of the model's training records that `members` surely holds
     asked: Records | None = None  # records of unknown membership to give an answer for
     shadow: Records | None = None  # another data set, for a shadow model
     aids: Aids = Aids()

@@ -2,9 +2,11 @@
 
 import json
 import zipfile
-from collections.abc import Collection
-from dataclasses import replace
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 import pandas as pd
@@ -12,15 +14,38 @@ import pyarrow.parquet as pq
 
 from privaudit.audit.errors import InputError
 from privaudit.audit.labels import flatten
-from privaudit.pipelines.files import image_sets, limits, workbooks
-from privaudit.pipelines.files.delimited import read_delimited
+from privaudit.pipelines.files import batches, image_sets, limits, workbooks
+from privaudit.pipelines.files.batches import Spend
+from privaudit.pipelines.files.delimited import SEPARATORS, read_delimited
 from privaudit.pipelines.files.documents import existing, read_text
 from privaudit.pipelines.files.graphs import is_graph, read_graph
 from privaudit.pipelines.files.tables import DataFile
 from privaudit.pipelines.job import Data, is_torchvision
 
 NO_LABEL = "(no label)"
-FORMATS = ".csv, .tsv, .xlsx, .parquet, .jsonl or .npz, or as folders of images"
+ACCEPTED = ".csv, .tsv, .xlsx, .parquet, .jsonl or .npz, or as folders of images"
+
+
+@dataclass(frozen=True)
+class _Request:
+    path: Path
+    data: Data
+    text: Collection[str]
+    wanted: Collection[str]
+
+    @property
+    def roles(self) -> list[str]:
+        return [name for name in (self.data.label, self.data.id, self.data.subject) if name]
+
+
+@dataclass(frozen=True)
+class TableFormat:
+    """How a file is read as a set of records, and how every table in it is read for a search."""
+
+    suffixes: tuple[str, ...] = ()
+    records: Callable[[_Request], DataFile] | None = None
+    magic: tuple[bytes, ...] = ()
+    tables: Callable[[IO[bytes], Spend], Iterable[pd.DataFrame]] = lambda *_: ()
 
 
 def read_data(
@@ -39,20 +64,11 @@ def read_data(
         table, array = read(path, data)
         return DataFile(str(path), table, array, True, label="label", id="id", local_ids=True)
     text = [*text, data.text] if data.text else text
+    known = next((one for one in FORMATS if suffix in one.suffixes), None)
+    if known is None or known.records is None:
+        raise InputError(f"{path} is not in a format that can be read. Save it as {ACCEPTED}.")
     try:
-        roles = [name for name in (data.label, data.id, data.subject) if name]
-        if suffix in (".csv", ".tsv", ".txt"):
-            content = read_text(path, "data file", most=limits.TABLE)
-            return DataFile(str(path), read_delimited(content, path, roles, text, wanted))
-        if suffix == ".xlsx":
-            content = workbooks.as_csv(workbooks.rows_of(path, [*roles, *wanted], str(path)))
-            return DataFile(str(path), read_delimited(content, path, roles, text, wanted, ","))
-        if suffix == ".npz":
-            return _read_arrays(path)
-        if suffix in (".jsonl", ".ndjson"):
-            return DataFile(str(path), _read_json_lines(path))
-        if suffix in (".parquet", ".pq"):
-            return _read_parquet(path, data)
+        return known.records(_Request(path, data, text, wanted))
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     except (ValueError, OSError, EOFError, zipfile.BadZipFile) as error:
@@ -61,7 +77,6 @@ def read_data(
             f"{path} cannot be read as a {suffix} file ({type(error).__name__}). Check that it is "
             "whole, and in that format."
         ) from error
-    raise InputError(f"{path} is not in a format that can be read. Save it as {FORMATS}.")
 
 
 def read_texts(path: Path, data: Data) -> DataFile:
@@ -121,27 +136,22 @@ def _read_arrays(path: Path) -> DataFile:
             raise InputError(
                 f"{path} holds pickled objects. Save text with .astype(str)."
             ) from error
-    if missing := [name for name in ("x", "y") if name not in arrays]:
-        raise InputError(
-            f"{path} has no array {missing[0]!r}. Save it with np.savez(path, x=…, y=…)."
-        )
-    x, y = arrays.pop("x"), flatten(arrays.pop("y"))
+    if "x" not in arrays:
+        raise InputError(f"{path} has no array 'x'. Save it with np.savez(path, x=…, y=…).")
+    x = arrays.pop("x")
     if x.ndim < 2 or x.dtype.kind not in "biuf":
         raise InputError(f"{path}: x must be numbers, with a row for each record.")
-    for name, values in (("y", y), ("id", arrays.get("id", y))):
-        if values.shape != x.shape[:1]:
+    if "y" in arrays:
+        arrays["y"] = flatten(arrays["y"])
+    for name in ("y", "id"):
+        if name in arrays and arrays[name].shape != x.shape[:1]:
             raise InputError(
-                f"{path}: x has {len(x):,} records, but {name} has {values.size:,}. Save one for "
-                "each."
+                f"{path}: x has {len(x):,} records, but {name} has {arrays[name].size:,}. Save one "
+                "for each."
             )
-    others = {name: flatten(values) for name, values in arrays.items() if values.shape == y.shape}
-    return DataFile(
-        str(path),
-        pd.DataFrame({"y": y, **others}),
-        x,
-        label="y",
-        id="id" if "id" in others else None,
-    )
+    columns = {name: flatten(one) for name, one in arrays.items() if one.shape == x.shape[:1]}
+    label, named = (name if name in columns else None for name in ("y", "id"))
+    return DataFile(str(path), pd.DataFrame(columns, range(len(x))), x, label=label, id=named)
 
 
 def _read_parquet(path: Path, data: Data) -> DataFile:
@@ -156,3 +166,52 @@ def _read_columns(path: Path) -> pd.DataFrame:
     groups = (g for part in pq.ParquetDataset(path).fragments for g in part.row_groups)
     limits.check_size(sum(g.total_byte_size for g in groups), limits.TABLE, f"Unpacked, {path}")
     return pd.read_parquet(path)
+
+
+def _read_text_table(asked: _Request) -> DataFile:
+    content = read_text(asked.path, "data file", most=limits.TABLE)
+    table = read_delimited(content, asked.path, asked.roles, asked.text, asked.wanted)
+    return DataFile(str(asked.path), table)
+
+
+def _read_workbook(asked: _Request) -> DataFile:
+    path, roles, wanted = asked.path, asked.roles, asked.wanted
+    content = workbooks.as_csv(workbooks.rows_of(path, [*roles, *wanted], str(path)))
+    return DataFile(str(path), read_delimited(content, path, roles, asked.text, wanted, ","))
+
+
+def table_in(text: str, separators: str = SEPARATORS) -> pd.DataFrame | None:
+    """The table that a text spells, if it reads as one of several columns."""
+    if text.count("\n") > 1 and any(separator in text[:100_000] for separator in separators):
+        with suppress(InputError, ValueError):
+            table = read_delimited(text, Path(), (), (), (), separators)
+            return table if table.shape[1] > 1 else None
+    return None
+
+
+def _sheets(stream: IO[bytes], spend: Spend) -> Iterator[pd.DataFrame]:
+    for rows in workbooks.sheets_in(stream):
+        table = table_in(workbooks.as_csv(rows), ",")
+        yield pd.DataFrame(rows) if table is None else table
+
+
+def format_of(head: bytes) -> TableFormat | None:
+    """The format of tables that a file with these first bytes has, whatever its name."""
+    return next((one for one in FORMATS if head.startswith(one.magic)), None)
+
+
+WORKBOOK = TableFormat((".xlsx",), _read_workbook, tables=_sheets)
+FORMATS = (
+    TableFormat((".csv", ".tsv", ".txt"), _read_text_table),
+    WORKBOOK,
+    TableFormat((".npz",), lambda asked: _read_arrays(asked.path)),
+    TableFormat((".jsonl", ".ndjson"), lambda a: DataFile(str(a.path), _read_json_lines(a.path))),
+    TableFormat(
+        (".parquet", ".pq"),
+        lambda asked: _read_parquet(asked.path, asked.data),
+        (b"PAR1",),
+        batches.parquet,
+    ),
+    TableFormat(magic=(b"ARROW1", b"\xff\xff\xff\xff"), tables=batches.arrow),
+    TableFormat(magic=(b"SQLite format 3\0",), tables=batches.sqlite),
+)

@@ -8,6 +8,10 @@ from privaudit.audit.errors import InputError
 MIB = 2**20
 SETTINGS, IDS, RESULT, TABLE, SHEET, LINE = (n * MIB for n in (1, 256, 256, 16_384, 2048, 64))
 DEEPEST, MOST_VALUES, MOST_COLUMNS = 32, 100_000, 200_000
+# When files are searched: what is read at once, and what is parsed or held whole.
+CHUNK, SLAB, DOCUMENT, IN_MEMORY, OVERLAP = 8 * MIB, 32 * MIB, 32 * MIB, 128 * MIB, 4096
+# A file may unpack to this size or to so many times its own, whichever is more.
+UNPACKED, UNPACKED_TIMES, MOST_MEMBERS = 256 * MIB, 20, 50_000
 
 
 def check_size(size: int, most: int, what: str) -> None:

@@ -5,11 +5,11 @@ import io
 import re
 import warnings
 import zipfile
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from datetime import datetime, time
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from privaudit.audit.errors import InputError
 from privaudit.pipelines.files import limits
@@ -38,6 +38,17 @@ def rows_of(path: Path, columns: Collection[str], where: str) -> list[list[str]]
         raise InputError(
             f"{where} cannot be read as a workbook. Save it as .xlsx, without a password."
         ) from error
+
+
+def sheets_in(stream: IO[bytes]) -> Iterator[list[list[str]]]:
+    """The rows of every sheet, hidden ones too."""
+    import openpyxl
+
+    with warnings.catch_warnings(action="ignore"):  # about styles
+        workbook = openpyxl.load_workbook(stream, read_only=True, data_only=True)
+    for sheet in workbook.worksheets:
+        sheet.reset_dimensions()
+        yield [[_text(cell, cell, "") for cell in row] for row in sheet.iter_rows()]
 
 
 def as_csv(rows: list[list[str]]) -> str:

@@ -1,0 +1,323 @@
+"""Every table, array, list and text that can be reached from an object."""
+
+import copyreg
+import gc
+import logging
+import sqlite3
+import sys
+import types
+from collections import deque
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import date
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from privaudit.audit.checks.stored.code import members_of, variables_of
+from privaudit.audit.checks.stored.pieces import (
+    Contents,
+    Holder,
+    Obstacle,
+    Piece,
+    Place,
+    Unpack,
+    Unread,
+    View,
+)
+from privaudit.audit.checks.stored.views import Views
+from privaudit.audit.models.native import is_instance
+
+# Where scikit-learn keeps training rows. They count even if we cannot bring ours into their form.
+ROWS_BY_DESIGN = ("_fit_X", "support_vectors_", "X_fit_", "X_train_")
+KEYS = {"categories_": Holder.ENCODER, "pandas_categorical": Holder.ENCODER}
+KEYS |= dict.fromkeys(("vocabulary_", "vocabulary", "stop_words_"), Holder.VOCABULARY)
+CELLS = (str, int, float, type(None), np.number, np.bool_, np.datetime64, date, Decimal)
+# They lead to the rest of the process, and none of their state is saved with a model.
+NOT_SAVED = (types.ModuleType, types.FrameType, types.CodeType, logging.Logger, np.dtype)
+SHORTEST_DOCUMENT = 200  # a text or bytes of this length may be a file's contents
+FEWEST_IN_COLUMN = 3
+
+
+@dataclass(frozen=True)
+class _At:
+    """A thing, and what the way to it tells about it."""
+
+    thing: Any
+    place: Place
+    view: View | None = None
+    keys: bool = False
+    by_design: bool = False
+
+    def to(self, thing: Any, *, keys: bool = False) -> "_At":
+        return _At(thing, self.place, self.view, self.keys or keys)
+
+    def piece(self, content: Any) -> Piece:
+        return Piece(self.place, content, self.view, self.keys, by_design=self.by_design)
+
+
+class Walk:
+    """Gives an object's pieces. `views` then knows the forms that its steps give to records."""
+
+    def __init__(self, unpack: Unpack) -> None:
+        self.unpack, self.views = unpack, Views()
+        self._visited: dict[int, Any] = {}  # holds each, so that no id is used again
+        self._columns: dict[tuple[Place, int], list[np.ndarray]] = {}
+
+    def through(self, thing: Any, place: Place) -> Contents:
+        waiting = [_At(thing, place)]
+        while waiting:
+            at = waiting.pop()
+            if isinstance(at.thing, str):
+                yield from self._text(at)
+            elif not (isinstance(at.thing, CELLS + NOT_SAVED) or id(at.thing) in self._visited):
+                self._visited[id(at.thing)] = at.thing
+                parts = []
+                for part in self._parts(at):
+                    if isinstance(part, _At):
+                        parts.append(part)
+                    else:
+                        yield part
+                waiting += reversed(parts)
+        # Lists of one length in one place may be the columns of a table.
+        for (where, _), columns in self._columns.items():
+            if len(columns) > 1:
+                yield Piece(where, pd.DataFrame(dict(enumerate(columns)), copy=False))
+
+    def _text(self, at: _At) -> Contents:
+        if len(at.thing) < SHORTEST_DOCUMENT:
+            return [at.piece(at.thing)]
+        return self.unpack(at.thing.encode(errors="replace"), at.place)
+
+    def _parts(self, at: _At) -> Iterator[_At | Piece | Unread]:
+        thing = at.thing
+        if isinstance(thing, bytes | bytearray | memoryview):
+            short = len(thing) < SHORTEST_DOCUMENT // 4
+            yield from [at.piece(bytes(thing))] if short else self.unpack(bytes(thing), at.place)
+        elif isinstance(thing, np.ndarray):
+            yield from self._array(at, np.asarray(thing))
+        elif isinstance(thing, pd.DataFrame | pd.Series | pd.Index | pd.Categorical):
+            yield from self._labelled(at)
+        elif sparse.issparse(thing):
+            yield at.piece(thing)
+        elif is_instance(thing, "torch", "Tensor"):
+            yield replace(at, thing=_tensor(thing))
+        elif is_instance(thing, "pyarrow", "Table", "RecordBatch", "Array", "ChunkedArray"):
+            yield at.to(thing.to_pandas())
+        elif isinstance(thing, dict | list | tuple | set | frozenset | deque):
+            yield from self._mapping(at) if isinstance(thing, dict) else self._sequence(at)
+            yield from self._attributes(at)
+        elif isinstance(thing, types.FunctionType):
+            for name, value in variables_of(thing):
+                variable = f"the variable {name} of {thing.__qualname__.rpartition('>.')[2]}"
+                yield _At(value, _moved(at.place, variable, Holder.GLOBAL), at.view)
+        elif isinstance(thing, type):
+            for name, value in members_of(thing):
+                yield _At(value, _moved(at.place, f"{thing.__name__}.{name}"), at.view)
+        elif steps := self.views.steps_of(thing, at.view):
+            yield from (_At(step, at.place, view) for step, view in steps)
+            yield from self._attributes(at)
+        elif not is_instance(thing, "sklearn.tree._tree", "Tree"):  # splits and leaves only
+            yield from self._attributes(at)
+            yield from self._hidden(at)
+
+    def _array(self, at: _At, array: np.ndarray) -> Iterator[_At | Piece]:
+        if array.dtype.names:
+            fields = (array[name].reshape(array.size, -1) for name in array.dtype.names)
+            columns = [column for field in fields for column in field.T] if array.size else []
+            yield at.to(pd.DataFrame(dict(enumerate(columns))))
+        elif array.dtype.kind in "SV" or (array.dtype == np.uint8 and array.ndim == 1):
+            yield at.piece(array.tobytes())
+        elif array.size:
+            if array.dtype.kind == "O" and not _all_cells(cells := array.ravel().tolist()):
+                yield at.to(cells)
+                return
+            yield at.piece(array := np.atleast_1d(array))
+            # pandas saves a table as blocks, each with a row for a column.
+            is_block = array.ndim == 2 and len(array) ** 2 <= array.shape[1]
+            for column in array if is_block else [array] * (array.ndim == 1 and not at.keys):
+                if len(column) >= FEWEST_IN_COLUMN:
+                    self._columns.setdefault((at.place, len(column)), []).append(column)
+
+    def _labelled(self, at: _At) -> Iterator[_At | Piece]:
+        thing = at.thing
+        if isinstance(thing, pd.DataFrame):
+            yield at.piece(thing)
+            yield from (at.to(axis, keys=True) for axis in thing.axes)
+            for _, column in thing.select_dtypes("category").items():
+                yield at.to(column.cat.categories, keys=True)
+            for _, column in thing.select_dtypes("object", exclude="str").items():
+                cells = column.tolist()
+                yield from [] if _all_cells(cells) else [at.to(cells)]
+        elif isinstance(thing, pd.MultiIndex):
+            yield at.to(thing.to_frame(index=False, allow_duplicates=True))
+        elif isinstance(thing, pd.Categorical):
+            yield at.to(pd.Series(thing).to_frame())
+        elif isinstance(thing, pd.Series):
+            yield at.to(thing.index, keys=True)
+            yield at.to(thing.array if thing.dtype == "category" else thing.to_numpy())
+        elif not isinstance(thing, pd.RangeIndex):
+            yield at.to(thing.to_numpy(), keys=True)
+
+    def _mapping(self, at: _At) -> Iterator[_At | Piece]:
+        thing = at.thing
+        if (table := _spelled_out(thing)) is not None:
+            yield at.to(table)
+        elif thing:
+            yield at.to(list(thing), keys=True)
+            yield _At(list(thing.values()), at.place, at.view)
+            if all(isinstance(name, str) for name in thing):
+                yield from (at.piece(table) for table in _named_columns(thing))
+
+    def _sequence(self, at: _At) -> Iterator[_At | Piece]:
+        listed = list(at.thing)
+        keys = isinstance(at.thing, set | frozenset)
+        if _all_cells(listed):
+            yield at.to(_cells(listed), keys=keys)
+        elif (rows := _rows(listed)) is not None:
+            yield replace(at, thing=rows)
+        else:
+            cells = [one for one in listed if isinstance(one, CELLS)]
+            yield from [at.to(cells, keys=keys)] * bool(cells)
+            yield from (at.to(one) for one in listed if not isinstance(one, CELLS))
+            if len({type(one) for one in listed}) == 1 and hasattr(listed[0], "__dict__"):
+                objects = [vars(one) for one in listed]  # such as one dataclass for each record
+                yield from [at.to(objects)] * _all_cells(list(objects[0].values()))
+        yield from (at.to(one) for one in listed if _is_document(one))
+
+    def _attributes(self, at: _At) -> Iterator[_At]:
+        thing, kind = at.thing, type(at.thing)
+        if kind.__module__ == "builtins":
+            return
+        own = {}
+        with suppress(AttributeError, TypeError):
+            own = dict(object.__getattribute__(thing, "__dict__"))
+        for name in copyreg._slotnames(kind):  # type: ignore[attr-defined]
+            with suppress(AttributeError):
+                own[name] = object.__getattribute__(thing, name)
+        self.views.note(thing, at.view)
+        holder = _holder_of(thing)
+        outer = at.place if holder is None else _moved(at.place, kind.__name__, holder)
+        # The rows that count by design go first, since a search tree shares them.
+        for name in sorted(own, key=lambda name: name not in ROWS_BY_DESIGN):
+            if isinstance(own[name], str) or not isinstance(own[name], CELLS):
+                by_design = name in ROWS_BY_DESIGN
+                holder = Holder.ESTIMATOR if by_design else KEYS.get(name, Holder.OBJECT)
+                place = _moved(outer, f"{kind.__name__}.{name}", holder)
+                yield _At(own[name], place, at.view, name in KEYS, by_design)
+        yield at.to(kind)
+
+    def _hidden(self, at: _At) -> Iterator[_At | Unread]:
+        """The state of an object that is written in C, or that keeps it in such a library."""
+        thing, kind = at.thing, type(at.thing)
+        package = kind.__module__.partition(".")[0]
+        if isinstance(thing, sqlite3.Connection):
+            with suppress(sqlite3.Error):  # an empty or closed database
+                yield at.to(thing.serialize())
+        elif is_instance(thing, "xgboost", "Booster"):
+            yield at.to(thing.save_raw("ubj"))
+        elif package in sys.stdlib_module_names:
+            with suppress(TypeError, ValueError):
+                yield at.to(thing.getvalue() if hasattr(thing, "getvalue") else None)
+            if kind.__module__ in ("builtins", "functools"):  # a method, a partial, a cache
+                yield from (at.to(part) for part in gc.get_referents(thing))
+            elif kind.__module__ == "array":
+                yield at.to(np.asarray(thing))
+        elif package not in ("torch", "pandas", "numpy") and _is_compiled(kind):
+            try:
+                state = thing.__reduce_ex__(4)[1:]
+            except Exception:
+                yield Unread(at.place, Obstacle.CLOSED, None)
+            else:
+                yield from (at.to(part) for part in state)
+
+
+def _moved(place: Place, name: str, holder: Holder = Holder.OBJECT) -> Place:
+    """What lies in a file, a sampler or the like is named after that."""
+    if place.file is not None or place.holder in (Holder.SAMPLER, Holder.STATSMODELS):
+        return place
+    return Place(name, holder)
+
+
+def _holder_of(thing: Any) -> Holder | None:
+    if hasattr(type(thing), "fit_resample"):
+        return Holder.SAMPLER
+    package = type(thing).__module__.partition(".")[0]
+    return {"statsmodels": Holder.STATSMODELS, "category_encoders": Holder.ENCODER}.get(package)
+
+
+def _is_compiled(kind: type) -> bool:
+    """Whether its instances are larger than their dictionary and slots explain."""
+    slots = len(copyreg._slotnames(kind))  # type: ignore[attr-defined]
+    return kind.__basicsize__ > object.__basicsize__ + 8 * (slots + 2)
+
+
+def _is_document(thing: Any) -> bool:
+    """Among many texts, one that looks like JSON, base 64 or a table rather than prose."""
+    if not isinstance(thing, str) or len(thing) < SHORTEST_DOCUMENT:
+        return False
+    return thing[0] in "[{" or " " not in thing[:SHORTEST_DOCUMENT] or thing.count("\n") > 100
+
+
+def _all_cells(values: list[Any]) -> bool:
+    return all(issubclass(kind, CELLS) or kind is type(pd.NA) for kind in set(map(type, values)))
+
+
+def _cells(values: list[Any]) -> np.ndarray:
+    plain = set(map(type, values)) <= {int, float}
+    return np.array(values, dtype=None if plain else object)
+
+
+def _tensor(tensor: Any) -> np.ndarray | None:
+    if tensor.is_meta or tensor.is_complex() or "Uninitialized" in type(tensor).__name__:
+        return None
+    tensor = tensor.detach().cpu()
+    tensor = tensor.dequantize() if tensor.is_quantized else tensor.to_dense()
+    return np.asarray((tensor.half() if "bfloat" in str(tensor.dtype) else tensor).numpy())
+
+
+def _rows(listed: list[Any]) -> pd.DataFrame | np.ndarray | None:
+    """A list of records, each a dictionary, a list or an array."""
+    if all(isinstance(row, dict) and _all_cells(list(row.values())) for row in listed):
+        names = {name for row in listed for name in row}
+        dense = len(names) * len(listed) <= 4 * sum(map(len, listed))
+        return pd.DataFrame(listed) if dense and len(listed) > 1 else None
+    if all(isinstance(row, list | tuple) and len(row) == len(listed[0]) for row in listed):
+        cells = [cell for row in listed for cell in row]
+        return _cells(cells).reshape(len(listed), -1) if cells and _all_cells(cells) else None
+    if all(isinstance(row, np.ndarray) and row.shape == listed[0].shape for row in listed):
+        return np.stack(listed) if listed[0].ndim and listed[0].dtype.kind in "biuf" else None
+    return None
+
+
+def _named_columns(mapping: dict[str, Any]) -> Iterator[pd.DataFrame]:
+    """A dictionary as one record, and its lists of one length as a table."""
+    record = {name: value for name, value in mapping.items() if isinstance(value, CELLS)}
+    if 1 < len(record) <= 1000:
+        yield pd.DataFrame(np.array([list(record.values())], dtype=object), columns=list(record))
+    columns: dict[int, dict[str, Any]] = {}
+    for name, value in mapping.items():
+        value = list(value.values()) if isinstance(value, dict) else value
+        is_vector = isinstance(value, np.ndarray | pd.Series) and value.ndim == 1
+        if is_vector or (isinstance(value, list | tuple) and _all_cells(list(value))):
+            columns.setdefault(len(value), {})[name] = np.asarray(value) if is_vector else value
+    yield from (pd.DataFrame(some) for length, some in columns.items() if length and len(some) > 1)
+
+
+def _spelled_out(mapping: dict[Any, Any]) -> Any:
+    """A table or a sparse matrix, as MLflow's examples and SciPy's files write them."""
+    with suppress(ValueError, TypeError, KeyError, IndexError):
+        if {"data", "indices", "indptr"} <= mapping.keys():
+            shape = tuple(mapping["shape" if "shape" in mapping else "_shape"])
+            parts = tuple(np.array(mapping[name]) for name in ("data", "indices", "indptr"))
+            by_rows = len(parts[2]) == shape[0] + 1
+            matrix = (sparse.csr_array if by_rows else sparse.csc_array)(parts, shape)
+            matrix.check_format()
+            return matrix
+        if {"columns", "data"} <= mapping.keys() <= {"columns", "data", "index"}:
+            return pd.DataFrame(mapping["data"], mapping.get("index"), mapping["columns"])
+    return None
