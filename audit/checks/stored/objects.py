@@ -134,8 +134,9 @@ class Walk:
             yield at.piece(array.tobytes())
         elif array.size:
             if array.dtype.kind == "O" and not _all_cells(cells := array.ravel().tolist()):
-                yield at.to(cells)
-                return
+                yield at.to([cell for cell in cells if not isinstance(cell, CELLS)])
+                plain = [cell if isinstance(cell, CELLS) else None for cell in cells]
+                array = _cells(plain).reshape(array.shape)
             yield at.piece(array := np.atleast_1d(array))
             # pandas saves a table as blocks, each with a row for a column.
             is_block = array.ndim == 2 and len(array) ** 2 <= array.shape[1]
@@ -294,11 +295,11 @@ def _rows(listed: list[Any]) -> pd.DataFrame | np.ndarray | None:
     return None
 
 
-def _named_columns(mapping: dict[str, Any]) -> Iterator[pd.DataFrame]:
+def _named_columns(mapping: dict[str, Any]) -> Iterator[dict[str, Any] | pd.DataFrame]:
     """A dictionary as one record, and its lists of one length as a table."""
     record = {name: value for name, value in mapping.items() if isinstance(value, CELLS)}
     if 1 < len(record) <= 1000:
-        yield pd.DataFrame(np.array([list(record.values())], dtype=object), columns=list(record))
+        yield record
     columns: dict[int, dict[str, Any]] = {}
     for name, value in mapping.items():
         value = list(value.values()) if isinstance(value, dict) else value

@@ -36,7 +36,7 @@ class Place:
 
 @dataclass(frozen=True, eq=False)
 class Piece:
-    """A table, an array, a sparse matrix, a stretch of text, or a stretch of raw bytes."""
+    """A table, an array, a sparse matrix, one record as a dictionary, text, or raw bytes."""
 
     place: Place
     content: Any

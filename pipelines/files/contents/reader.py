@@ -28,7 +28,7 @@ BOOSTER = re.compile(
 )
 # Nothing is packed in these: torch's format before 1.6, SentencePiece, and compiled Python.
 UNPACKED = re.compile(
-    rb"\x80.(\x95.{8})?\x8a\nl\xfc\x9cF|\n.\n.(<unk>|<pad>|<s>)|..\r\n.\0\0\0", re.S
+    rb"\x80.(\x95.{8})?\x8a\nl\xfc\x9cF|\n.\n.(<unk>|<pad>|<s>)|..\r\n.\0\0\0", re.DOTALL
 )
 
 
@@ -226,6 +226,9 @@ class _Source:
     def _text(self, head: bytes) -> Contents:
         header = ""
         for text in texts.stretches(self.stream, head, self.size):
+            if self.name == "schema.json" and b'"__loader__"' in head:
+                yield Piece(self.place, text)  # skops: many nodes, and the arrays are beside it
+                continue
             values = texts.document_in(text, self.name)
             if values is None and (values := data.table_in(header + text)) is not None:
                 header = header or text.partition("\n")[0] + "\n"
