@@ -9,7 +9,7 @@ from pydantic import BeforeValidator, Field, PositiveFloat, field_validator, mod
 
 from privaudit.audit.exhibits import Part
 from privaudit.audit.labels import Task
-from privaudit.audit.policy import Policy
+from privaudit.audit.policy import Policy, WrittenPolicy
 from privaudit.audit.settings import Settings
 from privaudit.audit.training.kinds import NETWORK_KINDS, Kind, NetworkParameters, Step
 from privaudit.audit.unlearning.method import Method
@@ -257,4 +257,4 @@ def parameters_of(method: Method, job: Job, among: Sequence[Method] = ()) -> Par
 def read_policy(path: Path | None) -> Policy:
     if path is None:
         return Policy.default()
-    return checked(Policy, read_yaml(path, "policy file"), str(path))
+    return checked(WrittenPolicy, read_yaml(path, "policy file"), str(path))

@@ -13,6 +13,7 @@ from privaudit.audit.progress import Progress
 from privaudit.audit.records import Records
 from privaudit.audit.training.split import Split
 from privaudit.pipelines.audit_data import Sets, read_sets
+from privaudit.pipelines.checked_sets import MOST_STRANGERS
 from privaudit.pipelines.erasure.people import People, erased_in
 from privaudit.pipelines.erasure.register import read_register
 from privaudit.pipelines.files.delimited import plain_name
@@ -20,7 +21,6 @@ from privaudit.pipelines.files.digests import source_digest
 from privaudit.pipelines.files.tables import DataFile
 from privaudit.pipelines.job import Job
 from privaudit.pipelines.lineage import (
-    MOST_STRANGERS,
     TRAINING_ROLES,
     Columns,
     Lineage,
