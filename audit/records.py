@@ -29,6 +29,7 @@ class Records:
     identifiers: tuple[str, ...] = ()
     # If the inputs are a backbone's features: the contents of the records that they came from.
     stand_for: np.ndarray | None = None
+    backbone: str = ""  # and that backbone's fingerprint
     stages: np.ndarray | None = (
         None  # the update that brought each record; 0 for the first training
     )
@@ -130,7 +131,7 @@ class Records:
         parts = (repr(layout).encode(), self.contents.tobytes(), self._person_digests.tobytes())
         edges = inputs.fingerprint if isinstance(inputs, Nodes) else b""
         stages = b"" if self.stages is None else self.stages.tobytes()
-        return hashlib.sha256(b"".join([*parts, edges, stages])).hexdigest()
+        return hashlib.sha256(b"".join([*parts, edges, stages, self.backbone.encode()])).hexdigest()
 
 
 def join(parts: Sequence[Records]) -> Records:

@@ -116,7 +116,7 @@ def audit(request: Request, progress: Progress = quiet) -> Audited:
         if is_language:
             from privaudit.pipelines import language  # it loads torch
 
-            context, more = language.with_aids(context, opened, job, folder / "others")
+            context, more = language.with_aids(context, opened, job, folder / "others", store.key)
             notes += more
         progress("Loading the model and the data", 2, 2)
         result = run_audit(context, opened.info, [*notes, *sets.prepared.notes])
