@@ -172,7 +172,7 @@ def audit(
         option("Training text to confirm samples against, besides the members.", LANGUAGE, "FILE"),
     ] = None,
     most_texts: Annotated[
-        int | None, option("Texts to test on each side. Default: 5000.", LANGUAGE, "N")
+        int | None, option("Test only so many texts, for a quick look.", LANGUAGE, "N")
     ] = None,
     texts: Annotated[
         bool, flag("--texts", "Write what came back to private files in --out.", LANGUAGE)

@@ -1,172 +1,159 @@
 """Whether being in the training set makes a person's sensitive value easier to infer."""
 
-import warnings
-from collections.abc import Callable
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
-from typing import Any
 
 import numpy as np
-from sklearn.linear_model import LogisticRegression
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
 
-from privaudit.audit.checks.attribute.clues import FEWEST_PEOPLE, Clues, coded
-from privaudit.audit.checks.membership.learner import boosted_trees
+from privaudit.audit.checks.attribute.clues import FEWEST_PEOPLE, Values
+from privaudit.audit.checks.attribute.inference import ALONE, ATTACK, BLIND, Inference, infer
+from privaudit.audit.checks.membership.judgement import Judgement, first_of
 from privaudit.audit.checks.table import against_limit, finding_of
 from privaudit.audit.context import Context
 from privaudit.audit.exhibits import Bars, Exhibit, Series, Table
-from privaudit.audit.records import Records, join
+from privaudit.audit.records import join
 from privaudit.audit.result import WORST_FIRST, Estimate, Finding
-from privaudit.audit.stats.folds import FOLDS, assign_folds
-from privaudit.audit.stats.intervals import Interval, difference, mean
-from privaudit.audit.wording import figure, with_interval
+from privaudit.audit.wording import count, figure, with_interval
 
 MOST_RECORDS = 20_000  # on each side
 FEWEST_TO_PASS = 1000  # an attacker who learned from fewer members may just be weak
-BLIND, ATTACK, LABEL = "Without the model", "With the model", "From the label alone"
-ALONE = "From the model alone"  # for an attribute that it does not take
-NEXT_STEPS = {
-    "fail": (
-        "Do not release this version. Retrain it with stronger regularisation, or without that "
-        "column; then audit the new version."
-    ),
-    "inconclusive": "Audit again with more members and non-members, above all of the rarer values.",
-}
+PERFECT = 0.98  # above this accuracy without the model, no gain could show
+RETRAIN = (
+    "Do not release this version. Retrain it with stronger regularisation, or without that "
+    "column; then audit the new version."
+)
+MORE_RECORDS = "Audit again with more members and non-members, above all of the rarer values."
 
 
 @dataclass(frozen=True)
-class Inference:
-    name: str
-    source: str
-    values: int
-    accuracy: dict[str, tuple[Interval, Interval]]  # for each attacker: on members, and on others
-    gain: Estimate
+class Gain:
+    """One that may decide the verdict."""
+
+    of: Inference
+    estimate: Estimate
+    group: str | None = None
+
+    def __str__(self) -> str:
+        among = "" if self.group is None else f", among {self.group}"
+        return (
+            f"For a person in the training set{among}, the model makes {self.of.name!r} easier to "
+            f"infer by {with_interval('gain', self.estimate)}, "
+            f"{against_limit('gain', self.estimate)}."
+        )
 
 
 def check_attribute(context: Context) -> Finding:
     seed, sides = context.settings.seed, (context.members, context.non_members)
     parts = [side.sample(MOST_RECORDS, seed) for side in sides]
     records = join(parts)
-    member, done, warned = np.arange(len(records)) < len(parts[0]), [], []
+    member, done, skipped = np.arange(len(records)) < len(parts[0]), [], []
     for number, name in enumerate(records.groups):
         context.progress("Inferring attributes", number, len(records.groups))
-        codes = coded(records.groups[name], member, records.person_numbers)
-        if codes.max() < 1:
-            warned.append(
-                f"The column {name!r} was not inferred: it needs two values with {FEWEST_PEOPLE} "
-                "people on each side."
-            )
+        values = Values.of(records.groups[name], member, records.person_numbers)
+        if len(values.names) < 2:
+            skipped.append(name)
         else:
-            known = codes >= 0
-            done.append(_infer(context, records.take(known), member[known], name, codes[known]))
+            done.append(infer(context, records, member, name, values))
     context.progress("Inferring attributes", len(records.groups), len(records.groups))
-    if len(parts[0]) < FEWEST_TO_PASS:
-        warned.append(f"To pass on attributes, it takes {FEWEST_TO_PASS:,} members.")
-    step = "Give more records, or leave that column out of --sensitive."
-    if not done:
-        return finding_of("attribute", status="inconclusive", reason=warned[0], next_step=step)
-    worst = min(done, key=lambda one: (WORST_FIRST.index(one.gain.status), -one.gain.value))
-    (ours, theirs), blind = worst.accuracy[ATTACK], worst.accuracy[BLIND][0]
-    status = worst.gain.status
-    reason = (
-        f"For a person in the training set, the model makes {worst.name!r} easier to infer by "
-        f"{with_interval('gain', worst.gain)}, {against_limit('gain', worst.gain)}."
+    skipped += [name for name in context.members.groups if name not in records.groups]
+
+    gains = sorted(
+        (gain for one in done for gain in _gains(one)),
+        key=lambda gain: (WORST_FIRST.index(gain.estimate.status), -gain.estimate.value),
     )
-    alone = {}
-    if ALONE in worst.accuracy:
-        alone["balanced_accuracy_from_model_alone"] = Estimate.of(worst.accuracy[ALONE][0])
-    incomplete = status == "pass" and bool(warned)
-    return finding_of(
+    obstacles = list(_obstacles(gains, done, skipped, len(parts[0])))
+    if gains and gains[0].estimate.status == "fail":
+        verdict = Judgement("fail", str(gains[0]), RETRAIN)
+    elif context.policy.attribute.gain is None:
+        verdict = Judgement("info", str(gains[0]) if gains else obstacles[0].reason, "")
+    else:
+        verdict = first_of(obstacles) or Judgement("pass", str(gains[0]), "")
+    finding = finding_of(
         "attribute",
-        status="inconclusive" if incomplete else status,
-        reason=warned[0] if incomplete else reason,
-        next_step=step if incomplete else NEXT_STEPS.get(status, ""),
-        plain=[
-            f"Of 1,000 people in the training set, with each value of {worst.name!r} equally "
-            f"common, an attacker gets {1000 * ours.value:.0f} right with the model and "
-            f"{1000 * blind.value:.0f} without it."
-        ],
-        metrics={
-            "gain": worst.gain,
-            "balanced_accuracy_on_members": Estimate.of(ours),
-            "balanced_accuracy_on_non_members": Estimate.of(theirs),
-            "balanced_accuracy_without_model": Estimate.of(blind),
-            **alone,
-        },
+        status=verdict.status,
+        reason=verdict.reason,
+        next_step=verdict.next_step,
+        causes=verdict.causes,
         exhibits=[exhibit for one in done for exhibit in _exhibits(one)],
-        warnings=warned[incomplete:],
+        warnings=[
+            *(one.reason for one in obstacles if one.reason != verdict.reason),
+            *(warning for one in done for warning in _untested(one)),
+        ],
     )
+    if gains:
+        finding.metrics, finding.plain = _metrics(gains[0]), [_plain(gains[0].of)]
+    return finding
 
 
-def _infer(
-    context: Context, records: Records, member: np.ndarray, name: str, codes: np.ndarray
-) -> Inference:
-    """Each side has attackers of its own, who know the values of other people of that side."""
-    seed, person, task = context.settings.seed, records.person_numbers, context.target.task
-    clues, fold = Clues.of(context.target, records, name, codes), assign_folds(member, person, seed)
-    trees = partial(boosted_trees, len(codes), seed, rounds=60, leaves=12)
-    prior = _cross_fitted(trees, np.nan_to_num(clues.public, nan=-1e9), codes, fold)
-    targets = task.targets(records.labels)
-    label = targets[:, None] if task.is_regression else np.eye(len(task.classes))[targets]
-    knowledge = {
-        LABEL: [label],
-        BLIND: [prior],
-        ATTACK: [prior, clues.model],
-        **(
-            {ALONE: [label, clues.model]}
-            if clues.shown is None
-            else {"Shown the model's answer to the real record": [prior, clues.shown]}
-        ),
-    }
-    accuracy, gains = dict[str, list[Interval]](), []
-    alpha = 0.05 / len(records.groups)
-    for side in (member, ~member):
-        truth, scores = codes[side], {}
-        weights = len(truth) / (codes.max() + 1) / np.bincount(truth)[truth]
-        for attacker, known in knowledge.items():
-            guess = _cross_fitted(_line, np.hstack(known)[side], truth, fold[side]).argmax(axis=1)
-            right = scores[attacker] = guess == truth
-            accuracy.setdefault(attacker, []).append(_balanced(right, truth, weights, person[side]))
-        lead = scores[ATTACK].astype(float) - scores[BLIND]
-        gains.append(_balanced(lead, truth, weights, person[side], alpha))
-    # What the model tells of anyone, member or not, is knowledge of the population.
-    gain = Interval(*map(min, gains[0], difference(*gains)))
-    pairs = {attacker: (both[0], both[1]) for attacker, both in accuracy.items()}
-    limit = context.policy.attribute.gain
-    return Inference(name, clues.source, int(codes.max()) + 1, pairs, Estimate.of(gain, limit))
+def _gains(one: Inference) -> Iterator[Gain]:
+    """A group counts if it is estimated above the limit, and clearly above no gain at all."""
+    yield Gain(one, one.gain)
+    for group in one.groups:
+        gain = group.gain
+        if gain and gain.limit is not None and gain.value > gain.limit and (gain.low or 0) > 0:
+            yield Gain(one, gain, group.name)
 
 
-def _balanced(
-    values: np.ndarray,
-    truth: np.ndarray,
-    weights: np.ndarray,
-    person: np.ndarray,
-    alpha: float = 0.05,
-) -> Interval:
-    """The mean over the attribute's values. Their sizes are given, and do not vary."""
-    within = np.bincount(truth, values) / np.maximum(np.bincount(truth), 1)
-    spread = mean(weights * (values - within[truth]), person, alpha)
-    return Interval(*(float((weights * values).mean()) + end for end in spread))
-
-
-def _line() -> Any:
-    return make_pipeline(StandardScaler(), LogisticRegression(C=0.3, class_weight="balanced"))
-
-
-def _cross_fitted(
-    learner: Callable[[], Any], features: np.ndarray, codes: np.ndarray, fold: np.ndarray
-) -> np.ndarray:
-    """Log-probabilities of each value, from a learner that did not see the record."""
-    found = np.zeros((len(codes), codes.max() + 1))
-    for number in range(FOLDS):
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            model = learner().fit(features[fold != number], codes[fold != number])
-        found[np.ix_(fold == number, model.classes_)] = model.predict_proba(
-            features[fold == number]
+def _obstacles(
+    gains: list[Gain], done: list[Inference], skipped: list[str], members: int
+) -> Iterator[Judgement]:
+    """Whatever stands between "no leak was shown" and a pass."""
+    for name in skipped:
+        reason = (
+            f"The column {name!r} was not inferred: it needs two values with {FEWEST_PEOPLE} "
+            "people on each side."
         )
-    return np.asarray(np.log(found + 1e-4))
+        step = "Give more records, or leave that column out of --sensitive."
+        yield Judgement("inconclusive", reason, step, "precision")
+    for one in done:
+        if (blind := one.accuracy[BLIND][0]).high >= PERFECT:
+            reason = (
+                f"The rest of a record gives {one.name!r} away without the model, in "
+                f"{figure('accuracy', blind.value)} of cases, so no gain could show."
+            )
+            step = "Name the columns that it follows from as --sensitive in its place."
+            yield Judgement("inconclusive", reason, step, "attacks")
+    if gains and gains[0].estimate.status == "inconclusive":
+        yield Judgement("inconclusive", str(gains[0]), MORE_RECORDS, "precision")
+    if members < FEWEST_TO_PASS:
+        reason = f"To pass on attributes, it takes {FEWEST_TO_PASS:,} members."
+        yield Judgement("inconclusive", reason, MORE_RECORDS, "precision")
+
+
+def _untested(one: Inference) -> Iterator[str]:
+    if one.values.pooled > 1:
+        yield f"{one.values.pooled:,} rarer values of {one.name!r} were inferred as one."
+    if one.values.too_rare:
+        yield (
+            f"For {count(one.values.too_rare, 'member')}, {one.name!r} has a value that is too "
+            "rare to infer."
+        )
+    if small := [group.name for group in one.groups if group.gain is None]:
+        more = f" and {len(small) - 5:,} more" if len(small) > 5 else ""
+        yield (
+            f"These groups are too small to infer {one.name!r} in each by itself: "
+            f"{', '.join(small[:5])}{more}."
+        )
+
+
+def _metrics(worst: Gain) -> dict[str, Estimate]:
+    accuracy = worst.of.accuracy
+    found = {
+        "on_members": accuracy[ATTACK][0],
+        "on_non_members": accuracy[ATTACK][1],
+        "without_model": accuracy[BLIND][0],
+        **({"from_model_alone": accuracy[ALONE][0]} if ALONE in accuracy else {}),
+    }
+    named = {f"balanced_accuracy_{name}": Estimate.of(one) for name, one in found.items()}
+    return {"gain": worst.estimate, **named}
+
+
+def _plain(one: Inference) -> str:
+    ours, blind = (1000 * one.accuracy[attacker][0].value for attacker in (ATTACK, BLIND))
+    return (
+        f"Of 1,000 people in the training set, with each value of {one.name!r} equally common, an "
+        f"attacker gets {ours:.0f} right with the model and {blind:.0f} without it."
+    )
 
 
 def _exhibits(one: Inference) -> list[Exhibit]:
@@ -174,12 +161,23 @@ def _exhibits(one: Inference) -> list[Exhibit]:
         [attacker, *(with_interval("accuracy", Estimate.of(side)) for side in both)]
         for attacker, both in one.accuracy.items()
     ]
-    chance = figure("accuracy", 1 / one.values)
+    size = len(one.values.names)
+    chance = figure("accuracy", 1 / size)
+    but = f" but for {', '.join(one.hidden)}" if one.hidden else ""
+    groups = Table(
+        title=f"Inferring {one.name} in each group",
+        caption=(
+            "Each group has attackers of its own, so that the average hides nobody. The intervals "
+            "allow for the number of groups."
+        ),
+        columns=["Among", "Members", "Gain"],
+        rows=[[g.name, f"{g.members:,}", with_interval("gain", g.gain)] for g in one.groups],
+    )
     return [
         Bars(
             title=f"Inferring {one.name}",
             caption=(
-                f"The attacker knows the rest of the record, and from the model {one.source}. "
+                f"The attacker knows the record{but}, and from the model {one.source}. "
                 "A leak shows as a lead for members that non-members do not have."
             ),
             x_label="Balanced accuracy",
@@ -187,16 +185,17 @@ def _exhibits(one: Inference) -> list[Exhibit]:
             series=[
                 Series.of(one.name, [one.accuracy[a][s] for s in (0, 1) for a in (BLIND, ATTACK)])
             ],
-            marks={"Chance": 1 / one.values},
+            marks={"Chance": 1 / size},
         ),
         Table(
             title=f"All attackers of {one.name}",
             caption=(
-                f"Balanced accuracy over {one.values} values; numbers are cut into quarters. The "
+                f"Balanced accuracy over {size} values; numbers are cut into quarters. The "
                 f"gain that counts is {with_interval('gain', one.gain)}. The last row does not: it "
                 "is what anyone gives away whose model output is passed on, trained on or not."
             ),
             columns=["Attacker", "Members", "Non-members"],
             rows=[["Always the commonest value", chance, chance], *rows],
         ),
+        *([groups] if one.groups else []),
     ]

@@ -1,5 +1,6 @@
 """What is to be inferred, and what the model adds to an attacker's other knowledge."""
 
+from collections.abc import Hashable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -7,28 +8,44 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from privaudit.audit.checks.attribute.columns import stating
 from privaudit.audit.checks.membership.evidence import plain_numbers
 from privaudit.audit.errors import NotApplicable
 from privaudit.audit.labels import spelling
 from privaudit.audit.models.predictor import Predictor
 from privaudit.audit.records import Inputs, Records
 
-MOST_VALUES, MOST_TRIED, FEWEST_PEOPLE, WIDEST = 10, 64, 30, 64
+MOST_NUMBERS, MOST_VALUES, MOST_TRIED, FEWEST_PEOPLE, WIDEST = 10, 50, 64, 30, 64
+RARER = "the rarer values"
 
 
-def coded(values: np.ndarray, member: np.ndarray, person: np.ndarray) -> np.ndarray:
-    """Numbers in quarters, and rare values as one. -1 stands for empty, or too rare even so."""
-    column = pd.Series(values).infer_objects()
-    if column.dtype.kind in "iuf" and column.nunique() > MOST_VALUES:
-        edges = np.unique(column.quantile([0.25, 0.5, 0.75]))
-        column = pd.Series(np.searchsorted(edges, column)).where(column.notna())
-    codes = np.asarray(pd.factorize(column.map(spelling, na_action="ignore"), sort=True)[0])
-    for instead in (codes.max() + 1, -1):
-        table = pd.DataFrame({"code": codes, "side": member, "person": person})[codes >= 0]
-        people = table.groupby(["code", "side"]).person.nunique().unstack(fill_value=0).min(axis=1)
-        kept = people[people >= FEWEST_PEOPLE].nlargest(MOST_VALUES).index
-        codes = np.where(np.isin(codes, kept) | (codes < 0), codes, instead)
-    return np.asarray(np.unique(np.append(codes, -1), return_inverse=True)[1][:-1] - 1)
+@dataclass(frozen=True)
+class Values:
+    """An attribute as it is inferred: numbers in quarters, and rare values as one."""
+
+    codes: np.ndarray  # -1 stands for empty, or too rare even so
+    names: list[str]
+    pooled: int  # the values that count as one
+    too_rare: int  # the members whose value is not inferred
+
+    @classmethod
+    def of(cls, values: np.ndarray, member: np.ndarray, person: np.ndarray) -> "Values":
+        column = pd.Series(values).infer_objects()
+        if column.dtype.kind in "iuf" and column.nunique() > MOST_NUMBERS:
+            quarters = np.searchsorted(np.unique(column.quantile([0.25, 0.5, 0.75])), column)
+            column = pd.Series([f"band {one + 1}" for one in quarters]).where(column.notna())
+        column = column.map(spelling, na_action="ignore").astype(object)
+
+        def frequent(cells: pd.Series) -> pd.Index:
+            people = pd.Series(person).groupby([cells, member]).nunique().unstack(fill_value=0)
+            fewest = people.reindex(columns=[False, True], fill_value=0).min(axis=1)
+            return fewest[fewest >= FEWEST_PEOPLE].sort_values(ascending=False, kind="stable").index
+
+        rare = column.notna() & ~column.isin(frequent(column)[:MOST_VALUES])
+        names = sorted(frequent(column.mask(rare, RARER)))
+        codes = pd.Index(names).get_indexer(column.mask(rare, RARER))
+        pooled = column[rare].nunique() if RARER in names else 0
+        return cls(codes, names, pooled, int((rare & member & (codes < 0)).sum()))
 
 
 @dataclass(frozen=True)
@@ -37,48 +54,53 @@ class Clues:
     model: np.ndarray
     source: str  # of those, in words
     shown: np.ndarray | None  # the model's answer to the true record, against each value's
+    hidden: list[Hashable]  # the model's columns that state the attribute
 
     @classmethod
     def of(cls, target: Predictor, records: Records, name: str, codes: np.ndarray) -> "Clues":
         targets, features = target.task.targets(records.labels), records.features
-        if (column := _column(records, name)) is None:
+        if not (hidden := _hidden(records, name, codes)):
             seen, source = _embedding(target, records)
-            return cls(plain_numbers(features, targets), seen, source, None)
+            return cls(plain_numbers(features, targets), seen, source, None, [])
         if isinstance(features, pd.DataFrame):
-            others = features.assign(**{column: 0})
+            others = features.copy()
+            others[hidden] = 0
         else:
-            others = np.delete(np.asarray(features), column, axis=1)
-        fit, gaps = _trying_each_value(target, records, column, codes)
-        return cls(plain_numbers(others, targets), fit, "its confidence under each value", gaps)
+            others = np.delete(np.asarray(features), hidden, axis=1)
+        fit, gaps = _trying_each_value(target, records, hidden, codes)
+        source = "its answers under each value"
+        return cls(plain_numbers(others, targets), fit, source, gaps, hidden)
 
 
-def _column(records: Records, name: str) -> Any:
-    """Where the model takes the attribute, by its name or else by its values."""
-    features, values = records.features, records.groups[name]
-    if isinstance(features, pd.DataFrame):
-        same = [c for c in features.columns if str(c).casefold() == name.casefold()]
-        ours = pd.factorize(values)[0]
-        same += [c for c in features.columns if (pd.factorize(features[c])[0] == ours).all()]
-        return next(iter(same), None)
-    if features.ndim != 2 or values.dtype.kind not in "biuf":
-        return None
-    same_values = (np.asarray(features) == values[:, None]).all(axis=0)
-    return int(same_values.argmax()) if same_values.any() else None
+def _hidden(records: Records, name: str, codes: np.ndarray) -> list[Any]:
+    """Where the model takes the attribute: by its name, and by its values."""
+    if records.features.ndim != 2:
+        return []
+    table, first = _table(records.features), np.unique(records.person_numbers, return_index=True)[1]
+    named = [column for column in table if str(column).casefold() == name.casefold()]
+    same = stating(table.iloc[first], records.groups[name][first], codes[first])
+    return [*dict.fromkeys([*named, *same])]
+
+
+def _table(inputs: Inputs) -> pd.DataFrame:
+    return inputs if isinstance(inputs, pd.DataFrame) else pd.DataFrame(np.asarray(inputs))
 
 
 def _trying_each_value(
-    target: Predictor, records: Records, column: Any, codes: np.ndarray
+    target: Predictor, records: Records, hidden: list[Any], codes: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Fredrikson et al. 2015: a model fits a member's label best under their own value."""
+    """Fredrikson et al. 2015: a model fits a member's label best under their own value.
+
+    The hidden columns change together, to what real records with that value have in them.
+    """
     inputs, size = records.inputs, codes.max() + 1
-    cells = pd.Series(
-        inputs[column] if isinstance(inputs, pd.DataFrame) else np.asarray(inputs)[:, column]
-    )
+    forms = _table(inputs).groupby(hidden, dropna=False, observed=True).ngroup().to_numpy()
     true, fits, gaps = _fit(target, inputs, records), [], []
     for code in range(size):
-        common = cells[codes == code].value_counts()
-        values = common[common > 0].index[: MOST_TRIED // size]
-        tried = np.stack([_fit(target, _with(inputs, column, v), records) for v in values])
+        rows = np.flatnonzero(codes == code)
+        _, first, counts = np.unique(forms[rows], return_index=True, return_counts=True)
+        donors = rows[first[np.argsort(-counts, kind="stable")]][: MOST_TRIED // size]
+        tried = np.stack([_fit(target, _like(inputs, hidden, row), records) for row in donors])
         fits.append(tried.max(axis=0))
         gaps.append(np.abs(tried - true).min(axis=0))
     fit = np.column_stack(fits)
@@ -87,12 +109,14 @@ def _trying_each_value(
     return clues, np.log(np.column_stack(gaps) + 1e-9)
 
 
-def _with(inputs: Inputs, column: Any, value: object) -> Inputs:
+def _like(inputs: Inputs, columns: list[Any], row: int) -> Inputs:
+    """Every record, with that row's cells in those columns."""
     if isinstance(inputs, pd.DataFrame):
-        filled = pd.Series([value] * len(inputs), inputs.index, inputs[column].dtype)
-        return inputs.assign(**{str(column): filled})
+        table = inputs.copy()
+        table[columns] = inputs[columns].iloc[[row] * len(inputs)].set_axis(inputs.index)
+        return table
     changed = np.array(inputs)
-    changed[:, column] = value
+    changed[:, columns] = changed[row, columns]
     return changed
 
 

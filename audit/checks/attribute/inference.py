@@ -1,0 +1,171 @@
+"""Attackers with and without the model, and what the model adds: in all, and in each group."""
+
+import warnings
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from privaudit.audit.checks.attribute.clues import Clues, Values
+from privaudit.audit.checks.membership.learner import boosted_trees
+from privaudit.audit.context import Context
+from privaudit.audit.records import Records
+from privaudit.audit.result import Estimate
+from privaudit.audit.stats.folds import FOLDS, assign_folds
+from privaudit.audit.stats.intervals import Interval, difference, mean
+
+BLIND, ATTACK, LABEL = "Without the model", "With the model", "From the label alone"
+ALONE = "From the model alone"  # for an attribute that it does not take
+FEWEST_IN_GROUP = 15  # people with each value, on each side
+
+
+@dataclass(frozen=True)
+class Group:
+    name: str
+    members: int
+    gain: Estimate | None  # None if its people are too few
+
+
+@dataclass(frozen=True)
+class Inference:
+    name: str
+    values: Values
+    source: str
+    hidden: list[str]
+    accuracy: dict[str, tuple[Interval, Interval]]  # for each attacker: on members, and on others
+    gain: Estimate
+    groups: list[Group]
+
+
+@dataclass(frozen=True)
+class People:
+    """Each side has attackers of its own, who know the values of other people of that side."""
+
+    codes: np.ndarray  # -1 for those who take no part
+    member: np.ndarray
+    person: np.ndarray
+    fold: np.ndarray
+
+    @property
+    def sides(self) -> list[np.ndarray]:
+        return [side & (self.codes >= 0) for side in (self.member, ~self.member)]
+
+    def within(self, codes: np.ndarray) -> "People | None":
+        """With those of these codes that enough people have, if they are at least two."""
+        counts = pd.Series(self.person).groupby([codes, self.member]).nunique()
+        fewest = counts.unstack(fill_value=0).drop(index=-1, errors="ignore").min(axis=1)
+        if len(kept := fewest.index[fewest >= FEWEST_IN_GROUP]) < 2:
+            return None
+        return People(kept.get_indexer(pd.Index(codes)), self.member, self.person, self.fold)
+
+    def right(self, *known: np.ndarray) -> np.ndarray:
+        """Whose value an attacker with this knowledge gets right."""
+        right = np.zeros(len(self.codes))
+        for side in self.sides:
+            features, truth = np.hstack([one[side] for one in known]), self.codes[side]
+            guess = _cross_fitted(_line, features, truth, self.fold[side]).argmax(axis=1)
+            right[side] = guess == truth
+        return right
+
+    def balanced(self, figures: np.ndarray, alpha: float = 0.05) -> tuple[Interval, Interval]:
+        ours, theirs = (
+            _balanced(figures[side], self.codes[side], self.person[side], alpha)
+            for side in self.sides
+        )
+        return ours, theirs
+
+    def gain(self, lead: np.ndarray, alpha: float) -> Interval:
+        """What the model tells of anyone, member or not, is knowledge of the population."""
+        ours, theirs = self.balanced(lead, alpha)
+        return Interval(*map(min, ours, difference(ours, theirs)))
+
+
+def infer(
+    context: Context, records: Records, member: np.ndarray, name: str, values: Values
+) -> Inference:
+    known = values.codes >= 0
+    records, member, codes = records.take(known), member[known], values.codes[known]
+    seed, person, task = context.settings.seed, records.person_numbers, context.target.task
+    clues = Clues.of(context.target, records, name, codes)
+    people = People(codes, member, person, assign_folds(member, person, seed))
+    trees = partial(boosted_trees, len(codes), seed, rounds=60, leaves=12)
+    prior = _cross_fitted(trees, np.nan_to_num(clues.public, nan=-1e9), codes, people.fold)
+    targets = task.targets(records.labels)
+    label = targets[:, None] if task.is_regression else np.eye(len(task.classes))[targets]
+    knowledge = {
+        LABEL: [label],
+        BLIND: [prior],
+        ATTACK: [prior, clues.model],
+        **(
+            {ALONE: [label, clues.model]}
+            if clues.shown is None
+            else {"Shown the model's answer to the real record": [prior, clues.shown]}
+        ),
+    }
+    right = {attacker: people.right(*some) for attacker, some in knowledge.items()}
+    alpha, limit = 0.05 / len(records.groups), context.policy.attribute.gain
+    parts = list(_groups(context, records, name, values.names, codes))
+    groups = []
+    for title, inside, theirs in parts:
+        gain = None
+        if (some := people.within(theirs)) is not None:
+            lead = some.right(prior, clues.model) - some.right(prior)
+            gain = Estimate.of(some.gain(lead, alpha / len(parts)), limit)
+        groups.append(Group(title, int((inside & member).sum()), gain))
+    return Inference(
+        name,
+        values,
+        clues.source,
+        list(map(str, clues.hidden)),
+        {attacker: people.balanced(one) for attacker, one in right.items()},
+        Estimate.of(people.gain(right[ATTACK] - right[BLIND], alpha), limit),
+        groups,
+    )
+
+
+def _groups(
+    context: Context, records: Records, name: str, names: list[str], codes: np.ndarray
+) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
+    """Each group's name, its records, and what is inferred there.
+
+    That is the attribute within each class, and each of its values against all the others.
+    """
+    task = context.target.task
+    for place, label in enumerate(task.classes):
+        if (inside := task.positions(records.labels) == place).any():
+            yield f"the class “{label}”", inside, np.where(inside, codes, -1)
+    for code, value in enumerate(names if len(names) > 2 else ()):
+        yield f"those with “{value}” as {name}", codes == code, (codes == code).astype(int)
+
+
+def _balanced(values: np.ndarray, truth: np.ndarray, person: np.ndarray, alpha: float) -> Interval:
+    """The mean over the attribute's values. Their sizes are given, and do not vary."""
+    sizes = np.bincount(truth)
+    within, weights = np.bincount(truth, values) / sizes, len(truth) / len(sizes) / sizes[truth]
+    spread = mean(weights * (values - within[truth]), person, alpha)
+    return Interval(*(float((weights * values).mean()) + end for end in spread))
+
+
+def _line() -> Any:
+    return make_pipeline(StandardScaler(), LogisticRegression(C=0.3, class_weight="balanced"))
+
+
+def _cross_fitted(
+    learner: Callable[[], Any], features: np.ndarray, codes: np.ndarray, fold: np.ndarray
+) -> np.ndarray:
+    """Log-probabilities of each value, from a learner that did not see the record."""
+    found = np.zeros((len(codes), codes.max() + 1))
+    for number in range(FOLDS):
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            model = learner().fit(features[fold != number], codes[fold != number])
+        found[np.ix_(fold == number, model.classes_)] = model.predict_proba(
+            features[fold == number]
+        )
+    return np.asarray(np.log(found + 1e-4))
