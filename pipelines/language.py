@@ -25,7 +25,7 @@ MOST_SHARED = 0.01  # any two sets of texts may have a few stock ones in common
 
 
 def with_aids(
-    context: Context, opened: Opened, job: Job, folder: Path, key: Key | None = None
+    context: Context, opened: Opened, job: Job, folder: Path, key: Key
 ) -> tuple[Context, list[str]]:
     """The context, with the models to compare, and a sample of the texts for membership.
 
@@ -33,7 +33,6 @@ def with_aids(
     """
     model, settings, members = context.target.native.language, job.audit, context.members
     assert model is not None
-    key = key or Store().key
     most, notes = settings.most_texts or MOST_TEXTS, []
     if len(members) > most:
         notes.append(

@@ -101,11 +101,22 @@ def test_the_attribute_may_be_named_by_a_column_that_the_model_takes_only_one_ho
 
 
 def test_a_line_on_one_hot_columns_passes_or_is_only_measured():
-    members, others = (one_hot(sample(8000, seed)) for seed in (0, 1))
+    members, others = (sample(4000, seed) for seed in (0, 1))
+    members, others = (one_hot(t.assign(a=t.a + 3 * (t.origin == 0))) for t in (members, others))
     line = fitted(LogisticRegression(), members)
     assert check(line, members, others, "x0").status == "pass"
     off = check(line, members[:400], others[:400], "x0", policy={"attribute": {"gain": None}})
     assert (off.status, off.metrics["gain"].limit, off.causes) == ("info", None, None)
+
+
+def test_a_part_of_the_attribute_is_tried_and_the_scores_are_read_too():
+    members, others = (sample(1200, seed) for seed in (0, 1))
+    members, others = (t.assign(first=t.origin == 0) for t in (members, others))
+    forest = fitted(RandomForestClassifier(20, random_state=0), members.drop(columns="origin"))
+    finding = check(forest, members, others, "origin")
+    captions = [one.caption for one in finding.exhibits if one.title == "Inferring origin"]
+    assert finding.status == "fail"
+    assert ["but for first" in caption for caption in captions] == [True, False]
 
 
 def test_a_perfect_baseline_is_no_pass():

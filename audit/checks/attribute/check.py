@@ -46,14 +46,14 @@ def check_attribute(context: Context) -> Finding:
     seed, sides = context.settings.seed, (context.members, context.non_members)
     parts = [side.sample(MOST_RECORDS, seed) for side in sides]
     records = join(parts)
-    member, done, skipped = np.arange(len(records)) < len(parts[0]), [], []
+    member, done, skipped = np.arange(len(records)) < len(parts[0]), list[Inference](), []
     for number, name in enumerate(records.groups):
         context.progress("Inferring attributes", number, len(records.groups))
         values = Values.of(records.groups[name], member, records.person_numbers)
         if len(values.names) < 2:
             skipped.append(name)
         else:
-            done.append(infer(context, records, member, name, values))
+            done += infer(context, records, member, name, values)
     context.progress("Inferring attributes", len(records.groups), len(records.groups))
     skipped += [name for name in context.members.groups if name not in records.groups]
 
@@ -77,7 +77,7 @@ def check_attribute(context: Context) -> Finding:
         exhibits=[exhibit for one in done for exhibit in _exhibits(one)],
         warnings=[
             *(one.reason for one in obstacles if one.reason != verdict.reason),
-            *(warning for one in done for warning in _untested(one)),
+            *dict.fromkeys(warning for one in done for warning in _untested(one)),
         ],
     )
     if gains:
@@ -190,9 +190,10 @@ def _exhibits(one: Inference) -> list[Exhibit]:
         Table(
             title=f"All attackers of {one.name}",
             caption=(
-                f"Balanced accuracy over {size} values; numbers are cut into quarters. The "
-                f"gain that counts is {with_interval('gain', one.gain)}. The last row does not: it "
-                "is what anyone gives away whose model output is passed on, trained on or not."
+                f"Balanced accuracy over {size} values; numbers are cut into quarters. Over all "
+                f"records the gain is {with_interval('gain', one.gain)}. The last row does not "
+                "count: it is what anyone gives away whose model output is passed on, trained on "
+                "or not."
             ),
             columns=["Attacker", "Members", "Non-members"],
             rows=[["Always the commonest value", chance, chance], *rows],

@@ -1,6 +1,6 @@
 """What is to be inferred, and what the model adds to an attacker's other knowledge."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from privaudit.audit.checks.attribute.columns import stating
+from privaudit.audit.checks.attribute.columns import determines, stating
 from privaudit.audit.checks.membership.evidence import plain_numbers
 from privaudit.audit.errors import NotApplicable
 from privaudit.audit.labels import spelling
@@ -56,20 +56,25 @@ class Clues:
     shown: np.ndarray | None  # the model's answer to the true record, against each value's
     hidden: list[Hashable]  # the model's columns that state the attribute
 
-    @classmethod
-    def of(cls, target: Predictor, records: Records, name: str, codes: np.ndarray) -> "Clues":
-        targets, features = target.task.targets(records.labels), records.features
-        if not (hidden := _hidden(records, name, codes)):
-            seen, source = _embedding(target, records)
-            return cls(plain_numbers(features, targets), seen, source, None, [])
-        if isinstance(features, pd.DataFrame):
-            others = features.copy()
-            others[hidden] = 0
-        else:
-            others = np.delete(np.asarray(features), hidden, axis=1)
-        fit, gaps = _trying_each_value(target, records, hidden, codes)
+
+def clues_to(target: Predictor, records: Records, name: str, codes: np.ndarray) -> Iterator[Clues]:
+    """By trying each value, if the model takes the attribute, and else from its embedding.
+
+    Where it takes only a part, such as an age band, both are tried.
+    """
+    targets, features = target.task.targets(records.labels), records.features
+    if hidden := _hidden(records, name, codes):
+        table = _table(features)
+        forms = table.groupby(hidden, dropna=False, observed=True).ngroup().to_numpy()
+        others = table.copy()
+        others[hidden] = 0
+        fit, gaps = _trying_each_value(target, records, hidden, forms, codes)
         source = "its answers under each value"
-        return cls(plain_numbers(others, targets), fit, source, gaps, hidden)
+        yield Clues(plain_numbers(others, targets), fit, source, gaps, hidden)
+        if (pd.Series(codes).groupby(forms).nunique() == 1).all() or determines(forms, codes):
+            return
+    seen, source = _embedding(target, records)
+    yield Clues(plain_numbers(features, targets), seen, source, None, [])
 
 
 def _hidden(records: Records, name: str, codes: np.ndarray) -> list[Any]:
@@ -87,14 +92,13 @@ def _table(inputs: Inputs) -> pd.DataFrame:
 
 
 def _trying_each_value(
-    target: Predictor, records: Records, hidden: list[Any], codes: np.ndarray
+    target: Predictor, records: Records, hidden: list[Any], forms: np.ndarray, codes: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Fredrikson et al. 2015: a model fits a member's label best under their own value.
 
-    The hidden columns change together, to what real records with that value have in them.
+    The hidden columns change together, to the commonest `forms` that they have with that value.
     """
     inputs, size = records.inputs, codes.max() + 1
-    forms = _table(inputs).groupby(hidden, dropna=False, observed=True).ngroup().to_numpy()
     true, fits, gaps = _fit(target, inputs, records), [], []
     for code in range(size):
         rows = np.flatnonzero(codes == code)

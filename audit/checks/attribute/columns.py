@@ -18,7 +18,7 @@ def stating(table: pd.DataFrame, values: np.ndarray, codes: np.ndarray) -> list[
     found = [
         name
         for name, theirs in columns.items()
-        if _determines(ours, theirs) or _determines(theirs, codes)
+        if determines(ours, theirs) or determines(theirs, codes)
     ]
     flags = {name: theirs == 1 for name, theirs in columns.items() if theirs.max() == 1}
     return [*dict.fromkeys([*found, *(_other_levels(ours == 1, flags) if ours.max() == 1 else ())])]
@@ -29,7 +29,7 @@ def _ranks(column: pd.Series) -> np.ndarray:
     return np.asarray(pd.factorize(column.infer_objects(), sort=True)[0])
 
 
-def _determines(cause: np.ndarray, effect: np.ndarray) -> bool:
+def determines(cause: np.ndarray, effect: np.ndarray) -> bool:
     """Whether each value of `cause`, or each range of its values, has one `effect`."""
     rows = np.flatnonzero((cause >= 0) & (effect >= 0))
     if not len(rows):

@@ -12,7 +12,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from privaudit.audit.checks.attribute.clues import Clues, Values
+from privaudit.audit.checks.attribute.clues import Clues, Values, clues_to
 from privaudit.audit.checks.membership.learner import boosted_trees
 from privaudit.audit.context import Context
 from privaudit.audit.records import Records
@@ -88,12 +88,19 @@ class People:
 
 def infer(
     context: Context, records: Records, member: np.ndarray, name: str, values: Values
-) -> Inference:
+) -> Iterator[Inference]:
     known = values.codes >= 0
     records, member, codes = records.take(known), member[known], values.codes[known]
-    seed, person, task = context.settings.seed, records.person_numbers, context.target.task
-    clues = Clues.of(context.target, records, name, codes)
-    people = People(codes, member, person, assign_folds(member, person, seed))
+    person = records.person_numbers
+    people = People(codes, member, person, assign_folds(member, person, context.settings.seed))
+    for clues in clues_to(context.target, records, name, codes):
+        yield _attack(context, records, people, clues, name, values)
+
+
+def _attack(
+    context: Context, records: Records, people: People, clues: Clues, name: str, values: Values
+) -> Inference:
+    seed, task, codes = context.settings.seed, context.target.task, people.codes
     trees = partial(boosted_trees, len(codes), seed, rounds=60, leaves=12)
     prior = _cross_fitted(trees, np.nan_to_num(clues.public, nan=-1e9), codes, people.fold)
     targets = task.targets(records.labels)
@@ -117,7 +124,7 @@ def infer(
         if (some := people.within(theirs)) is not None:
             lead = some.right(prior, clues.model) - some.right(prior)
             gain = Estimate.of(some.gain(lead, alpha / len(parts)), limit)
-        groups.append(Group(title, int((inside & member).sum()), gain))
+        groups.append(Group(title, int((inside & people.member).sum()), gain))
     return Inference(
         name,
         values,
