@@ -77,4 +77,5 @@ def _descended(
         "built_on": [*theirs.manifest.built_on, theirs.manifest.model_digest],
     }
     roles = {**lineage.pseudonyms, "inherited": theirs.held}
-    return Lineage(lineage.manifest.model_copy(update=changes), roles)
+    spellings = np.append(lineage.spellings, theirs.spellings)
+    return Lineage(lineage.manifest.model_copy(update=changes), roles, spellings)

@@ -128,6 +128,7 @@ class Model(Part):
 
 class Unlearn(Part):
     ids: Path | None = None
+    exact_ids: bool = False
     label: Annotated[str, BeforeValidator(str, str | float | bool)] | None = Field(
         default=None, alias="class"
     )

@@ -2,7 +2,8 @@
 
 import struct
 import zipfile
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal
@@ -19,9 +20,9 @@ from privaudit.audit.training.sharded import ShardedRecipe
 from privaudit.audit.training.split import Split
 from privaudit.pipelines.job import Job, Model
 from privaudit.pipelines.layout import Layout
-from privaudit.pipelines.pseudonyms import NOBODY, Key
+from privaudit.pipelines.pseudonyms import NO_SPELLINGS, NOBODY, Key
 
-MANIFEST, PSEUDONYMS = "lineage.json", "pseudonyms.npz"
+MANIFEST, PSEUDONYMS, SPELLINGS = "lineage.json", "pseudonyms.npz", "spellings.npy"
 TRAINING_ROLES = ("members", "validation", "canaries")
 
 Label = bool | int | float | str
@@ -81,6 +82,8 @@ class Lineage:
     # one was fine-tuned from, and "unlearned", whom an approximate method then took out.
     # "removed" were left out of an exact retraining.
     pseudonyms: dict[str, np.ndarray]
+    # Of the ids that are not in their loose form. Release 0.2.0 stored none.
+    spellings: np.ndarray = field(default_factory=NO_SPELLINGS.copy)
 
     def of(self, *roles: str) -> np.ndarray:
         return np.concatenate([self.pseudonyms.get(role, NOBODY) for role in roles])
@@ -103,6 +106,9 @@ class Lineage:
     def save(self, folder: Path) -> None:
         (folder / MANIFEST).write_text(self.manifest.model_dump_json(indent=1), encoding="utf-8")
         np.savez(folder / PSEUDONYMS, allow_pickle=False, **self.pseudonyms)
+        if len(self.spellings):
+            once = np.unique(self.spellings["exact"], return_index=True)[1]
+            np.save(folder / SPELLINGS, self.spellings[once])
 
     @staticmethod
     def is_in(folder: Path) -> bool:
@@ -112,9 +118,12 @@ class Lineage:
     def load(cls, folder: Path, *, mapped: bool = False) -> "Lineage":
         """`mapped` leaves the pseudonyms on disk, for a search through many versions."""
         manifest = Manifest.model_validate_json((folder / MANIFEST).read_bytes())
+        spellings = NO_SPELLINGS
+        if (folder / SPELLINGS).exists():
+            spellings = np.load(folder / SPELLINGS, mmap_mode="r" if mapped else None)
         with np.load(folder / PSEUDONYMS) as arrays:
             read = partial(_mapped, arrays.zip) if mapped else arrays.get
-            return cls(manifest, {role: read(role) for role in arrays.files})
+            return cls(manifest, {role: read(role) for role in arrays.files}, spellings)
 
 
 def _mapped(archive: zipfile.ZipFile, role: str) -> np.ndarray:
@@ -129,10 +138,24 @@ def _mapped(archive: zipfile.ZipFile, role: str) -> np.ndarray:
 
 
 def pseudonyms_of(parts: Split, key: Key) -> dict[str, np.ndarray]:
+    return {role: key.pseudonyms(records) for role, records in _by_role(parts).items()}
+
+
+def spellings_of(parts: Split | Records, key: Key, *earlier: Lineage) -> np.ndarray:
+    """For a new lineage: those of its own records, and of the lineages that it goes on from."""
+    sets: Iterable[Records] = [parts] if isinstance(parts, Records) else _by_role(parts).values()
+    columns = (ids for some in sets for ids in (some.ids, some.subjects) if ids is not None)
+    found = np.concatenate(
+        [NO_SPELLINGS, *map(key.spellings, columns), *(one.spellings for one in earlier)]
+    )
+    return np.asarray(found[found["exact"] != found["loose"]])
+
+
+def _by_role(parts: Split) -> dict[str, Records]:
     seen = {"members": parts.members, "validation": parts.validation}
     if parts.canaries is not None:
         seen["canaries"] = parts.canaries.records.take(parts.canaries.included)
-    return {role: key.pseudonyms(records) for role, records in seen.items()}
+    return seen
 
 
 def shard_digests(recipe: Recipe | None, records: Records, key: Key) -> list[str]:

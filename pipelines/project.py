@@ -11,6 +11,7 @@ from privaudit.pipelines.cli import main
 
 POSITIONAL = {"audit": "model", "unlearn": "model", "verify": "model", "train": "job"}
 FLAGS = (
+    "exact_ids",
     "exit_zero",
     "fresh",
     "full_references",

@@ -4,12 +4,16 @@ import hashlib
 from collections.abc import Iterable
 
 import numpy as np
+import pandas as pd
 
 from privaudit.audit.records import Records, digests
+from privaudit.pipelines.spellings import canonical, loose
 
 # Stored in lineage and in the store, so neither this layout nor the derivation may change.
 PSEUDONYMS = np.dtype([("record", "<u8"), ("subject", "<u8"), ("content", "<u8")])
 NOBODY = np.empty(0, dtype=PSEUDONYMS)
+SPELLINGS = np.dtype([("exact", "<u8"), ("canonical", "<u8"), ("loose", "<u8")])  # of one id
+NO_SPELLINGS = np.empty(0, dtype=SPELLINGS)
 
 
 def in_order(rows: np.ndarray) -> np.ndarray:
@@ -44,6 +48,24 @@ class Key:
 
     def of_ids(self, ids: Iterable[str]) -> np.ndarray:
         return digests((name.encode() for name in ids), self._for("id"))
+
+    def spellings(self, ids: Iterable[object]) -> np.ndarray:
+        """One for each id, in their order."""
+        places, texts = pd.factorize(np.array([str(name) for name in ids], dtype=object))
+        table = np.empty(len(texts), dtype=SPELLINGS)
+        found = table["exact"] = self.of_ids(texts)
+        for name, form in (("canonical", canonical), ("loose", loose)):
+            forms, found = np.array([form(text) for text in texts], dtype=object), found.copy()
+            found[forms != texts] = self.of_ids(forms[forms != texts])
+            table[name], texts = found, forms
+        return np.asarray(table[places])
+
+    def of_digests(self, found: Iterable[str | None]) -> np.ndarray:
+        """Of a model's files or weights."""
+        return digests((one.encode() for one in found if one), self._for("weights"))
+
+    def of_values(self, values: Iterable[str]) -> np.ndarray:
+        return digests((text.encode(errors="replace") for text in values), self._for("value"))
 
     def of_contents(self, records: Records) -> np.ndarray:
         return digests((content.tobytes() for content in records.contents), self._for("content"))

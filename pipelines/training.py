@@ -25,7 +25,14 @@ from privaudit.pipelines.files.data import read_data
 from privaudit.pipelines.files.digests import source_digest
 from privaudit.pipelines.fitting import History, fit
 from privaudit.pipelines.job import VALIDATION, Job, Model
-from privaudit.pipelines.lineage import Columns, Lineage, Manifest, pseudonyms_of, shard_digests
+from privaudit.pipelines.lineage import (
+    Columns,
+    Lineage,
+    Manifest,
+    pseudonyms_of,
+    shard_digests,
+    spellings_of,
+)
 from privaudit.pipelines.preparation import for_training
 from privaudit.pipelines.publishing import publish
 from privaudit.pipelines.recipes import in_shards, load_recipe, recipe_of
@@ -106,7 +113,8 @@ def train(job: Job, progress: Progress = quiet) -> Trained:
             shards=shards,
         )
         package = Package(model, parts.members.inputs, code, backbone, images if backbone else None)
-        version = publish(package, name, Lineage(manifest, pseudonyms_of(parts, store.key)), run_id)
+        lineage = Lineage(manifest, pseudonyms_of(parts, store.key), spellings_of(parts, store.key))
+        version = publish(package, name, lineage, run_id)
         progress("Registering", 1, 1)
     return Trained(version, run_id, figures, measured_on, [*prepared.notes, *notes])
 

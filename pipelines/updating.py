@@ -21,10 +21,10 @@ from privaudit.pipelines.comparing import bound_like
 from privaudit.pipelines.erasure.people import erased_in
 from privaudit.pipelines.erasure.register import read_register
 from privaudit.pipelines.job import DoneUpdate, Job
-from privaudit.pipelines.lineage import Lineage
+from privaudit.pipelines.lineage import Lineage, spellings_of
 from privaudit.pipelines.opening import Opened, open_version
 from privaudit.pipelines.preparation import for_audit
-from privaudit.pipelines.pseudonyms import among, in_order
+from privaudit.pipelines.pseudonyms import Key, among, in_order
 from privaudit.pipelines.publishing import publish
 from privaudit.pipelines.registry import tracking, versions
 from privaudit.pipelines.registry.saving import BACKBONE, Package
@@ -84,7 +84,7 @@ def update(job: Job, progress: Progress = quiet) -> Trained:
             prepared.unrefined[UPDATE].inputs if loaded.backbone else None,
             {part: files for part, files in loaded.parts.items() if part == BACKBONE},
         )
-        lineage = _lineage(old, version, name, done, store.key.rows(new))
+        lineage = _lineage(old, version, name, done, new, store.key)
         tags = {versions.PARENT_TAG: version.number} if version.name == name else {}
         figures = loss_and_accuracy(model.task, new.labels, model(new.inputs))
         with tracking.run(f"update {name}", "train") as run_id:
@@ -111,7 +111,7 @@ def _checked_as_new(new: Records, old: Lineage, store: Store) -> Records:
 
 
 def _lineage(
-    old: Lineage, parent: versions.Version, name: str, done: DoneUpdate, new: np.ndarray
+    old: Lineage, parent: versions.Version, name: str, done: DoneUpdate, new: Records, key: Key
 ) -> Lineage:
     """The parent's records stay members, so that an erasure finds them here and can retrain."""
     manifest, job = old.manifest, old.manifest.job.model_copy(deep=True)
@@ -126,8 +126,8 @@ def _lineage(
         "model_digest": "",
         "weights_digest": None,
     }
-    roles = {**old.pseudonyms, "members": in_order(np.append(old.of("members"), new))}
-    return Lineage(manifest.model_copy(update=changes), roles)
+    roles = {**old.pseudonyms, "members": in_order(np.append(old.of("members"), key.rows(new)))}
+    return Lineage(manifest.model_copy(update=changes), roles, spellings_of(new, key, old))
 
 
 def change_of(opened: Opened, sets: Sets, job: Job, store: Store, folder: Path) -> Change | None:

@@ -218,6 +218,29 @@ def answer(case: Reference, on: On = None, out: Out = None, pdf: Pdf = False) ->
 
 
 @cases.command()
+def decide(
+    case: Reference,
+    same: Annotated[
+        list[str] | None,
+        Option(help="A spelling's label, or a model, that is the person's.", metavar="NAME|all"),
+    ] = None,
+    other: Annotated[
+        list[str] | None, Option(help="One that is not. Both may repeat.", metavar="NAME|all")
+    ] = None,
+    out: Out = None,
+    pdf: Pdf = False,
+) -> None:
+    """Show which matches may be someone else's, and record whether they are the person's."""
+    with using_mlflow():
+        from privaudit.pipelines.erasure import deciding
+
+        issued, undecided = deciding.decide(case, same or [], other or [], out, pdf)
+    terminal_cases.show_case(issued)
+    for line in undecided.places():
+        terminal.say(line)
+
+
+@cases.command()
 def sign(
     case: Reference,
     by: Annotated[str, Option(help="Who has read the evidence.", metavar="NAME")],

@@ -53,6 +53,10 @@ IdsFile = Annotated[
     Path | None,
     option("One id on each line: the subject's if there is a subject column.", FORGET, "FILE"),
 ]
+ExactIds = Annotated[
+    bool,
+    flag("--exact-ids", "Ids that are only like those given, as 7 and 007, are others'.", FORGET),
+]
 ClassName = Annotated[
     str | None, Option("--class", help="A whole class.", rich_help_panel=FORGET, metavar="NAME")
 ]
@@ -82,6 +86,7 @@ def unlearn(
     context: typer.Context,
     model: ModelUri,
     ids: IdsFile = None,
+    exact_ids: ExactIds = False,
     class_name: ClassName = None,
     fraction: Annotated[
         list[str] | None,
@@ -135,6 +140,7 @@ def verify(
         option("The version that still had the records. Default: the parent.", FORGET, "MODEL"),
     ] = None,
     ids: IdsFile = None,
+    exact_ids: ExactIds = False,
     class_name: ClassName = None,
     members: Members = None,
     non_members: NonMembers = None,
@@ -202,6 +208,7 @@ def job_of(context: typer.Context, erase: dict[str, Any] | None = None) -> "Job"
         **choice,
         "method": given.get("method") or None,
         "params": {name.strip(): value.strip() for name, _, value in pairs} or None,
+        "exact_ids": given.get("exact_ids") or None,
         "u_lira": given.get("u_lira"),
         "saliency": given.get("saliency") or None,
     }

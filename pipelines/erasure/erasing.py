@@ -45,7 +45,11 @@ def erase(job: Job, progress: Progress = quiet) -> tuple[list[Issued], list[str]
             return [desk.issue(file)], []
         else:
             files = [file for file in desk.book.of_this_registry() if file.case.state == "open"]
-            files = [file for file in files if file.case.to_replace or file.case.unknown]
+            files = [
+                one
+                for one in files
+                if one.case.to_replace or one.case.unknown or one.case.questions
+            ]
             for file in files:
                 file.record("changed the options", **options_of(job, file.case))
         search = desk.search()

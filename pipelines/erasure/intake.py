@@ -15,8 +15,9 @@ from privaudit.pipelines.erasure.case import Case
 from privaudit.pipelines.erasure.casebook import CaseFile, free_text
 from privaudit.pipelines.erasure.desk import Desk
 from privaudit.pipelines.erasure.findings import findings
+from privaudit.pipelines.erasure.people import People, Scope
 from privaudit.pipelines.erasure.search import Search
-from privaudit.pipelines.files.ids import read_ids
+from privaudit.pipelines.files.ids import HEADINGS, read_ids
 from privaudit.pipelines.job import Job, parameters_of
 from privaudit.pipelines.registry import versions
 
@@ -43,22 +44,26 @@ def open_case(desk: Desk, job: Job, progress: Progress) -> tuple[CaseFile, Searc
         for name in dict(f.lineage.manifest.columns).values()
         if isinstance(name, str)
     ]
-    ids = read_ids(asked.ids, [column, "id", "ids", *headings])
+    ids = read_ids(asked.ids, [column, *HEADINGS, *headings])
+    ids.check_whole()
     people = search.new_people(names, column, ids)
-    reference = free_text(asked.case, "--case", people.ids, key)
+    if asked.all and asked.model and people.scope.related is not None:
+        people = replace(people, scope=Scope(related=_scope(asked.model, every=False)[0]))
+    reference = free_text(asked.case, "--case", people.known, key)
     if before is not None and (
         before.weights or len(before.people.rows)
     ):  # if nothing matched, the request may be corrected
-        same = (
-            np.array_equal(before.people.ids, people.ids)
-            and (before.names or [])[:1] == (names or [])[:1]
-        )
-        if not same or before.received != received:
+        same = _are_the_same(before.people, key.spellings(ids.values))
+        if not same or (before.names or [])[:1] != (names or [])[:1] or before.received != received:
             raise InputError(
                 "This case is open with other ids, another model or another date of receipt. Give "
                 "the same again to go on with it, or another --case."
             )
-        people = replace(before.people, accepted=how.get("accepted", before.accepted))
+        people = replace(
+            before.people,
+            accepted=how.get("accepted", before.accepted),
+            confirmed=np.union1d(before.people.confirmed, key.spellings(ids.values)["canonical"]),
+        )
     else:
         before = None
     if (
@@ -78,6 +83,14 @@ def open_case(desk: Desk, job: Job, progress: Progress) -> tuple[CaseFile, Searc
     )
     progress("Searching the lineage", 1, 1)
     return file, search
+
+
+def _are_the_same(people: People, given: np.ndarray) -> bool:
+    """The same ids again, perhaps with further spellings of them, which the user thus confirms."""
+    people = people.with_spellings(given)
+    asked = people.spellings[np.isin(people.spellings["exact"], people.ids)]
+    has_all = np.isin(people.ids, asked["exact"][np.isin(asked["canonical"], given["canonical"])])
+    return bool(has_all.all() and np.isin(given["exact"], people.spellings["exact"]).all())
 
 
 def options_of(job: Job, before: Case | None = None) -> dict[str, Any]:

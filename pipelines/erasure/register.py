@@ -5,6 +5,7 @@ It holds keyed pseudonyms only, as the tags of one registered model that has no 
 
 import base64
 import hashlib
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal
@@ -16,7 +17,9 @@ from pydantic import Field, ValidationError
 
 from privaudit.audit.errors import InputError
 from privaudit.audit.exhibits import Part
-from privaudit.pipelines.erasure.people import ARRAYS, People
+from privaudit.audit.result import ModelInfo
+from privaudit.pipelines.erasure.people import REGISTERED, People, Scope
+from privaudit.pipelines.pseudonyms import within
 from privaudit.pipelines.registry import versions
 from privaudit.pipelines.store import Store
 
@@ -26,6 +29,10 @@ DESCRIPTION = (
     "they can be trained on again."
 )
 BYTES_IN_TAG = 3600  # as text they stay under the 5,000 characters of MLflow's column
+BARRED = (
+    "It was trained on people who have asked to be erased, and --accept-risk does not change "
+    "that. Promote the version that `privaudit erase` makes."
+)
 
 
 class Head(Part):
@@ -37,6 +44,7 @@ class Head(Part):
     columns: list[str]
     record_columns: list[str] = []
     accepted: list[str] = []
+    scope: Scope = Scope()
     # The end of the case's history, so that a history that was cut short shows.
     events: int = 0
     last_digest: str = ""
@@ -45,10 +53,11 @@ class Head(Part):
 @dataclass(frozen=True)
 class Register:
     heads: dict[str, Head] = field(default_factory=dict)  # by the keyed digest of the reference
-    people: dict[str, People] = field(default_factory=dict)
+    # Cases that are searched for in the same way stand together, so that a search is one pass.
+    people: list[People] = field(default_factory=list)
 
     def __iter__(self) -> Iterator[People]:
-        return iter(self.people.values())
+        return iter(self.people)
 
     def __bool__(self) -> bool:
         return bool(self.people)
@@ -56,46 +65,80 @@ class Register:
 
 def read_register(store: Store) -> Register:
     """Refuses another key: under it every erased person would look like nobody."""
-    register, tags = Register(), _tags()
-    for case in (tag.removeprefix("case.") for tag in tags if tag.startswith("case.")):
-        try:
-            head = Head.model_validate_json(tags[f"case.{case}"])
-            ids, rows, contents = (_array(tags, f"{n}.{case}.", kind) for n, kind in ARRAYS.items())
-        except (ValidationError, ValueError) as error:
-            raise InputError(
-                f"The register of erased people, the registered model {NAME}, cannot be read. "
-                "Upgrade privaudit, or restore the registry from a backup."
-            ) from error
-        if not store.has_key or head.key_fingerprint != store.key.fingerprint:
-            problem = "this key is another" if store.has_key else "there is no key here"
-            raise InputError(
-                f"The registry lists erased people under a key, and {problem}, so they could not "
-                "be recognised. Set PRIVAUDIT_KEY to the key that their cases were opened with."
-            )
-        register.heads[case] = head
-        register.people[case] = People(
-            head.names, head.columns, ids, head.record_columns, rows, contents, head.accepted
+    heads, parts, alike = dict[str, Head](), defaultdict(list), defaultdict(list)
+    try:
+        for tag, value in _tags().items():
+            name, _, rest = tag.partition(".")
+            if name == "case":
+                heads[rest] = Head.model_validate_json(value)
+            elif name in REGISTERED:
+                parts[name, rest.partition(".")[0]].append(base64.b64decode(value))
+        for case, head in heads.items():
+            alike[head.model_dump_json(exclude={"events", "last_digest"})].append(case)
+        people = [_people(heads[cases[0]], cases, parts) for cases in alike.values()]
+    except (ValidationError, ValueError) as error:
+        raise InputError(
+            f"The register of erased people, the registered model {NAME}, cannot be read. "
+            "Upgrade privaudit, or restore the registry from a backup."
+        ) from error
+    keys = {head.key_fingerprint for head in heads.values()}
+    if keys and (not store.has_key or keys != {store.key.fingerprint}):
+        problem = "this key is another" if store.has_key else "there is no key here"
+        raise InputError(
+            f"The registry lists erased people under a key, and {problem}, so they could not "
+            "be recognised. Set PRIVAUDIT_KEY to the key that their cases were opened with."
         )
-    return register
+    return Register(heads, people)
 
 
-def standing(version: versions.Version, store: Store) -> tuple[str | None, list[str]]:
-    """For the gate: why the version is barred, if it is, and what cannot be told."""
+def _people(head: Head, cases: list[str], parts: dict[tuple[str, str], list[bytes]]) -> People:
+    arrays = {
+        name: np.frombuffer(
+            b"".join(b for case in cases for b in parts.get((name, case), ())), kind
+        )
+        for name, kind in REGISTERED.items()
+    }
+    return People(
+        names=head.names,
+        columns=head.columns,
+        record_columns=head.record_columns,
+        accepted=head.accepted,
+        scope=head.scope,
+        **arrays,
+    )
+
+
+def standing(
+    version: versions.Version, store: Store, info: ModelInfo | None = None
+) -> tuple[str | None, list[str]]:
+    """For the gate: why the version is barred, if it is, and what cannot be told.
+
+    `info` has the digests of the version's files as they are now.
+    """
     if not (register := read_register(store)):
         return None, []
-    lineage = versions.fetch_lineage(version)
-    if lineage is not None and lineage.manifest.key_fingerprint != store.key.fingerprint:
+    if info is None:
+        with store.scratch() as folder:
+            info = ModelInfo(name="", digest=versions.digest(versions.download(version, folder)))
+    lineage, name = versions.fetch_lineage(version), version.name
+    if lineage is not None and not lineage.is_trusted(store.key, info.digest, info.weights_digest):
         lineage = None
-    if lineage is not None and any(len(one.held_by(lineage, version.name)) for one in register):
-        return (
-            "It was trained on people who have asked to be erased, and --accept-risk does not "
-            "change that. Promote the version that `privaudit erase` makes."
-        ), []
-    concerned = [people for people in register if people.concern(version.name)]
+    digests = store.key.of_digests([info.digest, info.weights_digest])
+    for people in register:
+        if lineage is not None and len(people.held_by(lineage, name)):
+            return BARRED, []
+        if not people.can_be_cleared_by(lineage) and within(digests, people.weights).any():
+            return BARRED, []
+    concerned = [people for people in register if people.concern(name)]
     if any(lineage is None or not one.field_in(lineage.manifest.columns) for one in concerned):
         return None, [
             "People have been erased from this model, and this version has no lineage by their "
             f"ids to show that it is free of them. Attach one: privaudit lineage {version.uri}"
+        ]
+    if lineage is not None and any(len(one.undecided_in(lineage, name)) for one in concerned):
+        return None, [
+            "It was trained on an id that may be an erased person's. Their case asks whether it "
+            "is: see `privaudit cases`, and answer with `privaudit cases decide`."
         ]
     return None, []
 
@@ -105,7 +148,7 @@ def enter(store: Store, case: str, people: People, events: int, last_digest: str
     client, tags, wanted = mlflow.MlflowClient(), _tags(), {}
     if not tags:
         versions.ensure_model(NAME, DESCRIPTION)
-    for name in ARRAYS:
+    for name in REGISTERED:
         data = getattr(people, name).tobytes()
         for start in range(0, len(data), BYTES_IN_TAG):
             part = data[start : start + BYTES_IN_TAG]
@@ -117,6 +160,7 @@ def enter(store: Store, case: str, people: People, events: int, last_digest: str
         columns=people.columns,
         record_columns=people.record_columns,
         accepted=people.accepted,
+        scope=people.scope,
         events=events,
         last_digest=last_digest,
     )
@@ -136,8 +180,3 @@ def _tags() -> dict[str, str]:
         if error.error_code != "RESOURCE_DOES_NOT_EXIST":
             raise
         return {}
-
-
-def _array(tags: dict[str, str], prefix: str, kind: np.dtype) -> np.ndarray:
-    parts = (base64.b64decode(value) for tag, value in tags.items() if tag.startswith(prefix))
-    return np.unique(np.frombuffer(b"".join(parts), dtype=kind))

@@ -24,7 +24,7 @@ from privaudit.pipelines.erasure.conclusion import Facts, conclude
 from privaudit.pipelines.erasure.people import People
 from privaudit.pipelines.erasure.succession import ERASURE_TAG, Succession
 from privaudit.pipelines.job import Job, parameters_of
-from privaudit.pipelines.lineage import TRAINING_ROLES, Lineage, pseudonyms_of
+from privaudit.pipelines.lineage import TRAINING_ROLES, Lineage, pseudonyms_of, spellings_of
 from privaudit.pipelines.opening import Opened, open_version
 from privaudit.pipelines.registry import versions
 from privaudit.pipelines.store import Store
@@ -207,7 +207,8 @@ class Workbench:
             roles[role] = np.concatenate(
                 [roles.get(role, rows[:0]), rows[~self.holdings.of_erased(rows)]]
             )
-        return Lineage(old.model_copy(update=changes), roles)
+        spellings = spellings_of(self.deletion.rest, self.store.key, self.holdings.lineage)
+        return Lineage(old.model_copy(update=changes), roles, spellings)
 
     def _audit(self, version: versions.Version) -> str | None:
         if (done := versions.latest_result(version)) is None:
@@ -225,4 +226,5 @@ def _still_held(people: People, lineage: Lineage, name: str, case: Case) -> int:
     removal = lineage.manifest.removal
     asked = removal is not None and (removal.method == case.method or case.replacement is not None)
     roles = (*TRAINING_ROLES, "inherited", *(() if asked else ("unlearned",)))
+    people = people.with_spellings(lineage.spellings)
     return int(people.among(lineage.of(*roles), lineage.manifest.columns, name).sum())

@@ -1,24 +1,28 @@
 """Finding a request's people in every lineage: by their ids, and by copies under other ids."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
+from privaudit.audit.erasure import Question
 from privaudit.audit.errors import InputError
+from privaudit.pipelines import spellings
 from privaudit.pipelines.erasure import sources
 from privaudit.pipelines.erasure.case import Source
-from privaudit.pipelines.erasure.people import NONE, People
+from privaudit.pipelines.erasure.people import NONE, People, Scope
+from privaudit.pipelines.erasure.questions import Undecided, questions_of
+from privaudit.pipelines.erasure.relations import Match, related_models
+from privaudit.pipelines.erasure.sources import Table
 from privaudit.pipelines.erasure.survey import Folder, Live
-from privaudit.pipelines.files.data import read_data
 from privaudit.pipelines.files.delimited import plain_name
 from privaudit.pipelines.files.ids import Ids
-from privaudit.pipelines.files.tables import DataFile, as_text
 from privaudit.pipelines.lineage import Lineage
-from privaudit.pipelines.pseudonyms import NOBODY, Key, within
+from privaudit.pipelines.pseudonyms import NOBODY, SPELLINGS, Key, within
 
 # Records are taken to be alike by chance where that is common, or where many people share one.
 MOST_SHARED, MOST_COPIES = 0.05, 3
@@ -28,10 +32,12 @@ MOST_SHARED, MOST_COPIES = 0.05, 3
 class Search:
     folders: Sequence[Folder]
     key: Key
+    _read: dict[Path, Table | None] = field(default_factory=dict, repr=False, compare=False)
 
     def name_in(self, folder: Folder, people: People) -> str | None:
         """A name of the folder that the request is about."""
-        return next((name for name in folder.names if people.concern(name)), None)
+        names = [name for name in folder.names if people.concern(name)]
+        return next(filter(people.go_by_id, names), names[0] if names else None)
 
     def lineage(self, folder: Folder) -> Lineage | None:
         """Under another key nobody would match, so such a lineage is none."""
@@ -47,8 +53,16 @@ class Search:
         lineage = self.lineage(folder)
         return NOBODY if lineage is None else people.held_by(lineage, self.name_in(folder, people))
 
+    def is_undecided(self, folder: Folder, people: People) -> bool:
+        """Whether it has a record that may be theirs, which only the user can say."""
+        lineage, name = self.lineage(folder), self.name_in(folder, people)
+        return lineage is not None and len(people.undecided_in(lineage, name)) > 0
+
     def new_people(self, names: list[str] | None, column: str | None, ids: Ids) -> People:
-        people = People(names, [], np.unique(self.key.of_ids(ids.values)))
+        may_recur = names is None and not all(map(spellings.is_unmistakable, ids.values))
+        scope = Scope(related=[] if may_recur else None)
+        asked = np.unique(self.key.spellings(ids.values))
+        people = People(names, [], asked["exact"], spellings=asked, scope=scope)
         people = replace(people, names=self._names(people))
         ours = [folder for folder in self.folders if self.name_in(folder, people)]
         if any(one.lineage for one in ours) and not any(map(self.lineage, ours)):
@@ -68,35 +82,126 @@ class Search:
         return sorted(set(map(plain_name, newest.values())))
 
     def widened(self, people: People, ids: Ids | None = None) -> tuple[People, list[str]]:
-        """With their records' pseudonyms, and notes on the `ids` that match nothing."""
+        """With all that lineage and files show of them, and notes on the `ids`' matches."""
         people = replace(people, names=self._names(people))
         people = replace(people, columns=people.columns or self.columns(people))
-        layouts, files = defaultdict(list), dict(self._files(people))
+        people = self._with_spellings(people, ids)
+        people = self._with_weights(self._with_records(self._with_scope(people, ids)))
+        return people, [] if ids is None else self._notes(people, ids)
+
+    def sources(self, people: People) -> list[Source]:
+        """Not those of a model in which their id may be something else's."""
+        waiting = self.waiting_models(people)
+        ours = (lineage for _, lineage, name in self._concerned(people) if name not in waiting)
+        found = (one for lineage in ours for one in sources.sources_of(lineage.manifest.job.data))
+        return list({one.path: one for one in found}.values())
+
+    def waiting_models(self, people: People) -> list[str]:
+        """Those in which nothing but a bare id matches."""
+        if people.scope.related is None:
+            return []
+        return sorted(name for name in self._matches(people) if not people.go_by_id(name))
+
+    def undecided(self, people: People) -> Undecided:
+        """What waits for the user's word."""
+        found, places = defaultdict(list), defaultdict(list)
+        for folder, lineage, name in self._concerned(people):
+            present = within(people.doubtful["exact"], people.undecided_in(lineage, name))
+            for spelling in np.unique(people.doubtful["canonical"][present]).tolist():
+                found[spelling] += [str(one.version) for one in folder.live] or [name]
+        for table in self._tables(people):
+            for column in table.id_spellings(people):
+                for row in np.flatnonzero(within(column["exact"], people.doubtful["exact"])):
+                    places[int(column["canonical"][row])].append((table.source.path, int(row) + 1))
+        return Undecided(dict(found), dict(places), self.waiting_models(people))
+
+    def questions(self, people: People, reference: str) -> list[Question]:
+        return questions_of(self.undecided(people), reference)
+
+    def _with_spellings(self, people: People, ids: Ids | None) -> People:
+        tables = self._tables(people)
+        written = [] if ids is None else list(ids.values)
+        only_exact = ids is None and not len(people.spellings)  # as release 0.2.0 left a case
+        for table in tables:  # no id is stored, but a file may still have it
+            written += table.ids_of(people, in_any_spelling=only_exact)
+        own = [self.key.spellings({form for text in written for form in spellings.kept(text)})]
+        if only_exact:
+            own.append(np.repeat(people.ids, len(SPELLINGS)).view(SPELLINGS))
+        people = replace(people, spellings=np.unique(np.concatenate([people.spellings, *own])))
+        listed = self.key.spellings({form for text in written for form in spellings.usual(text)})
+        for _, lineage, _ in self._concerned(people):
+            people = people.with_spellings(lineage.spellings)
+            if (kind := people.field_in(lineage.manifest.columns)) is not None:
+                for rows in lineage.pseudonyms.values():
+                    present = rows[kind][within(rows[kind], listed["exact"])]
+                    people = people.with_spellings(listed[within(listed["exact"], present)])
+        for column in (column for table in tables for column in table.id_spellings(people)):
+            people = people.with_spellings(column)
+        return people
+
+    def _with_scope(self, people: People, ids: Ids | None) -> People:
+        if people.scope.related is None:
+            return people
+        certain = [name for f, _, name in self._concerned(people) if len(self.held(f, people))]
+        if sure := [
+            text for text in (ids.values if ids else ()) if spellings.is_unmistakable(text)
+        ]:
+            certain += self._matches(replace(people, ids=self.key.of_ids(sure), confirmed=NONE))
+        related = related_models(self._matches(people), people.scope, certain)
+        return replace(people, scope=people.scope.model_copy(update={"related": related}))
+
+    def _matches(self, people: People) -> dict[str, Match]:
+        """The models in whose lineage or files one of the ids stands."""
+        by_id, found = replace(_by_id(people), scope=Scope()), {}
+        for name in dict.fromkeys(name for _, _, name in self._concerned(people)):
+            line = [lineage for _, lineage, other in self._concerned(people) if other == name]
+            rows = [by_id.held_by(lineage, name) for lineage in line]
+            tables = {
+                t.source.path: (t, one.manifest.columns) for one in line for t in self._of(one)
+            }
+            rows += [table.pseudonyms_of(by_id) for table, _ in tables.values()]
+            if len(contents := np.concatenate(rows)["content"]):
+                digests = {lineage.manifest.source_digest for lineage in line}
+                found[name] = Match(contents, digests, [(t.file, c) for t, c in tables.values()])
+        return found
+
+    def _with_records(self, people: People) -> People:
+        layouts = defaultdict(list)
         for _, lineage, name in self._concerned(people):
-            columns = lineage.manifest.columns
-            layouts[name, columns.label, *sorted(columns.features)].append(lineage)
-        by_id, rows, contents = (
-            replace(people, rows=NOBODY, contents=NONE),
-            [people.rows],
-            [people.contents],
-        )
+            if people.go_by_id(name):
+                columns = lineage.manifest.columns
+                layouts[name, columns.label, *sorted(columns.features)].append(lineage)
+        by_id, rows, contents = _by_id(people), [people.rows], [people.contents]
         record_columns = set(people.record_columns)
         for (name, *_), lineages in layouts.items():
             found = [by_id.held_by(lineage, name) for lineage in lineages]
-            found += self._in_files(by_id, lineages[-1], files)
+            # A person who was held out may still have a copy among the training records.
+            found += [table.pseudonyms_of(by_id) for table in self._of(lineages[-1])]
             rows.append(theirs := np.concatenate(found))
             contents.append(distinctive(theirs, lineages[-1].held))
             known = (
                 one.manifest.columns for one in lineages if people.field_in(one.manifest.columns)
             )
             record_columns |= {plain_name(columns.id) for columns in known if columns.id}
-        people = replace(
+        return replace(
             people,
             record_columns=sorted(record_columns),
             rows=np.unique(np.concatenate(rows)),
             contents=np.unique(np.concatenate(contents)),
         )
-        return people, [] if ids is None else self._unmatched(people, ids, list(files.values()))
+
+    def _with_weights(self, people: People) -> People:
+        """The digests outlive the lineage, so that the gate knows the weights if they come back."""
+        holding, free = [people.weights], [NONE]
+        for folder in self.folders:
+            if (lineage := self.lineage(folder)) is not None:
+                manifest = lineage.manifest
+                digests = self.key.of_digests([manifest.model_digest, manifest.weights_digest])
+                if len(self.held(folder, people)):
+                    holding.append(digests)
+                elif people.can_be_cleared_by(lineage):  # training without them gave the same
+                    free.append(digests)
+        return replace(people, weights=np.setdiff1d(np.concatenate(holding), np.concatenate(free)))
 
     def _names(self, people: People) -> list[str] | None:
         """With those under which alone a version of the model lives on: a copy, or a new name."""
@@ -116,61 +221,51 @@ class Search:
             if (name := self.name_in(folder, people)) and (lineage := self.lineage(folder)):
                 yield folder, lineage, name
 
-    def sources(self, people: People) -> list[Source]:
-        jobs = (lineage.manifest.job for _, lineage, _ in self._concerned(people))
-        return list({s.path: s for job in jobs for s in sources.sources_of(job.data)}.values())
+    def _of(self, lineage: Lineage) -> list[Table]:
+        """Its data files. One that cannot be read is listed as a copy that cannot be checked."""
+        found = sources.sources_of(lineage.manifest.job.data)
+        for source in found:
+            if source.path not in self._read:
+                self._read[source.path] = None
+                with suppress(InputError):
+                    self._read[source.path] = Table.of(source, self.key)
+        tables = (self._read[source.path] for source in found)
+        return [replace(t, source=source) for t, source in zip(tables, found, strict=True) if t]
 
-    def _files(self, people: People) -> Iterator[tuple[Any, DataFile]]:
-        for source in self.sources(people):
-            try:
-                yield source.path, read_data(source.path, source.data)
-            except InputError:  # it is listed as one that cannot be checked
-                continue
+    def _tables(self, people: People) -> list[Table]:
+        tables = (table for _, lineage, _ in self._concerned(people) for table in self._of(lineage))
+        return list({table.source.path: table for table in tables}.values())
 
-    def _in_files(
-        self, people: People, lineage: Lineage, files: dict[Any, DataFile]
-    ) -> Iterator[np.ndarray]:
-        """A person who was held out may still have a copy among the training records."""
-        for source in sources.sources_of(lineage.manifest.job.data):
-            if (file := files.get(source.path)) is not None:
-                theirs = sources.rows_by_id(file, source.data, people, self.key)
-                if (records := sources.records_of(file, source.data, theirs)) is not None:
-                    yield self.key.rows(records)
-
-    def _unmatched(self, people: People, ids: Ids, files: list[DataFile]) -> list[str]:
-        seen = np.concatenate([people.rows["subject"], people.rows["record"]])
-        if not (lost := ~within(self.key.of_ids(ids.values), seen)).any():
-            return []
-        columns = [as_text(file, column) for file in files for column in people.columns]
-        known = np.concatenate([ids.values[:0], *(ids for ids in columns if ids is not None)])
-        other_case = ids.in_another_case(known) & ~pd.Series(ids.values).isin(known).to_numpy()
-        for respell in (str.lower, str.upper, str.title):  # the file may have lost the rows
-            other_case = other_case | self._anywhere(
-                people, self.key.of_ids(map(respell, ids.values))
-            )
-        notes = [f"No record has the id on {ids.where(lost)}."]
-        if (other_case := other_case & lost).any():
-            problem = (
-                f"What stands on {ids.where(other_case)} matches a record only in another letter "
-                "case. Write it as the data does, or remove it."
-            )
-            if not lost.all():  # the rest would be worked, and the case would seem done
-                raise InputError(problem)
-            notes.append(problem)
-        if (zeros := lost & ~other_case & ids.with_other_zeros(known)).any():
-            notes.append(
-                f"But for zeros before or after, {ids.where(zeros)} would match; ids are text."
-            )
+    def _notes(self, people: People, ids: Ids) -> list[str]:
+        asked = self.key.spellings(ids.values)
+        seen = people.spellings[within(people.spellings["exact"], self._present(people))]
+        doubtful = seen[within(seen["exact"], people.doubtful["exact"])]
+        lost = ~within(asked["loose"], seen["loose"])
+        for place in np.flatnonzero(lost):
+            if len(parts := re.split(r"\s*[,;\t|]\s*", ids.values[place])) > 1:
+                if len(self._present(replace(people, spellings=self.key.spellings(parts)))):
+                    raise InputError(
+                        f"There are several cells on {ids.where(np.arange(len(lost)) == place)}. "
+                        "Give one id on each line, and nothing else."
+                    )
+                break
+        notes = [f"No record has the id on {ids.where(lost)}."] if lost.any() else []
+        if (unsure := within(asked["loose"], doubtful["loose"])).any():
+            notes.append(f"The data has an id that is almost the one on {ids.where(unsure)}.")
         return notes
 
-    def _anywhere(self, people: People, wanted: np.ndarray) -> np.ndarray:
-        found = [
-            NOBODY,
-            *(self.held(f, replace(people, ids=wanted)) for f, _, _ in self._concerned(people)),
-        ]
-        return within(
-            wanted, np.concatenate([rows[f] for rows in found for f in ("subject", "record")])
-        )
+    def _present(self, people: People) -> np.ndarray:
+        """Those of their spellings that a lineage or a file has."""
+        columns = [one["exact"] for t in self._tables(people) for one in t.id_spellings(people)]
+        for _, lineage, _ in self._concerned(people):
+            if (kind := people.field_in(lineage.manifest.columns)) is not None:
+                columns += [rows[kind] for rows in lineage.pseudonyms.values()]
+        found = (ids[within(ids, people.spellings["exact"])] for ids in columns)
+        return np.concatenate([NONE, *found])
+
+
+def _by_id(people: People) -> People:
+    return replace(people, rows=NOBODY, contents=NONE)
 
 
 def distinctive(theirs: np.ndarray, everyone: np.ndarray) -> np.ndarray:

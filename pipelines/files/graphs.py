@@ -13,6 +13,7 @@ from privaudit.pipelines.files.tables import TABLE_SUFFIXES, DataFile, as_text
 from privaudit.pipelines.job import Data
 
 Read = Callable[[Path, Data], DataFile]
+EDGES = Data(id="source", subject="target")  # how that table is read: both columns are ids
 
 
 def part_of(folder: Path, name: str) -> Path | None:
@@ -33,7 +34,7 @@ def read_graph(folder: Path, data: Data, read: Read, only: Path | None = None) -
             f"{folder} must hold a table `nodes` and a table `edges`, as .csv or .parquet."
         )
     data = data.model_copy(update={"id": data.id or "id", "label": data.label or "label"})
-    nodes, edges = read(paths[0], data), read(paths[1], Data(id="source", subject="target"))
+    nodes, edges = read(paths[0], data), read(paths[1], EDGES)
     wanted = [(nodes, (data.id, data.label)), (edges, ("source", "target"))]
     if problems := [
         f"{file.name} has no column {name!r}. Add it, or correct the name."

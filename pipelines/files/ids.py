@@ -1,19 +1,22 @@
 """A file of ids, one on each line. No message quotes one."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
 from privaudit.audit.errors import InputError
 from privaudit.pipelines.files import limits
 from privaudit.pipelines.files.delimited import plain_name
 from privaudit.pipelines.files.documents import read_text
 from privaudit.pipelines.files.workbooks import rows_of
+from privaudit.pipelines.spellings import is_rounded
 
 AROUND = " \t\u00a0\u200b\ufeff"
+HEADINGS = ("id", "ids")  # besides the names of the model's own columns
+WORDS = re.compile(r"^(?!.*@).*([^\W\d]{2}\W? | [^\W\d]{2})")  # as a title has
 
 
 @dataclass(frozen=True)
@@ -29,29 +32,30 @@ class Ids:
         more = f" and {len(numbers) - 10:,} more" if len(numbers) > 10 else ""
         return f"line{'s' * (len(numbers) > 1)} {', '.join(numbers[:10])}{more} of the ids file"
 
-    def in_another_case(self, known: np.ndarray) -> np.ndarray:
-        return np.asarray(_folded(self.values).isin(_folded(known)))
-
-    def with_other_zeros(self, known: np.ndarray) -> np.ndarray:
-        """As a spreadsheet leaves an id that it took for a number."""
-        ours, theirs = (
-            _folded(ids).str.replace(r"^0+(?=\d+$)|(?<=\d)\.0+$", "", regex=True)
-            for ids in (self.values, known)
-        )
-        return np.asarray(ours.isin(theirs))
+    def check_whole(self) -> None:
+        if (cut := np.array([is_rounded(text) for text in self.lines])).any():
+            raise InputError(
+                f"A spreadsheet has rounded the number on {self.where(cut)}, so its last digits "
+                "are lost. Write the id in full, in a column that is formatted as text."
+            )
 
 
 def read_ids(path: Path, headings: Iterable[str | None] = ()) -> Ids:
-    """A line with one of the `headings` is a header, and what stands above it a title."""
+    """A line with one of the `headings` is a header. Words above the first one are a title."""
     names, lines = {plain_name(name) for name in headings if name}, dict[str, int]()
+    above, headers = list[str](), 0
     for number, line in enumerate(_lines(path), 1):
         text = line.strip(AROUND).rstrip(",;").strip(AROUND)
         if len(text) > 1 and text[0] == text[-1] == '"':
             text = text[1:-1].replace('""', '"').strip(AROUND)
-        if plain_name(text) in names and all(" " in title for title in lines):
-            lines.clear()
+        if plain_name(text) in names:
+            above, headers = above if headers else list(lines), headers + 1
         elif text and not text.lower().startswith("sep="):
             lines.setdefault(text, number)
+    # Joined lists may lack their first header. Then what stands above it looks like the rest.
+    below = {text: number for text, number in lines.items() if text not in above}
+    if all(map(WORDS.search, above)) and not (below and all(map(WORDS.search, below))):
+        lines = below
     if not lines:
         raise InputError("The ids file is empty. Give one id on each line.")
     return Ids(lines)
@@ -64,7 +68,3 @@ def _lines(path: Path) -> list[str]:
     if any(len(row) > 1 for row in rows):
         raise InputError("The ids file has several columns. Keep only the one with the ids.")
     return ["".join(row) for row in rows]
-
-
-def _folded(ids: np.ndarray) -> pd.Series:
-    return pd.Series(ids, dtype=str).str.casefold()

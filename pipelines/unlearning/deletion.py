@@ -11,9 +11,11 @@ from privaudit.audit.overlap import copied
 from privaudit.audit.records import Records
 from privaudit.audit.training.split import Split
 from privaudit.audit.wording import count
-from privaudit.pipelines.files.ids import Ids, read_ids
+from privaudit.pipelines import spellings
+from privaudit.pipelines.erasure.people import People
+from privaudit.pipelines.files.ids import HEADINGS, Ids, read_ids
 from privaudit.pipelines.job import Unlearn
-from privaudit.pipelines.lineage import TRAINING_ROLES, Lineage
+from privaudit.pipelines.lineage import TRAINING_ROLES, Lineage, spellings_of
 from privaudit.pipelines.pseudonyms import NOBODY, Key, among, within
 from privaudit.pipelines.unlearning.holdings import Holdings, check_complete
 
@@ -47,7 +49,8 @@ def deletions_of(asked: Unlearn, holdings: Holdings, key: Key, seed: int) -> lis
     """Each fraction is drawn from all of the original's records."""
     if asked.ids is not None:
         columns = holdings.lineage.manifest.columns
-        return [_by_ids(read_ids(asked.ids, (columns.subject, columns.id)), holdings, key)]
+        ids = read_ids(asked.ids, (columns.subject, columns.id, *HEADINGS))
+        return [_by_ids(ids, holdings, key, exact=asked.exact_ids)]
     if asked.label is not None:
         return [by_class(asked.label, holdings, key)]
     return [_by_fraction(share, holdings, key, seed) for share in dict.fromkeys(asked.fraction)]
@@ -100,37 +103,47 @@ def _by_fraction(fraction: float, holdings: Holdings, key: Key, seed: int) -> De
     return replace(deletion, fraction=fraction)
 
 
-def _by_ids(ids: Ids, holdings: Holdings, key: Key) -> Deletion:
+def _by_ids(ids: Ids, holdings: Holdings, key: Key, *, exact: bool) -> Deletion:
     columns = holdings.lineage.manifest.columns
     if (column := columns.subject or columns.id) is None:
         raise InputError(
             "The version's records have no ids. Name their column with --id when it is trained "
             "or declared, or give --class or --fraction."
         )
-    wanted = key.of_ids(ids.values)
-    matched = within(wanted, holdings.lineage.of(*TRAINING_ROLES)["subject"])
-    known = holdings.parts.training.people
-    if (other_case := ~matched & ids.in_another_case(known)).any():
+    ids.check_whole()
+    lineage, people = holdings.lineage, _in_every_spelling(ids, holdings, key)
+    trained, asked = lineage.of(*TRAINING_ROLES)["subject"], key.spellings(ids.values)
+    present = people.spellings[within(people.spellings["exact"], trained)]
+    if len(alike := present[~people.are(present)]) and not exact:
+        forms = (key.spellings(spellings.kept(text))["loose"] for text in ids.values)
+        unsure = np.array([np.isin(alike["loose"], own).any() for own in forms])
         raise InputError(
-            f"What stands on {ids.where(other_case)} matches a training record only in another "
-            "letter case. Write it as the data does, or remove it."
+            f"What stands on {ids.where(unsure)} matches a training record only in another "
+            "letter case, or but for accents, spaces, leading zeros or rounding. If that is the "
+            "same person, add the data's spelling to the file. If not, give --exact-ids."
         )
-    hint = ""
-    if (zeros := ~matched & ids.with_other_zeros(known)).any():
-        hint = (
-            f" But for zeros before or after, {ids.where(zeros)} would match; ids are read as text."
-        )
-    if not matched.any() and within(wanted, holdings.lineage.of("unlearned")["subject"]).any():
+    matched = within(asked["canonical"], present["canonical"])
+    if not matched.any() and within(lineage.of("unlearned")["subject"], people.known).any():
         raise InputError(f"These ids are not among its training records.{_from_parent(holdings)}")
     if not matched.any():
         raise InputError(
             f"None of the ids is the {column!r} of a record that {holdings.opened.version} was "
-            f"trained on. Check the file and the version.{hint}"
+            "trained on. Check the file and the version."
         )
-    deletion = by_pseudonyms(lambda rows: within(rows["subject"], wanted), holdings, key)
+    deletion = by_pseudonyms(lambda rows: within(rows["subject"], people.known), holdings, key)
     if not matched.all():
-        deletion.notes.append(f"No training record has the id on {ids.where(~matched)}.{hint}")
+        deletion.notes.append(f"No training record has the id on {ids.where(~matched)}.")
+    if len(alike):
+        deletion.notes.append(
+            f"By --exact-ids, {count(len(alike), 'similar id')} in the training set stayed."
+        )
     return deletion
+
+
+def _in_every_spelling(ids: Ids, holdings: Holdings, key: Key) -> People:
+    listed = {form for text in ids.values for form in spellings.kept(text) | spellings.usual(text)}
+    people = People(None, [], key.of_ids(ids.values), spellings=key.spellings(listed))
+    return people.with_spellings(spellings_of(holdings.parts, key, holdings.lineage))
 
 
 def _from_parent(holdings: Holdings) -> str:

@@ -26,6 +26,7 @@ from privaudit.pipelines.lineage import (
     Lineage,
     Manifest,
     pseudonyms_of,
+    spellings_of,
 )
 from privaudit.pipelines.opening import Opened
 from privaudit.pipelines.pseudonyms import Key, among
@@ -96,7 +97,11 @@ def read_holdings(opened: Opened, job: Job, store: Store, progress: Progress) ->
     }
     unseen, overlaps = separate(parts.training, checked.non_members)[1:]
     theirs = np.zeros(len(unseen), dtype=bool)
-    for people in register:  # a version without lineage was read whole
+    everyone = list(register)
+    if everyone:
+        spellings = np.append(spellings_of(parts, key, lineage), spellings_of(unseen, key))
+        everyone = [people.with_spellings(spellings) for people in everyone]
+    for people in everyone:  # a version without lineage was read whole
         theirs |= people.among(key.rows(unseen), lineage.manifest.columns, name)
     holdings = Holdings(
         opened,
@@ -104,7 +109,7 @@ def read_holdings(opened: Opened, job: Job, store: Store, progress: Progress) ->
         lineage,
         replace(parts, held_out=unseen.take(~theirs)),
         missing,
-        [people for people in register if len(people.held_by(lineage, name))],
+        [people for people in everyone if len(people.held_by(lineage, name))],
         [*opened.notes, *sets.prepared.notes, *overlaps],
     )
     if opened.lineage is None:
@@ -140,7 +145,7 @@ def declared_lineage(opened: Opened, sets: Sets, job: Job, key: Key) -> Lineage:
         weights_digest=opened.info.weights_digest,
         key_fingerprint=key.fingerprint,
     )
-    return Lineage(manifest, pseudonyms_of(sets.parts, key))
+    return Lineage(manifest, pseudonyms_of(sets.parts, key), spellings_of(sets.parts, key))
 
 
 def _absolute(path: Path | None) -> Path | None:

@@ -29,6 +29,7 @@ from privaudit.pipelines.lineage import (
     Removal,
     pseudonyms_of,
     shard_digests,
+    spellings_of,
 )
 from privaudit.pipelines.pseudonyms import NOBODY, among, in_order
 from privaudit.pipelines.publishing import publish
@@ -236,7 +237,8 @@ class Maker:
             "model_digest": "",
             "weights_digest": None,
         }
-        return Lineage(old.model_copy(update=changes), self._roles(removal.exact))
+        spellings = spellings_of(rest, self.store.key, self.holdings.lineage)
+        return Lineage(old.model_copy(update=changes), self._roles(removal.exact), spellings)
 
     def _roles(self, exact: bool) -> dict[str, np.ndarray]:
         old, roles = self.holdings.lineage, pseudonyms_of(self.deletion.rest, self.store.key)

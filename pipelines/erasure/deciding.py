@@ -1,0 +1,77 @@
+"""`cases decide`: the user's word on spellings and models that may or may not be the person's."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import date
+from pathlib import Path
+
+import numpy as np
+
+from privaudit.audit.errors import InputError
+from privaudit.audit.wording import day
+from privaudit.pipelines.erasure.case import stored
+from privaudit.pipelines.erasure.desk import Issued, at_the_desk
+from privaudit.pipelines.erasure.people import People, Scope
+from privaudit.pipelines.erasure.questions import Undecided, label_of
+
+EVERY = "all"
+
+
+def decide(
+    reference: str, same: Sequence[str], other: Sequence[str], out: Path | None, pdf: bool
+) -> tuple[Issued, Undecided]:
+    """Records the answers, and gives what still waits for one."""
+    with at_the_desk(out, pdf=pdf) as desk:
+        file = desk.book.existing(reference)
+        search = desk.refresh(file)
+        if same or other:
+            people = file.case.people
+            people, notes = _answered(people, search.undecided(people), same, other)
+            file.record("decided", **stored(people), notes=[*file.case.notes, *notes])
+            desk.refresh(file, search)
+        desk.copies(file, search)
+        return desk.issue(file), search.undecided(file.case.people)
+
+
+def _answered(
+    people: People, undecided: Undecided, same: Sequence[str], other: Sequence[str]
+) -> tuple[People, list[str]]:
+    """A "no" can be taken back. A "yes" cannot, since what follows from it cannot."""
+    spellings = undecided.spellings | {label_of(one): one for one in people.refused.tolist()}
+    models, waiting = [*undecided.models, *people.scope.unrelated], [*undecided.spellings]
+    waiting += undecided.models
+    yes, no = ({name.strip() for name in given} for given in (same, other))
+    if EVERY not in models:
+        yes, no = (
+            (ours - {EVERY}) | (set(waiting) - theirs) if EVERY in ours else ours
+            for ours, theirs in ((yes, no), (no, yes))
+        )
+    if yes & no:
+        raise InputError("--same and --other name the same thing. Give it to one of them.")
+    if not yes | no or (yes | no) - {*spellings, *models}:  # it is not quoted: it may be an id
+        asked = f"It asks about: {', '.join(waiting[:20])}." if waiting else "It has none open."
+        raise InputError(f"--same and --other take what the case's questions name. {asked}")
+
+    def of(labels: set[str]) -> np.ndarray:
+        return np.array([spellings[one] for one in labels if one in spellings], dtype="<u8")
+
+    related = people.scope.related
+    people = replace(
+        people,
+        confirmed=np.union1d(people.confirmed, of(yes)),
+        refused=np.setdiff1d(np.append(people.refused, of(no)), of(yes)),
+        scope=Scope(
+            related=None if related is None else sorted({*related, *yes.intersection(models)}),
+            unrelated=sorted({*people.scope.unrelated, *no.intersection(models)} - yes),
+        ),
+    )
+    notes = [
+        f"Declared on {day(date.today())} to be {whose}: {what} {', '.join(sorted(names))}."
+        for whose, given in (("the person's", yes), ("not the person's", no))
+        for what, names in (
+            ("the spelling", given.intersection(spellings)),
+            ("the matching record in", given.intersection(models)),
+        )
+        if names
+    ]
+    return people, notes
