@@ -26,9 +26,14 @@ class Backbone:
     @cached_property
     def fingerprint(self) -> str:
         """The same before and after export, which renames the weights."""
+        module = self.network.module
+        learned = (*module.parameters(), *module.buffers())  # batch norm's statistics are buffers
         weights = sorted(
-            hashlib.sha256(p.detach().cpu().contiguous().numpy().tobytes()).hexdigest()
-            for p in self.network.module.parameters()
+            {
+                hashlib.sha256(tensor.detach().cpu().contiguous().numpy().tobytes()).hexdigest()
+                for tensor in learned
+                if tensor.is_floating_point()
+            }
         )
         return hashlib.sha256(repr((self.settings, self.bfloat16, weights)).encode()).hexdigest()
 
@@ -48,4 +53,4 @@ class Backbone:
                 cache.put(key, entry, some)
             found.append(entry["features"])
         features = np.concatenate(found)[np.argsort(order)]
-        return replace(records, inputs=features, stand_for=contents)
+        return replace(records, inputs=features, stand_for=contents, backbone=self.fingerprint)

@@ -5,6 +5,7 @@ import os
 import queue
 import signal
 import sys
+import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -96,7 +97,9 @@ class Executor:
         modules = [*LIBRARIES, *(["torch._dynamo"] * needs.torch)]  # optimizers load the compiler
         while not needs.alone and len(self._helpers) < min(self.workers, jobs) - 1:
             pool = ProcessPoolExecutor(1, env=threads)
-            self._helpers.append((pool, pool.submit(_start, os.getpid(), modules)))
+            self._helpers.append(
+                (pool, pool.submit(_start, os.getpid(), tempfile.tempdir, modules))
+            )
 
     def run(
         self,
@@ -182,12 +185,13 @@ def _drain(waiting: "queue.SimpleQueue[int]") -> Iterator[int]:
             yield waiting.get_nowait()
 
 
-def _start(parent: int, modules: Sequence[str]) -> None:
+def _start(parent: int, temporary: str | None, modules: Sequence[str]) -> None:
     def end_with_parent() -> None:  # a killed audit must not leave records in a stray process
         while os.getppid() == parent:
             time.sleep(0.5)
         os._exit(1)
 
+    tempfile.tempdir = temporary  # the parent's may be private
     # scikit-learn's networks take Ctrl-C as the end of training, and would return half a model.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=end_with_parent, daemon=True).start()

@@ -12,6 +12,8 @@ from typing import Any
 import cloudpickle
 import numpy as np
 
+from privaudit.audit.training.pretrained import revision_of
+
 DEEPEST = 12
 
 
@@ -21,6 +23,8 @@ def fingerprint(*parts: Any) -> str:
 
 def _describe(thing: Any, depth: int) -> Any:
     """Plain data that changes whenever `thing` would behave differently."""
+    if isinstance(thing, str | Path) and (revision := revision_of(thing)):
+        return thing, revision
     if thing is None or isinstance(thing, str | bytes | int | float | np.generic | Path):
         return thing
     if depth > DEEPEST:

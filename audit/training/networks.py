@@ -19,6 +19,7 @@ from privaudit.audit.training.architectures import ARCHITECTURES, Affine
 from privaudit.audit.training.fingerprint import fingerprint
 from privaudit.audit.training.kinds import NetworkParameters, SmallParameters
 from privaudit.audit.training.loop import Plan, train
+from privaudit.audit.training.pretrained import look_up
 from privaudit.audit.training.recipe import Recipe, Run
 
 SHORT_EPOCHS = 10
@@ -42,7 +43,15 @@ class NetworkRecipe(Recipe, Generic[P]):
 
     @cached_property
     def fingerprint(self) -> str:
-        return fingerprint(str(torch.__version__), self.kind, self.parameters.model_dump())
+        if self.hub_name is not None:
+            look_up(self.hub_name)
+        given = self.parameters.model_dump()
+        return fingerprint(str(torch.__version__), self.kind, given, self.hub_name)
+
+    @property
+    def hub_name(self) -> str | None:
+        """The model of the hub, or the folder, that the network starts from."""
+        return getattr(self.parameters, "name", None)
 
     @property
     def plan(self) -> Plan:

@@ -100,7 +100,7 @@ class ShardedRecipe(Recipe):
         common = fingerprint(self.fingerprint, self.task.classes, run.seed, run.device)
 
         def key(shard: Shard, stages: int) -> str:
-            return f"checkpoints/{common}/{shard.digest(stages)}"
+            return f"checkpoints/{common}{shard.records.backbone}/{shard.digest(stages)}"
 
         def job(shard: Shard) -> "partial[tuple[Predictor, dict[int, Checkpoint]]]":
             for stages in range(len(shard.ends) - 1 if resume else 0, 0, -1):

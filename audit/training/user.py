@@ -1,11 +1,13 @@
 """The user's own training function."""
 
 import copy
+import inspect
 import random
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,6 +17,7 @@ from privaudit.audit.labels import Task
 from privaudit.audit.models.native import Native, adapt
 from privaudit.audit.records import Records, in_memory
 from privaudit.audit.training.fingerprint import fingerprint
+from privaudit.audit.training.pretrained import names_in, revision_of
 from privaudit.audit.training.recipe import Recipe, Run
 
 Fit = Callable[[Any, np.ndarray, int], Any]
@@ -39,8 +42,16 @@ class UserRecipe(Recipe):
     @cached_property
     def fingerprint(self) -> str:
         if self.sources:
-            return fingerprint(self.sources, self.description)
+            return fingerprint(self.sources, self.description, self._pretrained())
         return fingerprint(self.function)
+
+    def _pretrained(self) -> list[list[str]]:
+        """The revisions of any weights that its files name, or that its constants point to."""
+        constants = getattr(inspect.unwrap(self.function), "__globals__", {})
+        beside = [Path(constants["__file__"]).parent] if "__file__" in constants else []
+        names = {str(one) for one in constants.values() if isinstance(one, str | Path)}
+        names = names.union(*map(names_in, self.sources))
+        return sorted(filter(None, (revision_of(name, beside) for name in names)))
 
     def fit(self, records: Records, run: Run) -> Native:
         # A recipe that ignores its seed should still give the same model for the same seed.

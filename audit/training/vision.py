@@ -29,6 +29,11 @@ class Resize(nn.Module):
 
 
 class TimmRecipe(NetworkRecipe[TimmParameters]):
+    @property
+    def hub_name(self) -> str | None:
+        """None for timm's own names, each of which stands for one set of weights."""
+        return self.parameters.name if ":" in self.parameters.name else None
+
     def build(self, records: Records, device: str | None) -> Network:
         module = _model(self.parameters, records, len(self.task.classes) or 1)
         model: Any = module[-1]
@@ -40,6 +45,8 @@ class TimmRecipe(NetworkRecipe[TimmParameters]):
 
 class HeadRecipe(NetworkRecipe[TimmParameters]):
     """A linear layer on the features of a frozen backbone."""
+
+    hub_name = None  # the features say which backbone they come from
 
     def build(self, records: Records, device: str | None) -> Network:
         head = nn.Sequential(nn.Linear(records.inputs.shape[1], len(self.task.classes) or 1))

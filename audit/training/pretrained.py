@@ -1,0 +1,74 @@
+"""The weights that a recipe starts from, which can change while their name stays."""
+
+import functools
+import hashlib
+import json
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from privaudit.audit.models.hub import ADAPTER
+
+WEIGHTS = (
+    *(".safetensors", ".bin", ".pt", ".pth", ".pt2", ".ckpt", ".onnx", ".h5", ".keras"),
+    *(".pkl", ".pickle", ".joblib", ".skops", ".ubj", ".npy", ".npz"),
+)
+SETTINGS = (".json", ".txt", ".model")  # beside the weights: a configuration, and a tokenizer
+PREFIX = re.compile(r"^(?:local-dir|hf[-_]hub):")  # timm's
+HUB_NAME = re.compile(r"[\w.-]+(?:/[\w.-]+)?")
+NAME_IN_TEXT = re.compile(r""""([^"\n]+)"|'([^'\n]+)'|([^\s"'=,]+)""")
+
+
+def revision_of(name: str | Path, folders: Sequence[Path] = ()) -> list[str]:
+    """What identifies the weights that `name` stands for on this machine. Empty if it names none.
+
+    It may be a file or a folder, also inside `folders`, or a model of the hub that is in its cache.
+    """
+    name, found = PREFIX.sub("", str(name)), list[str]()
+    with suppress(OSError, ValueError, RuntimeError):  # most texts are no paths
+        for place in (folder / Path(name).expanduser() for folder in (Path(), *folders) if name):
+            found += _digests(place)
+        if not found and HUB_NAME.fullmatch(name):
+            from huggingface_hub.constants import HF_HUB_CACHE
+
+            repository = Path(HF_HUB_CACHE, f"models--{name.replace('/', '--')}")
+            found.append((repository / "refs" / "main").read_text())
+    return found
+
+
+def names_in(source: bytes) -> set[str]:
+    """Whatever may be a path or a model's name, in code or in a settings file."""
+    return {"".join(parts) for parts in NAME_IN_TEXT.findall(source.decode(errors="replace"))}
+
+
+def look_up(name: str) -> None:
+    """Brings the hub's cache up to the revision of that model which training would fetch."""
+    from huggingface_hub import snapshot_download
+
+    if not Path(name := PREFIX.sub("", name)).expanduser().exists():
+        with suppress(Exception):  # training names the cause, if it needs the model
+            snapshot_download(name, allow_patterns=["*config.json"])
+
+
+def _digests(place: Path) -> list[str]:
+    files = sorted(place.iterdir()) if place.is_dir() else [place]
+    if not any(file.suffix in WEIGHTS and file.is_file() for file in files):
+        return []
+    read = (file for file in files if file.suffix in (*WEIGHTS, *SETTINGS) and file.is_file())
+    found = [_digest(file.resolve(), *_state(file)) for file in read]
+    if (place / ADAPTER).is_file():
+        found += revision_of(json.loads((place / ADAPTER).read_bytes())["base_model_name_or_path"])
+    return found
+
+
+def _state(file: Path) -> tuple[int, ...]:
+    stat = file.stat()
+    return stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
+
+
+@functools.cache
+def _digest(file: Path, *state: int) -> str:
+    """Reads the file once for each state that it is in."""
+    with file.open("rb") as contents:
+        return hashlib.file_digest(contents, "sha256").hexdigest()
