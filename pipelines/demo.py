@@ -1,5 +1,6 @@
 """`demo`: two versions of an MNIST model, of which the gate lets one through; and an erasure."""
 
+import os
 import tempfile
 from datetime import date
 from pathlib import Path
@@ -20,6 +21,7 @@ from privaudit.pipelines.registry.tracking import own_registry
 from privaudit.pipelines.registry.versions import fetch_lineage
 from privaudit.pipelines.results import output_folder
 from privaudit.pipelines.store import Store
+from privaudit.pipelines.temporary import changed
 from privaudit.pipelines.training import train
 
 ALIAS = "production"
@@ -35,6 +37,8 @@ VERSIONS = {
 }
 
 
+# A store that joins a team's folder of cases holds up each of them until it is purged too.
+@changed(os.environ, {"PRIVAUDIT_CASES": None})
 def run_demo(folder: Path) -> None:
     images, labels = mnist_data()
     ids = np.char.add("image-", np.arange(len(labels)).astype(str))

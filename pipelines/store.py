@@ -12,7 +12,7 @@ import secrets
 import tempfile
 import zipfile
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import IO
@@ -25,9 +25,11 @@ from filelock import FileLock
 from privaudit.audit.errors import InputError, is_disk_full
 from privaudit.audit.records import Records
 from privaudit.pipelines.pseudonyms import Key
+from privaudit.pipelines.size_limit import SizeLimit, cache_bytes
 
 FORMAT = 1
-ENTRIES = ("references", "features", "checkpoints", "files")
+CACHES = ("references", "features")
+ENTRIES = (*CACHES, "checkpoints", "files")
 FOLDERS = (*ENTRIES, "cases", "scratch", "runs")
 IN_USE = "in-use"
 SHORTEST_KEY = 16
@@ -50,11 +52,21 @@ def private_home() -> Path:
     return home
 
 
+@contextmanager
+def scratch_in(home: Path) -> Iterator[Path]:
+    """A folder for copies of models. If its process is killed, the next purge clears it."""
+    with tempfile.TemporaryDirectory(dir=home / "scratch", ignore_cleanup_errors=True) as folder:
+        (work := Path(folder) / "work").mkdir()
+        with FileLock(Path(folder) / IN_USE):
+            yield work
+
+
 class Store:
     """A key of the form FOLDER/NAME goes to that folder, and any other to the references."""
 
     def __init__(self, *, reuse: bool = True) -> None:
         self.home, self.reuse = private_home(), reuse
+        self._limits = {name: SizeLimit(self.home / name, cache_bytes()) for name in CACHES}
         self._seen: tuple[Records, np.ndarray] | None = None
         self.cases = Path(os.environ.get("PRIVAUDIT_CASES") or self.home / "cases").expanduser()
         if not self.cases.is_dir():  # making it would hide a share that is not mounted
@@ -125,7 +137,9 @@ class Store:
         if not self.has(key):
             return None
         try:
-            with self._entry(key).open("rb") as file, np.load(file) as entry:
+            with (path := self._entry(key)).open("rb") as file, np.load(file) as entry:
+                if limit := self._limits.get(path.parent.name):
+                    limit.use(path)
                 return {name: entry[name] for name in entry.files if name not in ("format", "seen")}
         except (OSError, ValueError, EOFError, zipfile.BadZipFile):  # damaged: make it again
             return None
@@ -133,16 +147,13 @@ class Store:
     def put(self, key: str, arrays: Mapping[str, np.ndarray], seen: Records) -> None:
         if self._seen is None or self._seen[0] is not seen:
             self._seen = seen, self.key.pseudonyms(seen)
-        with atomic(self._entry(key)) as file:
+        with atomic(path := self._entry(key)) as file:
             np.savez(file, allow_pickle=False, format=FORMAT, seen=self._seen[1], **arrays)
+        if limit := self._limits.get(path.parent.name):
+            limit.add(path)
 
-    @contextmanager
-    def scratch(self) -> Iterator[Path]:
-        """A folder for copies of models. If its process is killed, the next purge clears it."""
-        with tempfile.TemporaryDirectory(dir=self.home / "scratch") as folder:
-            (work := Path(folder) / "work").mkdir()
-            with FileLock(Path(folder) / IN_USE):
-                yield work
+    def scratch(self) -> AbstractContextManager[Path]:
+        return scratch_in(self.home)
 
     @contextmanager
     def private_file(self, path: Path, seen: Records) -> Iterator[IO[bytes]]:

@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING
 
 import typer
 
+from privaudit.pipelines.registry.needs import Need
+
 if TYPE_CHECKING:
     from privaudit.audit.result import Result
 
@@ -27,9 +29,9 @@ ADVICE_TO_US = (
 
 
 @contextmanager
-def using_mlflow() -> Iterator[None]:
-    # By default MLflow retries a dead server for minutes, and talks over our own output.
-    os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2")
+def using_mlflow(need: Need = Need.LOGGED_MODELS) -> Iterator[None]:
+    """Sets the libraries up for a command, and refuses a server that lacks what it needs."""
+    # By default the libraries talk over our own output.
     os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "ERROR")
     os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
     os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
@@ -40,10 +42,13 @@ def using_mlflow() -> Iterator[None]:
     logging.getLogger("alembic").setLevel(logging.ERROR)
     from privaudit.pipelines.autologging import without_autologging
     from privaudit.pipelines.importing import make_importable
+    from privaudit.pipelines.registry import servers
     from privaudit.pipelines.registry.tracking import service
+    from privaudit.pipelines.temporary import private_temporary_files
 
     make_importable(Path.cwd())
-    with service(), without_autologging():
+    with private_temporary_files(), servers.giving_up_early(), service(), without_autologging():
+        servers.require(need)
         yield
 
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import chdir, contextmanager, suppress
@@ -21,11 +22,14 @@ from privaudit.audit.errors import (
     without_credentials,
 )
 from privaudit.pipelines.store import private_home
+from privaudit.pipelines.temporary import changed
 
 EXPERIMENT = "privaudit"
 CHOSEN_BY_USER = ("MLFLOW_RUN_ID", "MLFLOW_EXPERIMENT_ID", "MLFLOW_EXPERIMENT_NAME")
 BRIEF = ("audit", "verify", "erasure")  # runs that are opened only to take a finished result
 OWNER_TAG = "privaudit.owner"
+# The settings of MLflow and of ours, but not those that say only how much MLflow talks.
+SETTING = re.compile(r"_?(MLFLOW|PRIVAUDIT)_(?!.*(TELEMETRY|LOGGING|PROGRESS_BAR|PRINTING))")
 SERVICE_LIBRARIES = ("boto3", "botocore", "requests", "urllib3", "psycopg2")
 
 
@@ -110,17 +114,17 @@ def _server() -> str:
 @contextmanager
 def own_registry(folder: Path) -> Iterator[None]:
     """For a demonstration: a registry, a private store and a key that touch none of the user's."""
-    before, address = dict(os.environ), f"sqlite:///{folder.resolve()}/mlflow.db"
-    for name in (*CHOSEN_BY_USER, "PRIVAUDIT_KEY"):
-        os.environ.pop(name, None)
-    os.environ["MLFLOW_TRACKING_URI"] = os.environ["MLFLOW_REGISTRY_URI"] = address
-    os.environ["PRIVAUDIT_HOME"] = str(folder.resolve() / "home")
-    try:
-        with chdir(folder):
-            yield
-    finally:
-        os.environ.clear()
-        os.environ.update(before)
+    address = f"sqlite:///{folder.resolve()}/mlflow.db"
+    variables = {
+        **dict.fromkeys(filter(SETTING.match, os.environ)),
+        "MLFLOW_TRACKING_URI": address,
+        "MLFLOW_REGISTRY_URI": address,
+        "PRIVAUDIT_HOME": str(folder.resolve() / "home"),
+    }
+    with changed(os.environ, variables), chdir(folder):
+        if {mlflow.get_tracking_uri(), mlflow.get_registry_uri()} != {address}:
+            raise InputError("This process has set MLflow's address. Run the demo from a shell.")
+        yield
 
 
 def _own_experiment() -> str:

@@ -1,0 +1,96 @@
+"""Which of our commands a server can carry, and how long to wait for it."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, Self
+from urllib.parse import urlsplit
+
+import mlflow
+from mlflow.exceptions import MlflowException
+from mlflow.utils import request_utils
+from mlflow.utils.uri import (
+    is_databricks_unity_catalog_uri,
+    is_databricks_uri,
+    is_http_uri,
+    is_oss_unity_catalog_uri,
+)
+from urllib3 import Retry
+
+from privaudit.audit.errors import InputError
+from privaudit.pipelines.registry.needs import Need
+from privaudit.pipelines.registry.tracking import CHOSEN_BY_USER
+from privaudit.pipelines.temporary import changed
+
+TOO_MANY_REQUESTS = 429
+RETRIES_WHEN_DOWN = 2
+NO_MODEL = f"m-{'0' * 32}"
+
+
+def is_unity_catalog() -> bool:
+    """Its names have three levels, and its searches give neither tags nor aliases."""
+    return bool(is_databricks_unity_catalog_uri(mlflow.get_registry_uri()))
+
+
+def require(need: Need) -> None:
+    """Refuses a command that the server would break midway."""
+    tracking, registry = mlflow.get_tracking_uri(), mlflow.get_registry_uri()
+    on_azure = "azureml" in (urlsplit(tracking).scheme, urlsplit(registry).scheme)
+    if is_oss_unity_catalog_uri(registry):
+        raise InputError(
+            "The open-source Unity Catalog is not supported: it has neither tags nor aliases. "
+            "Unset MLFLOW_REGISTRY_URI, and audit a folder that holds the model."
+        )
+    if need is not Need.RUNS and (on_azure or is_unity_catalog()):
+        raise InputError(
+            f"With {'Azure ML' if on_azure else 'Unity Catalog'}, only `privaudit audit` is "
+            "supported. For this command, point MLFLOW_TRACKING_URI and MLFLOW_REGISTRY_URI at a "
+            "server or database of MLflow 3."
+        )
+    if is_databricks_uri(tracking) and not any(map(os.environ.get, CHOSEN_BY_USER)):
+        raise InputError(
+            "Databricks names an experiment by its path. Set MLFLOW_EXPERIMENT_NAME to one, such "
+            "as /Shared/privaudit."
+        )
+    if need is Need.LOGGED_MODELS and is_http_uri(tracking) and not _has_logged_models():
+        raise InputError(
+            "This command needs the logged models of MLflow 3, and the server has none, as in "
+            "MLflow 2. Upgrade the server, or check MLFLOW_TRACKING_URI. `audit`, `verify`, "
+            "`lineage`, `scan` and `promote` work without them."
+        )
+
+
+def _has_logged_models() -> bool:
+    try:
+        mlflow.MlflowClient().get_logged_model(NO_MODEL)
+    except MlflowException as error:
+        if error.error_code == "ENDPOINT_NOT_FOUND":
+            return False
+        if error.error_code not in ("RESOURCE_DOES_NOT_EXIST", "PERMISSION_DENIED"):
+            raise
+    return True
+
+
+class _Retry(Retry):
+    """MLflow's back-off of minutes for a server that is busy, but seconds for one that is down."""
+
+    def increment(
+        self, method: Any = None, url: Any = None, response: Any = None, *more: Any, **named: Any
+    ) -> Self:
+        busy = response is not None and response.status == TOO_MANY_REQUESTS
+        failures = sum(earlier.status != TOO_MANY_REQUESTS for earlier in self.history)
+        gives_up = "/api/" in url and not busy and failures >= RETRIES_WHEN_DOWN
+        retry = self.new(total=0) if gives_up else self
+        return Retry.increment(retry, method, url, response, *more, **named)
+
+
+@contextmanager
+def giving_up_early() -> Iterator[None]:
+    """MLflow has one number of retries for every failure. If the user has set it, it holds."""
+    ours = {} if "MLFLOW_HTTP_REQUEST_MAX_RETRIES" in os.environ else {"Retry": _Retry}
+    request_utils._cached_get_request_session.cache_clear()
+    try:
+        with changed(vars(request_utils), ours):
+            yield
+    finally:
+        request_utils._cached_get_request_session.cache_clear()
