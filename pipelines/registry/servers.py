@@ -12,7 +12,6 @@ from mlflow.utils import request_utils
 from mlflow.utils.uri import (
     is_databricks_unity_catalog_uri,
     is_databricks_uri,
-    is_http_uri,
     is_oss_unity_catalog_uri,
 )
 from urllib3 import Retry
@@ -27,32 +26,36 @@ RETRIES_WHEN_DOWN = 2
 NO_MODEL = f"m-{'0' * 32}"
 
 
-def is_unity_catalog() -> bool:
-    """Its names have three levels, and its searches give neither tags nor aliases."""
-    return bool(is_databricks_unity_catalog_uri(mlflow.get_registry_uri()))
+def foreign_registry() -> str | None:
+    """The registry's name, if it is one from which we only fetch models.
+
+    Unity Catalog's searches need a name and give neither tags nor aliases, its names have three
+    levels, and its signatures need outputs. Azure ML's client is a plugin, with rules of its own.
+    """
+    if is_databricks_unity_catalog_uri(address := mlflow.get_registry_uri()):
+        return "Unity Catalog"
+    return "Azure ML" if urlsplit(address).scheme == "azureml" else None
 
 
 def require(need: Need) -> None:
     """Refuses a command that the server would break midway."""
-    tracking, registry = mlflow.get_tracking_uri(), mlflow.get_registry_uri()
-    on_azure = "azureml" in (urlsplit(tracking).scheme, urlsplit(registry).scheme)
-    if is_oss_unity_catalog_uri(registry):
+    tracking = mlflow.get_tracking_uri()
+    if is_oss_unity_catalog_uri(mlflow.get_registry_uri()):
         raise InputError(
             "The open-source Unity Catalog is not supported: it has neither tags nor aliases. "
             "Unset MLFLOW_REGISTRY_URI, and audit a folder that holds the model."
         )
-    if need is not Need.RUNS and (on_azure or is_unity_catalog()):
+    if need is not Need.RUNS and (name := foreign_registry()):
         raise InputError(
-            f"With {'Azure ML' if on_azure else 'Unity Catalog'}, only `privaudit audit` is "
-            "supported. For this command, point MLFLOW_TRACKING_URI and MLFLOW_REGISTRY_URI at a "
-            "server or database of MLflow 3."
+            f"With {name}, only `privaudit audit` is supported. For this command, point "
+            "MLFLOW_TRACKING_URI and MLFLOW_REGISTRY_URI at a server or database of MLflow 3."
         )
     if is_databricks_uri(tracking) and not any(map(os.environ.get, CHOSEN_BY_USER)):
         raise InputError(
             "Databricks names an experiment by its path. Set MLFLOW_EXPERIMENT_NAME to one, such "
             "as /Shared/privaudit."
         )
-    if need is Need.LOGGED_MODELS and is_http_uri(tracking) and not _has_logged_models():
+    if need is Need.LOGGED_MODELS and not _has_logged_models():
         raise InputError(
             "This command needs the logged models of MLflow 3, and the server has none, as in "
             "MLflow 2. Upgrade the server, or check MLFLOW_TRACKING_URI. `audit`, `verify`, "
