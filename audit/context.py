@@ -1,14 +1,15 @@
 """What every check is given."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from privaudit.audit.cache import Cache, MemoryCache
+from privaudit.audit.checks.stored.pieces import Bundle
 from privaudit.audit.doubts import Doubt
 from privaudit.audit.exhibits import Part
 from privaudit.audit.models.predictor import Predictor
@@ -84,7 +85,7 @@ class Context:
     shadow: Records | None = None  # another data set, for a shadow model
     aids: Aids = Aids()
     change: Change | None = None
-    bundled: Mapping[str, Any] = field(default_factory=dict)  # data that is saved with the model
+    bundled: Bundle = field(default_factory=Bundle)  # the files that ship with the model
     cache: Cache = field(default_factory=MemoryCache)
     executor: Executor | None = None  # one whose workers were started early
     progress: Progress = quiet

@@ -1,56 +1,71 @@
-"""Data that is saved in a model's folder: its input example, and tables or arrays beside it."""
+"""The files of a model's folder, for the search for stored records, with what each is for."""
 
-import json
-from collections.abc import Callable
 from contextlib import suppress
-from pathlib import Path
-from typing import Any
+from dataclasses import replace
+from functools import cache, partial
+from pathlib import Path, PurePosixPath
 
-import numpy as np
-import pandas as pd
-from scipy import sparse
+from privaudit.audit.checks.stored.pieces import Bundle, Contents, Holder, Obstacle, Place, Unread
+from privaudit.audit.errors import InputError
+from privaudit.pipelines.files.contents import contents_of, contents_of_bytes
+from privaudit.pipelines.files.documents import read_yaml
 
-READERS: dict[str, Callable[[Path], Any]] = {
-    ".csv": pd.read_csv,
-    ".tsv": pd.read_table,
-    ".parquet": pd.read_parquet,
-    ".jsonl": lambda path: pd.read_json(path, lines=True),
-    ".npy": np.load,
-    ".npz": lambda path: dict(np.load(path)),
+# Where each flavor's entry in MLmodel names its weights.
+WEIGHTS = {
+    "python_function": ("python_model",),
+    "sklearn": ("pickled_model",),
+    "statsmodels": ("data",),
+    "xgboost": ("data",),
+    "lightgbm": ("data",),
+    "catboost": ("data",),
+    "pytorch": ("model_data",),
+    "transformers": ("model_binary",),
+    "keras": ("data",),
+    "tensorflow": ("data", "saved_model_dir"),
+    "onnx": ("data",),
 }
+# Weights in an unknown format hold no rows, but for these: any model can be converted to them.
+OPAQUE = ("onnx",)
+EXAMPLES = ("input_example.json", "serving_input_example.json")
 
 
-def bundled_data(folder: Path) -> dict[str, Any]:
-    found: dict[str, Any] = {}
-    for path in sorted(folder.rglob("*")):
-        place = f"the file {path.relative_to(folder).as_posix()}"
-        with suppress(ValueError, OSError):  # not every such file is data
-            if path.name == "input_example.json":
-                found.setdefault("the input example", []).append(_example(path))
-            elif path.suffix.lower() in READERS:
-                found[place] = READERS[path.suffix.lower()](path)
+def bundled_data(folder: Path | None) -> Bundle:
+    """The files are read only when the check runs. A model in memory has none."""
+    return Bundle(folder and partial(_contents, folder), contents_of_bytes)
+
+
+def _contents(folder: Path) -> Contents:
+    weights = _weights_in(folder)
+
+    def flavor_of(place: Place) -> str | None:
+        path = PurePosixPath(place.file or "")
+        return next((weights[one] for one in (path, *path.parents) if one in weights), None)
+
+    @cache
+    def described(place: Place) -> Place:
+        path = PurePosixPath(place.file or "")
+        if path.name in EXAMPLES:
+            return Place(f"the input example in {path}", Holder.EXAMPLE, place.file)
+        if path.name == "MLmodel":
+            return replace(place, holder=Holder.METADATA)
+        if path.suffix in (".py", ".pyc"):
+            return replace(place, holder=Holder.CODE)
+        return replace(place, holder=Holder.WEIGHTS) if flavor_of(place) else place
+
+    for found in contents_of(folder):
+        place = described(found.place)
+        is_opaque = isinstance(found, Unread) and found.obstacle is Obstacle.FORMAT
+        if not is_opaque or flavor_of(place) in (None, *OPAQUE):
+            yield replace(found, place=place)
+
+
+def _weights_in(folder: Path) -> dict[PurePosixPath, str]:
+    """Of the model, and of any model among its artifacts."""
+    found = {}
+    for file in folder.rglob("MLmodel"):
+        within = PurePosixPath(file.parent.relative_to(folder).as_posix())
+        with suppress(InputError, AttributeError, TypeError):  # it only has that name
+            for flavor, entry in read_yaml(file, "file").get("flavors", {}).items():
+                keys = (key for key in WEIGHTS.get(flavor, ()) if key in entry)
+                found |= {within / entry[key]: flavor for key in keys}
     return found
-
-
-def _example(path: Path) -> Any:
-    """As MLflow writes a table, an array, a dictionary of columns, or a single record."""
-    content = json.loads(path.read_bytes())
-    if isinstance(content, dict) and isinstance(content.get("data"), list):
-        if "indptr" in content:
-            parts = tuple(content[name] for name in ("data", "indices", "indptr"))
-            by_rows = len(content["indptr"]) == content["shape"][0] + 1
-            return (sparse.csr_array if by_rows else sparse.csc_array)(parts, content["shape"])
-        if "columns" in content or len(content) == 1:
-            return pd.DataFrame(content["data"], columns=content.get("columns"))
-    if isinstance(content, dict):
-        forms = [pd.DataFrame([content]), *map(_array, content.values())]
-        with suppress(ValueError):
-            forms.append(pd.DataFrame(content))
-        return [content, *forms]
-    return [content, _array(content)]
-
-
-def _array(content: Any) -> np.ndarray | None:
-    with suppress(ValueError, TypeError):
-        return np.atleast_2d(np.asarray(content, dtype=float))
-    return None

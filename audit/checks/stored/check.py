@@ -1,126 +1,192 @@
-"""Whether the model's files hold training records, which anyone with the files can read."""
+"""Whether a model or its files hold training records, which anyone with the files can read."""
 
+import math
 from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable
 
 import numpy as np
-import pandas as pd
 
-from privaudit.audit.checks.stored.contents import SHORTEST_TEXT, Holding, holdings
-from privaudit.audit.checks.stored.matching import Matcher
+from privaudit.audit.checks.stored.chance import Hit
+from privaudit.audit.checks.stored.pieces import Holder, Obstacle, Place, Unread
+from privaudit.audit.checks.stored.search import Outcome, search, together
 from privaudit.audit.checks.table import finding_of
 from privaudit.audit.context import Context
-from privaudit.audit.exhibits import Bars, Series, Table
-from privaudit.audit.records import Records, join
+from privaudit.audit.exhibits import Bars, Exhibit, Series, Table
+from privaudit.audit.records import Records
 from privaudit.audit.result import Estimate, Finding
-from privaudit.audit.stats.intervals import beyond_chance, binomial
+from privaudit.audit.stats.intervals import binomial
 from privaudit.audit.wording import count
 
-SHORTEST_WHOLE_TEXT = 24  # a shorter one may be just a word of a vocabulary
-
-
-@dataclass(frozen=True)
-class Found:
-    place: str
-    records: int  # of the training set, beyond what chance explains
-    members: np.ndarray
-    non_members: np.ndarray
+# Packed as tightly as can be, a record takes about a byte for each cell that varies.
+MOST_BYTES_A_RECORD, FEWEST_BYTES, MOST_NAMED, MOST_LISTED = 8, 1024, 5, 50
+REMEDIES = {
+    Holder.OBJECT: "Delete {} before the model is logged, or keep only what it needs to answer.",
+    Holder.ESTIMATOR: "It needs the rows in {} to answer: use a kind of model that keeps no rows.",
+    Holder.SAMPLER: "Drop the {} step from the fitted pipeline: it is used only in training.",
+    Holder.STATSMODELS: (
+        "Log the statsmodels result with remove_data=True, or call remove_data() on it. A model "
+        "that was made from a formula keeps its table even then: fit it on arrays."
+    ),
+    Holder.ENCODER: (
+        "Leave the column that names people out of the encoder behind {}, or pool its rare values "
+        "before it is fitted."
+    ),
+    Holder.VOCABULARY: (
+        "Mask names, addresses and numbers in the texts before {} is fitted, or raise its min_df."
+    ),
+    Holder.GLOBAL: (
+        "Work out what is needed from {} beforehand: a variable that the code names is saved "
+        "with the model."
+    ),
+    Holder.EXAMPLE: "Log the model with a made-up input example, or with a signature alone.",
+    Holder.METADATA: "Take the records out of the metadata and settings in {}.",
+    Holder.CODE: "Take the records out of {}, or leave it out of the model's code.",
+    Holder.WEIGHTS: "Fit or save the model so that {} holds nobody's values.",
+    Holder.FILE: "Log the model without {}, or with only totals in it.",
+}
+OBSTACLES = {
+    Obstacle.FORMAT: "its format is unknown, so only its raw bytes were searched",
+    Obstacle.DAMAGED: "it is damaged or encrypted, so only its raw bytes were searched",
+    Obstacle.TOO_LARGE: "it unpacks past the limit",
+    Obstacle.PICTURE: "it is a picture",
+    Obstacle.CLOSED: "it does not show what it holds",
+}
 
 
 def check_stored_records(context: Context) -> Finding:
-    members = context.aids.trained_on or context.members
-    found = list(_search(context, members))
-    stored = [one for one in found if one.records]
-    theirs = np.any([one.members for one in stored], axis=0).sum()
-    control = np.any([one.non_members for one in stored], axis=0).sum()
-    # Places may hold the same people, and a person's twins match too.
-    total = max([min(theirs, sum(one.records for one in stored)), *(one.records for one in stored)])
-    limit, size = context.policy.stored_records.stored_records, len(members)
+    members, native = context.aids.trained_on or context.members, context.target.native
+    model = [native.model, native.network and native.network.encoder]
+    outcome = search(model, context.bundled, members, context.non_members)
+    stored, size = _without_repeats(outcome.found, len(members)), len(members)
+    nobody = Hit(np.zeros(size + len(context.non_members), dtype=bool), 0)
+    everything = together([nobody, *stored.values()], size)
+    total = everything.records
+    records = Estimate.of((total, total, total), context.policy.stored_records.stored_records)
     rate = binomial(min(total / size, 1), size)
-    metrics = {
-        "stored_records": Estimate.of((total, total, total), limit),
-        "stored_rate": Estimate.of(rate),
+    hiding = _could_hide(outcome.unread, members)
+    status = "inconclusive" if hiding and records.status == "pass" else records.status
+
+    reason = _nothing_found(outcome)
+    if total:
+        reason = f"The model holds {count(total, 'training record')} outright, in {_names(stored)}."
+    elif hiding:
+        reason = (
+            f"No training record was found, but {_names(one.place for one in hiding)} could not be "
+            "searched, and may hold the data."
+        )
+    steps = {
+        "fail": f"Do not release this version. {_remedies(stored)}",
+        "inconclusive": (
+            "Log the model without what could not be searched, or with it in a format that can "
+            "be: unpacked, and as arrays, tables, text or a pickle."
+        ),
     }
-    places = ", ".join(dict.fromkeys(one.place for one in stored))
-    outsiders = max(len(context.non_members), 1)
+    return finding_of(
+        "stored_records",
+        status=status,
+        reason=reason,
+        next_step=steps.get(status, ""),
+        causes=["unexamined"] if status == "inconclusive" else None,
+        metrics={"stored_records": records, "stored_rate": Estimate.of(rate)},
+        exhibits=_exhibits(stored, everything, size, outcome.unread),
+        warnings=_warnings(outcome),
+    )
+
+
+def _without_repeats(found: dict[Place, Hit], members: int) -> dict[Place, Hit]:
+    """The model's own file holds what its objects hold, and an estimator's index its rows."""
+    stored = {place: hit for place, hit in found.items() if hit.records}
+
+    def repeats(place: Place, other: Place) -> bool:
+        if place.holder is Holder.WEIGHTS:
+            return other.file is None
+        same_object = place.name.partition(".")[0] == other.name.partition(".")[0]
+        return same_object and (place.holder, other.holder) == (Holder.OBJECT, Holder.ESTIMATOR)
+
+    def adds(place: Place) -> bool:
+        others = [hit for other, hit in stored.items() if other != place and repeats(place, other)]
+        return not others or together(others, members).records < stored[place].records
+
+    return {place: hit for place, hit in stored.items() if adds(place)}
+
+
+def _could_hide(unread: list[Unread], members: Records) -> list[Unread]:
+    """All of them, if together they are large enough. A picture hides only images."""
+    shape = members.inputs.shape
+    some = [one for one in unread if one.obstacle is not Obstacle.PICTURE or len(shape) > 2]
+    cells = math.prod(shape[1:]) + 1
+    enough = max(len(members) * min(cells, MOST_BYTES_A_RECORD), FEWEST_BYTES)
+    return some if sum(enough if one.size is None else one.size for one in some) >= enough else []
+
+
+def _nothing_found(outcome: Outcome) -> str:
+    where = (
+        "the model" if outcome.files is None else f"the model or its {count(outcome.files, 'file')}"
+    )
+    if outcome.unread:
+        return f"No training record was found in what could be searched of {where}."
+    return f"No training record was found in {where}."
+
+
+def _names(places: Iterable[Place]) -> str:
+    names = list(dict.fromkeys(place.name for place in places))
+    more = f" and {count(len(names) - MOST_NAMED, 'other place')}" * (len(names) > MOST_NAMED)
+    return ", ".join(names[:MOST_NAMED]) + more
+
+
+def _remedies(places: Iterable[Place]) -> str:
+    by_holder = defaultdict[Holder, list[Place]](list)
+    for place in places:
+        by_holder[place.holder].append(place)
+    return " ".join(REMEDIES[holder].format(_names(some)) for holder, some in by_holder.items())
+
+
+def _warnings(outcome: Outcome) -> list[str]:
+    found = []
+    for obstacle, why in OBSTACLES.items():
+        if places := [one.place for one in outcome.unread if one.obstacle is obstacle]:
+            found.append(f"Not searched in full, since {why}: {_names(places)}.")
+    if places := [place for place, hit in outcome.found.items() if place.file and not hit.records]:
+        found.append(
+            f"A record that was not trained on stands in {_names(places)}. It is personal data too."
+        )
+    return found
+
+
+def _exhibits(
+    stored: dict[Place, Hit], everything: Hit, members: int, unread: list[Unread]
+) -> list[Exhibit]:
+    outsiders = max(len(everything.flags) - members, 1)
+    rates = [
+        binomial(min(everything.records / members, 1), members),
+        binomial(everything.flags[members:].sum() / outsiders, outsiders),
+    ]
     chart = Bars(
         title="Records found inside the model",
         caption=(
-            "The model's arrays, tables, texts and input example were searched for every record. "
+            "The model's objects and files were searched for each record's row and own values. "
             "Non-members match too if the rows are from before the split, or by chance."
         ),
         x_label="Share of the records",
         categories=["Members", "Non-members"],
-        series=[Series.of("Found", [rate, binomial(control / outsiders, outsiders)])],
+        series=[Series.of("Found", rates)],
     )
-    table = Table(
+    places = Table(
         title="Where they are",
         caption="Whoever gets the model's files can read these without any attack.",
         columns=["Place", "Training records", "Non-members that match"],
-        rows=[[one.place, f"{one.records:,}", f"{one.non_members.sum():,}"] for one in stored],
-    )
-    return finding_of(
-        "stored_records",
-        status=metrics["stored_records"].status,
-        reason=f"The model holds {count(int(total), 'training record')} outright, in {places}."
-        if total
-        else "No training record stands in the model's files.",
-        next_step=(
-            "Do not release this version. Log it with a made-up input example and without data "
-            "files, or use a kind of model that keeps no rows."
-        )
-        * bool(total > limit),
-        metrics=metrics,
-        exhibits=[chart, table] if stored else [chart],
-        warnings=[
-            f"A record that was not trained on stands in {one.place}. It is personal data too."
-            for one in found
-            if one.place in context.bundled and not one.records and one.non_members.any()
+        rows=[
+            [place.name, f"{hit.records:,}", f"{hit.flags[members:].sum():,}"]
+            for place, hit in list(stored.items())[:MOST_LISTED]
         ],
     )
-
-
-def _search(context: Context, members: Records) -> Iterator[Found]:
-    everyone, native = join([members, context.non_members]), context.target.native
-    matcher, texts = Matcher(everyone), defaultdict[str, set[str]](set)
-    held, nobody = list[Holding](), np.zeros(len(everyone), dtype=bool)
-    if native.language is None:
-        held += holdings([native.model, native.network and native.network.encoder])
-    for place, content in context.bundled.items():
-        held += holdings(content, place)
-
-    def sides(flags: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return flags[: len(members)], flags[len(members) :]
-
-    for one in held:
-        if isinstance(one.content, str):
-            texts[one.place].add(one.content)
-            continue
-        flags, by_chance = matcher.matches(one.content, one.view) or (nobody, False)
-        ours, others = sides(flags)
-        records = beyond_chance(ours, others) if by_chance else int(ours.sum())
-        records = one.content.shape[0] if one.by_design else min(records, one.content.shape[0])
-        if records or others.any():
-            yield Found(one.place, records, ours, others)
-    names = list(_own_texts(everyone)) if texts else []
-    known = set().union(*(column.tolist() for column in names))
-    for place, some in texts.items():
-        if shared := some & known:
-            flags = nobody.copy()
-            for column in names:
-                flags[column.index[column.isin(shared)]] = True
-            yield Found(place, int(sides(flags)[0].sum()), *sides(flags))
-
-
-def _own_texts(records: Records) -> Iterator[pd.Series]:
-    """What names a person: an id that is no mere number, or a long text that is theirs alone."""
-    for ids in (records.ids, records.subjects):
-        if ids is not None:
-            column = pd.Series(ids, dtype=str)
-            yield column[(column.str.len() >= SHORTEST_TEXT) & ~column.str.isdigit()]
-    if isinstance(table := records.features, pd.DataFrame):
-        for _, column in table.select_dtypes(["object", "str"]).items():
-            long = column[column.astype(str).str.len() >= SHORTEST_WHOLE_TEXT].astype(str)
-            if long.nunique() > len(column) / 2:
-                yield long.drop_duplicates(keep=False)
+    gaps = Table(
+        title="What was not searched in full",
+        caption="If these together are large enough to hold the data, the model does not pass.",
+        columns=["Place", "Why", "Bytes"],
+        rows=[
+            [one.place.name, OBSTACLES[one.obstacle], f"{one.size:,}" if one.size else "unknown"]
+            for one in sorted(unread, key=lambda one: -(one.size or math.inf))[:MOST_LISTED]
+        ],
+    )
+    return [chart, *(table for table in (places, gaps) if table.rows)]

@@ -66,7 +66,7 @@ class Walk:
     def __init__(self, unpack: Unpack) -> None:
         self.unpack, self.views = unpack, Views()
         self._visited: dict[int, Any] = {}  # holds each, so that no id is used again
-        self._columns: dict[tuple[Place, int], list[np.ndarray]] = {}
+        self._columns: dict[tuple[str, int], tuple[Place, list[np.ndarray]]] = {}
 
     def through(self, thing: Any, place: Place) -> Contents:
         waiting = [_At(thing, place)]
@@ -83,8 +83,8 @@ class Walk:
                     else:
                         yield part
                 waiting += reversed(parts)
-        # Lists of one length in one place may be the columns of a table.
-        for (where, _), columns in self._columns.items():
+        # Lists of one length in one object may be the columns of a table.
+        for where, columns in self._columns.values():
             if len(columns) > 1:
                 yield Piece(where, pd.DataFrame(dict(enumerate(columns)), copy=False))
 
@@ -142,7 +142,8 @@ class Walk:
             is_block = array.ndim == 2 and len(array) ** 2 <= array.shape[1]
             for column in array if is_block else [array] * (array.ndim == 1 and not at.keys):
                 if len(column) >= FEWEST_IN_COLUMN:
-                    self._columns.setdefault((at.place, len(column)), []).append(column)
+                    owner = at.place.name.partition(".")[0], len(column)
+                    self._columns.setdefault(owner, (at.place, []))[1].append(column)
 
     def _labelled(self, at: _At) -> Iterator[_At | Piece]:
         thing = at.thing

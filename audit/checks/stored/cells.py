@@ -1,0 +1,56 @@
+"""Records as one table of all that is known of them, and cells as numbers that can be compared."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from privaudit.audit.paged import Paged
+from privaudit.audit.records import Records
+
+ID, SUBJECT, LABEL = "(id)", "(subject)", "(label)"
+EMPTY = -0.7310586  # stands for an empty cell
+DATE = r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d.*)?"
+MOST_CELLS, MOST_COLUMNS, FEWEST_COLUMNS = 2_000_000, 256, 32
+
+
+def table_of(records: Records) -> pd.DataFrame:
+    """Of a wide array it has the middle columns, and of images on disk none."""
+    inputs = records.inputs
+    if isinstance(inputs, pd.DataFrame):
+        columns = {str(name): column.array for name, column in inputs.items()}
+    elif isinstance(inputs, Paged):
+        columns = {}
+    else:
+        flat = np.asarray(inputs).reshape(len(inputs), -1)
+        most = int(np.clip(MOST_CELLS // len(flat), FEWEST_COLUMNS, MOST_COLUMNS))
+        first = max(flat.shape[1] - most, 0) // 2
+        columns = {f"({n})": one for n, one in enumerate(flat[:, first : first + most].T)}
+    named = {ID: records.ids, SUBJECT: records.subjects, LABEL: records.labels}
+    others = {**records.groups, **records.unused, **named}
+    more = {name: one for name, one in others.items() if one is not None and name not in columns}
+    return pd.DataFrame(columns | more, copy=False).infer_objects()
+
+
+def numbers_of(column: Any) -> np.ndarray:
+    """Text becomes a number between 0 and 1, unless it spells a number or a date."""
+    if column.dtype.kind in "biuf":
+        numbers = pd.Series(column, copy=False).to_numpy(dtype=float, na_value=np.nan)
+    else:
+        codes, values = pd.factorize(pd.Series(column, copy=False))
+        texts = pd.Series(np.asarray(values, dtype=object)).astype(str).str.strip()
+        numbers = pd.util.hash_array(texts.to_numpy(dtype=object), categorize=False) / 2.0**64
+        spelled = texts.replace({"True": "1", "False": "0"})
+        if (digits := spelled.str.fullmatch(r"[-+]?[\d.]+([eE][-+]?\d+)?").to_numpy()).any():
+            numbers[digits] = pd.to_numeric(spelled[digits], errors="coerce")
+        if (dates := texts.str.fullmatch(DATE).to_numpy()).any():
+            moments = pd.to_datetime(texts[dates], format="ISO8601", utc=True, errors="coerce")
+            numbers[dates] = (moments - pd.Timestamp(0, tz="UTC")) / pd.Timedelta(days=1)
+        numbers = np.append(numbers, np.nan)[codes]
+    return np.asarray(np.nan_to_num(numbers, nan=EMPTY, posinf=EMPTY, neginf=EMPTY))
+
+
+def single(numbers: np.ndarray) -> np.ndarray:
+    """In single precision, which a number keeps through any file and any library."""
+    with np.errstate(all="ignore"):
+        return np.asarray(numbers.astype(np.float32) + np.float32(0))

@@ -1,0 +1,72 @@
+"""Whether the rows that equal records are more than chance would give."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import stats
+
+from privaudit.audit.stats.intervals import beyond_chance
+
+# A search tries many places and many columns, so that what it infers must be very unlikely.
+UNLIKELY, FEWEST_UNIQUE = 1e-4, 10
+
+
+@dataclass(frozen=True)
+class Hit:
+    flags: np.ndarray  # for each record, members first
+    records: int  # of the training set, beyond what chance explains
+
+
+@dataclass(frozen=True)
+class Overlap:
+    """Stored rows against records, both in one form."""
+
+    patterns: np.ndarray  # for each record, a number that it shares with its twins
+    matched: np.ndarray  # the pattern of each stored row that has one
+    rows: int  # how many are stored
+    shuffled: int  # how many still match once each column is shifted against the others
+
+    @property
+    def twins(self) -> np.ndarray:
+        return np.asarray(np.bincount(self.patterns)[self.patterns] > 1)
+
+    def hit(self, members: int, *, whole: bool, level: float = UNLIKELY) -> Hit | None:
+        """`whole` says that the rows are records in full, and not a few columns that fit."""
+        flags, twins = np.isin(self.patterns, self.matched), self.twins
+        ours, others, found = flags[:members], flags[members:], len(self.matched)
+        if twins.mean() > 0.5:  # a made-up row may well equal a record
+            if self._is_copy(members):
+                return Hit(flags, members)
+            records = beyond_chance(ours, others) if whole or exceeds(ours, others) else 0
+            return Hit(flags, min(records, self.rows)) if records else None
+        chance = max(twins.mean(), self.shuffled / self.rows, 1 / len(flags))
+        clear = found > min(2 * self.shuffled, (self.shuffled + self.rows) / 2)
+        unlikely = stats.binom.sf(found - 1, self.rows, chance) < level
+        if (clear and unlikely) or (whole and not self.shuffled and (flags & ~twins).any()):
+            return Hit(flags, min(int(ours.sum()), found))
+        return None
+
+    def _is_copy(self, members: int) -> bool:
+        """It has each member's row as often as it occurs, which no grid of all values has."""
+        ours = np.bincount(self.patterns[:members], minlength=self.patterns.max() + 1)
+        theirs = np.bincount(self.matched, minlength=len(ours))
+        varied = (ours == 1).sum() >= FEWEST_UNIQUE and (ours > 1).any()
+        return bool(varied and (theirs >= ours).all() and self.rows <= 2 * len(self.patterns))
+
+
+def exceeds(flags: np.ndarray, control: np.ndarray) -> bool:
+    table = [[side.sum(), len(side) - side.sum()] for side in (flags, control)]
+    return bool(stats.fisher_exact(table, "greater").pvalue < UNLIKELY)
+
+
+def shifted(rows: np.ndarray) -> np.ndarray:
+    """The same columns, each moved by another number of rows, so that no record is left whole."""
+    steps = np.arange(rows.shape[1]) * max(len(rows) // rows.shape[1], 1)
+    return np.column_stack([np.roll(one, step) for one, step in zip(rows.T, steps, strict=True)])
+
+
+def are_quantiles(rows: np.ndarray) -> bool:
+    """Every column rises by itself, so a row is nobody's."""
+    return len(rows) >= FEWEST_UNIQUE and all(
+        (some[1:] >= some[:-1]).all() for some in (rows[:FEWEST_UNIQUE], rows)
+    )

@@ -1,0 +1,153 @@
+"""One search for the records in everything that ships with a model."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import chain
+from pathlib import PurePosixPath
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from privaudit.audit.checks.stored.cells import ID, LABEL, SUBJECT, table_of
+from privaudit.audit.checks.stored.chance import Hit
+from privaudit.audit.checks.stored.columns import SomeColumns
+from privaudit.audit.checks.stored.objects import Walk
+from privaudit.audit.checks.stored.pieces import Bundle, Holder, Obstacle, Piece, Place, Unread
+from privaudit.audit.checks.stored.rows import WholeRows
+from privaudit.audit.checks.stored.runs import Runs
+from privaudit.audit.checks.stored.sightings import Sightings
+from privaudit.audit.records import Records, join
+
+MOST_LISTS, FEWEST_NUMBERS = 64, 3  # the columns of a wider array are no lists of people
+NAMES = Place("the names of the files", Holder.FILE)
+UNNAMED = "a file that is named after a person"
+
+
+@dataclass(frozen=True)
+class Outcome:
+    found: dict[Place, Hit]
+    unread: list[Unread]
+    files: int | None  # how many were read. None if the model is only in memory
+
+
+def search(model: Any, bundle: Bundle, members: Records, non_members: Records) -> Outcome:
+    walk = Walk(bundle.unpack)
+    # The objects come first, since their steps tell in what forms records may be stored.
+    objects = list(walk.through(model, Place("the model")))
+    everyone = join([members, non_members]) if len(non_members) else members
+    with np.errstate(all="ignore"):  # any bytes are read as numbers
+        searcher = _Searcher(everyone, len(members), walk)
+        unread, files = [], set[str]()
+        for found in chain(objects, bundle.files() if bundle.files else ()):
+            files.add(found.place.file or "")
+            if isinstance(found, Piece):
+                searcher.look_at(found)
+            # An object was loaded from the files, which are searched themselves.
+            elif found.obstacle is not Obstacle.CLOSED or bundle.files is None:
+                unread.append(found)
+        names = sorted(files - {""})
+        searcher.look_at(Piece(NAMES, np.array([PurePosixPath(n).stem for n in names], object)))
+        hits = defaultdict[Place, list[Hit]](list)
+        for place, hit in searcher.hits():
+            hits[searcher.masked(place)].append(hit)
+    return Outcome(
+        {place: together(some, len(members)) for place, some in hits.items()},
+        [replace(one, place=searcher.masked(one.place)) for one in unread],
+        len(names) if bundle.files else None,
+    )
+
+
+def together(hits: list[Hit], members: int) -> Hit:
+    """They may be of the same people, and a person's twins match too."""
+    flags, counts = np.any([hit.flags for hit in hits], axis=0), [hit.records for hit in hits]
+    return Hit(flags, max(min(int(flags[:members].sum()), sum(counts)), *counts))
+
+
+class _Searcher:
+    def __init__(self, everyone: Records, members: int, walk: Walk) -> None:
+        self.table, self.members = table_of(everyone), members
+        self.whole_rows = WholeRows(everyone, members, walk.views.all())
+        self.some_columns = SomeColumns(self.table, members)
+        self.sightings = Sightings(self.table, members)
+        self._hits: dict[Place, Hit] = {}
+        self._in_runs = defaultdict[Place, list[tuple[np.ndarray, int]]](list)
+
+    @cached_property
+    def runs(self) -> Runs | None:
+        numeric = [
+            place
+            for place, (name, column) in enumerate(self.table.items())
+            if column.dtype.kind in "iuf" and name not in (ID, SUBJECT, LABEL)
+        ]
+        enough = len(numeric) >= FEWEST_NUMBERS
+        return Runs(self.some_columns.numbers[:, numeric], self.members) if enough else None
+
+    def look_at(self, piece: Piece) -> None:
+        for hit in filter(None, self._in(piece)):
+            earlier = self._hits.get(piece.place)
+            self._hits[piece.place] = together([earlier, hit], self.members) if earlier else hit
+
+    def hits(self) -> Iterator[tuple[Place, Hit]]:
+        yield from self._hits.items()
+        yield from self.sightings.hits()
+        for place, found in self._in_runs.items():
+            if found and self.runs and (hit := self.runs.hit(found)):
+                yield place, hit
+
+    def masked(self, place: Place) -> Place:
+        if place.file is None:
+            return place
+        path = PurePosixPath(place.file)
+        words = [*path.parts, path.stem, re.sub("[_.-]", " ", path.stem)]
+        is_personal = self.sightings.is_in([*words, *re.findall(r"[^\W_]+", place.file)])
+        return Place(UNNAMED, place.holder) if is_personal else place
+
+    def _in(self, piece: Piece) -> Iterator[Hit | None]:
+        content, place = piece.content, piece.place
+        if isinstance(content, str):
+            self.sightings.in_text(place, content)
+            if len(content) < 200:
+                yield from self.sightings.in_list(piece, np.array([content], dtype=object))
+            elif not piece.parsed and self.runs:
+                self._in_runs[place] += self.runs.in_text(content)
+        elif isinstance(content, bytes):
+            self.sightings.in_bytes(place, content)
+            if not piece.parsed and self.runs:
+                self._in_runs[place] += self.runs.in_bytes(content)
+        elif isinstance(content, dict):
+            if self.some_columns.names_in(content) > 1:
+                yield self._in_rows(piece, pd.DataFrame([content]))
+        elif all(content.shape):
+            yield from self._in_table(piece, content)
+
+    def _in_table(self, piece: Piece, content: Any) -> Iterator[Hit | None]:
+        is_one_row = content.ndim == 1 and piece.place.holder is Holder.EXAMPLE
+        hit = self._in_rows(piece, content[None] if is_one_row else content)
+        if piece.by_design and content.ndim > 1:
+            hit = Hit(hit.flags if hit else np.zeros(len(self.table), bool), content.shape[0])
+        yield hit
+        if isinstance(content, pd.DataFrame):
+            lists = [column for _, column in content.items()]
+        elif sparse.issparse(content):
+            lists = []
+        else:
+            columns = content.reshape(len(content), -1).T
+            is_text = content.dtype.kind in "OUT"
+            lists = list(columns) if len(columns) <= MOST_LISTS else [content.ravel()] * is_text
+        for cells in lists:
+            yield from self.sightings.in_list(piece, cells)
+
+    def _in_rows(self, piece: Piece, rows: Any) -> Hit | None:
+        if rows.ndim == 1 and (piece.keys or rows.dtype.kind not in "biuf"):
+            return None
+        if (hit := self.whole_rows.among(rows, piece.view)) or rows.ndim == 1:
+            return hit
+        if sparse.issparse(rows):
+            return None
+        table = rows if rows.ndim == 2 else rows.reshape(len(rows), -1)
+        return self.some_columns.among(table) if table.shape[1] > 1 else None

@@ -1,0 +1,157 @@
+"""The values that point to one person: ids, names, addresses, card numbers, rare numbers."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import Enum, auto
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from privaudit.audit.checks.extraction import personal
+from privaudit.audit.checks.stored.cells import DATE, ID, LABEL, SUBJECT, single
+from privaudit.audit.checks.stored.needles import SHORTEST
+
+WHOLE_TEXT = 24  # a shorter one may be just a phrase of a vocabulary
+LARGE, LONG = 10**5, 10**7  # smaller numbers are counts, places and codes as often as ids
+FEWEST_VALUES, MANY_VALUES, SAMPLE = 20, 50, 200
+CAPITALS = r"(\d+\w?,? )?[A-ZÀ-Þ]\S*( \S+)+"  # a name or an address
+FULL_NAME = r"[A-ZÀ-Þ][^\s\d]*( [A-ZÀ-Þ][^\s\d]*){1,2}"
+CODE = re.compile(r"\b[A-Za-z]{0,4}-?\d[\d-]{5,}\d\b")  # a customer's or a phone's number
+WORD = re.compile(r"[^\W\d_]{4,}")
+
+
+class Kind(Enum):
+    ID = auto()
+    CELL = auto()  # of a column in which most people have a value of their own
+    MENTION = auto()  # an address or a number within a longer text
+    WORD = auto()  # of a name, or of an e-mail address
+
+
+@dataclass(frozen=True, eq=False)
+class Own:
+    """The values of one kind from one column, and who holds them."""
+
+    kind: Kind
+    values: pd.Index  # texts or numbers. Numbers that nobody holds follow, as decoys
+    telling: np.ndarray  # for each value: it is in no model by chance
+    codes: np.ndarray  # with `holders`: which value, and in which record
+    holders: np.ndarray
+
+    @property
+    def is_numeric(self) -> bool:
+        return self.values.dtype.kind == "f"
+
+    @cached_property
+    def decoys(self) -> np.ndarray:
+        return np.arange(self.codes.max() + 1, len(self.values))
+
+
+def own_values(table: pd.DataFrame, members: int) -> Iterator[Own]:
+    people = pd.factorize(table[SUBJECT])[0] if SUBJECT in table else np.arange(len(table))
+    for name, column in table.drop(columns=LABEL).items():
+        cells, is_id = column.dropna(), name in (ID, SUBJECT)
+        if cells.empty or cells.dtype.kind in "bmM":
+            continue
+        if cells.dtype.kind not in "iuf":
+            cells = cells.astype(str).str.strip()
+        distinct = cells.nunique()
+        # Someone with several records repeats their name, and still has one of their own.
+        own = distinct >= FEWEST_VALUES and distinct > len(pd.unique(people[cells.index])) / 2
+        if cells.dtype.kind in "iuf" or cells.str.fullmatch(r"\d{1,15}(\.0)?").all():
+            yield from _numbers(cells, is_id) if is_id or own else ()
+            continue
+        kind = Kind.ID if is_id else Kind.CELL
+        sample = pd.Series(cells.unique()[:SAMPLE], dtype=object)
+        is_date = sample.str.fullmatch(DATE).mean() > 0.5
+        if is_id or (not is_date and (own or (distinct >= MANY_VALUES and _is_personal(sample)))):
+            yield _own(kind, cells, members, not is_date and _telling(cells, sample, is_id))
+            if sample.str.fullmatch(FULL_NAME).mean() > 0.95:
+                yield from _words(cells, people)
+        if not is_id and not is_date:
+            yield from _mentions(cells, members, people)
+
+
+def _own(kind: Kind, cells: pd.Series, members: int, telling: "pd.Series | bool") -> Own:
+    """What members and non-members share, and not just two of them, is nobody's own."""
+    codes, values = pd.factorize(cells)
+    holders, flags = cells.index.to_numpy(), np.zeros(len(values), dtype=bool)
+    flags[codes] = telling
+    ours, others = (np.bincount(codes, side) for side in (holders < members, holders >= members))
+    shared = (ours > 0) & (others > 0) & (ours + others > 2) & (kind is not Kind.ID)
+    return Own(kind, pd.Index(values, dtype=object), flags & ~shared, codes, holders)
+
+
+def _telling(cells: pd.Series, sample: pd.Series, is_id: bool) -> pd.Series:
+    length = cells.str.len()
+    if is_id:
+        return (length >= SHORTEST) & ~cells.str.isalpha() & ~cells.str.fullmatch(r"[\d.]{1,11}")
+    long = length >= WHOLE_TEXT
+    long[long] = [len(set(text[:200])) > 8 for text in cells[long]]  # no mere rule or padding
+    codes = sample.str.fullmatch(r"\S*[A-Za-z]\S*") & sample.str.contains(r"\d")
+    for form, fits in ((CAPITALS, sample.str.istitle()), (r"\S*\d\S*", codes)):
+        if fits.mean() > 0.8:
+            return long | ((length >= 8) & cells.str.fullmatch(form))
+    return long
+
+
+def _is_personal(sample: pd.Series) -> bool:
+    return personal.personal_data(sample[:MANY_VALUES].str[:100]).total() > MANY_VALUES / 2
+
+
+def _numbers(cells: pd.Series, is_id: bool) -> Iterator[Own]:
+    numbers, holders = cells.astype(float).to_numpy(), cells.index.to_numpy()
+    kind, is_whole = Kind.ID if is_id else Kind.CELL, not (numbers % 1).any()
+    codes, values = pd.factorize(numbers if is_whole else single(numbers))
+    if not is_whole:
+        if len(values) > max(0.9 * len(cells), SAMPLE):
+            yield Own(kind, pd.Index(values), np.zeros(len(values), dtype=bool), codes, holders)
+        return
+    if not is_id and np.median(values) < LARGE:
+        return
+    # A counter holds every id, and also the numbers next to them.
+    decoys = np.setdiff1d(np.r_[values - 1, values + 1], values)
+    everything = np.r_[values, decoys]
+    yield Own(kind, pd.Index(everything), np.zeros(len(everything), dtype=bool), codes, holders)
+    texts = cells if cells.dtype.kind not in "iuf" else cells.map("{:.0f}".format)
+    if is_id or np.median(values) >= LONG:
+        typed = texts.str.removesuffix(".0").to_numpy()[np.unique(codes, return_index=True)[1]]
+        width = min(map(len, typed))
+        spelled = [*typed, *(f"{decoy:0{width}.0f}" for decoy in decoys)]
+        telling = np.r_[values >= 10**13, np.zeros(len(decoys), dtype=bool)]
+        yield Own(kind, pd.Index(spelled, dtype=object), telling, codes, holders)
+
+
+def _mentions(cells: pd.Series, members: int, people: np.ndarray) -> Iterator[Own]:
+    addresses = _all(personal.EMAIL, cells[cells.str.contains("@", regex=False)])
+    if len(addresses):
+        yield _own(Kind.MENTION, addresses, members, True)
+        yield from _words(addresses.str.partition("@")[0], people)
+    with_digits = cells[cells.str.contains(r"\d[\d -]{5}\d")]
+    cards = _all(personal.CARD, with_digits)
+    cards = cards[[_is_card(re.sub(r"\D", "", card)) for card in cards]] if len(cards) else cards
+    if len(cards):
+        bare = cards.str.replace(r"\D", "", regex=True)
+        yield _own(Kind.MENTION, pd.concat([bare, cards[cards != bare]]), members, True)
+    codes = _all(CODE, with_digits[with_digits.str.contains(" ", regex=False)])
+    if len(codes := codes[~codes.str.fullmatch(rf"{DATE}|\d{{4}}-\d{{4}}|\d*000")]):
+        yield _own(Kind.MENTION, codes, members, False)
+
+
+def _is_card(digits: str) -> bool:
+    return personal.passes_luhn(digits) and len(set(digits)) > 3
+
+
+def _words(names: pd.Series, people: np.ndarray) -> Iterator[Own]:
+    """A vocabulary holds a name word by word. Only a word of one person alone points to them."""
+    words = _all(WORD, names).str.lower()
+    bearers = pd.Series(people[words.index]).groupby(words.to_numpy()).transform("nunique")
+    if len(words := words[bearers.to_numpy() == 1]):
+        yield _own(Kind.WORD, words, 0, False)
+
+
+def _all(pattern: re.Pattern[str], texts: pd.Series) -> pd.Series:
+    found = [(row, one) for row, text in texts.items() for one in pattern.findall(text)]
+    rows, values = zip(*found, strict=True) if found else ((), ())
+    return pd.Series(values, np.array(rows, dtype=int), dtype=object)
