@@ -24,15 +24,15 @@ _aside: dict[tuple[str, str | None], dict[str, ModuleType]] = {}  # by name and 
 _private: set[str] = set()  # folders that belong to one model or one recipe
 
 
-def path_with(first: ImportPath = (), last: ImportPath = ()) -> ImportPath:
+def path_with(first: ImportPath = (), last: ImportPath = (), spare: ImportPath = ()) -> ImportPath:
     """The import path with these folders, and without those of any other model or recipe.
 
-    The `last` go after installed packages, but before the current folder.
+    The `last` go after installed packages, but before the current folder, and the `spare` after it.
     """
     shared = [folder for folder in sys.path if folder not in _private]
-    _private.update({*first, *last} - {*shared})
+    _private.update({*first, *last, *spare} - {*shared})
     place = shared.index(here) if (here := str(Path.cwd())) in shared else len(shared)
-    return list(dict.fromkeys([*first, *shared[:place], *last, *shared[place:]]))
+    return list(dict.fromkeys([*first, *shared[:place], *last, *shared[place:], *spare]))
 
 
 def use_path(path: ImportPath) -> None:
@@ -49,9 +49,23 @@ def use_path(path: ImportPath) -> None:
 
 
 @contextmanager
-def on_path(path: ImportPath) -> Iterator[None]:
-    """Import from these folders for a while."""
-    if (before := list(sys.path)) == path:
+def loading_model(folder: Path, code: ImportPath) -> Iterator[list[str]]:
+    """Switch to a model's `code`. The list grows by the model's folders that loading adds."""
+    own = list(code)
+    use_path(before := path_with(own))
+    try:
+        yield own
+    finally:
+        added = [entry for entry in dict.fromkeys(sys.path) if entry not in before]
+        own += [entry for entry in added if Path(entry).resolve().is_relative_to(folder.resolve())]
+        _private.update(own)
+        use_path(path_with(own))
+
+
+@contextmanager
+def importing_from(folders: ImportPath) -> Iterator[None]:
+    """Switch to a model's folders for a while."""
+    if (before := list(sys.path)) == (path := path_with(folders)):
         yield
         return
     use_path(path)
@@ -65,20 +79,20 @@ def on_path(path: ImportPath) -> Iterator[None]:
 class WithModules:
     """A function that finds its own modules whenever it runs, in a worker too."""
 
-    path: ImportPath
+    folders: ImportPath
     function: Callable[[Any], Any]
 
     def __call__(self, inputs: Any) -> Any:
-        with on_path(self.path):
+        with importing_from(self.folders):
             return self.function(inputs)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _unpickled, (self.path, cloudpickle.dumps(self.function))
+        return _unpickled, (self.folders, cloudpickle.dumps(self.function))
 
 
-def _unpickled(path: ImportPath, function: bytes) -> WithModules:
-    with on_path(path):  # a pickle names its modules, and does not say where they are
-        return WithModules(path, cloudpickle.loads(function))
+def _unpickled(folders: ImportPath, function: bytes) -> WithModules:
+    with importing_from(folders):  # a pickle names its modules, and does not say where they are
+        return WithModules(folders, cloudpickle.loads(function))
 
 
 def _home(name: str, path: ImportPath) -> str | None:

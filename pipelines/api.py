@@ -1,31 +1,35 @@
 """The Python interface: audit a model that is in memory. Nothing is written and nothing logged."""
 
+import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from privaudit.audit.context import Context
 from privaudit.audit.errors import InputError
 from privaudit.audit.labels import flatten
-from privaudit.audit.models.native import adapt
+from privaudit.audit.models.native import Native, adapt, unread
+from privaudit.audit.models.sparse import fitting_sparse, taking_sparse
 from privaudit.audit.policy import WrittenPolicy
 from privaudit.audit.result import ModelInfo, Result, Verdict
 from privaudit.audit.run import run_audit
 from privaudit.audit.settings import Settings
 from privaudit.audit.training.user import Fit, UserRecipe
 from privaudit.pipelines.autologging import without_autologging
+from privaudit.pipelines.files import limits
 from privaudit.pipelines.files.documents import checked
 from privaudit.pipelines.files.tables import DataFile
 from privaudit.pipelines.job import Data
 from privaudit.pipelines.layout import Expected
-from privaudit.pipelines.preparation import expected_by, for_audit
+from privaudit.pipelines.preparation import expected_by, for_audit, for_search, only_searches
 from privaudit.pipelines.results import output_folder, write_files
 
-Given: TypeAlias = pd.DataFrame | tuple[Any, Any]
+Given: TypeAlias = pd.DataFrame | tuple[Any, Any] | np.ndarray | Sequence[str]
 LABEL = "(label)"
 
 
@@ -68,55 +72,80 @@ def audit_model(
     Each set is a pair (features, labels), or a table with the column `label`. `recipe` is
     `fit(features, labels, seed) -> model`, and `policy` is laid out like a policy file. `settings`
     are those of a job's `audit` section, such as `attacks`, `references` and `seed`.
+    With `checks=["stored_records"]` the features alone will do, and the model may be any object.
     Bad input raises `privaudit.InputError`.
     """
     how = checked(Settings, settings, "audit_model")
+    limited = checked(WrittenPolicy, policy or {}, "policy")
+    asks = not only_searches(how, limited)
     given = {"members": members, "non-members": non_members, "asked": ask}
-    files = {
-        role: _as_file(role, records, label)
-        for role, records in given.items()
-        if records is not None
-    }
+    pairs = {role: _pair(role, some, asks) for role, some in given.items() if some is not None}
+    files = {role: _as_file(role, *pair, label or LABEL) for role, pair in pairs.items()}
     columns = {"label": label, "id": id, "subject": subject, "sensitive": sensitive, "task": task}
     data = checked(
         Data,
         {**columns, "classes": None if classes is None else np.asarray(classes).tolist()},
         "audit_model",
     )
-    native = adapt(model, how.device).serving("predict")
-    target, prepared = for_audit(native, expected_by(native, Expected()), files, data)
+    native, trained_on = _adapted(model, how.device, asks), pairs["members"][0]
+    if asks and sparse.issparse(trained_on) and (as_trained := taking_sparse(native, trained_on)):
+        native, recipe = as_trained, recipe and fitting_sparse(recipe, how.device)
+    prepare = for_audit if asks or native.language or native.graph else for_search
+    target, prepared = prepare(native, expected_by(native, Expected()), files, data)
     context = Context(
         target,
         prepared.records["members"],
         prepared.records["non-members"],
         recipe=None if recipe is None else UserRecipe(recipe, target.task),
         settings=how,
-        policy=checked(WrittenPolicy, policy or {}, "policy"),
+        policy=limited,
         asked=prepared.records.get("asked"),
     )
-    notes = [*filter(None, [context.policy.omission()]), *prepared.notes]
+    notes = [*filter(None, [limited.omission()]), *prepared.notes]
     result = run_audit(context, ModelInfo(name=name or type(model).__name__), notes)
     result.provenance.facts["Members"] = "declared"
     result.provenance.data_digest = None  # with no key, it would confirm a guess at the records
     return Audit(result, context.private.get("scores"), context.private.get("answers"))
 
 
-def _as_file(role: str, given: Given, label: str | None) -> DataFile:
-    if isinstance(given, pd.DataFrame):
-        return DataFile(role, given)
-    if not isinstance(given, tuple | list) or len(given) != 2:
-        raise InputError(f"Give the {role} as a table, or as a pair (features, labels).")
-    features, labels, column = given[0], flatten(given[1]), label or LABEL
-    if hasattr(features, "toarray"):
+def _adapted(model: Any, device: str | None, needs_answers: bool) -> Native:
+    try:
+        return adapt(model, device).serving("predict")
+    except InputError:
+        if needs_answers or isinstance(model, str | Path | None):
+            raise
+        return unread(model)
+
+
+def _pair(role: str, given: Given, needs_labels: bool) -> tuple[Any, Any]:
+    """The features, and the labels if they are given apart."""
+    if isinstance(given, tuple | list) and len(given) == 2 and not isinstance(given[0], str):
+        return given[0], given[1]
+    if needs_labels and not isinstance(given, pd.DataFrame):
+        raise InputError(
+            f"Give the {role} as a table, or as a pair (features, labels). Without labels, only "
+            "checks=['stored_records'] can run."
+        )
+    return given, None
+
+
+def _as_file(role: str, features: Any, labels: Any, column: str) -> DataFile:
+    if sparse.issparse(features):
+        size = math.prod(features.shape) * features.dtype.itemsize
+        limits.check_size(size, limits.TABLE, f"As a dense array, the matrix of the {role}")
         features = features.toarray()
     if np.ndim(features) == 1:  # texts, for a pipeline that vectorizes them
         features = pd.DataFrame({"text": list(features)})
-    if len(features) != len(labels):
-        raise InputError(f"The {role} have {len(features):,} records but {len(labels):,} labels.")
     if isinstance(features, pd.DataFrame):
-        return DataFile(role, features.assign(**{column: labels}), label=column)
-    if (array := np.asarray(features)).dtype.kind not in "biuf":
+        file = DataFile(role, features)
+    elif (array := np.asarray(features)).dtype.kind in "biuf" and array.ndim:
+        file = DataFile(role, pd.DataFrame(index=range(len(array))), array)
+    else:
         raise InputError(
             f"The {role} are an array that is not all numbers. Give them as a DataFrame."
         )
-    return DataFile(role, pd.DataFrame({column: labels}), array, label=column)
+    if labels is None:
+        return file
+    if len(features) != len(labels := flatten(labels)):
+        raise InputError(f"The {role} have {len(features):,} records but {len(labels):,} labels.")
+    return replace(file, table=file.table.assign(**{column: labels}), label=column)

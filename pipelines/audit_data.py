@@ -1,7 +1,8 @@
 """A version's members and non-members: from the files given, or from the version's own job."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -14,14 +15,15 @@ from privaudit.audit.models.predictor import Predictor
 from privaudit.audit.records import Records, join
 from privaudit.audit.training.split import Split
 from privaudit.pipelines.checked_sets import Checked, check_sets
-from privaudit.pipelines.files.data import NO_LABEL, read_data
+from privaudit.pipelines.files.data import NO_LABEL, read_data, read_texts
 from privaudit.pipelines.files.digests import is_there, source_digest
 from privaudit.pipelines.files.tables import DataFile
 from privaudit.pipelines.job import Data, Job
 from privaudit.pipelines.layout import Expected, Layout
 from privaudit.pipelines.lineage import Lineage
-from privaudit.pipelines.preparation import Prepared, Wanted, for_audit
+from privaudit.pipelines.preparation import NoAnswer, Prepared, Wanted, for_audit, for_search
 from privaudit.pipelines.pseudonyms import Key
+from privaudit.pipelines.registry import environment
 from privaudit.pipelines.registry.loading import Loaded
 from privaudit.pipelines.training import split_of
 from privaudit.pipelines.validation import Validation
@@ -64,6 +66,7 @@ def read_sets(
     more: Mapping[str, Path | None] = {},
     *,
     needs_non_members: bool = True,
+    needs_answers: bool = True,
 ) -> Sets:
     """`more` are further files to read, by their roles."""
     trained = lineage.manifest.job if lineage else job  # whose split made the members
@@ -85,18 +88,20 @@ def read_sets(
         )
     paths = {"members": members, "data": source, "non-members": non_members, **more}
     expected = expected_with(loaded, lineage)
-    files = {
-        role: read_data(path, data, expected.text, expected.columns)
-        for role, path in paths.items()
-        if path
-    }
+    # A lineage knows its records by their labels too, and these two kinds are read their own way.
+    needs_answers |= any((lineage, loaded.native.language, loaded.native.graph))
+    read = read_data if needs_answers else _read_unlabelled
+    files = {role: read(p, data, expected.text, expected.columns) for role, p in paths.items() if p}
     updates = [] if members or lineage is None else trained.data.updates
     files |= {
         f"update {number}": read_update(one.records, number, data, expected)
         for number, one in enumerate(updates, 1)
     }
-    on_features = loaded.backbone is not None
-    target, prepared = for_audit(loaded.native, expected, files, data, wanted, refine, on_features)
+    prepare = partial(for_audit, on_features=bool(loaded.backbone)) if needs_answers else for_search
+    try:
+        target, prepared = prepare(loaded.native, expected, files, data, wanted, refine)
+    except NoAnswer as error:
+        raise environment.refusal(loaded.differences, error.failure) or error from None
     records = prepared.records
     if "data" in records:
         parts = _split(files["data"], prepared, trained, data, expected)
@@ -111,6 +116,15 @@ def read_sets(
         held_out=records.get("non-members", parts.held_out),
     )
     return Sets(target, parts, prepared, data, members or source or Path(), members is not None)
+
+
+def _read_unlabelled(
+    path: Path, data: Data, text: Collection[str], wanted: Collection[str]
+) -> DataFile:
+    """A .txt file has a text on each line, unless several columns are named."""
+    if path.suffix.lower() != ".txt" or len(wanted) > 1 or data.label or data.id or data.subject:
+        return read_data(path, data, text, wanted)
+    return read_texts(path, data.model_copy(update={"text": next(iter(wanted), data.text)}))
 
 
 def expected_with(loaded: Loaded, lineage: Lineage | None) -> Expected:

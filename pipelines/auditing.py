@@ -25,6 +25,7 @@ from privaudit.pipelines.erasure.register import read_register
 from privaudit.pipelines.files.tables import DataFile
 from privaudit.pipelines.job import Job, read_policy
 from privaudit.pipelines.opening import open_version
+from privaudit.pipelines.preparation import only_searches
 from privaudit.pipelines.private_files import write_grids, write_tables
 from privaudit.pipelines.recording import command, record
 from privaudit.pipelines.registry import locations, tracking, versions
@@ -78,28 +79,34 @@ def audit(request: Request, progress: Progress = quiet) -> Audited:
 
     with store.scratch() as folder, executor_for(settings) as executor:
         progress("Loading the model and the data", 0, 2)
-        opened = open_version(version, folder / "model", settings.device, executor)
+        asks = not only_searches(settings, policy)
+        early = executor if asks else None  # a search trains nothing
+        opened = open_version(version, folder / "model", settings.device, early, needs_answers=asks)
         lineage, refine = opened.lineage, partial(opened.refined, store=store, progress=progress)
         is_language = opened.loaded.native.language is not None
         _check_options(request, is_language)
         progress("Loading the model and the data", 1, 2)
         with tracking.logging_invalid_data(f"audit {version}", "audit"):
             more_files = {"asked": request.ask, UPDATE: job.update.records}
-            sets = read_sets(opened.loaded, job, lineage, refine, not_erased, more_files)
+            sets = read_sets(
+                opened.loaded, job, lineage, refine, not_erased, more_files, needs_answers=asks
+            )
         listing = version.number and locations.listing(
             locations.of_version(version.name, version.number)
         )
         files = digests_of(job, sets.data)
         checked = sets.checked(lineage, store.key)
+        searches = {"stored_records", "all"} & {*checks}
+        doubts = [doubt for doubt in opened.doubts if searches or doubt.cause != "unexamined"]
         context = Context(
             sets.target,
             checked.members,
             checked.non_members,
-            recipe=opened.recipe(job, sets.target.task),
             settings=settings,
             policy=policy,
             claims=lineage.manifest.claims if lineage else Claims(),
-            doubts=tuple(checked.doubts),
+            doubts=(*doubts, *checked.doubts),
+            covered=checked.covered,
             asked=sets.prepared.records.get("asked"),
             shadow=read_shadow(request.shadow_data),
             bundled=bundled_data(opened.files),
@@ -118,6 +125,8 @@ def audit(request: Request, progress: Progress = quiet) -> Audited:
 
             context, more = language.with_aids(context, opened, job, folder / "others", store.key)
             notes += more
+        # Last, since loading another version switches to that one's modules.
+        context = replace(context, recipe=opened.recipe(job, sets.target.task))
         progress("Loading the model and the data", 2, 2)
         result = run_audit(context, opened.info, [*notes, *sets.prepared.notes])
         words = request.words or ["audit", request.model]
@@ -132,6 +141,8 @@ def audit(request: Request, progress: Progress = quiet) -> Audited:
             "Model read as": _read_as(sets.target, opened.loaded.flavor),
             "Members": checked.standing,
         }
+        if differences := opened.loaded.differences:
+            result.provenance.facts["Logged under"] = ", ".join(map(str, differences))
         _compare(result, previous or _version_before(version), asked=previous is not None)
         private = []
         if out is not None:

@@ -1,11 +1,10 @@
 """Another version, made to answer for the records of the one at hand."""
 
-from dataclasses import replace
-
 import pandas as pd
 
 from privaudit.audit.errors import InputError, described
 from privaudit.audit.labels import Task
+from privaudit.audit.models.boosters import with_known_categories
 from privaudit.audit.models.native import Native
 from privaudit.audit.models.predictor import Predictor, bind_without, probe
 from privaudit.audit.records import join_inputs
@@ -34,7 +33,8 @@ def bound_like(
         native = native.renamed(tuple(lineage.manifest.job.data.classes))
     sample = join_inputs([probe(some.inputs) for some in (parts.held_out, parts.members) if some])
     if isinstance(sample, pd.DataFrame) and loaded.expected.columns:
-        native = _with_its_columns(native, loaded.expected.columns, list(sample.columns))
+        tables = [pd.DataFrame(some.inputs) for some in (parts.members, parts.held_out)]
+        native = _with_its_columns(native, loaded.expected.columns, tables)
     try:
         return bind_without(native, task, sample, label)
     except InputError:
@@ -46,14 +46,16 @@ def bound_like(
         ) from error
 
 
-def _with_its_columns(native: Native, wanted: dict[str, str | None], given: list[str]) -> Native:
-    if lacking := [name for name in wanted if name not in given]:
+def _with_its_columns(
+    native: Native, wanted: dict[str, str | None], tables: list[pd.DataFrame]
+) -> Native:
+    if lacking := [name for name in wanted if name not in tables[0]]:
         raise InputError(
             f"One version takes the column {lacking[0]!r}, and the other does not. Both "
             "must take the same inputs."
         )
 
-    def call(inputs: pd.DataFrame) -> object:
-        return native.call(pd.DataFrame({n: cast(inputs[n], kind) for n, kind in wanted.items()}))
+    def typed(inputs: pd.DataFrame) -> pd.DataFrame:
+        return pd.DataFrame({name: cast(inputs[name], kind) for name, kind in wanted.items()})
 
-    return replace(native, call=call)
+    return with_known_categories(native, tables).taking(typed)

@@ -1,5 +1,6 @@
 """Which columns of a data file are the label, the ids and the features, and in what types."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -10,11 +11,14 @@ from privaudit.audit.errors import InputError
 from privaudit.audit.labels import flatten
 from privaudit.audit.paged import Paged
 from privaudit.audit.records import Inputs, Records
+from privaudit.pipelines.files.data import NO_LABEL
 from privaudit.pipelines.files.delimited import as_numbers
 from privaudit.pipelines.files.tables import DataFile, as_text
 from privaudit.pipelines.job import Data
 
 NUMBER_TYPES = {"double": "float64", "float": "float32", "long": "int64", "integer": "int32"}
+ISO_DATE = r"^\d{4}-\d\d-\d\d"
+COLUMN_NAME = r"[\w.:#-]+( [\w()-]+){0,2}"
 
 
 # How a model may want its decoded images, if not with channels first.
@@ -51,11 +55,13 @@ class Layout:
     shape: tuple[int, ...] | None
     classifies: bool  # known beforehand
     text: str | None
+    # The first file's header is known to be one. Until then its names may be a record's cells.
+    headed: bool = field(default=True, compare=False)
 
     @classmethod
     def of(cls, file: DataFile, data: Data, expected: Expected) -> "Layout":
         """From the first file. The others must follow it."""
-        id_column = data.id or file.id
+        id_column, headed = data.id or file.id, _has_header(file, data, expected)
         if file.text is not None:  # of a language model
             data = data.model_copy(update={"text": file.text, "label": file.label})
         others = {file.find(name) for name in (id_column, data.subject, *data.drop)}
@@ -86,7 +92,22 @@ class Layout:
             expected.shape,
             data.task == "classification" or bool(data.classes),
             data.text,
+            headed,
         )
+
+    def title(self, name: str) -> str:
+        """What messages and logs call a feature: its place, if its name may be a record's cell."""
+        return name if self.headed else f"feature {list(self.features).index(name) + 1}"
+
+    def dates_in(self, file: DataFile) -> list[str]:
+        """The features of no stated type that hold dates as text."""
+        untyped = (name for name, kind in self.features.items() if kind is None)
+        return [
+            name
+            for name in untyped
+            if pd.api.types.infer_dtype(cells := file.table[file.find(name)]) == "string"
+            and cells.dropna().str.match(ISO_DATE).all()
+        ]
 
     def labels(self, file: DataFile) -> pd.Series:
         column = file.table[file.find(self.label)]
@@ -165,7 +186,8 @@ def cast(column: pd.Series, kind: str | None) -> pd.Series:
     if kind == "string" or (kind is None and inferred in ("mixed", "mixed-integer")):
         return column.astype(str).where(column.notna())
     if kind == "datetime":
-        return pd.to_datetime(column, format="ISO8601")
+        offsets = inferred == "string" and column.str.contains(r":\d\d.*[-+Z]").any()
+        return pd.to_datetime(column, format="ISO8601", utc=bool(offsets))
     if kind == "number" or kind in NUMBER_TYPES:
         column = pd.to_numeric(column)
     if kind in NUMBER_TYPES:
@@ -178,19 +200,40 @@ def cast(column: pd.Series, kind: str | None) -> pd.Series:
     return column
 
 
+def _has_header(file: DataFile, data: Data, expected: Expected) -> bool:
+    """Whether it has a column that the user or the model names. A plain record is refused."""
+    given = (data.label, data.id, data.subject, data.text, *data.sensitive, *expected.columns)
+    found = [name for name in map(file.find, given) if name not in (None, NO_LABEL)]
+    if file.array is not None or any(not file.is_value(str(name)) for name in found):
+        return True
+    if found and not expected.columns and file.starts_with_record:
+        raise _no_header(file)
+    if file.text is not None and not found and not re.fullmatch(COLUMN_NAME, file.text):
+        raise _no_header(file)
+    return bool(expected.columns)  # then the features have the model's names, not the file's
+
+
+def _no_header(file: DataFile) -> InputError:
+    return InputError(
+        f"{file.name} seems to start with a record. Give it a header, and name the label with "
+        "--label, or the text with --text."
+    )
+
+
 def _only_column_left(
     file: DataFile, expected: Expected, taken: set[str | None], sensitive: list[str]
 ) -> str:
+    if file.array is not None:
+        raise InputError(f"{file.name} has no array 'y'. Save it with np.savez(path, x=…, y=…).")
     named = {*taken, *map(file.find, (*expected.columns, *sensitive))}
     left = [str(name) for name in file.table.columns if name not in named]
     if len(left) != 1 or not expected.columns:
-        if pd.to_numeric(pd.Series(left, dtype=object), errors="coerce").notna().any():
-            raise InputError(
-                f"{file.name} seems to start with a record. Give it a header, and name the label "
-                "with --label."
-            )
+        numbers = pd.to_numeric(pd.Series(left, dtype=object), errors="coerce")
+        if numbers.notna().any() or file.starts_with_record:
+            raise _no_header(file)
         raise InputError(
             f"Say which column of {file.name} is the label, with --label or data.label. "
-            f"It may be one of: {', '.join(left[:30])}."
+            f"It may be one of: {', '.join(left[:30])}. A model without labels can be audited "
+            "with --checks stored_records."
         )
     return left[0]

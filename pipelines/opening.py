@@ -6,6 +6,8 @@ from pathlib import Path
 from mlflow.environment_variables import MLFLOW_ALLOW_MODEL_CODE_EXECUTION
 
 from privaudit.audit.checks.membership.plan import REFERENCES
+from privaudit.audit.doubts import Doubt
+from privaudit.audit.imports import path_with, use_path
 from privaudit.audit.labels import Task
 from privaudit.audit.progress import Progress
 from privaudit.audit.records import Records
@@ -16,9 +18,10 @@ from privaudit.pipelines.job import Job
 from privaudit.pipelines.lineage import Lineage
 from privaudit.pipelines.pseudonyms import Key
 from privaudit.pipelines.recipes import in_shards, load_recipe, recipe_of
-from privaudit.pipelines.registry import versions
+from privaudit.pipelines.registry import environment, versions
 from privaudit.pipelines.registry.digests import weights_digest
 from privaudit.pipelines.registry.loading import Loaded, load
+from privaudit.pipelines.registry.outside_weights import outside_weights
 from privaudit.pipelines.store import Store
 
 TORCH_WEIGHTS = (".pt2", ".pth", ".safetensors")
@@ -32,6 +35,7 @@ class Opened:
     lineage: Lineage | None
     notes: list[str]
     files: Path
+    doubts: list[Doubt]
 
     def lineage_under(self, key: Key) -> Lineage | None:
         digests = self.info.digest, self.info.weights_digest
@@ -43,7 +47,11 @@ class Opened:
         return records if backbone is None else backbone.features(records, store, progress)
 
     def recipe(self, job: Job, task: Task, *, as_trained: bool = False) -> Recipe | None:
-        """The user's, or else the logged one: as it turned out, unless `as_trained`."""
+        """The user's, or else the logged one: as it turned out, unless `as_trained`.
+
+        From now on imports find the modules to train with: the recipe's, or else the model's.
+        """
+        use_path(path_with(self.loaded.imports_from))
         first = self._first_recipe(job, task, as_trained)
         if (
             first is None
@@ -59,8 +67,9 @@ class Opened:
     def _first_recipe(self, job: Job, task: Task, as_trained: bool) -> Recipe | None:
         spec, manifest = job.model, self.lineage and self.lineage.manifest
         layout = manifest.job if manifest and not job.shards else job
+        own_code = self.loaded.imports_from
         if spec is not None and spec.recipe is not None:
-            return in_shards(load_recipe(spec.recipe).recipe(task), layout)
+            return in_shards(load_recipe(spec.recipe, own_code).recipe(task), layout)
         if manifest and spec in (None, manifest.job.model):
             spec = manifest.references
             if as_trained and spec is not None and spec.recipe is None:
@@ -73,13 +82,19 @@ class Opened:
             not MLFLOW_ALLOW_MODEL_CODE_EXECUTION.get()
         ):  # a logged recipe is the registry's code too
             return None
-        return in_shards(load_recipe(str(self.loaded.code / spec.recipe)).recipe(task), layout)
+        logged = load_recipe(str(self.loaded.code / spec.recipe), own_code)
+        return in_shards(logged.recipe(task), layout)
 
 
 def open_version(
-    version: versions.Version, folder: Path, device: str | None, executor: Executor | None = None
+    version: versions.Version,
+    folder: Path,
+    device: str | None,
+    executor: Executor | None = None,
+    *,
+    needs_answers: bool = True,
 ) -> Opened:
-    """The `executor`'s workers start meanwhile."""
+    """Download and load a version. The `executor`'s workers start meanwhile."""
     files = versions.download(version, folder)
     if executor is not None and not any(
         files.rglob("generation_config.json")
@@ -92,10 +107,19 @@ def open_version(
         digest=versions.digest(files),
         weights_digest=weights_digest(files),
     )
-    loaded, lineage = load(files, device), versions.fetch_lineage(version)
+    loaded, notes, doubts = load(files, device, needs_answers=needs_answers), [], []
+    lineage = versions.fetch_lineage(version)
     if lineage is not None and not lineage.is_of(info.digest, info.weights_digest):
-        note = (
+        lineage = None
+        notes.append(
             "The version's files changed after training, so its lineage and recipe were not used."
         )
-        return Opened(version, info, loaded, None, [note], files)
-    return Opened(version, info, loaded, lineage, [], files)
+    if doubt := environment.doubt_about(loaded.differences):
+        notes.append(doubt.reason)
+        doubts.append(doubt)
+    if outside := outside_weights(files):
+        notes.append(outside.warning)
+        if not outside.is_base:  # an adapter's base learned nothing from the members
+            remedy = "Log the model with its weights, with save_pretrained=True, and audit that."
+            doubts.append(Doubt(outside.warning, remedy, "unexamined"))
+    return Opened(version, info, loaded, lineage, notes, files, doubts)

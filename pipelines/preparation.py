@@ -9,12 +9,16 @@ import pandas as pd
 from privaudit.audit.errors import InputError, described
 from privaudit.audit.graphs import Nodes
 from privaudit.audit.labels import Task, look_continuous
+from privaudit.audit.models.boosters import with_known_categories
 from privaudit.audit.models.ensemble import Ensemble
 from privaudit.audit.models.native import Native
 from privaudit.audit.models.predictor import Predictor, bind, probe
 from privaudit.audit.models.task import infer_task
-from privaudit.audit.records import Inputs, Records, join_inputs, take_inputs
+from privaudit.audit.policy import Policy, select_checks
+from privaudit.audit.records import Inputs, Records, in_memory, join_inputs, take_inputs
+from privaudit.audit.settings import Settings
 from privaudit.audit.wording import count
+from privaudit.pipelines.files.data import NO_LABEL
 from privaudit.pipelines.files.delimited import plain_name
 from privaudit.pipelines.files.tables import DataFile
 from privaudit.pipelines.job import Data
@@ -32,6 +36,17 @@ class Prepared:
     validation: Validation
     notes: list[str]
     unrefined: dict[str, Records]  # as the files have them
+
+
+class NoAnswer(InputError):  # noqa: N818
+    """The model raised an error of its own."""
+
+    def __init__(self, failure: str) -> None:
+        super().__init__(
+            f"The model {failure}. Give the columns, types and preprocessing that it was trained "
+            "with; fill empty cells as in training."
+        )
+        self.failure = failure
 
 
 def everyone(file: DataFile, records: Records) -> np.ndarray:
@@ -125,14 +140,23 @@ def for_audit(
     notes, complaint = list[str](), None
     try:
         labels = np.concatenate(_labels(files, layout))
-        sample = _sample(files, layout, native if on_features else None)
-        native, task, notes = infer_task(
-            native, sample, labels, classes=data.classes, name=data.task
+        sample, truth = (_made_up_features(native), None) if on_features else _sample(files, layout)
+        coded = [{n: file.table[file.find(n)] for n in native.coded} for file in files.values()]
+        read, task, notes = infer_task(
+            with_known_categories(native, coded),
+            sample,
+            labels,
+            classes=data.classes,
+            name=data.task,
+            truth=truth,
         )
-        target = bind(native, task, sample)
+        target = bind(read, task, sample)
     except Exception as error:
         complaint = error
     validation = validate(files, layout, task)
+    if complaint is not None and (dates := layout.dates_in(first)):  # a CSV file has no date type
+        dated = Expected(layout.features | dict.fromkeys(dates, "datetime"))
+        return for_audit(native, dated, files, data, wanted, refine, on_features)
     if complaint is not None or task is None:
         raise _cannot_answer(complaint, first.name, "") from complaint
     if first.array is None and not expected.columns and len(layout.features) > 1:
@@ -152,16 +176,57 @@ def for_audit(
     )
 
 
-def _sample(files: Mapping[str, DataFile], layout: Layout, head: Native | None) -> Inputs:
-    """From every file: on members alone, a model that memorised them seems to give only labels."""
-    if head is not None:  # real features would cost a pass of the backbone
-        first = head.model.shards[0].native if isinstance(head.model, Ensemble) else head
-        width = max(weights.shape[-1] for weights in first.model.parameters() if weights.ndim == 2)
-        return np.random.default_rng(0).standard_normal((64, width), dtype=np.float32)
-    parts = [probe(layout.inputs(file)) for file in files.values()]
-    return join_inputs(
-        [take_inputs(part, slice(max(len(part) // len(parts), 2))) for part in parts]
-    )
+def only_searches(settings: Settings, policy: Policy) -> bool:
+    """Whether an audit does nothing but search for stored records."""
+    return {*select_checks(settings.checks or list(policy.required()))} == {"stored_records"}
+
+
+def for_search(
+    native: Native,
+    expected: Expected,
+    files: Mapping[str, DataFile],
+    data: Data,
+    wanted: Wanted = everyone,
+    refine: Callable[[Records], Records] = lambda records: records,
+) -> tuple[Predictor, Prepared]:
+    """Prepare a search for stored records, which needs no labels and asks the model nothing."""
+    first = next(iter(files.values()))
+    # A label is then one more column that the model does not take.
+    dropped = [*data.drop, *filter(None, [data.label or first.label])]
+    data = data.model_copy(update={"label": None, "drop": dropped})
+    files = {
+        role: replace(file, table=file.table.assign(**{NO_LABEL: 0}), label=NO_LABEL)
+        for role, file in files.items()
+    }
+    layout, task = Layout.of(next(iter(files.values())), data, expected), Task()
+    validation = validate(files, layout, None)
+    unrefined, left_out = _screened(files, _records(files, layout, task), wanted)
+    records = {role: refine(some) for role, some in unrefined.items()}
+    notes = [*validation.notes, *left_out]
+    prepared = Prepared(records, task, layout, validation, notes, unrefined)
+    return Predictor(native, task, "unread"), prepared
+
+
+def _made_up_features(head: Native) -> Inputs:
+    """Real ones would cost a pass of the backbone."""
+    first = head.model.shards[0].native if isinstance(head.model, Ensemble) else head
+    width = max(weights.shape[-1] for weights in first.model.parameters() if weights.ndim == 2)
+    return np.random.default_rng(0).standard_normal((64, width), dtype=np.float32)
+
+
+def _sample(files: Mapping[str, DataFile], layout: Layout) -> tuple[Inputs, np.ndarray]:
+    """Some records and their labels, from all over every file.
+
+    On members alone, a model that memorised them seems to give only labels.
+    """
+    parts, labels = [], []
+    for file in files.values():
+        inputs = layout.inputs(file)
+        size = min(max(len(probe(inputs)) // len(files), 2), len(inputs))
+        rows = np.linspace(0, len(inputs) - 1, size, dtype=int)
+        parts.append(in_memory(take_inputs(inputs, rows)))
+        labels.append(layout.labels(file).to_numpy()[rows])
+    return join_inputs(parts), np.concatenate(labels)
 
 
 def _labels(files: Mapping[str, DataFile], layout: Layout) -> list[np.ndarray]:
@@ -230,7 +295,4 @@ def _cannot_answer(error: Exception | None, file: str, which: str) -> InputError
     if isinstance(error, InputError):
         return error
     cause = described(error) if error else "no answer"
-    return InputError(
-        f"The model cannot answer for records of {file}{which} ({cause}). Give the columns, types "
-        "and preprocessing that it was trained with; fill empty cells as in training."
-    )
+    return NoAnswer(f"cannot answer for records of {file}{which} ({cause})")

@@ -14,6 +14,7 @@ from types import ModuleType
 import cloudpickle
 
 from privaudit.audit.errors import InputError
+from privaudit.audit.imports import ImportPath, path_with, use_path
 from privaudit.audit.labels import Task
 from privaudit.audit.training.fingerprint import fingerprint, local_sources
 from privaudit.audit.training.kinds import TimmParameters, recipe_for
@@ -21,7 +22,6 @@ from privaudit.audit.training.recipe import Recipe
 from privaudit.audit.training.sharded import ShardedRecipe
 from privaudit.audit.training.user import Fit, UserRecipe
 from privaudit.pipelines.files.documents import existing
-from privaudit.pipelines.importing import make_importable
 from privaudit.pipelines.job import Job, Model
 
 SETTINGS_FILE = re.compile(rb"""["']([^"'\n]{1,200}\.(?:ya?ml|json|toml|ini|cfg))["']""")
@@ -35,13 +35,8 @@ class RecipeFile:
 
     def recipe(self, task: Task) -> UserRecipe:
         """Settings files that the code names count as part of it, so a change is a new recipe."""
-        code = [file.read_bytes() for file in self.sources.values()]
-        names = {os.fsdecode(name) for text in code for name in SETTINGS_FILE.findall(text)}
-        folders = {Path.cwd(), *(file.parent for file in self.sources.values())}
-        files = sorted(folder / name for folder in folders for name in names)
-        return UserRecipe(
-            self.function, task, (*code, *(file.read_bytes() for file in files if file.is_file()))
-        )
+        files = _with_settings(list(self.sources.values()))
+        return UserRecipe(self.function, task, tuple(file.read_bytes() for file in files))
 
     def copy_to(self, folder: Path) -> str:
         """Copy the recipe and what it imports. Returns its FILE.py:FUNCTION inside the folder."""
@@ -71,14 +66,18 @@ def in_shards(recipe: Recipe, job: Job) -> Recipe:
     return recipe if job.shards is None else ShardedRecipe(recipe, job.shards, job.slices, job.seed)
 
 
-def load_recipe(spec: str) -> RecipeFile:
+def load_recipe(spec: str, model_code: ImportPath = ()) -> RecipeFile:
+    """Import a recipe, whose modules are from now on the ones that are found.
+
+    Those in `model_code` go first if the recipe was logged among them, and otherwise last.
+    """
     path, _, name = spec.rpartition(":")
     if not path.endswith(".py") or not name:
         raise InputError(f"A recipe is written FILE.py:FUNCTION, and {spec!r} is not.")
     file = existing(Path(path), "recipe file").resolve()
-    root = next(folder for folder in file.parents if not (folder / "__init__.py").exists())
-    roots = [Path.cwd().resolve(), root]
-    make_importable(root)
+    root = (roots := _roots(file))[-1]
+    logged = any(file.is_relative_to(Path(folder).resolve()) for folder in model_code)
+    use_path(path_with(model_code if logged else (), [str(root)], model_code))
     try:
         module = _import(file, root)
         files = local_sources(file, roots)
@@ -101,9 +100,31 @@ def load_recipe(spec: str) -> RecipeFile:
         source.relative_to(
             next((r for r in reversed(roots) if source.is_relative_to(r)), source.parent)
         ): source
-        for source in files
+        # Of two modules with one name, the one beside the recipe is imported, and so is kept.
+        for source in sorted(files, key=lambda one: one != file and one.is_relative_to(root))
     }
     return RecipeFile(function, name, places)
+
+
+def files_of_recipe(file: Path) -> list[Path]:
+    """List a recipe, its local modules and the settings files they name, without running it."""
+    try:
+        return _with_settings(local_sources(file, _roots(file.resolve())))
+    except (OSError, SyntaxError, ValueError):  # load_recipe says what is wrong with it
+        return [file]
+
+
+def _roots(file: Path) -> list[Path]:
+    """Where a recipe's imports are looked for. The last is its own folder, or its package's."""
+    own = next(folder for folder in file.parents if not (folder / "__init__.py").exists())
+    return [Path.cwd().resolve(), own]
+
+
+def _with_settings(code: list[Path]) -> list[Path]:
+    names = {os.fsdecode(n) for file in code for n in SETTINGS_FILE.findall(file.read_bytes())}
+    folders = {Path.cwd(), *(file.parent for file in code)}
+    named = sorted(folder / name for folder in folders for name in names)
+    return [*code, *(file for file in named if file.is_file())]
 
 
 def _import(file: Path, root: Path) -> ModuleType:

@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from privaudit.audit.errors import InputError
 from privaudit.audit.labels import Task
+from privaudit.audit.texts import refuse_unless_plain
 from privaudit.pipelines.files.tables import DataFile, as_text
-from privaudit.pipelines.layout import NUMBER_TYPES, Layout, fits
+from privaudit.pipelines.layout import ISO_DATE, NUMBER_TYPES, Layout, fits
 
 NUMBER = r"^\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*$"
-ISO_DATE = r"^\d{4}-\d\d-\d\d"
 # Columns that we derive for the checks. No file has names like these.
 LABEL, CLASS, ID, SUBJECT, ARRAY, SHAPE = (
     f"\0{name}" for name in ("label", "class", "id", "subject", "array", "shape")
@@ -33,11 +34,28 @@ def rules_for(
     file: DataFile, role: str, layout: Layout, task: Task | None, training: bool, to_encode: bool
 ) -> tuple[pd.DataFrame, list[Rule]]:
     """The table that they are to be checked on, and the rules."""
+    _refuse_nested_cells(file, layout)
     table = _with_derived_columns(file, layout, task)
     rules = [*_schema_rules(file, layout, role), *_value_rules(table, file, layout, to_encode)]
     if task is not None and LABEL in table:
         rules += _label_rules(table, layout, task, role, training)
-    return table, rules
+    # A remark on the records that are asked about would tell of single people.
+    return table, [rule for rule in rules if rule.blocks or role != "asked"]
+
+
+def _refuse_nested_cells(file: DataFile, layout: Layout) -> None:
+    """The model would be given a list as it prints, which is not what it was trained on."""
+    for name in layout.features:
+        if (found := file.find(name)) is None or (cells := file.table[found]).dtype.kind != "O":
+            continue
+        if layout.text:
+            refuse_unless_plain(cells)
+        elif cells.dtype == object and not all(map(pd.api.types.is_scalar, cells)):
+            raise InputError(
+                f"{file.name}: the column {name!r} holds lists or dictionaries, such as chat "
+                "messages, and those cannot be audited yet. Give each part as a column of its "
+                "own, or, if the model does not take it, name it with --drop."
+            )
 
 
 def _with_derived_columns(file: DataFile, layout: Layout, task: Task | None) -> pd.DataFrame:
@@ -77,13 +95,20 @@ def _schema_rules(file: DataFile, layout: Layout, role: str) -> Iterator[Rule]:
         }
     if role in ("data", "members"):
         named["data.drop"] = list(layout.dropped)
-    named["a feature of the model"] = list(layout.features)
+    if layout.headed:
+        named["a feature of the model"] = list(layout.features)
     for purpose, names in named.items():
         for name in filter(None, names):
             close = difflib.get_close_matches(name, [str(c) for c in file.table.columns], n=1)
             remedy = f"Did you mean {close[0]!r}?" if close else "Add it, or correct the name."
             problem = f"there is no column {name!r} ({purpose}). {remedy}"
             yield Rule(name, "ExpectColumnToExist", {"column": file.find(name) or name}, problem)
+    for name in () if layout.headed else layout.features:
+        title = layout.title(name)
+        problem = f"it lacks the first file's {title}. Give every file the same header."
+        if file.find(name) is None:
+            yield Rule(title, "ExpectColumnToExist", {"column": name}, problem)
+            return
 
 
 def _value_rules(
@@ -121,12 +146,14 @@ def _value_rules(
         )
     for name, kind in layout.features.items():
         if (found := file.find(name)) is not None and len(table):
-            rules = _feature_rules(table[found], kind, to_encode)
+            rules = _feature_rules(table[found], layout.title(name), kind, to_encode)
             yield from (rule for rule in rules if rule.blocks or not layout.text)
 
 
-def _feature_rules(values: pd.Series, kind: str | None, to_encode: bool) -> Iterator[Rule]:
-    name, on = str(values.name), {"column": values.name}
+def _feature_rules(
+    values: pd.Series, name: str, kind: str | None, to_encode: bool
+) -> Iterator[Rule]:
+    on = {"column": values.name}
     is_text = values.dtype.kind == "O" and values.dtype != "category"
     if is_text and (kind == "number" or kind in NUMBER_TYPES):
         problem = (
@@ -134,7 +161,7 @@ def _feature_rules(values: pd.Series, kind: str | None, to_encode: bool) -> Iter
             "cells empty."
         )
         yield Rule(name, "ExpectColumnValuesToMatchRegex", {**on, "regex": NUMBER}, problem)
-    if is_text and kind == "datetime":
+    if kind == "datetime" and (is_text or values.dtype.kind in "iuf"):
         problem = (
             f"the column {name!r} must hold dates, written as 2024-12-31, and does not in {{rows}}."
         )
@@ -164,7 +191,9 @@ def _feature_rules(values: pd.Series, kind: str | None, to_encode: bool) -> Iter
         and pd.api.types.infer_dtype(values) in ("string", "categorical")
     ):
         if is_text and _nearly_all_numbers(values):
-            yield from (rule for rule in _feature_rules(values, "number", False) if rule.blocks)
+            yield from (
+                rule for rule in _feature_rules(values, name, "number", False) if rule.blocks
+            )
             return
         # Nothing can be learned from it, and it should have been the id.
         problem = (

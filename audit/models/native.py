@@ -34,6 +34,7 @@ class Native:
     columns: tuple[str, ...] | None = None
     network: "Network | None" = None
     categories: tuple[str, ...] = ()  # columns that it takes only as pandas categories
+    coded: tuple[str, ...] = ()  # those of them whose categories it knows only by their places
     language: "LanguageModel | None" = None
     graph: "GraphModel | None" = None
     prediction: tuple[
@@ -101,8 +102,19 @@ def adapt(model: Any, device: str | None = None) -> Native:
         return Native(model, model)
     raise InputError(
         f"A {type(model).__name__} is not a model. Give one that has predict or predict_proba, "
-        "a torch module, or a function of the features."
+        "a torch module, or a function of the features. Anything else can only be searched, with "
+        "--checks stored_records."
     )
+
+
+def unread(model: Any) -> Native:
+    """A model that is only searched for stored records, and never asked for an answer."""
+
+    def call(inputs: Inputs) -> Any:
+        raise InputError(f"A {type(model).__name__} gives no answers that can be attacked.")
+
+    names = getattr(model, "feature_names_in_", None)
+    return Native(model, call, "unread", columns=None if names is None else tuple(names))
 
 
 def is_instance(model: Any, package: str, *names: str) -> bool:

@@ -33,14 +33,16 @@ class LightGbmRecipe(Recipe):
     task: Task
 
     @classmethod
-    def of(cls, model: Any, task: Task) -> "LightGbmRecipe":
+    def of(cls, model: Any, task: Task) -> "LightGbmRecipe | None":
+        """None if it had an objective of its own, whose code is not saved."""
         import lightgbm
 
         # The saved text lists every parameter under its main name, whatever alias was used.
         booster = lightgbm.Booster(model_str=getattr(model, "booster_", model).model_to_string())
         ours = ("seed", "num_threads", "num_iterations", "early_stopping", "categorical_feature")
         kept = {k: v for k, v in booster.params.items() if not any(part in k for part in ours)}
-        return cls(kept, booster.current_iteration(), task)
+        own = kept.get("objective", "custom") == "custom"
+        return None if own else cls(kept, booster.current_iteration(), task)
 
     @property
     def is_quick(self) -> bool:

@@ -25,6 +25,7 @@ from privaudit.audit.training.recipe import Recipe, Run
 MOST_CATEGORIES = 100
 FEWEST_PEOPLE = 5
 NUMBER_KINDS = ("integer", "floating", "mixed-integer-float", "boolean", "decimal")
+TIME_KINDS = ("datetime64", "datetime", "date", "timedelta64", "timedelta")
 
 
 @dataclass(frozen=True)
@@ -71,8 +72,11 @@ def encoder(records: Records, *, scaled: bool, one_hot: bool, keep_rare: bool = 
         flat = (-1, int(np.prod(features.shape[1:])))
         return make_pipeline(FunctionTransformer(np.reshape, kw_args={"shape": flat}), *numbers)
 
-    numeric = [name for name in features.columns if infer_dtype(features[name]) in NUMBER_KINDS]
-    text = [name for name in features.columns if name not in numeric]
+    numeric, times = (
+        [name for name in features.columns if infer_dtype(features[name]) in kinds]
+        for kinds in (NUMBER_KINDS, TIME_KINDS)
+    )
+    text = [name for name in features.columns if name not in (*numeric, *times)]
     kept = [
         _categories(features[name], records, keep_rare)[: MOST_CATEGORIES if one_hot else None]
         for name in text
@@ -83,15 +87,26 @@ def encoder(records: Records, *, scaled: bool, one_hot: bool, keep_rare: bool = 
         if one_hot
         else OrdinalEncoder(categories=known, handle_unknown="use_encoded_value", unknown_value=-1)
     )
-    as_floats = FunctionTransformer(np.asarray, kw_args={"dtype": "float64"})
+    as_floats = FunctionTransformer(pd.DataFrame, kw_args={"dtype": "float64"})
     # One kind of empty cell, because MLflow may hand over None where training saw NaN.
     as_text = FunctionTransformer(pd.DataFrame, kw_args={"dtype": "str"})
-    return ColumnTransformer(
-        [
-            ("numbers", make_pipeline(as_floats, *numbers), numeric),
-            ("text", make_pipeline(as_text, coder), text),
-        ]
+    parts = [
+        ("numbers", make_pipeline(as_floats, *numbers), numeric),
+        ("text", make_pipeline(as_text, coder), text),
+    ]
+    if times:  # only in surrogates, so no saved model needs our function
+        parts.append(("times", make_pipeline(FunctionTransformer(_in_days), *numbers), times))
+    return ColumnTransformer(parts)
+
+
+def _in_days(times: pd.DataFrame) -> np.ndarray:
+    spans = (
+        pd.to_timedelta(column)
+        if infer_dtype(column).startswith("timedelta")
+        else pd.to_datetime(column, utc=True) - pd.Timestamp(0, tz="UTC")
+        for _, column in times.items()
     )
+    return np.column_stack([span / pd.Timedelta(days=1) for span in spans])
 
 
 def _categories(column: pd.Series, records: Records, keep_rare: bool) -> list[str]:

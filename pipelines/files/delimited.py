@@ -6,14 +6,16 @@ import re
 import warnings
 from collections import Counter
 from collections.abc import Collection
-from functools import partial
+from contextlib import suppress
 from itertools import islice, takewhile
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 from privaudit.audit.errors import InputError
 from privaudit.pipelines.files import limits
+from privaudit.pipelines.files.stray_rows import stray_rows
 
 SEPARATORS = ",;\t|"
 LINES_TO_LOOK_AT = 100
@@ -46,7 +48,10 @@ def read_delimited(
     if repeated := [
         name for name, times in Counter(n for n in header if n.strip()).items() if times > 1
     ]:
-        raise InputError(f"{path} has two columns called {repeated[0]!r}. Rename or remove one.")
+        raise InputError(
+            f"{path} has two columns called {repeated[0]!r}. Rename or remove one, or, if its "
+            "first row is a record, give it a header."
+        )
     padded = len(header) > 1 and header[1].startswith(" ") and header[1] not in wanted
     keep, texts = ({plain_name(name) for name in some} for some in (verbatim, text_features))
     texts -= keep
@@ -54,20 +59,32 @@ def read_delimited(
     def places(names: Collection[str]) -> list[int]:
         return [place for place, name in enumerate(header) if plain_name(name) in names]
 
-    body = text.split("\n", skipped)[-1]
-    body = re.sub(rf"(?m)^[ {re.escape(separator)}]+$\n?", "", body)  # rows with no value
+    def read(body: str, **options: Any) -> pd.DataFrame:
+        options |= {"sep": separator, "index_col": False, "skipinitialspace": padded}
+        return pd.DataFrame(pd.read_csv(io.StringIO(body), **options))
+
+    def parse(body: str) -> pd.DataFrame:
+        table = read(body, dtype=dict.fromkeys(places(texts), str), low_memory=False)
+        if kept := places(keep):
+            for name, cells in read(body, usecols=kept, dtype=str, keep_default_na=False).items():
+                table[name] = cells.where(cells.str.strip() != "")
+        return table
+
+    def numbers(column: pd.Series) -> pd.Series:
+        with suppress(InputError):  # an ambiguous column is named further on
+            return as_numbers(column, "", separator == ";")
+        return column
+
+    body = _without_empty_rows(text.split("\n", skipped)[-1], separator)
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("error", pd.errors.ParserWarning)
-            read = partial(pd.read_csv, sep=separator, index_col=False, skipinitialspace=padded)
-            table = read(
-                io.StringIO(body), dtype=dict.fromkeys(places(texts), str), low_memory=False
-            )
-            if kept := places(keep):
-                typed = read(io.StringIO(body), usecols=kept, dtype=str, keep_default_na=False)
-                table[typed.columns] = typed
+            table = parse(body)
+            if stray := stray_rows(table, header, numbers, path):  # they have spoiled the types
+                rest = read(body, dtype=str, keep_default_na=False).drop(index=stray)
+                table = parse(body := rest.to_csv(sep=separator, index=False, lineterminator="\n"))
             if separator == ";":  # the mark of a locale in which 1.234 may be over a thousand
-                _mend_thousands(table, read(io.StringIO(body), dtype=str), path)
+                _mend_thousands(table, read(body, dtype=str), path)
     except (pd.errors.ParserError, pd.errors.ParserWarning) as error:
         raise InputError(
             f"{path} has a row with more cells than its header, or an unclosed quote "
@@ -80,11 +97,17 @@ def read_delimited(
         columns=[name for name in unnamed if name in index or table[name].isna().all()]
     )
     for name in table.columns:
-        if plain_name(name) in keep:
-            table[name] = table[name].where(table[name].str.strip() != "")
-        elif plain_name(name) not in texts:
+        if plain_name(name) not in keep | texts:
             table[name] = as_numbers(table[name], f"{path}, column {name!r}", separator == ";")
     return table
+
+
+def _without_empty_rows(text: str, separator: str) -> str:
+    """Drop the rows of only spaces and separators, but no such line inside a quoted cell."""
+    between = re.escape(separator)
+    empty = rf"(?m:^[ {between}]+$\n?)"
+    quoted = rf'(?<![^\n{between}]) *"[^"]*(?:""[^"]*)*"'
+    return re.sub(f"{empty}|({quoted})", r"\1", text) if re.search(empty, text) else text
 
 
 def _mend_thousands(table: pd.DataFrame, typed: pd.DataFrame, path: Path) -> None:

@@ -10,6 +10,7 @@ from privaudit.audit.paged import Paged
 from privaudit.pipelines.files.delimited import plain_name
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet", ".jsonl")
+CELLS_TO_LOOK_AT = 1000
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,20 @@ class DataFile:
             return name
         alike = [column for column in self.table.columns if plain_name(column) == plain_name(name)]
         return alike[0] if len(alike) == 1 else None
+
+    def is_value(self, name: str) -> bool:
+        """Whether the column's name could as well be one of its cells."""
+        cells = self.table[name].head(CELLS_TO_LOOK_AT).dropna()
+        if cells.dtype.kind not in "iuf":
+            return bool((cells.astype(str).str.strip() == str(name).strip()).any())
+        return bool(cells.min() <= pd.to_numeric(str(name), errors="coerce") <= cells.max())
+
+    @property
+    def starts_with_record(self) -> bool:
+        """Whether most of the header looks like cells, and not like numbered columns."""
+        numbers = pd.to_numeric(self.table.columns, errors="coerce")
+        numbered = len(numbers) > 2 and (np.diff(numbers) == 1).mean() > 0.5
+        return not numbered and 2 * sum(map(self.is_value, self.table)) >= len(numbers)
 
 
 def as_text(file: DataFile, name: str | None) -> np.ndarray | None:

@@ -2,23 +2,27 @@
 
 import importlib
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
+from importlib import metadata
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import mlflow
-import numpy as np
-import pandas as pd
+from mlflow.environment_variables import MLFLOW_ALLOW_MODEL_CODE_EXECUTION
 
 from privaudit.audit.errors import InputError
+from privaudit.audit.imports import ImportPath, WithModules, loading_model
 from privaudit.audit.labels import Task
 from privaudit.audit.models import hub
 from privaudit.audit.models.ensemble import Ensemble
-from privaudit.audit.models.native import Native, adapt
+from privaudit.audit.models.native import Native, adapt, unread
 from privaudit.audit.models.predictor import Predictor
-from privaudit.audit.records import Inputs
+from privaudit.audit.models.sparse import as_sparse
 from privaudit.pipelines.layout import Expected
 from privaudit.pipelines.preparation import expected_by
+from privaudit.pipelines.registry import environment
 from privaudit.pipelines.registry.saving import (
     BACKBONE,
     COMPOSITE,
@@ -27,12 +31,17 @@ from privaudit.pipelines.registry.saving import (
     LANGUAGE_MODEL,
     shard_name,
 )
+from privaudit.pipelines.registry.signatures import allowing_empty_integers, conformed, expected_of
 
 if TYPE_CHECKING:
     from privaudit.audit.models.backbone import Backbone
 
 # A generic predict often gives labels only, where the library's own model gives probabilities.
 NATIVE_FLAVORS = ("sklearn", "xgboost", "lightgbm", "pytorch", "transformers")
+LOAD_OPTIONS = {
+    "pytorch": {"map_location": "cpu"},  # or a pickle from a GPU would need that GPU
+    "transformers": {"return_type": "components"},
+}
 
 
 @dataclass(frozen=True)
@@ -44,43 +53,67 @@ class Loaded:
     backbone: "Backbone | None" = None
     parts: dict[str, Path] = field(default_factory=dict)  # the models that it is made of
     predict_fn: str | None = None  # the estimator's method that MLflow serves
+    imports_from: ImportPath = ()
+    differences: Sequence[environment.Difference] = ()
 
     @property
     def pickled(self) -> bool:
         return any(path.suffix in (".pkl", ".pth") for path in self.code.parent.rglob("*"))
 
 
-def load(folder: Path, device: str | None) -> Loaded:
+def load(folder: Path, device: str | None, *, needs_answers: bool = True) -> Loaded:
+    """Load a model. It answers with its own modules, whichever model is loaded after it."""
     if not (folder / "MLmodel").exists():
         from privaudit.audit.models.text import adapt_text
 
         module, tokenizer, base = hub.read_pretrained(str(folder))
         native = adapt_text(module, tokenizer, device, base=base)
         return Loaded(native, Expected(), "transformers", folder / "code")
-    try:
-        model = mlflow.models.Model.load(str(folder))
-        inputs = model.signature.inputs if model.signature else None
-        if COMPOSITE in (model.metadata or {}):
-            return _load_composite(folder, model, _expected(inputs), device)
-        flavor = next((name for name in NATIVE_FLAVORS if name in model.flavors), "pyfunc")
-        about = _about(model) if flavor == "transformers" else {}
-        options = {"return_type": "components"} if flavor == "transformers" else {}
-        options |= {"map_location": "cpu"} if flavor == "pytorch" else {}  # saved on any device
-        loaded = importlib.import_module(f"mlflow.{flavor}").load_model(str(folder), **options)
-    except InputError:
-        raise
-    except Exception as error:
-        raise _cannot_load(error) from error
-    predict_fn = model.flavors.get("python_function", {}).get("predict_fn")
-    if flavor == "transformers":
-        from privaudit.audit.models.text import adapt_text
+    flavors: dict[str, Any] = {}
+    with environment.unpickled_releases() as releases:
+        try:
+            flavors = (model := mlflow.models.Model.load(str(folder))).flavors
+            with loading_model(folder, _code_folders(folder, flavors)) as folders:
+                loaded = _load(folder, model, device, needs_answers)
+        except InputError:
+            raise
+        except Exception as error:
+            raise _cannot_load(error, environment.differences(folder, flavors, releases)) from error
+    return replace(
+        loaded,
+        native=loaded.native.wrapped(partial(WithModules, folders)),
+        imports_from=folders,
+        differences=environment.differences(folder, flavors, releases),
+    )
 
-        native = adapt_text(loaded["model"], loaded["tokenizer"], device, **about)
-    elif flavor == "pyfunc":
-        native = _adapt_pyfunc(loaded, inputs, model.metadata, device)
-    else:
-        native = adapt(loaded, device).serving(predict_fn or "predict")
-    signature = Expected() if native.graph else _expected(inputs)
+
+def _code_folders(folder: Path, flavors: dict[str, Any]) -> ImportPath:
+    named = {entry.get("code") for entry in flavors.values()} - {None}
+    return [str(folder / name) for name in named if MLFLOW_ALLOW_MODEL_CODE_EXECUTION.get()]
+
+
+def _load(folder: Path, model: Any, device: str | None, needs_answers: bool = True) -> Loaded:
+    if COMPOSITE in (model.metadata or {}):
+        return _load_composite(folder, model, device)
+    flavor = next((name for name in NATIVE_FLAVORS if name in model.flavors), "pyfunc")
+    about = _about(model) if flavor == "transformers" else {}
+    library = importlib.import_module(f"mlflow.{flavor}")
+    content = library.load_model(str(folder), **LOAD_OPTIONS.get(flavor, {}))
+    predict_fn = model.flavors.get("python_function", {}).get("predict_fn")
+    try:
+        if flavor == "transformers":
+            from privaudit.audit.models.text import adapt_text
+
+            native = adapt_text(content["model"], content.get("tokenizer"), device, **about)
+        elif flavor == "pyfunc":
+            native = _adapt_pyfunc(content, device)
+        else:
+            native = adapt(content, device).serving(predict_fn or "predict")
+        signature = Expected() if native.graph else expected_of(model.get_input_schema())
+    except InputError:
+        if needs_answers:
+            raise
+        native, signature = unread(content), Expected()
     if native.columns is not None and flavor == "lightgbm":
         spelled = {name.replace(" ", "_"): name for name in signature.columns}  # LightGBM's doing
         native = replace(
@@ -88,13 +121,10 @@ def load(folder: Path, device: str | None) -> Loaded:
             columns=tuple(spelled.get(name, name) for name in native.columns),
             categories=tuple(spelled.get(name, name) for name in native.categories),
         )
-    return Loaded(
-        native,
-        expected_by(native, signature),
-        flavor,
-        folder / "code",
-        predict_fn=predict_fn,
-    )
+    if (model.saved_input_example_info or {}).get("type", "").startswith("sparse_matrix"):
+        native = native.taking(as_sparse)
+    expected = expected_by(native, signature)
+    return Loaded(native, expected, flavor, folder / "code", predict_fn=predict_fn)
 
 
 def _about(model: Any) -> dict[str, Any]:
@@ -119,10 +149,14 @@ def _about(model: Any) -> dict[str, Any]:
     }
 
 
-def _load_composite(folder: Path, model: Any, signature: Expected, device: str | None) -> Loaded:
+def _load_composite(folder: Path, model: Any, device: str | None) -> Loaded:
     listed, layout = model.flavors["python_function"]["artifacts"], model.metadata[COMPOSITE]
     parts = {name: folder / entry["path"] for name, entry in listed.items()}
-    natives, backbone = {name: load(part, device).native for name, part in parts.items()}, None
+    natives = {
+        name: _load(part, mlflow.models.Model.load(str(part)), device).native
+        for name, part in parts.items()
+    }
+    signature, backbone = expected_of(model.get_input_schema()), None
     if BACKBONE in natives and (network := natives[BACKBONE].network) is not None:
         from privaudit.audit.models.backbone import Backbone
 
@@ -138,63 +172,38 @@ def _load_composite(folder: Path, model: Any, signature: Expected, device: str |
     )
 
 
-def _expected(inputs: Any) -> Expected:
-    if inputs is None:
-        return Expected()
-    if inputs.is_tensor_spec():
-        if _is_named_vectors(inputs):
-            return Expected(dict.fromkeys(inputs.input_names()))
-        if len(inputs.inputs) > 1:
-            raise InputError(
-                "The model takes several tensors. Only models of one input can be audited."
-            )
-        return Expected(shape=tuple(inputs.inputs[0].shape[1:]) or None)
-    if not inputs.has_input_names() or not all(
-        isinstance(name, str) for name in inputs.input_names()
-    ):
-        return Expected()
-    return Expected({column.name: getattr(column.type, "name", None) for column in inputs.inputs})
-
-
-def _is_named_vectors(tensors: Any) -> bool:
-    """A table, as a dictionary of its columns."""
-    return bool(tensors.has_input_names() and all(len(spec.shape) == 1 for spec in tensors.inputs))
-
-
-def _adapt_pyfunc(
-    model: Any, inputs: Any, metadata: dict[str, Any] | None, device: str | None
-) -> Native:
-    if (metadata or {}).get("privaudit_table_network"):
+def _adapt_pyfunc(model: Any, device: str | None) -> Native:
+    saved = model.metadata
+    if (saved.metadata or {}).get("privaudit_table_network"):
         from privaudit.audit.models.network import Network
 
         inner = model.unwrap_python_model()
         return Network.of(inner.network, device, inner.encoder).native()
-    if (metadata or {}).get(GRAPH_NETWORK):
+    if (saved.metadata or {}).get(GRAPH_NETWORK):
         from privaudit.audit.models.graph import GraphModel
 
         inner = model.unwrap_python_model()
         return GraphModel.of(inner.network, device, inner.config).native()
-
-    def call(given: Inputs) -> Any:
-        if inputs is not None and inputs.is_tensor_spec():
-            if _is_named_vectors(inputs):
-                return model.predict(
-                    {s.name: np.asarray(given[s.name], s.type) for s in inputs.inputs}
-                )
-            return model.predict(np.asarray(given, dtype=inputs.inputs[0].type))
-        return model.predict(given.copy() if isinstance(given, pd.DataFrame) else given)
-
-    return Native(model, call)
+    saved.signature = saved.signature and allowing_empty_integers(saved.signature)
+    return Native(model, model.predict).taking(partial(conformed, saved.get_input_schema()))
 
 
-def _cannot_load(error: BaseException) -> InputError:
+def _cannot_load(error: BaseException, differences: Sequence[environment.Difference]) -> InputError:
+    said = f"{type(error).__name__}: {str(error)[:600]}"
+    if refusal := environment.refusal(differences, f"does not load here ({said})"):
+        return refusal
     cause: BaseException | None = error
-    while cause is not None:
-        if isinstance(cause, ModuleNotFoundError):
-            return InputError(
-                f"The model needs the module {cause.name!r}, which cannot be imported. Install "
-                "it, run the command from the folder that holds it, or add that folder to "
-                "PYTHONPATH."
-            )
+    while cause is not None and not isinstance(cause, ModuleNotFoundError):
         cause = cause.__cause__ or cause.__context__
-    return InputError(f"The model cannot be loaded ({type(error).__name__}: {str(error)[:600]})")
+    if cause is None:
+        return InputError(f"The model cannot be loaded ({said})")
+    package = str(cause.name).partition(".")[0]
+    if package != cause.name and package in metadata.packages_distributions():
+        return InputError(
+            f"The model needs the module {cause.name!r}, so it was made with another release of "
+            f"{package}. {environment.REMEDY}"
+        )
+    return InputError(
+        f"The model needs the module {cause.name!r}, which cannot be imported. Install it, run "
+        "the command from the folder that holds it, or add that folder to PYTHONPATH."
+    )

@@ -1,8 +1,9 @@
 """A version that is to be verified, made to answer for the original's records."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from privaudit.audit.checks.unlearning.check import Candidate
+from privaudit.audit.doubts import Doubt
 from privaudit.audit.models.predictor import Predictor
 from privaudit.audit.result import ModelInfo, Setting
 from privaudit.pipelines.comparing import bound_like
@@ -21,10 +22,11 @@ class Made:
     run_id: str | None = None  # that made it just now
     facts: dict[str, Setting] = field(default_factory=dict)
     lineage: Lineage | None = None  # if it was not made just now, and is under our key
+    doubts: tuple[Doubt, ...] = ()
 
     @property
     def candidate(self) -> Candidate:
-        return candidate(self.model, self.removal)
+        return replace(candidate(self.model, self.removal), doubts=self.doubts)
 
 
 def candidate(model: Predictor, removal: Removal | None) -> Candidate:

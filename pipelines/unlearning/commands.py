@@ -109,7 +109,8 @@ def verify(request: Request, progress: Progress = quiet) -> Audited:
                 "made. Leave it out."
             )
         model = as_candidate(opened.loaded, opened.lineage, holdings, deletion.label)
-        made = Made(version, opened.info, model, removal, lineage=lineage)
+        doubts = tuple(doubt for doubt in opened.doubts if doubt.cause == "environment")
+        made = Made(version, opened.info, model, removal, lineage=lineage, doubts=doubts)
         _check_extras(verifier, [deletion], made)
         test = verifier.test(deletion, [made.candidate], lineage=lineage)
         resolved = {request.model: version, str(request.original): original}
