@@ -55,7 +55,8 @@ def require(need: Need) -> None:
             "Databricks names an experiment by its path. Set MLFLOW_EXPERIMENT_NAME to one, such "
             "as /Shared/privaudit."
         )
-    if need is Need.LOGGED_MODELS and not _has_logged_models():
+    is_server = urlsplit(tracking).scheme in ("http", "https", "azureml")
+    if need is Need.LOGGED_MODELS and is_server and not _has_logged_models():
         raise InputError(
             "This command needs the logged models of MLflow 3, and the server has none, as in "
             "MLflow 2. Upgrade the server, or check MLFLOW_TRACKING_URI. `audit`, `verify`, "
