@@ -87,8 +87,8 @@ def _telling(cells: pd.Series, sample: pd.Series, is_id: bool) -> pd.Series:
     length = cells.str.len()
     if is_id:
         return (length >= SHORTEST) & ~cells.str.isalpha() & ~cells.str.fullmatch(r"[\d.]{1,11}")
-    long = length >= WHOLE_TEXT
-    long[long] = [len(set(text[:200])) > 8 for text in cells[long]]  # no mere rule or padding
+    varied = cells.str[:200].map(lambda text: len(set(text)) > 8)  # no mere rule or padding
+    long = (length >= WHOLE_TEXT) & varied
     codes = sample.str.fullmatch(r"\S*[A-Za-z]\S*") & sample.str.contains(r"\d")
     for form, fits in ((CAPITALS, sample.str.istitle()), (r"\S*\d\S*", codes)):
         if fits.mean() > 0.8:
