@@ -37,6 +37,7 @@ from privaudit.pipelines.cli.options import (
 )
 from privaudit.pipelines.cli.session import EXIT_CODES, REFUSED, using_mlflow
 from privaudit.pipelines.cli.unlearning import Parameters, Retrained, job_of
+from privaudit.pipelines.registry.needs import Need
 
 if TYPE_CHECKING:
     from privaudit.pipelines.erasure.cases import Change
@@ -177,7 +178,7 @@ def lineage(
     device: Device = None,
 ) -> None:
     """Declare what a version from elsewhere was trained on, so that people can be found in it."""
-    with using_mlflow(), terminal.progress_bars() as progress:
+    with using_mlflow(Need.REGISTRY), terminal.progress_bars() as progress:
         from privaudit.pipelines.declaring import declare
 
         version, found = declare(model, job_of(context), parent, progress)

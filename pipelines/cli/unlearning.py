@@ -41,6 +41,7 @@ from privaudit.pipelines.cli.options import (
     running_options,
 )
 from privaudit.pipelines.cli.session import exit_by, using_mlflow
+from privaudit.pipelines.registry.needs import Need
 
 app = typer.Typer()
 
@@ -173,7 +174,8 @@ def verify(
 
 def _run(context: typer.Context, name: str) -> None:
     given, started = context.params, time.perf_counter()
-    with using_mlflow(), terminal.progress_bars() as progress:
+    need = Need.REGISTRY if name == "verify" else Need.LOGGED_MODELS
+    with using_mlflow(need), terminal.progress_bars() as progress:
         from privaudit.pipelines.unlearning import commands
 
         request = commands.Request(

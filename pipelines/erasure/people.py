@@ -20,6 +20,8 @@ PHRASES = np.dtype([("first", "<u8"), ("whole", "<u8"), ("words", "u1")])
 CELLS = np.dtype(
     [("row", "<u8"), ("column", "<u8"), ("value", "<u8"), ("weight", "<f4"), ("number", "?")]
 )
+# The columns that a model of theirs was trained on.
+HEADERS = np.dtype([("layout", "<u8"), ("column", "<u8"), ("is_label", "?")])
 # As they are stored. The register, which everyone with the registry can read, gets no values.
 REGISTERED = {
     "ids": NONE.dtype,
@@ -30,17 +32,25 @@ REGISTERED = {
     "refused": NONE.dtype,
     "weights": NONE.dtype,
 }
-STORED = {**REGISTERED, "phrases": PHRASES, "cells": CELLS}
+STORED = {
+    **REGISTERED,
+    "excused": NONE.dtype,
+    "phrases": PHRASES,
+    "cells": CELLS,
+    "headers": HEADERS,
+}
 ARRAYS = {name: STORED[name] for name in ("ids", "rows", "contents")}
 
 Hashed = Callable[[str], np.ndarray]  # a column's name -> the spellings of its cells
 
 
 class Scope(Part):
-    """For a request about all models: where an id that may recur by chance is the person's."""
+    """Which models are about the people, where their lineage alone does not say."""
 
-    related: list[str] | None = None  # None if the id alone is enough in every model
+    # Under --all, those in which an id that may recur by chance is theirs. None stands for all.
+    related: list[str] | None = None
     unrelated: list[str] = []  # on the user's word
+    traced: list[str] = []  # digests of replacements whose files hold a value of theirs
 
 
 @dataclass(frozen=True)
@@ -57,9 +67,11 @@ class People:
     weights: np.ndarray = field(default_factory=NONE.copy)  # digests of models that hold them
     phrases: np.ndarray = field(default_factory=lambda: np.empty(0, PHRASES))
     cells: np.ndarray = field(default_factory=lambda: np.empty(0, CELLS))
+    headers: np.ndarray = field(default_factory=lambda: np.empty(0, HEADERS))
     # What the user decided. Spellings are named by their canonical form.
     confirmed: np.ndarray = field(default_factory=NONE.copy)
     refused: np.ndarray = field(default_factory=NONE.copy)
+    excused: np.ndarray = field(default_factory=NONE.copy)  # values that are not theirs alone
     scope: Scope = field(default_factory=Scope)
 
     @property
@@ -151,6 +163,8 @@ class People:
         """Their records among those that shaped the weights."""
         people, columns = self.with_spellings(lineage.spellings), lineage.manifest.columns
         found = [rows[people.among(rows, columns, name)] for rows in self._shaping(lineage)]
+        if lineage.manifest.model_digest in self.scope.traced:
+            found.append(self.rows)
         return np.concatenate([NOBODY, *found])
 
     def can_be_cleared_by(self, lineage: Lineage | None) -> bool:

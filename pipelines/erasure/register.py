@@ -21,6 +21,7 @@ from privaudit.audit.result import ModelInfo
 from privaudit.pipelines.erasure.people import REGISTERED, People, Scope
 from privaudit.pipelines.pseudonyms import within
 from privaudit.pipelines.registry import versions
+from privaudit.pipelines.registry.servers import foreign_registry
 from privaudit.pipelines.store import Store
 
 NAME = "privaudit-erasures"
@@ -174,6 +175,8 @@ def enter(store: Store, case: str, people: People, events: int, last_digest: str
 
 
 def _tags() -> dict[str, str]:
+    if foreign_registry():  # erasure is refused there, so nobody is listed
+        return {}
     try:
         return dict(mlflow.MlflowClient().get_registered_model(NAME).tags)
     except MlflowException as error:

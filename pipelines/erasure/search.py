@@ -19,6 +19,7 @@ from privaudit.pipelines.erasure.questions import Undecided, questions_of
 from privaudit.pipelines.erasure.relations import Match, related_models
 from privaudit.pipelines.erasure.sources import Table
 from privaudit.pipelines.erasure.survey import Folder, Live
+from privaudit.pipelines.erasure.values import with_values
 from privaudit.pipelines.files.delimited import plain_name
 from privaudit.pipelines.files.ids import Ids
 from privaudit.pipelines.lineage import Lineage
@@ -86,7 +87,8 @@ class Search:
         people = replace(people, names=self._names(people))
         people = replace(people, columns=people.columns or self.columns(people))
         people = self._with_spellings(people, ids)
-        people = self._with_weights(self._with_records(self._with_scope(people, ids)))
+        people = self._with_records(self._with_scope(people, ids))
+        people = self._with_values(self._with_weights(people))
         return people, [] if ids is None else self._notes(people, ids)
 
     def sources(self, people: People) -> list[Source]:
@@ -189,6 +191,12 @@ class Search:
             rows=np.unique(np.concatenate(rows)),
             contents=np.unique(np.concatenate(contents)),
         )
+
+    def _with_values(self, people: People) -> People:
+        ours = [lineage for _, lineage, name in self._concerned(people) if people.go_by_id(name)]
+        tables = {table.source.path: table for lineage in ours for table in self._of(lineage)}
+        layouts = [lineage.manifest.columns for lineage in ours]
+        return with_values(people, list(tables.values()), layouts, self.key)
 
     def _with_weights(self, people: People) -> People:
         """The digests outlive the lineage, so that the gate knows the weights if they come back."""

@@ -10,11 +10,12 @@ from privaudit.audit.records import Records
 from privaudit.pipelines import spellings
 from privaudit.pipelines.erasure.case import Source
 from privaudit.pipelines.erasure.people import Hashed, People, erased_in, hashing
+from privaudit.pipelines.erasure.traces import Tracer
 from privaudit.pipelines.files.data import read_data
 from privaudit.pipelines.files.graphs import EDGES, is_graph, part_of
 from privaudit.pipelines.files.ids import read_ids
 from privaudit.pipelines.files.tables import DataFile, as_text
-from privaudit.pipelines.job import Data
+from privaudit.pipelines.job import Data, is_torchvision
 from privaudit.pipelines.layout import Expected, Layout
 from privaudit.pipelines.pseudonyms import NOBODY, Key, within
 
@@ -114,6 +115,14 @@ def rows_in(source: Source, people: People, key: Key, *, by_content: bool) -> np
         elif not has_ids and len(file.table):
             raise InputError("It has lost the columns by which the records are known.")
     return np.flatnonzero(found) + 1
+
+
+def lingers_in(source: Source, people: People, key: Key) -> bool:
+    """Whether a file without their rows still names them, as a Parquet dictionary may."""
+    path = part_of(source.path, "nodes") or source.path
+    if is_torchvision(path) or (path.is_dir() and path.suffix.lower() != ".parquet"):
+        return False
+    return bool(Tracer(people, key).search(path, rows=False).found)
 
 
 def _in_graph(source: Source, people: People, key: Key) -> np.ndarray:

@@ -1,0 +1,65 @@
+"""Taking the people's own values from the data files, while those still have their rows."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from privaudit.audit.graphs import Nodes
+from privaudit.pipelines.erasure.cells import cells_of, cells_of_array, headers_of
+from privaudit.pipelines.erasure.people import HEADERS, People
+from privaudit.pipelines.erasure.phrases import Rows, phrases_of
+from privaudit.pipelines.erasure.sources import Table, records_of
+from privaudit.pipelines.lineage import Columns
+from privaudit.pipelines.pseudonyms import Key, within
+
+
+def with_values(
+    people: People, tables: Sequence[Table], layouts: Sequence[Columns], key: Key
+) -> People:
+    """What was taken before stays, since the rows are about to be deleted."""
+    headers = np.concatenate([people.headers, *(_headers(columns, key) for columns in layouts)])
+    people = replace(people, headers=np.unique(headers))
+    if not any(table.rows_by_id(people).any() for table in tables):
+        return people
+    every, cells = [_rows(table, people) for table in tables], [people.cells]
+    for table, rows in zip(tables, every, strict=True):
+        if rows.theirs.any():
+            found = [cells_of(_without_ids(rows, table, people), key)]
+            if (array := table.file.array) is not None and not isinstance(array, Nodes):
+                found.append(cells_of_array(np.asarray(array[np.flatnonzero(rows.theirs)]), key))
+            taken = np.concatenate(cells)["row"]
+            cells += [some[~within(some["row"], taken)] for some in found]
+    phrases = np.union1d(people.phrases, phrases_of(every, key))
+    return replace(people, phrases=phrases, cells=np.unique(np.concatenate(cells)))
+
+
+def _rows(table: Table, people: People) -> Rows:
+    file, data, theirs = table.file, table.source.data, table.rows_by_id(people)
+    records = records_of(file, data) if file.array is None else None
+    if records is not None:  # with their copies under other ids
+        theirs = theirs | within(table.key.of_contents(records), people.contents)
+    persons = len(theirs) if table.persons is None else len(pd.unique(table.persons))
+    features = (
+        [] if records is None or data.text or file.text else list(pd.DataFrame(records.features))
+    )
+    # A record's own id may be someone else's in the next export.
+    own_id = file.find(data.id or file.id) if data.subject or file.local_ids else None
+    return Rows(file.table.drop(columns=own_id or []), theirs, persons, features)
+
+
+def _without_ids(rows: Rows, table: Table, people: People) -> Rows:
+    ids = map(table.file.find, people.id_columns(table.file, table.persons))
+    return replace(rows, table=rows.table.drop(columns=list(ids), errors="ignore"))
+
+
+def _headers(columns: Columns, key: Key) -> np.ndarray:
+    names = [
+        columns.label,
+        *(n for n in columns.features if n not in (columns.id, columns.subject)),
+    ]
+    found = np.zeros(len(names), HEADERS)
+    found["column"], found["layout"] = headers_of(names, key), key.of_values(["\n".join(names)])
+    found["is_label"][0] = True
+    return found
