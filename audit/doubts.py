@@ -12,12 +12,28 @@ Cause = Literal[
     "unexamined",  # a file or an output of the model could not be examined
     "environment",  # the model may not answer here as it does where it is served
 ]
+FEWEST_EXAMINED = 0.5  # of the members: a smaller choice may have left out the exposed ones
+SAME_POPULATION = "Use non-members drawn at random from the same population as the members."
 
 
 @dataclass(frozen=True)
 class Doubt:
-    """A reason, known before any check runs, why finding nothing would mean nothing."""
+    """A reason why finding nothing would mean nothing."""
 
     reason: str
     next_step: str = "Audit with the records that this version was trained on."
     cause: Cause = "records"
+
+
+def too_few_examined(share: float) -> tuple[Doubt, ...]:
+    """The one floor on the share of the training records that is left after every kind of loss."""
+    if share >= FEWEST_EXAMINED:
+        return ()
+    reason = (
+        f"Only {int(share * 100)}% of the records that this version was trained on were audited."
+    )
+    step = (
+        "Audit with all of its training records, and with non-members who are other people from "
+        "the same population."
+    )
+    return (Doubt(reason, step),)

@@ -11,6 +11,14 @@ from privaudit.audit.wording import count
 
 def separate(members: Records, non_members: Records) -> tuple[Records, Records, list[str]]:
     """Leave out repeats, and from both sets what they share. Say how much that was."""
+    members, non_members, repeats = without_repeats(members, non_members)
+    members, non_members, shared = without_shared(members, non_members)
+    return members, non_members, [*repeats, *shared]
+
+
+def without_repeats(
+    members: Records, non_members: Records, advice: str = ""
+) -> tuple[Records, Records, list[str]]:
     notes = []
     extra = (
         _repeats(members.contents, non_members.contents),
@@ -20,10 +28,13 @@ def separate(members: Records, non_members: Records) -> tuple[Records, Records, 
         if rows.any():
             notes.append(
                 f"{count(int(rows.sum()), side)} repeat another, as after oversampling, and count "
-                "once. If training oversampled, give a --recipe that does so too."
+                f"once. {advice}".strip()
             )
-    members, non_members = members.take(~extra[0]), non_members.take(~extra[1])
+    return members.take(~extra[0]), non_members.take(~extra[1]), notes
 
+
+def without_shared(members: Records, non_members: Records) -> tuple[Records, Records, list[str]]:
+    notes = []
     for what in ("id", "subject", "features and label"):
         if what == "features and label":
             left, right = members.contents, non_members.contents

@@ -1,5 +1,6 @@
 """The result document. The report, the MLflow metrics and the terminal summary all read it."""
 
+from collections.abc import Iterable
 from datetime import datetime
 from typing import Literal, Self
 
@@ -16,6 +17,17 @@ WORST_FIRST: tuple[Status, ...] = ("fail", "error", "inconclusive", "not_tested"
 LANGUAGE = "a causal language model"  # in the provenance, as what the model was read
 GRAPH = "a graph model"
 Setting = str | int | float | bool
+# How a class or a sensitive group stands to the limit. The first fails a model, and all but the
+# last two rule out a pass.
+Standing = Literal[
+    "exposed",  # its AUC lies wholly above the limit
+    "suspect",  # it is estimated above the limit, and is clearly above chance
+    "unlike",  # the same, but its members and non-members differ even without the model
+    "left_out",  # most of its members stand in both sets
+    "exposed_in_references",  # it is too small to fail, and the references give it away
+    "too_small",
+    "measured",
+]
 
 
 class Estimate(Part):
@@ -62,13 +74,26 @@ class AttackResult(Part):
 
 
 class GroupResult(Part):
-    """The headline attack among the records that share a class or a sensitive value."""
+    """The attacks among the records that share a class or a sensitive value."""
 
     by: str
     name: str
     members: int
     non_members: int
-    metrics: dict[str, Estimate]
+    metrics: dict[str, Estimate]  # none, if it is too small to test
+    standing: Standing | None = None  # None where no limit applies, or no attack ran
+    attack: str | None = None  # the one whose AUC is given
+    members_left_out: int | None = None
+
+    @property
+    def is_of_concern(self) -> bool:
+        return self.standing not in (None, "too_small", "measured")
+
+
+def most_exposed(groups: Iterable[GroupResult]) -> GroupResult | None:
+    """The group that is shown to have the highest AUC. One whose sets differ shows nothing."""
+    tested = [group for group in groups if "auc" in group.metrics and group.standing != "unlike"]
+    return max(tested, key=lambda group: group.metrics["auc"].low or 0, default=None)
 
 
 class Finding(Part):
@@ -118,6 +143,9 @@ class Previous(Part):
 
 class Provenance(Part):
     data_digest: str | None = None
+    # The people on each side, without those who stand in both.
+    members: int | None = None
+    non_members: int | None = None
     settings: dict[str, Setting] = {}
     facts: dict[str, Setting] = {}
     command: str | None = None

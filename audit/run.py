@@ -13,37 +13,31 @@ from importlib import metadata
 import numpy as np
 
 from privaudit.audit import __version__
-from privaudit.audit.checks.membership.judgement import doubted
+from privaudit.audit.checks.membership.judgement import doubted, first_of
 from privaudit.audit.checks.table import CHECKS, checks_for, coverage, finding_of
 from privaudit.audit.context import Context
-from privaudit.audit.doubts import Doubt
+from privaudit.audit.doubts import Doubt, too_few_examined
 from privaudit.audit.errors import InputError, NotApplicable, ServiceError, described, is_disk_full
-from privaudit.audit.overlap import separate
+from privaudit.audit.overlap import without_repeats, without_shared
 from privaudit.audit.performance import evaluate
 from privaudit.audit.policy import CheckName
 from privaudit.audit.result import Cost, Finding, ModelInfo, Provenance, Result, Setting, verdict_of
 
 log = logging.getLogger("privaudit")
 PERFORMANCE_RECORDS = 20_000
+OVERSAMPLING = "If training oversampled, give a --recipe that does so too."
 
 
 def run_audit(context: Context, model: ModelInfo, notes: list[str]) -> Result:
     """`notes` are warnings from the way here: whatever had to be assumed or left out."""
     started, target = time.perf_counter(), context.target
     checks = checks_for(context)
-    members, non_members, overlaps = separate(context.members, context.non_members)
-    aids = replace(context.aids, trained_on=context.aids.trained_on or context.members)
+    context, overlaps = _separated(context)
     with context.workers() as executor:
-        context = replace(
-            context, members=members, non_members=non_members, aids=aids, executor=executor
-        )
+        context = replace(context, executor=executor)
         findings = [_run_check(name, context, optional) for name, optional in checks.items()]
 
-    # A language model has no references that would have to repeat its texts too.
-    warnings = [
-        *notes,
-        *(n for n in overlaps if not target.task.is_language or "--recipe" not in n),
-    ]
+    warnings = [*notes, *overlaps]
     if target.repeats > 1:
         warnings.append(
             "The model is not deterministic: the same record got different answers, as when a "
@@ -52,10 +46,10 @@ def run_audit(context: Context, model: ModelInfo, notes: list[str]) -> Result:
         )
     warnings += [warning for finding in findings for warning in finding.warnings]
 
-    held_out = non_members.sample(PERFORMANCE_RECORDS)
+    held_out = context.non_members.sample(PERFORMANCE_RECORDS)
     performance, exhibits = (
         evaluate(target.task, held_out.labels, target(held_out.inputs), "the non-members")
-        if len(held_out)
+        if len(held_out) and target.output != "unread"
         else ({}, [])
     )
     return Result(
@@ -77,6 +71,23 @@ def run_audit(context: Context, model: ModelInfo, notes: list[str]) -> Result:
     )
 
 
+def _separated(context: Context) -> tuple[Context, list[str]]:
+    """The context without repeated and shared records, and with the share of members left."""
+    # A language model has no references that would have to repeat its texts too.
+    advice = "" if context.target.task.is_language else OVERSAMPLING
+    distinct, others, repeats = without_repeats(context.members, context.non_members, advice)
+    members, others, shared = without_shared(distinct, others)
+    covered = context.covered * (len(members) / len(distinct) if len(distinct) else 1)
+    return replace(
+        context,
+        members=members,
+        non_members=others,
+        aids=replace(context.aids, trained_on=context.aids.trained_on or context.members),
+        covered=covered,
+        doubts=(*context.doubts, *too_few_examined(covered)),
+    ), [*repeats, *shared]
+
+
 def _run_check(name: CheckName, context: Context, optional: bool) -> Finding:
     if (check := CHECKS.get(name)) is None:
         return Finding(
@@ -85,6 +96,7 @@ def _run_check(name: CheckName, context: Context, optional: bool) -> Finding:
             status="not_tested",
             reason=f"An audit has no {name} check.",
             next_step="Run `privaudit verify`, which compares a version with its original.",
+            causes=["attacks"],
         )
     try:
         if (reason := check.lacks(context)) is not None:
@@ -96,6 +108,7 @@ def _run_check(name: CheckName, context: Context, optional: bool) -> Finding:
             status="not_tested",
             reason=str(reason),
             next_step=f"Give it that, or leave {name} out of --checks and the policy.",
+            causes=["attacks"],
             optional=optional or None,
         )
     except Exception as error:
@@ -109,15 +122,18 @@ def _run_check(name: CheckName, context: Context, optional: bool) -> Finding:
             status="error",
             reason=f"The check broke with a {type(error).__name__}, so it measured nothing.",
             next_step="Mend the cause, which the command printed, and audit again.",
+            causes=["attacks"],
         )
 
 
 def _unless_in_doubt(finding: Finding, doubts: Sequence[Doubt]) -> Finding:
     """With the wrong records, finding nothing means nothing."""
-    if finding.status != "pass" or (doubt := next(doubted(doubts), None)) is None:
+    if finding.status not in ("pass", "inconclusive") or not (doubt := first_of(doubted(doubts))):
         return finding
+    causes = [*dict.fromkeys([*(finding.causes or ()), *(doubt.causes or ())])]
     changes = {"status": doubt.status, "reason": doubt.reason, "next_step": doubt.next_step}
-    return finding.model_copy(update=changes)
+    kept = finding.status == "inconclusive"
+    return finding.model_copy(update={"causes": causes, **({} if kept else changes)})
 
 
 def provenance_of(context: Context) -> Provenance:
@@ -130,6 +146,8 @@ def provenance_of(context: Context) -> Provenance:
         facts |= {name: metadata.version(name) for name in ("torch", "transformers")}
     return Provenance(
         data_digest=hashlib.sha256(b"|".join(sides)).hexdigest(),
+        members=len(set(context.members.people)),
+        non_members=len(set(context.non_members.people)),
         settings=dict(context.settings.that_shape_the_result()),
         facts=facts,
     )

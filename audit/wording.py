@@ -4,7 +4,14 @@ import shlex
 from datetime import date
 
 from privaudit.audit.erasure import Listed
-from privaudit.audit.result import Estimate, ModelInfo, Result, Unlearning
+from privaudit.audit.result import (
+    Estimate,
+    GroupResult,
+    ModelInfo,
+    Result,
+    Unlearning,
+    most_exposed,
+)
 
 # A word and a symbol, so that colour is never the only sign.
 STATUSES = {
@@ -20,6 +27,7 @@ METRIC_NAMES = {
     "auc": "AUC",
     "tpr_at_fpr_0.01": "Found at 1% false alarms",
     "tpr_at_fpr_0.001": "Found at 0.1% false alarms",
+    "group_auc": "AUC in the most exposed group",
     "auc_of_original": "AUC in the original (the control)",
     "forgotten_class_accuracy": "Accuracy on the forgotten class",
     "accuracy": "Accuracy on unseen records",
@@ -95,6 +103,24 @@ def count(number: int, noun: str, plural: str = "") -> str:
 
 def model_name(model: ModelInfo) -> str:
     return model.name if model.version is None else f"{model.name}, version {model.version}"
+
+
+def group_name(group: GroupResult) -> str:
+    kind = group.by if group.by == "class" else f"{group.by} group"
+    return f"{kind} “{group.name}”"
+
+
+def who_is_exposed(result: Result) -> str | None:
+    """The class or group that is shown to be most at risk, for the first screen."""
+    groups = [group for finding in result.findings for group in finding.groups]
+    if (worst := most_exposed([one for one in groups if one.standing] or groups)) is None:
+        return None
+    if ((auc := worst.metrics["auc"]).low or 0) <= 0.5:
+        return "none of the groups that could be tested stands clearly above chance."
+    return (
+        f"the {group_name(worst)}, with {count(worst.members, 'member')}. Shown one of them and "
+        f"one outsider, an attacker picks the right one {round(100 * auc.value)} times in 100."
+    )
 
 
 def day(when: date | None) -> str:

@@ -13,7 +13,6 @@ from privaudit.pipelines.layout import Layout
 from privaudit.pipelines.lineage import Lineage, outside_classes
 from privaudit.pipelines.pseudonyms import Key, among
 
-FEWEST_COVERED = 0.5  # a smaller choice of members may have left out the exposed ones
 MOST_STRANGERS = 0.1  # a larger share of unknown records, and it is not this version's file
 
 
@@ -98,12 +97,6 @@ def check_sets(
     if strangers.mean() > (MOST_STRANGERS if supplied else 0.5):
         doubts.append(
             Doubt(f"{strangers.mean():.0%} of the members are not in this version's lineage.")
-        )
-    elif covered < FEWEST_COVERED:
-        doubts.append(
-            Doubt(
-                f"Only {covered:.0%} of the records that this version was trained on were audited."
-            )
         )
     standing = "checked against " + (
         "a declared lineage" if lineage.manifest.declared else "lineage"

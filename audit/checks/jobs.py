@@ -7,7 +7,9 @@ from functools import partial
 import numpy as np
 
 from privaudit.audit.context import Context
-from privaudit.audit.models.predictor import Predictor, bind
+from privaudit.audit.models.prediction import with_prediction
+from privaudit.audit.models.predictor import Predictor, bind, probe
+from privaudit.audit.models.scale import rescaled
 from privaudit.audit.records import Inputs, Records, join
 from privaudit.audit.training.clone import tolerate_new_categories
 from privaudit.audit.training.executor import Needs
@@ -58,4 +60,9 @@ def stand_in(recipe: Recipe, records: Records, run: Run, asked: Inputs) -> Predi
         warnings.simplefilter("ignore")  # whatever the recipe warns of, it would do so many times
         native = recipe.fit(records, run)
         tolerate_new_categories(native.model)
+        sample = probe(records.inputs)
+        truth = records.labels[: len(sample)]
+        native = with_prediction(native, recipe.task, sample, truth)
+        if found := rescaled(native, recipe.task, sample, truth):
+            native = found[0]
         return bind(native, recipe.task, asked)

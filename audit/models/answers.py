@@ -1,5 +1,6 @@
-"""Whatever a model returns, as a matrix with a row for each record."""
+"""A model's prediction, as a matrix with a row for each record."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,8 +8,7 @@ import numpy as np
 import pandas as pd
 
 from privaudit.audit.errors import InputError
-
-LABEL_HEADINGS = ("label", "labels", "prediction", "predictions", "pred", "class", "y_pred")
+from privaudit.audit.models.outputs import NamedOutput, outputs_of
 
 
 @dataclass(frozen=True)
@@ -19,31 +19,27 @@ class Answers:
 
     @classmethod
     def of(cls, returned: Any, records: int, prediction: tuple[str, ...] = ()) -> "Answers":
-        if isinstance(returned, dict):
-            returned = pd.DataFrame({key: list(values) for key, values in returned.items()})
-        elif isinstance(returned, list) and returned and isinstance(returned[0], dict):
-            returned = pd.DataFrame(returned)
-        if len(returned) != records:
-            raise InputError(f"The model gave {len(returned)} answers for {records} records.")
-        if isinstance(returned, pd.Series):
-            returned = returned.to_frame()
-        if isinstance(returned, pd.DataFrame):
-            return cls._of_table(returned)
-        return cls(np.asarray(returned).reshape(records, -1))
+        """`prediction` names the outputs to read, if there are several."""
+        every = outputs_of(returned, records, several=bool(prediction))
+        outputs = {output.name: output for output in every if output.by_record}
+        if not outputs:
+            raise InputError(f"The model did not give an answer for each of {records} records.")
+        if prediction and outputs.keys() >= {*prediction}:
+            return cls.from_outputs([outputs[name] for name in prediction])
+        if prediction and len(outputs) > 1:
+            raise InputError("The model gives other outputs for some records than for others.")
+        return cls.from_outputs(list(outputs.values()))
 
     @classmethod
-    def _of_table(cls, table: pd.DataFrame) -> "Answers":
-        for name in table.columns:
-            if isinstance(table[name].iloc[0], list | tuple | np.ndarray | dict):
-                return cls.of(table[name].tolist(), len(table))
-        scores = table.select_dtypes("floating")
-        named = [name for name in table.columns if str(name).lower() in LABEL_HEADINGS]
-        if named and len(scores.columns.difference(named[:1])):
-            scores = scores.drop(columns=named[:1], errors="ignore")
-        if scores.empty or len(scores.columns) == len(table.columns):
-            return cls(table.to_numpy(), tuple(table.columns))
-        label = (named or [name for name in table.columns if name not in scores.columns])[0]
-        return cls(scores.to_numpy(), tuple(scores.columns), table[label].to_numpy())
+    def from_outputs(cls, outputs: Sequence[NamedOutput]) -> "Answers":
+        """One matrix, a column for each class, or a score followed by its label."""
+        first, last = outputs[0], outputs[-1]
+        if len(outputs) == 1:
+            return cls(first.matrix)
+        if len(outputs) == 2 and _are_labels(last.values, beside=first.values):
+            return cls(first.matrix, labels=last.values)
+        headings = tuple(output.path[-1] for output in outputs)
+        return cls(np.hstack([output.matrix for output in outputs]), headings)
 
     @property
     def are_confidences(self) -> bool:
@@ -54,3 +50,9 @@ class Answers:
         if len(spans) == 2:  # one class's score would put the two on either side of a threshold
             return bool(spans["min"].max() < spans["max"].min())
         return bool(len(spans) > 2 or spans["min"].min() >= 0.5)
+
+
+def _are_labels(values: np.ndarray, beside: np.ndarray) -> bool:
+    if values.dtype.kind != "f":
+        return True
+    return not (values % 1).any() and not np.allclose(values + beside, 1)

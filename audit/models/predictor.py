@@ -10,6 +10,7 @@ from scipy import special
 from privaudit.audit.errors import InputError
 from privaudit.audit.labels import Task
 from privaudit.audit.models.native import Native, Output
+from privaudit.audit.models.prediction import with_prediction
 from privaudit.audit.paged import Paged, pages
 from privaudit.audit.records import Inputs, in_memory, take_inputs
 
@@ -95,6 +96,7 @@ def bind(native: Native, task: Task, inputs: Inputs) -> Predictor:
     if native.language is not None:
         return Predictor(native.language.as_trained(inputs).native(), task, "values")
     sample = probe(inputs)
+    native = with_prediction(native, task, sample)
     answers = native.answers(sample)
     raw = answers.matrix
     output = "values" if task.is_regression else native.output or _read_output(raw, native)

@@ -9,7 +9,9 @@ import numpy as np
 from privaudit.audit.errors import InputError
 from privaudit.audit.labels import Task, look_continuous
 from privaudit.audit.models.native import Native
+from privaudit.audit.models.prediction import with_prediction
 from privaudit.audit.models.predictor import probe
+from privaudit.audit.models.scale import rescaled
 from privaudit.audit.records import Inputs
 
 TaskName = Literal["classification", "regression", "language"]
@@ -24,12 +26,23 @@ def infer_task(
     name: TaskName | None = None,
     truth: np.ndarray | None = None,
 ) -> tuple[Native, Task, list[str]]:
-    """The task, the model with its classes renamed to match, and what had to be assumed."""
+    """The task, the model with its classes renamed to match, and what had to be assumed.
+
+    `labels` are all that occur, and `truth` those of the `inputs`, if they are known.
+    """
     if native.language is not None:
         return native, Task(is_language=True), []
     if name == "language":
         raise InputError("This is no causal language model. Leave out --task.")
-    if name == "regression" or (name is None and native.output == "values"):
+    sample, is_regression = probe(inputs), name == "regression"
+    truth = None if truth is None else truth[: len(sample)]
+    is_regression |= name is None and native.output == "values"
+    continuous = is_regression or (name is None and not classes and look_continuous(labels))
+    likely = (
+        Task() if continuous else Task(tuple(classes or native.classes or Task.of(labels).classes))
+    )
+    native = with_prediction(native, likely, sample, truth)
+    if is_regression:
         return native, Task(), []
     if native.classes is not None:
         task = Task(tuple(classes or native.classes))
@@ -40,11 +53,15 @@ def infer_task(
             )
         return native if known else native.renamed(task.classes), task, []
 
-    answers = native.answers(probe(inputs))
+    answers = native.answers(sample)
     raw, seen = answers.matrix, Task(tuple(classes)) if classes else Task.of(labels)
     named = len(answers.headings) > 1 and answers.headings != tuple(range(raw.shape[1]))
     if named and (seen.positions(answers.headings) >= 0).all():
         return replace(native, classes=answers.headings), seen, []
+    if truth is not None and (
+        found := rescaled(native, seen, sample, truth, ordered=bool(classes))
+    ):
+        return found[0], seen, [found[1]]
     if classes or answers.are_confidences:
         return native, seen, []
     if raw.shape[1] == 1 and len(seen.classes) > 2 and name is None and labels.dtype.kind in "iuf":

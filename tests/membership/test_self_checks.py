@@ -21,6 +21,7 @@ from privaudit.audit.policy import Policy
 from tests.samples import FEATURES, QUICK, blobs, pair, people, pipeline
 
 MEMBERS, OTHERS = people(3000), people(3000, seed=1)
+OFF = dict.fromkeys(("auc", "tpr_at_fpr_0.01", "tpr_at_fpr_0.001", "group_auc"))
 
 
 def forest(leaf=1):
@@ -241,9 +242,7 @@ def test_a_handful_of_non_members_does_not_condemn_a_large_safe_model():
 def test_references_are_added_only_while_the_verdict_is_open():
     clear = simulate(Leak(1.0), 2000, 2000, 0, attacks=["learned"])
     assert check_membership(clear).facts["references"] == 4
-    limits = Policy.model_validate(
-        {"membership": {"auc": 0.75, "tpr_at_fpr_0.01": 0.5, "tpr_at_fpr_0.001": 0.5}}
-    )
+    limits = Policy.model_validate({"membership": {**OFF, "auc": 0.75, "tpr_at_fpr_0.01": 0.5}})
     close = replace(simulate(Leak(1.0), 2000, 2000, 0, attacks=["learned"]), policy=limits)
     found = check_membership(close)
     assert (found.facts["references"], found.facts["confidence_level"]) == (8, 0.99)
@@ -251,7 +250,7 @@ def test_references_are_added_only_while_the_verdict_is_open():
 
 
 def test_a_privacy_claim_that_the_attack_disproves_blocks_a_pass():
-    loose = Policy.model_validate({"membership": {"auc": 1, "tpr_at_fpr_0.01": 1}})
+    loose = Policy.model_validate({"membership": {**OFF, "auc": 1}})
     audit = replace(
         simulate(Leak(2.0), 2000, 2000, 0, attacks=["learned"]),
         policy=loose,

@@ -27,6 +27,7 @@ class Assessment:
     truth: Truth  # records that matching dropped are no longer known
     dropped: np.ndarray  # the members among those
     blind: Scored
+    blind_scores: np.ndarray  # of every record, from before any matching
     unmatched_blind: Scored | None  # set if the records had to be matched
     members_kept: float
     non_members_kept: float
@@ -36,8 +37,8 @@ class Assessment:
 
 def screen(evidence: Evidence, given: Truth, seed: int) -> Assessment:
     """The blind twin, and the records that are left to attack. It does not look at the target."""
-    truth, unmatched = given, None
-    blind = truth.scored(blind_scores(evidence, truth, seed), cross_fitted=True)
+    truth, unmatched, scores = given, None, blind_scores(evidence, given, seed)
+    blind = truth.scored(scores, cross_fitted=True)
     if beats_chance(blind):
         known = truth.known.copy()
         known[truth.known] = match(blind.scores, blind.member, seed)
@@ -48,7 +49,9 @@ def screen(evidence: Evidence, given: Truth, seed: int) -> Assessment:
         float(truth.known[given.known & (given.member == side)].mean()) for side in (True, False)
     )
     dropped = given.known & ~truth.known & truth.member
-    return Assessment(evidence, truth, dropped, blind, unmatched, members, non_members, [], {})
+    return Assessment(
+        evidence, truth, dropped, blind, scores, unmatched, members, non_members, [], {}
+    )
 
 
 def assess(

@@ -44,6 +44,7 @@ class Attack:
     sampled: bool = False  # too many queries to run on every record
     own_rule: bool = False  # without any known member, it decides by score > 0
     can_pass: bool = False
+    outputs: tuple[str, ...] = ()  # those that it attacks, besides the model's prediction
 
     @property
     def needs(self) -> str:

@@ -2,6 +2,7 @@
 
 import logging
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -10,6 +11,9 @@ from privaudit.audit.checks.membership.assessment import FEWEST_PEOPLE, assess
 from privaudit.audit.checks.membership.attack import Attack
 from privaudit.audit.checks.membership.evidence import Evidence, plain_numbers
 from privaudit.audit.checks.membership.finding import TITLE, Look, finding_of
+from privaudit.audit.checks.membership.group_pictures import group_exhibits
+from privaudit.audit.checks.membership.groups import untested_groups
+from privaudit.audit.checks.membership.outputs import FurtherOutputs
 from privaudit.audit.checks.membership.plan import Plan
 from privaudit.audit.checks.membership.pool import Pool
 from privaudit.audit.checks.membership.references import Reference, References
@@ -28,13 +32,17 @@ def check_membership(context: Context) -> Finding:
     people = [len(set(side.people)) for side in (context.members, context.non_members)]
     if min(people) < FEWEST_PEOPLE:
         verdict = judgement.too_few(people[0], people[1], context.policy.membership.by_metric())
-        verdict = next(judgement.doubted(context.doubts), verdict)
+        verdict = judgement.first_of([*judgement.doubted(context.doubts), verdict]) or verdict
+        groups = untested_groups(Pool.of(replace(context, asked=None)))
         return Finding(
             check="membership",
             title=TITLE,
             status="inconclusive",
             reason=verdict.reason,
             next_step=verdict.next_step,
+            causes=verdict.causes,
+            groups=groups,
+            exhibits=group_exhibits(groups),
         )
 
     if context.target.task.is_language:
@@ -59,7 +67,12 @@ def check_membership(context: Context) -> Finding:
 
     if look.assessment.outcomes and not (headline := look.assessment.outcomes[0]).attack.sampled:
         context.private.update(pool.answers(headline, context.asked))
-    return finding_of(look, plan.chosen, pool, context)
+    finding = finding_of(look, [*plan.chosen, *audit.further.attacks], pool, context)
+    finding.facts |= audit.further.facts
+    if look.reference is not None:
+        origin = "surrogate" if look.reference.recipe.is_guess else "clone"
+        finding.facts["references_from"] = origin if context.recipe is None else "recipe"
+    return finding
 
 
 @dataclass(frozen=True)
@@ -70,6 +83,11 @@ class _Audit:
     references: References
     target: Signals = field(default_factory=dict)
     answers: dict[str, tuple[np.ndarray, np.ndarray]] = field(default_factory=dict)
+
+    @cached_property
+    def further(self) -> FurtherOutputs:
+        pool = self.pool
+        return FurtherOutputs.of(self.context.target, pool.records, pool.truth.member, self.target)
 
     def wanted(self, recipe: Recipe | None) -> list[Reference]:
         if recipe is None:
@@ -106,7 +124,7 @@ class _Audit:
         assessment = assess(
             self._evidence(wanted),
             self.pool.truth,
-            self.plan.attacks,
+            [*self.plan.attacks, *self.further.attacks],
             budget=settings.fpr_budget,
             seed=settings.seed,
             ask=self._ask,
@@ -121,9 +139,16 @@ class _Audit:
         )
         # A target with fewer records than a reference is noisier, and so further from them.
         tolerance *= max(1.0, (1 + len(self.pool.records) / 2 / self.pool.truth.member.sum()) / 2)
-        limits = context.policy.membership.by_metric()
-        standard = judgement.Standard(limits, alpha, tolerance, context.doubts, self.plan.required)
-        return Look(assessment, standard, *judgement.judge(assessment, standard), first)
+        standard = judgement.Standard(
+            context.policy.membership.by_metric(),
+            alpha,
+            tolerance,
+            [*context.doubts, *self.further.doubts],
+            self.plan.required,
+            context.covered,
+            approximate=first is not None and (first.short or first.recipe.is_guess),
+        )
+        return Look.at(assessment, standard, self.pool, first)
 
     def _closest_surrogate(self) -> Recipe:
         """Each family trains two references. The winner's count towards its own."""
@@ -146,7 +171,7 @@ class _Audit:
         names = [name for name in self.target if measured and all(name in one for one in measured)]
         inside = np.array([self.pool.inside(reference.number) for reference in wanted], dtype=bool)
         return Evidence(
-            self.target,
+            self.target | self.further.signals,
             {name: np.stack([one[name] for one in measured], axis=1) for name in names},
             inside.reshape(-1, len(records)).T,
             np.zeros(len(records), int) if task.is_regression else targets,

@@ -6,15 +6,21 @@ from dataclasses import dataclass
 from privaudit.audit.checks.membership.assessment import Assessment
 from privaudit.audit.checks.membership.attack import Attack
 from privaudit.audit.checks.membership.figures import FPRS, curve_figures, decision_figures
-from privaudit.audit.checks.membership.groups import group_results, group_warnings
-from privaudit.audit.checks.membership.judgement import ONLY_LOOK, Judgement, Standard
+from privaudit.audit.checks.membership.group_pictures import group_exhibits
+from privaudit.audit.checks.membership.group_verdict import (
+    GROUP_AUC,
+    too_small_warning,
+    uneven_warnings,
+)
+from privaudit.audit.checks.membership.groups import by_exposure, examine_groups
+from privaudit.audit.checks.membership.judgement import ONLY_LOOK, Judgement, Standard, judge
 from privaudit.audit.checks.membership.pictures import pictures
 from privaudit.audit.checks.membership.pool import MEMBERS_PER_NON_MEMBER, Pool
 from privaudit.audit.checks.membership.privacy_bound import contradiction, epsilon_table, epsilons
 from privaudit.audit.checks.membership.references import Reference
 from privaudit.audit.checks.membership.resemblance import resemblance
 from privaudit.audit.context import Context
-from privaudit.audit.result import AttackResult, Estimate, Finding, Setting
+from privaudit.audit.result import AttackResult, Estimate, Finding, GroupResult, Setting
 from privaudit.audit.wording import with_interval
 
 TITLE = "Membership inference"
@@ -29,6 +35,18 @@ class Look:
     judgement: Judgement
     figures: dict[str, Estimate]
     reference: Reference | None  # the first of them
+    groups: Sequence[GroupResult] = ()
+
+    @classmethod
+    def at(
+        cls,
+        assessment: Assessment,
+        standard: Standard,
+        pool: Pool,
+        reference: Reference | None = None,
+    ) -> "Look":
+        groups = examine_groups(assessment, pool, standard.limits.get(GROUP_AUC), standard.alpha)
+        return cls(assessment, standard, *judge(assessment, standard, groups), reference, groups)
 
 
 def finding_of(look: Look, chosen: Sequence[Attack], pool: Pool, context: Context) -> Finding:
@@ -39,6 +57,8 @@ def finding_of(look: Look, chosen: Sequence[Attack], pool: Pool, context: Contex
         status=verdict.status,
         reason=verdict.reason,
         next_step=verdict.next_step,
+        causes=verdict.causes,
+        groups=list(look.groups),
         plain=list(_plain(look.figures)),
         metrics=look.figures,
         attacks=[
@@ -49,26 +69,28 @@ def finding_of(look: Look, chosen: Sequence[Attack], pool: Pool, context: Contex
         warnings=list(_warnings(look, pool, context)),
     )
     if not assessment.outcomes:
+        finding.exhibits = group_exhibits(finding.groups)
         return finding
     headline = assessment.outcomes[0]
-    if not headline.attack.sampled:
-        finding.groups = group_results(
-            headline, assessment.evidence, pool.records, context.target.task
-        )
+    if not headline.attack.sampled and assessment.evidence.reference_count >= 2:
+        finding.groups += by_exposure(headline, assessment.evidence)
     bounds = epsilons(headline, context.claims)
     finding.facts |= bounds
-    finding.exhibits = pictures(
-        assessment, finding.attacks, finding.groups, limits, context.settings.fpr_budget
-    )
+    finding.exhibits = [
+        *group_exhibits(finding.groups),
+        *pictures(assessment, finding.attacks, limits, context.settings.fpr_budget),
+    ]
     finding.exhibits.append(epsilon_table(bounds, context.claims.delta))
     if finding.status == "fail" and finding.facts.get("references_resemble_target") is False:
         finding.warnings.append(
             "The references do not closely resemble the model, so the true leak may be larger."
         )
     if finding.status != "fail":
-        finding.warnings += group_warnings(finding.groups, limits)
+        finding.warnings += uneven_warnings(finding.groups, limits)
     if (disproof := contradiction(bounds)) is not None:
         finding.warnings.append(disproof)
+        if finding.status in ("pass", "inconclusive") and "records" not in (finding.causes or ()):
+            finding.causes = [*(finding.causes or ()), "records"]
         if finding.status == "pass":
             finding.status, finding.reason = "inconclusive", disproof
             finding.next_step = (
@@ -127,6 +149,7 @@ def _facts(look: Look) -> dict[str, Setting]:
         "members_scored": int((truth.known & truth.member).sum()),
         "non_members_scored": int((truth.known & ~truth.member).sum()),
         "share_of_members_matched": round(assessment.members_kept, 4),
+        "share_of_members_examined": round(look.standard.covered * assessment.members_kept, 4),
         "confidence_level": 1 - look.standard.alpha,
         "references": evidence.reference_count,
     }
@@ -145,7 +168,8 @@ def _facts(look: Look) -> dict[str, Setting]:
 
 def _warnings(look: Look, pool: Pool, context: Context) -> Iterator[str]:
     assessment = look.assessment
-    yield from (one.reason for one in context.doubts if one.reason != look.judgement.reason)
+    yield from (one.reason for one in look.standard.doubts if one.reason != look.judgement.reason)
+    yield from too_small_warning(look.groups)
     if context.target.labels_only:
         yield (
             "The model returns labels only, so label-only attacks were used. Anyone who gets its "
@@ -169,7 +193,7 @@ def _warnings(look: Look, pool: Pool, context: Context) -> Iterator[str]:
             f"A random {used:,} of the {len(context.non_members):,} non-members were used, to "
             "keep the references near the model's size."
         )
-    if pool.background.mean() > 0.05:
+    if (pool.background & pool.truth.member).mean() > 0.05:
         yield (
             f"The figures rest on a random {int((pool.truth.member & ~pool.background).sum()):,} "
             f"of the {len(context.members):,} members: {MEMBERS_PER_NON_MEMBER} for each "

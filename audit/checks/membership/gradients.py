@@ -42,10 +42,10 @@ def gradient_norms(model: Predictor, records: Records) -> np.ndarray:
         raise NotApplicable("It needs a PyTorch model.")
     targets, rows, start = torch.tensor(model.task.targets(records.labels)), [], 0
     for batch in network.batches(records.inputs):
-        truth = targets[start : start + len(batch)].to(network.device)
+        truth = targets[start : start + len(batch)]
         start += len(batch)
         with LinearLayers() as seen:
-            scores = forward(network.module, batch).double()
+            scores = forward(network.module, batch).cpu().double()  # MPS has no doubles
         calls = [(x, y) for x, y in seen.calls if len(x) == len(batch)]
         if not calls:
             return np.zeros((len(records), 5))
@@ -56,12 +56,12 @@ def gradient_norms(model: Predictor, records: Records) -> np.ndarray:
             loss = functional.cross_entropy(logits, truth, reduction="sum")
         errors = torch.autograd.grad(loss, [y for _, y in calls], materialize_grads=True)
         layers = torch.stack([_norm(x) * _norm(e) for (x, _), e in zip(calls, errors, strict=True)])
-        last = calls[-1][0].detach().flatten(1)
+        last = calls[-1][0].detach().flatten(1).cpu()
         norms = torch.stack([layers.norm(dim=0), layers[0], layers[-1], _norm(last)], dim=1)
         rows.append(torch.column_stack([(norms + 1e-30).log(), (last > 0).double().mean(dim=1)]))
-    return torch.cat(rows).cpu().numpy()
+    return torch.cat(rows).numpy()
 
 
 def _norm(values: torch.Tensor) -> torch.Tensor:
-    norms: torch.Tensor = values.detach().flatten(1).double().norm(dim=1)
+    norms: torch.Tensor = values.detach().flatten(1).cpu().double().norm(dim=1)
     return norms

@@ -1,96 +1,205 @@
-"""Who is most at risk: by class, by sensitive group, and the most exposed tenth."""
+"""The attacks within each class and sensitive group, and among the most exposed tenth."""
 
 from collections.abc import Iterator
-from itertools import pairwise
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
-import pandas as pd
 from scipy import special
 
-from privaudit.audit import wording
+from privaudit.audit.checks.membership.assessment import Assessment
 from privaudit.audit.checks.membership.evidence import Evidence, mean_where
-from privaudit.audit.checks.membership.scoring import Outcome
-from privaudit.audit.labels import Task
-from privaudit.audit.records import Records
-from privaudit.audit.result import Estimate, GroupResult
-from privaudit.audit.stats.intervals import proportion
+from privaudit.audit.checks.membership.groupings import Grouping
+from privaudit.audit.checks.membership.pool import ENOUGH_IN_GROUP, Pool
+from privaudit.audit.checks.membership.resemblance import lean, looks_swapped
+from privaudit.audit.checks.membership.scoring import Outcome, Truth
+from privaudit.audit.doubts import FEWEST_EXAMINED
+from privaudit.audit.result import Estimate, GroupResult, Standing
+from privaudit.audit.stats.intervals import Interval, Scored, proportion
+from privaudit.audit.stats.small_samples import cautious_auc, lowest_auc
 
-SMALLEST = 20  # people on each side; a smaller group could be singled out by its name
-MOST_GROUPS = 20
-EXPOSED, EMPTY = "Most exposed tenth", "(no value)"
+EXPOSURE, SMALL_ONES = "exposure", "(small groups together)"
+FEWEST_FOR_RATES = 20  # people on each side
+FEWEST_MISSED = 5  # members; a group that lacks fewer is just too small
+CONTROL_ALPHA = 0.05
 
 
-def group_results(
-    outcome: Outcome, evidence: Evidence, pool: Records, task: Task
+@dataclass(frozen=True)
+class _Test:
+    title: str
+    scores: np.ndarray
+    cross_fitted: bool = False
+
+
+def examine_groups(
+    assessment: Assessment, pool: Pool, limit: float | None, alpha: float
 ) -> list[GroupResult]:
-    truth, results = outcome.truth, []
-    for by, names in _groupings(evidence, pool, task):
-        for name, rows in _large_groups(names, outcome):
-            scored = truth.take(rows).scored(outcome.scores[rows], outcome.scored.cross_fitted)
-            intervals = {"auc": scored.auc(), "tpr_at_fpr_0.01": scored.tpr(0.01)}
-            for metric, side in (("threshold_tpr", truth.member), ("threshold_fpr", ~truth.member)):
-                intervals[metric] = proportion(
-                    outcome.flagged[rows & side], truth.person[rows & side]
-                )
-            metrics = {metric: Estimate.of(found) for metric, found in intervals.items() if found}
-            members = int(scored.member.sum())
-            results.append(
-                GroupResult(
-                    by=by,
-                    name=name,
-                    members=members,
-                    non_members=len(scored.member) - members,
-                    metrics=metrics,
-                )
-            )
+    """Each grouping has an equal share of `alpha`, so that a column of many values does not blunt
+    the test of a rare class. Its groups, and their tests, divide that share."""
+    if not assessment.outcomes:
+        return untested_groups(pool)
+    examiner = _Examiner(assessment, pool, limit)
+    results: list[GroupResult] = []
+    for grouping, left_out in sorted(
+        zip(pool.groupings, pool.left_out, strict=True), key=lambda pair: not pair[0].listed
+    ):
+        if grouping.listed or all(result.standing != "exposed" for result in results):
+            results += examiner.results(grouping, left_out, alpha / len(pool.groupings))
     return results
 
 
-def most_exposed(evidence: Evidence) -> np.ndarray:
-    """The records whose presence changes the references most. The target has no say in it."""
-    chance = special.expit(evidence.references["confidence"][:, :, 0] / 2)
-    gap = mean_where(chance, evidence.inside) - mean_where(chance, ~evidence.inside)
-    chosen = np.zeros(len(gap), dtype=bool)
-    chosen[np.argsort(-gap, kind="stable")[: len(gap) // 10]] = True
-    return chosen
-
-
-def group_warnings(results: list[GroupResult], limits: dict[str, float]) -> list[str]:
-    """For a model that passes on average. Limits are for the whole set, so these only inform."""
+def untested_groups(pool: Pool) -> list[GroupResult]:
+    """Their names and sizes, where no attack could run."""
     return [
-        f"Risk is uneven: for {result.by} “{result.name}”, the figure "
-        f"“{wording.metric_name(metric)}” is {wording.with_interval(metric, found)}, above what "
-        "the policy allows for the whole set."
-        for result in results
-        for metric, found in result.metrics.items()
-        if (found.low or 0) > limits.get(metric, 1)
+        _counted(grouping.by, name, pool.truth.member[rows], None)
+        for grouping in pool.groupings
+        if grouping.listed
+        for name, rows in zip(grouping.names, grouping.rows(pool.given), strict=True)
     ]
 
 
-def _groupings(evidence: Evidence, pool: Records, task: Task) -> Iterator[tuple[str, pd.Series]]:
-    if evidence.reference_count >= 2:
-        yield "exposure", pd.Series(np.where(most_exposed(evidence), EXPOSED, "The rest"))
-    if not task.is_regression:
-        yield "class", pd.Series(np.array([str(label) for label in task.classes])[evidence.classes])
-    for column, values in pool.groups.items():
-        series = pd.Series(values).infer_objects()
-        if series.dtype.kind in "iuf" and series.nunique() > MOST_GROUPS:
-            # Named by the inner cuts alone: the least and the greatest are someone's own values.
-            cuts = np.unique([float(f"{cut:.3g}") for cut in series.quantile([0.25, 0.5, 0.75])])
-            middle = [f"over {low:g}, up to {high:g}" for low, high in pairwise(cuts)]
-            bands = [f"up to {cuts[0]:g}", *middle, f"over {cuts[-1]:g}"]
-            series = pd.cut(series, [-np.inf, *cuts, np.inf], labels=bands)
-        else:
-            series = series.astype(str).where(series.notna()).astype("category")
-        yield column, series.cat.add_categories(EMPTY).fillna(EMPTY)
+def by_exposure(outcome: Outcome, evidence: Evidence) -> Iterator[GroupResult]:
+    """The records whose presence changes the references most, and the rest. No limit applies."""
+    chance = special.expit(evidence.references["confidence"][:, :, 0] / 2)
+    gap = mean_where(chance, evidence.inside) - mean_where(chance, ~evidence.inside)
+    parts = np.split(np.argsort(-gap, kind="stable"), [len(gap) // 10])
+    for name, rows in zip(("Most exposed tenth", "The rest"), parts, strict=True):
+        truth = outcome.truth.take(rows)
+        if min(truth.people()) >= FEWEST_FOR_RATES:
+            result = _counted(EXPOSURE, name, truth.member[truth.known], None)
+            auc = truth.scored(outcome.scores[rows], outcome.scored.cross_fitted).auc()
+            result.metrics = {"auc": Estimate.of(auc), **_rates(outcome, rows[truth.known])}
+            yield result
 
 
-def _large_groups(names: pd.Series, outcome: Outcome) -> Iterator[tuple[str, np.ndarray]]:
-    truth, rest = outcome.truth, outcome.truth.known.copy()
-    for name in names[truth.known].value_counts().index[:MOST_GROUPS].sort_values():
-        rows = truth.known & (names == name).to_numpy()
-        if min(truth.take(rows).people()) >= SMALLEST:
-            rest &= ~rows
-            yield name, rows
-    if min(truth.take(rest).people()) >= SMALLEST:
-        yield "(all others)", rest
+@dataclass(frozen=True)
+class _Examiner:
+    assessment: Assessment
+    pool: Pool
+    limit: float | None
+
+    @cached_property
+    def headline(self) -> Outcome | None:
+        return next((one for one in self.assessment.outcomes[:1] if not one.attack.sampled), None)
+
+    @cached_property
+    def tests(self) -> list[_Test]:
+        """A learner sees too few of a rare class to learn it, so scores that need no fitting are
+        tried too. With swapped files only those count, as a learner learns the reverse."""
+        evidence, outcomes = self.assessment.evidence, self.assessment.outcomes
+        of_outputs = [one for one in outcomes if one.attack.outputs]
+        learners = [self.headline, *of_outputs] if self.headline else []
+        swapped = looks_swapped(evidence, self.assessment.truth)
+        tests = [
+            _Test(one.attack.title, one.scores, one.scored.cross_fitted)
+            for one in ([] if swapped else learners)
+        ]
+        if evidence.reference_count >= 2 or "reference_loss" in evidence.target:
+            tests.append(_Test("Confidence, against the references", lean(evidence)))
+        tests.append(_Test("Loss threshold", evidence.target["confidence"][:, 0]))
+        return tests + [_Test(o.attack.title, evidence.target[o.attack.name]) for o in of_outputs]
+
+    @cached_property
+    def controls(self) -> list[_Test]:
+        """Scores that never saw the target."""
+        controls = [_Test("Blind twin", self.assessment.blind_scores, cross_fitted=True)]
+        if self.assessment.evidence.reference_count >= 2:
+            evidence = self.assessment.evidence
+            unseen = mean_where(evidence.references["confidence"][:, :, 0], ~evidence.inside)
+            controls.append(_Test("References", unseen))
+        return controls
+
+    def results(
+        self, grouping: Grouping, left_out: np.ndarray, alpha: float
+    ) -> Iterator[GroupResult]:
+        whole = grouping.rows(self.pool.given)
+        # Those that could show nothing, however they scored, take no share of alpha.
+        alpha /= len(self.tests)
+        tested = sum(self._can_exceed(rows, 0.5, alpha) for rows in whole)
+        each, small = alpha / (tested + (tested < len(whole) - 1) or 1), []
+        for name, rows, missing in zip(grouping.names, whole, left_out.tolist(), strict=True):
+            result = self._result(grouping.by, name, rows, each)
+            small += [rows] if result.standing == "too_small" else []
+            if self.limit is not None and result.standing in ("measured", "too_small"):
+                present = int(self.pool.truth.member[rows].sum())
+                if missing >= FEWEST_MISSED and present < FEWEST_EXAMINED * (present + missing):
+                    result.standing = "left_out"
+                elif not self._can_exceed(rows, self.limit, each):
+                    self._ask_references(result, rows, self.limit, alpha / len(whole))
+            result.members_left_out = missing or None
+            if grouping.listed or result.is_of_concern:
+                yield result
+        if len(small) > 1:
+            together = self._result(grouping.by, SMALL_ONES, np.concatenate(small), each)
+            yield from [together] if together.is_of_concern else []
+
+    def _result(self, by: str, name: str, rows: np.ndarray, alpha: float) -> GroupResult:
+        """A small group is scored whole, whatever sampling and matching have dropped."""
+        truth = self.assessment.truth
+        if min(truth.take(rows).people()) >= ENOUGH_IN_GROUP:
+            rows = rows[truth.known[rows]]
+        if not self._can_exceed(rows, 0.5, alpha):
+            return _counted(by, name, truth.member[rows], "too_small")
+        found = [self._auc(test, rows, alpha) for test in self.tests]
+        # The best of several is too high by chance, so the first stands unless another shows more.
+        best = max(
+            range(len(found)),
+            key=lambda n: (self._is_suspect(found[n]), max(found[n].low, 0.5)),
+        )
+        result = _counted(by, name, truth.member[rows], self._standing(found[best], rows))
+        result.attack = self.tests[best].title
+        result.metrics = {"auc": Estimate.of(found[best], self.limit)}
+        if self.headline and min(self._truth(rows).people()) >= FEWEST_FOR_RATES:
+            result.metrics |= _rates(self.headline, rows)
+        return result
+
+    def _is_suspect(self, auc: Interval) -> bool:
+        return self.limit is not None and auc.value > self.limit and auc.low > 0.5
+
+    def _standing(self, auc: Interval, rows: np.ndarray) -> Standing:
+        if self.limit is None or not self._is_suspect(auc):
+            return "measured"
+        blind = (self._auc(control, rows, CONTROL_ALPHA) for control in self.controls)
+        if any(one.low > 0.5 and one.value >= auc.low for one in blind):
+            return "unlike"
+        return "exposed" if auc.low > self.limit else "suspect"
+
+    def _ask_references(
+        self, result: GroupResult, rows: np.ndarray, limit: float, alpha: float
+    ) -> None:
+        """Every record is in some references and out of others, so they need no non-members."""
+        evidence, person = self.assessment.evidence, self.pool.truth.person[rows]
+        if evidence.reference_count < 2 or not len(rows):
+            return
+        pair = evidence.references["confidence"][rows, :2, 0]
+        scored = Scored(pair.ravel(), evidence.inside[rows, :2].ravel(), person.repeat(2))
+        if scored.roc.auc > limit and (auc := cautious_auc(scored, alpha)).low > limit:
+            result.standing = "exposed_in_references"
+            result.metrics = {**result.metrics, "auc_in_references": Estimate.of(auc)}
+
+    def _truth(self, rows: np.ndarray) -> Truth:
+        truth = self.pool.truth
+        return Truth(truth.member[rows], truth.person[rows], np.ones(len(rows), dtype=bool))
+
+    def _auc(self, test: _Test, rows: np.ndarray, alpha: float) -> Interval:
+        return cautious_auc(self._truth(rows).scored(test.scores[rows], test.cross_fitted), alpha)
+
+    def _can_exceed(self, rows: np.ndarray, auc: float, alpha: float) -> bool:
+        """Whether perfect scores would show so few people to lie above that AUC."""
+        return lowest_auc(1.0, *self._truth(rows).people(), alpha) > auc
+
+
+def _counted(by: str, name: str, member: np.ndarray, standing: Standing | None) -> GroupResult:
+    members, non_members = int(member.sum()), int((~member).sum())
+    return GroupResult(
+        by=by, name=name, members=members, non_members=non_members, metrics={}, standing=standing
+    )
+
+
+def _rates(outcome: Outcome, rows: np.ndarray) -> dict[str, Estimate]:
+    member, person = outcome.truth.member[rows], outcome.truth.person[rows]
+    scored = Scored(outcome.scores[rows], member, person, outcome.scored.cross_fitted)
+    found = {"tpr_at_fpr_0.01": scored.tpr(0.01)}
+    for metric, side in (("threshold_tpr", member), ("threshold_fpr", ~member)):
+        found[metric] = proportion(outcome.flagged[rows][side], person[side])
+    return {metric: Estimate.of(interval) for metric, interval in found.items() if interval}

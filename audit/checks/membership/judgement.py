@@ -3,17 +3,22 @@
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 from privaudit.audit.checks.membership.assessment import Assessment
 from privaudit.audit.checks.membership.figures import FPRS, curve_figures
+from privaudit.audit.checks.membership.group_verdict import exposure, group_doubts, group_figure
 from privaudit.audit.checks.membership.resemblance import (
     TOLERANCE,
+    fits_less,
     lacks_gap,
+    looks_swapped,
     resemblance,
-    target_gap,
 )
-from privaudit.audit.doubts import Cause, Doubt
-from privaudit.audit.result import Estimate, Status
+from privaudit.audit.doubts import FEWEST_EXAMINED, Cause, Doubt, too_few_examined
+from privaudit.audit.doubts import SAME_POPULATION as SAME_POPULATION
+from privaudit.audit.result import Estimate, GroupResult, Status
+from privaudit.audit.stats.intervals import auc_lead, non_members_to_resolve
 from privaudit.audit.wording import figure, with_interval
 
 # References are added once if the verdict is open, so the data is looked at twice. The two looks
@@ -30,7 +35,7 @@ TEXT_REMEDIES = (
     "Do not release this version. Remove duplicates and personal data from the texts, or train for "
     "fewer epochs, at a lower rate or with LoRA; then audit the new version."
 )
-SAME_POPULATION = "Use non-members drawn at random from the same population as the members."
+ALL_ATTACKS = "Leave out --attacks and --references."
 GIVE_RECIPE = "Pass the function that trained this model as --recipe FILE.py:FUNCTION."
 
 
@@ -47,6 +52,14 @@ class Judgement:
     def causes(self) -> list[Cause] | None:
         """As a finding lists them."""
         return None if self.cause is None else [*dict.fromkeys([self.cause, *self.further_causes])]
+
+
+SWAPPED = Judgement(
+    "inconclusive",
+    "The model knows the non-members better than the members, so the two files are doubtful.",
+    "Check that --members and --non-members are not swapped.",
+    "records",
+)
 
 
 def first_of(obstacles: Iterable[Judgement]) -> Judgement | None:
@@ -66,34 +79,55 @@ class Standard:
     tolerance: float = TOLERANCE
     doubts: Sequence[Doubt] = ()
     required: Sequence[str] = ()  # attacks asked for by name
+    covered: float = 1.0  # the share of the training records that the members are
+    approximate: bool = False  # the references are a guess, or were trained for fewer epochs
 
 
-def judge(assessment: Assessment, standard: Standard) -> tuple[Judgement, dict[str, Estimate]]:
+def judge(
+    assessment: Assessment, standard: Standard, groups: Sequence[GroupResult] = ()
+) -> tuple[Judgement, dict[str, Estimate]]:
     """The verdict, and the headline figures."""
     if not assessment.outcomes:
-        if assessment.members_kept < 0.5:
+        if assessment.members_kept < FEWEST_EXAMINED:
             return _unlike(assessment), {}
         reason = f"No attack could run. {next(iter(assessment.not_tested.values()))}"
-        return Judgement("not_tested", reason, "Leave out --attacks and --references."), {}
+        return Judgement("not_tested", reason, ALL_ATTACKS, "attacks"), {}
     figures = curve_figures(assessment.outcomes[0].scored, standard.alpha, standard.limits)
+    shown = figures | group_figure(groups)
 
-    if (gap := target_gap(assessment.evidence, assessment.truth, 0.001)).high < 0.495:
-        reason = (
-            f"The model knows the non-members better than the members (AUC {gap.value:.2f}), so "
-            "the two files are doubtful."
-        )
-        return Judgement(
-            "inconclusive", reason, "Check that --members and --non-members are not swapped."
-        ), figures
-    if (excess := _excess(assessment, standard)) is not None:
-        return Judgement("fail", excess, REMEDIES), figures
-    if (obstacle := next(_obstacles(assessment, standard, figures), None)) is not None:
-        return obstacle, figures
-    reason = (
-        f"An attacker finds {with_interval(MAIN_TPR, figures[MAIN_TPR])} of the members "
-        f"at 1% false alarms, within the limit of {figure(MAIN_TPR, standard.limits[MAIN_TPR])}."
+    swapped = looks_swapped(assessment.evidence, assessment.truth)
+    failures = [None if swapped else _excess(assessment, standard), exposure(groups)]
+    if reason := "; ".join(filter(None, failures)):
+        return Judgement("fail", f"{reason[0].upper()}{reason[1:]}.", REMEDIES), shown
+    if not standard.limits:
+        auc = with_interval("auc", figures["auc"])
+        reason = f"An attacker tells members from others with an AUC of {auc}. No limit is set."
+        return Judgement("info", reason, ""), shown
+    obstacles = [SWAPPED] if swapped else []
+    obstacles += _obstacles(assessment, standard, figures, groups)
+    return first_of(obstacles) or _passed(shown, standard), shown
+
+
+def _passed(figures: dict[str, Estimate], standard: Standard) -> Judgement:
+    limited = [
+        name for name in (*_needed(standard.limits)[::-1], *standard.limits) if name in figures
+    ]
+    if not limited:
+        return Judgement("info", "Only groups have a limit, and none could be tested.", "")
+    name = limited[0]
+    what = f"An attacker reaches an AUC of {with_interval(name, figures[name])}"
+    if name in FPRS:
+        what = f"An attacker {_finds(name, figures[name])}"
+    elif name != "auc":
+        return Judgement("pass", "No class or group is shown to exceed its limit.", "")
+    return Judgement(
+        "pass", f"{what}, within the limit of {figure(name, standard.limits[name])}.", ""
     )
-    return Judgement("pass", reason, ""), figures
+
+
+def _finds(name: str, found: Estimate) -> str:
+    rate = with_interval(name, found)
+    return f"finds {rate} of the members at {FPRS[name] * 100:g}% false alarms"
 
 
 def _excess(assessment: Assessment, standard: Standard) -> str | None:
@@ -110,74 +144,102 @@ def _excess(assessment: Assessment, standard: Standard) -> str | None:
             # After matching, a leak must also stand clear of whatever difference is left.
             if name in blind and (found.low or 0) <= (blind[name].high or 0):
                 continue
-            who = f"The attack “{outcome.attack.title}”" if place else "An attacker"
-            limit = figure(name, standard.limits[name])
-            if name == "auc":
-                return (
-                    f"{who} tells members from others with an AUC of "
-                    f"{with_interval(name, found)}, above the limit of {limit}."
-                )
-            return (
-                f"{who} finds {with_interval(name, found)} of the members at "
-                f"{FPRS[name] * 100:g}% false alarms, above the limit of {limit}."
-            )
+            who = f"the attack “{outcome.attack.title}”" if place else "an attacker"
+            what = f"tells members from others with an AUC of {with_interval(name, found)}"
+            what = _finds(name, found) if name in FPRS else what
+            return f"{who} {what}, above the limit of {figure(name, standard.limits[name])}"
     return None
 
 
 def _obstacles(
-    assessment: Assessment, standard: Standard, figures: dict[str, Estimate]
+    assessment: Assessment,
+    standard: Standard,
+    figures: dict[str, Estimate],
+    groups: Sequence[GroupResult],
 ) -> Iterator[Judgement]:
     """Whatever stands between "no leak was shown" and a pass, the most basic first."""
-    evidence, truth = assessment.evidence, assessment.truth
+    truth, headline = assessment.truth, assessment.outcomes[0].attack
     yield from doubted(standard.doubts)
-    if assessment.members_kept <= 0.5:
+    if assessment.members_kept < FEWEST_EXAMINED:
         yield _unlike(assessment)
+    yield from doubted(too_few_examined(standard.covered * assessment.members_kept))
     for name in standard.required:
         if name in assessment.not_tested:
             reason = (
                 f"The attack {name} was asked for and did not run. {assessment.not_tested[name]}"
             )
-            yield Judgement(
-                "inconclusive", reason, "Give it what it needs, or leave it out of --attacks."
-            )
-    if not assessment.outcomes[0].attack.can_pass:
+            step = "Give it what it needs, or leave it out of --attacks."
+            yield Judgement("inconclusive", reason, step, "attacks")
+    if not headline.can_pass:
         reason = (
             "No leak was shown, but only the learned attack, calibrated by at least 2 "
             "references, can pass a model."
         )
-        yield Judgement("inconclusive", reason, "Leave out --attacks and --references.")
-    if MAIN_TPR not in figures:
+        yield Judgement("inconclusive", reason, ALL_ATTACKS, "attacks")
+    yield from doubted(list(group_doubts(groups)))
+    if not figures.keys() >= {*_needed(standard.limits)}:
         yield too_few(*truth.people(), standard.limits)
-
-    trained = evidence.reference_count > 0  # a language model has its base in their place
-    if trained and not resemblance(evidence, truth).holds(standard.tolerance):
-        reason = (
-            "No leak was shown, but the references do not behave like this model, and such "
-            "references miss real leaks."
-        )
-        yield Judgement("inconclusive", reason, GIVE_RECIPE, references_may_help=True)
-    if trained and lacks_gap(evidence, truth):
-        reason = (
-            "The references know their own members far better than the model knows these, so the "
-            "members file or the recipe is doubtful."
-        )
-        step = (
-            "Check that --members holds what this version was trained on. If it does: "
-            f"{GIVE_RECIPE}"
-        )
-        yield Judgement("inconclusive", reason, step, references_may_help=True)
-    for name in NEEDED_FOR_PASS:
-        if (found := figures[name]).status != "pass":
-            yield _undecided(name, found, min(truth.people()), standard.limits)
-    if assessment.dropped.any() and _dropped_may_leak(assessment, standard):
+    if assessment.evidence.reference_count >= 2:  # a language model has its base in their place
+        yield from _of_references(assessment, standard)
+    for name in _needed(standard.limits):
+        if name in figures and figures[name].status != "pass":
+            yield _undecided(name, figures[name], min(truth.people()), standard.limits)
+    yield from _of_outputs(assessment, standard)
+    if assessment.dropped.any() and headline.can_pass and _dropped_may_leak(assessment, standard):
         reason = (
             "The members who have a comparable non-member are within the limits, but with those "
             "who have none the model may not be."
         )
-        yield Judgement("inconclusive", reason, SAME_POPULATION)
-    for found in figures.values():
-        if found.status == "fail":  # over its limit, but not clear of the blind twin
-            yield _unlike(assessment)
+        yield Judgement("inconclusive", reason, SAME_POPULATION, "records")
+    if any(found.status == "fail" for found in figures.values()):
+        yield _unlike(assessment)  # over its limit, but not clear of the blind twin
+
+
+def _of_references(assessment: Assessment, standard: Standard) -> Iterator[Judgement]:
+    evidence, truth = assessment.evidence, assessment.truth
+    unfit = partial(Judgement, "inconclusive", cause="references", references_may_help=True)
+    if not resemblance(evidence, truth).holds(standard.tolerance):
+        yield unfit(
+            "No leak was shown, but the references do not behave like this model, and such "
+            "references miss real leaks.",
+            GIVE_RECIPE,
+        )
+    if lacks_gap(evidence, truth):
+        yield unfit(
+            "The references know their own members far better than the model knows these, so the "
+            "members file or the recipe is doubtful.",
+            "Check that --members holds what this version was trained on. If it does: "
+            f"{GIVE_RECIPE}",
+            further_causes=("records",),
+        )
+    if fits_less(evidence, truth, approximate=standard.approximate):
+        yield unfit(
+            "No leak was shown, but the references fit their training records less well than "
+            "this model fits the members, and such references miss real leaks.",
+            f"{GIVE_RECIPE} It must train for as long, and with the same settings.",
+        )
+
+
+def _of_outputs(assessment: Assessment, standard: Standard) -> Iterator[Judgement]:
+    """No reference calibrates the attack on a further output, so it may show only half of a leak.
+    An output that clearly adds to the prediction must be within the limits even then."""
+    headline, *others = assessment.outcomes
+    for outcome in (one for one in others if one.attack.outputs and not headline.attack.sampled):
+        alpha, baselines = standard.alpha / len(others), (headline.scored, assessment.blind)
+        found = curve_figures(outcome.scored, alpha, standard.limits)
+        adds = []
+        if 2 * found["auc"].value - 0.5 > standard.limits.get("auc", math.inf):
+            adds.append(all(auc_lead(outcome.scored, one, alpha).low > 0 for one in baselines))
+        if (rate := found.get(MAIN_TPR)) and rate.value > standard.limits.get(MAIN_TPR, 1):
+            adds.append(all((rate.low or 0) > one.roc.tpr_at(FPRS[MAIN_TPR]) for one in baselines))
+        if any(adds):
+            reason = (
+                f"The attack “{outcome.attack.title}” shows more than the prediction does (AUC "
+                f"{with_interval('auc', found['auc'])}), and no reference can calibrate it, so "
+                "the true leak may exceed the limits."
+            )
+            step = "Stop serving that output, or audit the model behind it on its own."
+            yield Judgement("inconclusive", reason, step, "unexamined")
 
 
 def _dropped_may_leak(assessment: Assessment, standard: Standard) -> bool:
@@ -186,8 +248,10 @@ def _dropped_may_leak(assessment: Assessment, standard: Standard) -> bool:
     everyone = replace(truth, known=truth.known | assessment.dropped).scored(
         scores, cross_fitted=True
     )
-    figures = curve_figures(everyone, standard.alpha, standard.limits)
-    return figures[MAIN_TPR].status != "pass" or any(f.status == "fail" for f in figures.values())
+    return any(
+        found.status == "fail" or (name == MAIN_TPR and found.status == "inconclusive")
+        for name, found in curve_figures(everyone, standard.alpha, standard.limits).items()
+    )
 
 
 def doubted(doubts: Sequence[Doubt]) -> Iterator[Judgement]:
@@ -205,6 +269,7 @@ def too_few(members: int, non_members: int, limits: dict[str, float]) -> Judgeme
         "inconclusive",
         reason,
         f"Audit again with the records of at least {needed:,} people on each side.",
+        "precision",
     )
 
 
@@ -213,11 +278,7 @@ def _unlike(assessment: Assessment) -> Judgement:
         "Members and non-members differ in ways that have nothing to do with the model, and "
         f"{assessment.members_kept:.0%} of the members have a comparable non-member."
     )
-    return Judgement(
-        "inconclusive",
-        reason,
-        SAME_POPULATION,
-    )
+    return Judgement("inconclusive", reason, SAME_POPULATION, "records")
 
 
 def _undecided(name: str, found: Estimate, people: int, limits: dict[str, float]) -> Judgement:
@@ -225,7 +286,9 @@ def _undecided(name: str, found: Estimate, people: int, limits: dict[str, float]
     # An interval narrows with the root of the records, and must end up clear of the limit.
     growth = min(max((width / max(abs(found.value - limit), 1e-9)) ** 2 / 2, 1.5), 100)
     needed = max(_rounded(people * growth), _enough(limits))
-    what = "The AUC" if name == "auc" else "The share of members found at 1% false alarms"
+    what = "The AUC"
+    if name in FPRS:
+        what = f"The share of members found at {FPRS[name] * 100:g}% false alarms"
     reason = (
         f"{what} is {with_interval(name, found)}, which may be on either side of the limit of "
         f"{figure(name, limit)}."
@@ -235,13 +298,21 @@ def _undecided(name: str, found: Estimate, people: int, limits: dict[str, float]
         "regularisation."
     )
     return Judgement(
-        "inconclusive", reason, step, references_may_help=people >= _enough(limits) / 2
+        "inconclusive", reason, step, "precision", references_may_help=people >= _enough(limits) / 2
     )
 
 
 def _enough(limits: dict[str, float]) -> int:
     """People a side with which a model that leaks nothing passes 19 times in 20."""
-    return _rounded(max(0.8 / (limits[MAIN_TPR] - 0.01) ** 2, 5 / (limits["auc"] - 0.5) ** 2, 400))
+    tpr, auc = limits.get(MAIN_TPR, 1), limits.get("auc", 1)
+    resolving = (non_members_to_resolve(FPRS[name]) for name in _needed(limits) if name in FPRS)
+    return _rounded(max(0.8 / (tpr - 0.01) ** 2, 5 / (auc - 0.5) ** 2, 400, *resolving))
+
+
+def _needed(limits: dict[str, float]) -> list[str]:
+    """The figures that must lie within their limits for a pass."""
+    usual = [name for name in NEEDED_FOR_PASS if name in limits]
+    return usual or [name for name in FPRS if name in limits]
 
 
 def _rounded(number: float) -> int:

@@ -7,8 +7,8 @@ import numpy as np
 from privaudit.audit.checks.membership.assessment import Assessment
 from privaudit.audit.checks.membership.figures import FPRS
 from privaudit.audit.checks.membership.scoring import Outcome
-from privaudit.audit.exhibits import Bars, Curve, Exhibit, Histogram, Line, Series, Table
-from privaudit.audit.result import AttackResult, GroupResult
+from privaudit.audit.exhibits import Curve, Exhibit, Histogram, Line, Table
+from privaudit.audit.result import AttackResult
 from privaudit.audit.stats.intervals import Scored
 from privaudit.audit.wording import metric_name, with_interval
 
@@ -19,22 +19,16 @@ IN_THE_SEARCH = 5
 def pictures(
     assessment: Assessment,
     attacks: list[AttackResult],
-    groups: list[GroupResult],
     limits: dict[str, float],
     budget: float,
 ) -> list[Exhibit]:
     return [
         _roc(assessment, limits),
         _histogram(assessment.outcomes[0]),
-        *(
-            _group_bars(by, list(results), limits["auc"])
-            for by, results in groupby(groups, lambda g: g.by)
-        ),
-        _search(attacks),
         _comparison(attacks),
         _thresholds(attacks, budget),
         *_own_rules(attacks),
-        *([_group_table(groups)] if groups else []),
+        _search(attacks),
     ]
 
 
@@ -49,7 +43,8 @@ def _roc(assessment: Assessment, limits: dict[str, float]) -> Curve:
             {"name": name, "x": grid.round(7).tolist(), "y": tpr, "role": role}
         )
 
-    shown = {fpr: limits[name] for name, fpr in FPRS.items() if fpr >= smallest}
+    shown = {fpr: limits[name] for name, fpr in FPRS.items() if fpr >= smallest and name in limits}
+    limit = Line(name="Limit", x=list(shown), y=list(shown.values()), role="limit")
     return Curve(
         title="Members found against false alarms",
         caption="Further right, the attacker accepts more false alarms; further up, more members "
@@ -68,7 +63,7 @@ def _roc(assessment: Assessment, limits: dict[str, float]) -> Curve:
             ),
             line("Blind twin", assessment.blind, "baseline"),
             Line(name="Chance", x=[smallest, 1], y=[smallest, 1], role="chance"),
-            Line(name="Limit", x=list(shown), y=list(shown.values()), role="limit"),
+            *([limit] if shown else []),
         ],
     )
 
@@ -81,27 +76,6 @@ def _histogram(outcome: Outcome) -> Histogram:
         caption="The more the two shapes cover each other, the less the model gives away. Members "
         "who stand to the right of nearly all non-members can be picked out with confidence.",
         x_label="Score: higher means “member”",
-    )
-
-
-def _group_bars(by: str, results: list[GroupResult], limit: float) -> Bars:
-    aucs = [result.metrics["auc"] for result in results]
-    exposure = " The most exposed records are those that change the reference models most."
-    return Bars(
-        title=f"Risk by {by}",
-        caption="The AUC is the chance that a member of the group scores above a non-member of it: "
-        "0.5 is a coin toss. Lines are 95% intervals." + (exposure if by == "exposure" else ""),
-        x_label="AUC",
-        categories=[result.name for result in results],
-        series=[
-            Series(
-                name="AUC",
-                values=[auc.value for auc in aucs],
-                low=[auc.low or 0 for auc in aucs],
-                high=[auc.high or 0 for auc in aucs],
-            )
-        ],
-        marks={"Chance": 0.5, "Limit for the whole set": limit},
     )
 
 
@@ -144,7 +118,7 @@ def best_so_far(attack: AttackResult) -> list[float]:
     return [float(value) for value in np.maximum.accumulate(folds, axis=1).mean(axis=0)]
 
 
-def _cells(attack: AttackResult | GroupResult, metrics: list[str]) -> list[str]:
+def _cells(attack: AttackResult, metrics: list[str]) -> list[str]:
     return [
         with_interval(name, attack.metrics[name]) if name in attack.metrics else "–"
         for name in metrics
@@ -200,17 +174,3 @@ def _own_rules(attacks: list[AttackResult]) -> list[Table]:
     caption = "These attacks can decide without knowing any member, as in their papers."
     table = _decisions("At the attack's own rule", caption, attacks, "own_rule")
     return [table] if table.rows else []
-
-
-def _group_table(groups: list[GroupResult]) -> Table:
-    metrics = ["auc", "tpr_at_fpr_0.01", "threshold_tpr", "threshold_fpr"]
-    return Table(
-        title="Risk by group",
-        caption="The last two columns use the one tuned threshold for everyone. Groups of under 20 "
-        "people a side are pooled, and a dash means too few records.",
-        columns=["Group", "Members, others", *map(metric_name, metrics)],
-        rows=[
-            [f"{g.by}: {g.name}", f"{g.members:,}, {g.non_members:,}", *_cells(g, metrics)]
-            for g in groups
-        ],
-    )

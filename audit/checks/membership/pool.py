@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from privaudit.audit.checks.membership.groupings import Grouping, groupings_of
 from privaudit.audit.checks.membership.scoring import Outcome, Truth
 from privaudit.audit.context import Context
 from privaudit.audit.records import Records, join
@@ -17,6 +18,9 @@ NON_MEMBERS_ALWAYS_KEPT = 5000
 # target minus that average shows the few non-members, however large and harmless the model. So
 # further members are background: references draw them independently, and they count in no figure.
 MEMBERS_PER_NON_MEMBER = 4
+# People on each side. A smaller class or group is tested on all its records, so its non-members
+# stay in the pool, as background, where the sample would have dropped them.
+ENOUGH_IN_GROUP = 100
 
 
 @dataclass(frozen=True)
@@ -26,26 +30,48 @@ class Pool:
     background: np.ndarray
     asked_rows: np.ndarray  # where each asked-about record stands in the pool
     seed: int
+    groupings: list[Grouping]
+    left_out: list[np.ndarray]  # for each of their groups, the members who stand in both sets
 
     @classmethod
     def of(cls, context: Context) -> "Pool":
         members, others, seed = context.members, context.non_members, context.settings.seed
+        lost = _left_out(context)
+        groupings = groupings_of([members, others, lost], context.target.task)
+        ours, theirs, gone = np.split(
+            np.arange(len(members) + len(others) + len(lost)),
+            np.cumsum([len(members), len(others)]),
+        )
         most = max(NON_MEMBERS_PER_MEMBER * len(members), NON_MEMBERS_ALWAYS_KEPT)
-        parts = [members, others.take(_first(others, most, seed))]
-        spare = ~_first(members, MEMBERS_PER_NON_MEMBER * len(parts[1]), seed)
+        sampled = _first(others, most, seed)
+        kept = _with_small_groups(sampled, others, [one.take(theirs) for one in groupings], seed)
+        counted = _first(members, MEMBERS_PER_NON_MEMBER * int(sampled.sum()), seed)
+        parts = [members, others.take(kept)]
         if context.asked is not None:
             parts.append(_new_ones(context.asked, parts))
         side = np.repeat(np.arange(len(parts)), [len(part) for part in parts])
         joined = join(parts)
         order = np.lexsort((joined.contents, joined.draw("order", seed)))
         records, side = joined.take(order), side[order]
-        background = np.pad(spare, (0, len(side) - len(spare)))[order]
+
+        def in_order(*given: np.ndarray) -> np.ndarray:
+            values = np.concatenate(given)
+            return np.asarray(np.pad(values, (0, len(order) - len(values)))[order])
+
+        background = in_order(~counted, ~sampled[kept])
         truth = Truth(side == 0, pd.factorize(records.people)[0], (side < 2) & ~background)
         asked = np.array([], dtype=int)
         if context.asked is not None:
             contents, first = np.unique(records.contents, return_index=True)
             asked = first[np.searchsorted(contents, context.asked.contents)]
-        return cls(records, truth, background, asked, seed)
+        in_pool = [one.take(in_order(ours, theirs[kept])) for one in groupings]
+        left_out = [one.take(gone).counts() for one in groupings]
+        return cls(records, truth, background, asked, seed, in_pool, left_out)
+
+    @property
+    def given(self) -> np.ndarray:
+        """The members and non-members, as opposed to the records that were asked about."""
+        return np.asarray(self.truth.known | self.background)
 
     def inside(self, number: int) -> np.ndarray:
         """Which records that reference trains on. The first pair gives every record both sides."""
@@ -69,7 +95,7 @@ class Pool:
         )
         given = table.assign(member=self.truth.member)
         given.insert(0, *_names(self.records))
-        given = given[self.truth.known | self.background]
+        given = given[self.given]
         tables = {"scores": given.sort_values("score", ascending=False, ignore_index=True)}
         if asked is not None:
             tables["answers"] = table.iloc[self.asked_rows].reset_index(drop=True)
@@ -80,7 +106,25 @@ class Pool:
 def _first(records: Records, most: int, seed: int) -> np.ndarray:
     """A random choice of about that many records, by whole people."""
     draws = records.draw("sample", seed)
-    return np.asarray(draws <= np.sort(draws)[min(most, len(draws)) - 1])
+    return np.asarray(draws <= np.sort(draws)[:most].max(initial=-1))
+
+
+def _with_small_groups(
+    sampled: np.ndarray, records: Records, groupings: list[Grouping], seed: int
+) -> np.ndarray:
+    """The sample and the first people of every group, up to half as many records again."""
+    draws, place = pd.Series(records.draw("sample", seed)), np.full(len(records), np.inf)
+    for grouping in groupings:
+        place = np.minimum(place, draws.groupby(grouping.codes).rank(method="dense").to_numpy())
+    last = np.sort(place[~sampled])[sampled.sum() // 2 :].min(initial=ENOUGH_IN_GROUP + 1)
+    return np.asarray(sampled | (place < last))
+
+
+def _left_out(context: Context) -> Records:
+    """The members that were given and are no longer there, each once."""
+    given = context.aids.tested or context.aids.trained_on or context.members
+    first = ~pd.Series(given.contents).duplicated().to_numpy()
+    return given.take(first & ~np.isin(given.contents, context.members.contents))
 
 
 def _new_ones(asked: Records, parts: list[Records]) -> Records:

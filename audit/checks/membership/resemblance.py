@@ -7,10 +7,9 @@ import numpy as np
 from scipy import special
 
 from privaudit.audit.checks.membership.attacks import rmia
-from privaudit.audit.checks.membership.evidence import Evidence
+from privaudit.audit.checks.membership.evidence import Evidence, mean_where
 from privaudit.audit.checks.membership.scoring import Truth
 from privaudit.audit.checks.membership.signals import Signals
-from privaudit.audit.stats.intervals import Interval
 from privaudit.audit.stats.roc import Roc, share_below
 
 # How much further from the references the target may be than they are from each other. The right
@@ -21,6 +20,8 @@ SLACK = 0.01  # in rank correlation, for models so stable that references hardly
 ACCURACY_TOLERANCE = 0.1
 SMALLEST_GAP = 0.03  # in AUC above one half
 GAP_SHARE = 0.4  # references see fewer records each, so their gap may well be twice the target's
+LOSS_TOLERANCE, LOSS_SLACK = 0.04, 0.002  # as a share of the target's loss on members, and outright
+LARGEST_LOSS = 5.0  # a few sure mistakes would swamp the mean
 
 
 @dataclass(frozen=True)
@@ -82,17 +83,39 @@ def distance(target: Signals, one: Signals, other: Signals) -> float:
     return float(apart - np.abs(first - second).mean() / 2)
 
 
-def target_gap(evidence: Evidence, truth: Truth, alpha: float) -> Interval:
-    """The AUC of a score that nothing is fitted for, so that it can fall under one half."""
-    return truth.scored(_lean(evidence), cross_fitted=False).auc(alpha)
+def looks_swapped(evidence: Evidence, truth: Truth) -> bool:
+    """Whether a score that nothing is fitted for has an AUC clearly under one half."""
+    return truth.scored(lean(evidence), cross_fitted=False).auc(0.001).high < 0.495
+
+
+def fits_less(evidence: Evidence, truth: Truth, *, approximate: bool) -> bool:
+    """Whether the references fit their training records less well than the target fits its own.
+
+    They then memorise less too, and the attack finds less than there is. `approximate` references
+    are not meant to repeat the training, so what they also lose on non-members is forgiven.
+    """
+    ours, theirs = (
+        np.minimum(-special.log_expit(signals["confidence"][..., 0]), LARGEST_LOSS)
+        for signals in (evidence.target, evidence.references)
+    )
+    members, others = truth.known & truth.member, truth.known & ~truth.member
+    excess = theirs - ours[:, None]
+    on_members = mean_where(excess[members].T, evidence.inside[members].T)
+    if approximate:
+        on_members -= max(excess[others][~evidence.inside[others]].mean(), 0)
+    # More records are harder to fit.
+    more = max(1 - truth.member.sum() / evidence.inside.sum(axis=0).mean(), 0)
+    gap = max(theirs[~evidence.inside].mean() - theirs[evidence.inside].mean(), 0)
+    allowed = LOSS_TOLERANCE * ours[members].mean() + LOSS_SLACK + 2 * more * gap
+    return bool(on_members.mean() > allowed + 3 * on_members.std(ddof=1))
 
 
 def lacks_gap(evidence: Evidence, truth: Truth) -> bool:
     """Whether the references set their own members apart clearly, and the target hardly does."""
     two_pairs = evidence.with_references(list(range(min(evidence.reference_count, 4))))
     if stand_ins := two_pairs.stand_ins(200_000):
-        theirs = sum(Roc.of(_lean(one), member).auc for one, member in stand_ins) / len(stand_ins)
-        ours = truth.scored(_lean(evidence.with_references([0, 1])), cross_fitted=False)
+        theirs = sum(Roc.of(lean(one), member).auc for one, member in stand_ins) / len(stand_ins)
+        ours = truth.scored(lean(evidence.with_references([0, 1])), cross_fitted=False)
     else:
         theirs = Roc.of(evidence.references["confidence"][:, 0, 0], evidence.inside[:, 0]).auc
         ours = truth.scored(evidence.target["confidence"][:, 0], cross_fitted=False)
@@ -101,7 +124,10 @@ def lacks_gap(evidence: Evidence, truth: Truth) -> bool:
     )
 
 
-def _lean(evidence: Evidence) -> np.ndarray:
+def lean(evidence: Evidence) -> np.ndarray:
+    """The target's confidence against the references', or its base's. Nothing is fitted for it."""
+    if "reference_loss" in evidence.target:
+        return np.asarray(evidence.target["reference_loss"] - evidence.target["loss"])
     if evidence.reference_count < 2:
         return evidence.target["confidence"][:, 0]
     return rmia.online(rmia.columns_of(evidence), temperature=2.0)

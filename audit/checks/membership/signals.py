@@ -57,6 +57,11 @@ def confidence(log_p: np.ndarray, classes: np.ndarray) -> np.ndarray:
     return np.asarray(own - special.logsumexp(others, axis=1))
 
 
+def closeness(residual: np.ndarray) -> np.ndarray:
+    """A regression is "right" within a third of the spread of the true values."""
+    return np.asarray(-np.log(3 * np.abs(residual) + 1e-4))
+
+
 def top_three(log_p: np.ndarray) -> np.ndarray:
     top = np.exp(-np.sort(-log_p, axis=1)[:, :3])
     return np.pad(top, ((0, 0), (0, 3 - top.shape[1])))
@@ -93,10 +98,9 @@ def _of_labels(model: Predictor, records: Records) -> Signals:
 
 
 def _of_values(values: np.ndarray, truth: np.ndarray) -> Signals:
-    """A regression is "right" within a third of the spread of the true values."""
     residual = (values - truth) / (truth.std() or 1.0)
-    closeness = -np.log(3 * np.abs(residual) + 1e-4)
-    return {"confidence": closeness[:, None], "margin": closeness, "residual": residual}
+    close = closeness(residual)
+    return {"confidence": close[:, None], "margin": close, "residual": residual}
 
 
 def _of_texts(model: Predictor, records: Records) -> Signals:
