@@ -27,6 +27,7 @@ from privaudit.pipelines.files.tables import DataFile
 from privaudit.pipelines.job import Data
 from privaudit.pipelines.layout import Expected
 from privaudit.pipelines.preparation import expected_by, for_audit, for_search, only_searches
+from privaudit.pipelines.registry.bundled import bundled_data
 from privaudit.pipelines.results import output_folder, write_files
 
 Given: TypeAlias = pd.DataFrame | tuple[Any, Any] | np.ndarray | Sequence[str]
@@ -100,6 +101,7 @@ def audit_model(
         settings=how,
         policy=limited,
         asked=prepared.records.get("asked"),
+        bundled=bundled_data(None),
     )
     notes = [*filter(None, [limited.omission()]), *prepared.notes]
     result = run_audit(context, ModelInfo(name=name or type(model).__name__), notes)

@@ -28,6 +28,10 @@ FORMS = {
         f"{'a,b' if n else ','},{line}\n" for n, line in enumerate(CLEAN.splitlines())
     ),
     "trailing separators": CLEAN.replace("\n", ",\n"),
+    "a repeated header": CLEAN.replace("124,", "\ufeffID,pay,town,outcome\n124,"),
+    "a row of units": CLEAN.replace("outcome\n", "outcome\n,EUR,,\n"),
+    "a total": CLEAN + "Total,1234.75,,\n",
+    "a total and a mean, with decimal commas": SEMICOLONS + "Summe;1.234,75;;\nMean:;617,38;;\n",
 }
 
 
@@ -46,6 +50,40 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(tmp_path, form):
     pd.testing.assert_frame_equal(found.inputs, expected)
 
 
+def test_lines_that_look_like_empty_rows_are_kept_inside_a_quoted_cell(tmp_path):
+    cell = 'Dear "Sir",\n  \n,,,\n\nyours'
+    quoted = cell.replace('"', '""')
+    found = read(tmp_path, f'id,pay,town,outcome\n1,2,5" wide,no\n,,,\n2,3,"{quoted}",yes\n  \n')
+    assert found.inputs.town.tolist() == ['5" wide', cell]
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".xlsx"])
+def test_units_a_second_header_and_a_row_of_sums_are_no_records(tmp_path, suffix):
+    header, rows = ["age", "pay", "outcome"], [[20 + n, 1.5 * n, n % 2] for n in range(12)]
+    sums = [sum(column) for column in zip(*rows, strict=True)]
+    sheet = pd.DataFrame(
+        [["years", "EUR", "0/1"], *rows[:5], header, *rows[5:], sums], columns=header
+    )
+    (sheet.to_csv if suffix == ".csv" else sheet.to_excel)(tmp_path / f"data{suffix}", index=False)
+    table = read_data(tmp_path / f"data{suffix}", Data()).table
+    pd.testing.assert_frame_equal(table, pd.DataFrame(rows, columns=header))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "grade,pay\naverage,1\ngood,3\naverage,2\n",  # a value of other rows too
+        "town,pay\nKöln,?\nBonn,1\nUlm,2\nKiel,3\n",  # one unknown cell
+        "text\nfirst\nsecond\nTotal\n",
+        "a,b\n1,1\n2,2\n3,3\n",  # a sum by chance
+        "a,b\n" + "0,0\n" * 12 + "1,1\n1,1\n",
+    ],
+)
+def test_a_record_that_resembles_a_total_or_units_is_kept(tmp_path, text):
+    (tmp_path / "data.csv").write_text(text, encoding="utf-8")
+    assert len(read_data(tmp_path / "data.csv", Data()).table) == text.count("\n") - 1
+
+
 @pytest.mark.parametrize(
     ("text", "encoding", "cause"),
     [
@@ -54,6 +92,7 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(tmp_path, form):
         (CLEAN, "cp1252", "not UTF-8"),
         (CLEAN.replace("town", "pay"), "utf-8", "two columns called 'pay'"),
         (CLEAN + "126,1,Paris,TX,yes\n", "utf-8", "more cells than its header"),
+        (CLEAN + "Total,99,,\n", "utf-8", "data row 4: it is called a total"),
         ("\n\n", "utf-8", "no rows"),
     ],
 )
