@@ -20,9 +20,11 @@ from privaudit.audit.records import Records
 from privaudit.audit.training.kinds import TimmParameters
 from privaudit.audit.training.split import Split, split
 from privaudit.pipelines.erasure.people import erased_in
+from privaudit.pipelines.erasure.phrases import Rows
 from privaudit.pipelines.erasure.register import read_register
 from privaudit.pipelines.files.data import read_data
 from privaudit.pipelines.files.digests import source_digest
+from privaudit.pipelines.files.tables import DataFile
 from privaudit.pipelines.fitting import History, fit
 from privaudit.pipelines.job import VALIDATION, Job, Model
 from privaudit.pipelines.lineage import (
@@ -39,6 +41,7 @@ from privaudit.pipelines.recipes import in_shards, load_recipe, recipe_of
 from privaudit.pipelines.registry import tracking, versions
 from privaudit.pipelines.registry.saving import Package
 from privaudit.pipelines.store import Store
+from privaudit.pipelines.unlearning.categories import OwnValues, rows_of
 from privaudit.reports.charts import draw
 
 if TYPE_CHECKING:
@@ -76,15 +79,20 @@ def train(job: Job, progress: Progress = quiet) -> Trained:
     recipe_file = load_recipe(spec.recipe) if spec.recipe else None
     paths = {"data": source, "non-members": job.data.non_members}
     files = {role: read_data(path, job.data) for role, path in paths.items() if path}
-    erased = read_register(store)
-    with tracking.logging_invalid_data(f"train {name}", "train"):
-        prepared = for_training(
-            files,
-            job.data,
-            spec.kind,
-            lambda file, records: ~erased_in(erased, file, records, name, store.key),
+    erased, left_out = read_register(store), list[Rows]()
+
+    def wanted(file: DataFile, records: Records) -> np.ndarray:
+        left_out.extend(
+            rows_of(records, theirs := erased_in(erased, file, records, name, store.key))
         )
+        return ~theirs
+
+    with tracking.logging_invalid_data(f"train {name}", "train"):
+        prepared = for_training(files, job.data, spec.kind, wanted)
     task, records = prepared.task, prepared.records
+    if erased:
+        own = OwnValues.of(left_out, erased, store.key)
+        records = {role: own.out_of_records(some) for role, some in records.items()}
     recipe = in_shards(recipe_file.recipe(task) if recipe_file else recipe_of(spec, task), job)
     images, backbone = records["data"].inputs, _backbone(job, records["data"])
     if backbone is not None:

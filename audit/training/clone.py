@@ -1,6 +1,7 @@
 """References as clones of a scikit-learn estimator."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -70,6 +71,20 @@ class CloneRecipe(Recipe):
     @cached_property
     def fingerprint(self) -> str:
         return fingerprint(self.template, self.own_classes, self.takes_table)
+
+    def without(self, unwanted: Callable[[object], bool]) -> "CloneRecipe":
+        """With those values taken out of the categories and vocabularies that were given to it."""
+        template = clone(self.template)
+        for name, given in template.get_params().items():
+            last = name.rpartition("__")[2]
+            if last == "categories" and isinstance(given, list | tuple):
+                kept = [[one for one in column if not unwanted(one)] for column in given]
+                if list(map(len, kept)) != list(map(len, given)):
+                    template.set_params(**{name: kept})
+            elif last == "vocabulary" and given is not None and any(map(unwanted, given)):
+                words = sorted(given, key=given.__getitem__) if isinstance(given, dict) else given
+                template.set_params(**{name: [one for one in words if not unwanted(one)]})
+        return replace(self, template=template)
 
     def fit(self, records: Records, run: Run) -> Native:
         try:

@@ -20,6 +20,7 @@ MARGIN = 5  # bits beyond those that single out one row of the source
 CONFLICT = 3  # a cell that differs counts this many times against the row
 MOST_CELLS, MOST_COMPARISONS = 32, 10**8
 FEWEST_UNNAMED, NEARLY_ALL = 3, 0.9
+WIDEST = 128  # of an array that is taken for a table
 FEWEST_IN_ARRAY = 8  # distinct numbers, below which a record of an array may be anyone's
 
 

@@ -1,10 +1,15 @@
 """What a replacement's lineage and tests say together. The lineage leads; attacks are support."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from privaudit.audit.erasure import Replacement
 from privaudit.audit.result import Finding, Status
 from privaudit.audit.wording import count
+from privaudit.pipelines.erasure.questions import label_of
+
+if TYPE_CHECKING:
+    from privaudit.pipelines.erasure.traces import Traces
 
 TITLE = "Removal from the model"
 EXACT = "Work the case again with --method retrain, or give a retrained version as --replacement."
@@ -17,6 +22,7 @@ class Facts:
     records: int  # of this case, in the original
     still_held: int  # by the replacement's lineage
     unchanged: bool  # it answers just as the original does
+    traces: "Traces"  # of the people, in the replacement's files
 
 
 def conclude(facts: Facts, forgetting: Finding, utility: Finding) -> list[Finding]:
@@ -28,6 +34,11 @@ def conclude(facts: Facts, forgetting: Finding, utility: Finding) -> list[Findin
             f"The tests ran on {tested:,} of the {facts.records:,} records. The others are no "
             "longer in the source file, or have no comparable record."
         )
+    if unread := facts.traces.unread:
+        warnings.append(
+            f"{count(len(unread), 'file')} of the replacement could not be searched in full for "
+            "the person's own values."
+        )
     changes = {"title": TITLE, "status": status, "reason": reason, "next_step": step}
     more = {"exhibits": [], "warnings": warnings, "facts": forgetting.facts | {"model": new.name}}
     attacks = [attack.model_copy(update={"trials": []}) for attack in forgetting.attacks]
@@ -37,6 +48,24 @@ def conclude(facts: Facts, forgetting: Finding, utility: Finding) -> list[Findin
         forgetting.model_copy(update={**changes, **more, "attacks": attacks}),
         utility if decides else utility.model_copy(update={"status": "info", "next_step": ""}),
     ]
+
+
+def _left_over(version: str, traces: "Traces") -> tuple[str, str]:
+    reason = (
+        f"{version} still holds the person's own id, address, name or row, in "
+        f"{count(len(traces.found), 'file')}. A list of categories, a vocabulary or an input "
+        "example may have carried it over."
+    )
+    step = (
+        "Take it out of the recipe or of the logged files. Then work the case again, with that "
+        "--recipe or with a new --replacement."
+    )
+    if labels := sorted(map(label_of, traces.phrases)):
+        step += (
+            " If such a value is not the person's alone, say so first: privaudit cases decide "
+            f"--case REF --other {' --other '.join(labels[:10])}"
+        )
+    return reason, step
 
 
 def _verdict(facts: Facts, forgetting: Finding, tested: int) -> tuple[Status, str, str]:
@@ -55,6 +84,8 @@ def _verdict(facts: Facts, forgetting: Finding, tested: int) -> tuple[Status, st
             f"{version} answers exactly as {original} does, so it was not retrained.",
             EXACT,
         )
+    if facts.traces.found:
+        return "fail", *_left_over(version, facts.traces)
     if forgetting.status == "fail":
         return "fail", f"{version} has not forgotten {records}. {forgetting.reason}", EXACT
 

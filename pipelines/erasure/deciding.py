@@ -38,6 +38,8 @@ def _answered(
 ) -> tuple[People, list[str]]:
     """A "no" can be taken back. A "yes" cannot, since what follows from it cannot."""
     spellings = undecided.spellings | {label_of(one): one for one in people.refused.tolist()}
+    values = np.append(people.phrases["whole"], people.known).tolist()
+    excusable = {label_of(one): one for one in values} if people.scope.traced else {}
     models, waiting = [*undecided.models, *people.scope.unrelated], [*undecided.spellings]
     waiting += undecided.models
     yes, no = ({name.strip() for name in given} for given in (same, other))
@@ -48,19 +50,21 @@ def _answered(
         )
     if yes & no:
         raise InputError("--same and --other name the same thing. Give it to one of them.")
-    if not yes | no or (yes | no) - {*spellings, *models}:  # it is not quoted: it may be an id
+    if not yes | no or (yes | (no - set(excusable))) - {*spellings, *models}:  # may be an id
         asked = f"It asks about: {', '.join(waiting[:20])}." if waiting else "It has none open."
         raise InputError(f"--same and --other take what the case's questions name. {asked}")
 
-    def of(labels: set[str]) -> np.ndarray:
-        return np.array([spellings[one] for one in labels if one in spellings], dtype="<u8")
+    def of(labels: set[str], known: dict[str, int] = spellings) -> np.ndarray:
+        return np.array([known[one] for one in labels if one in known], dtype="<u8")
 
     related = people.scope.related
     people = replace(
         people,
         confirmed=np.union1d(people.confirmed, of(yes)),
         refused=np.setdiff1d(np.append(people.refused, of(no)), of(yes)),
+        excused=np.union1d(people.excused, of(no, excusable)),
         scope=Scope(
+            traced=[] if no.intersection(excusable) else people.scope.traced,
             related=None if related is None else sorted({*related, *yes.intersection(models)}),
             unrelated=sorted({*people.scope.unrelated, *no.intersection(models)} - yes),
         ),
@@ -70,6 +74,7 @@ def _answered(
         for whose, given in (("the person's", yes), ("not the person's", no))
         for what, names in (
             ("the spelling", given.intersection(spellings)),
+            ("the value", given.intersection(excusable)),
             ("the matching record in", given.intersection(models)),
         )
         if names

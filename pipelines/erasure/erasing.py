@@ -83,15 +83,21 @@ class _Work:
         if file.case.replacement is not None and len(names) > 1:
             raise InputError("--replacement is for one model, and this request concerns several.")
         for name in names:
-            outcome, case = self._outcome(file.case, name, search, replaced), file.case
+            (outcome, is_traced), case = self._outcome(file.case, name, search, replaced), file.case
             new, accepted = outcome.replacement, list(case.accepted)
             if new and not new.exact and not outcome.failed:
                 accepted.append(str(new.digest))
             others = [one for one in case.outcomes if one.name != name]
-            file.record("tested the replacement", outcomes=[*others, outcome], accepted=accepted)
+            changes = {"outcomes": [*others, outcome], "accepted": accepted}
+            if new and is_traced:  # from now on it counts as holding the people
+                traced = sorted({*case.scope.traced, str(new.digest)})
+                changes["scope"] = case.scope.model_copy(update={"traced": traced})
+            file.record("tested the replacement", **changes)
         return bool(names)
 
-    def _outcome(self, case: Case, name: str, search: Search, replaced: set[str]) -> Outcome:
+    def _outcome(
+        self, case: Case, name: str, search: Search, replaced: set[str]
+    ) -> tuple[Outcome, bool]:
         from privaudit.pipelines.erasure.replacing import Workbench  # it is slow to load
 
         desk, found = self.desk, succession(search, case, name, read_register(self.desk.store))
@@ -117,6 +123,6 @@ class _Work:
         return outcome
 
 
-def _without_replacement(name: str, reason: str) -> Outcome:
+def _without_replacement(name: str, reason: str) -> tuple[Outcome, bool]:
     finding = Finding(check="unlearning", title=TITLE, status="pass", reason=reason)
-    return Outcome(name=name, replacement=None, findings=[finding])
+    return Outcome(name=name, replacement=None, findings=[finding]), False

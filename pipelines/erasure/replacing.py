@@ -23,6 +23,7 @@ from privaudit.pipelines.erasure.case import Case, Outcome
 from privaudit.pipelines.erasure.conclusion import Facts, conclude
 from privaudit.pipelines.erasure.people import People
 from privaudit.pipelines.erasure.succession import ERASURE_TAG, Succession
+from privaudit.pipelines.erasure.traces import Tracer
 from privaudit.pipelines.job import Job, parameters_of
 from privaudit.pipelines.lineage import TRAINING_ROLES, Lineage, pseudonyms_of, spellings_of
 from privaudit.pipelines.opening import Opened, open_version
@@ -60,7 +61,8 @@ class Workbench:
         """Everyone in the register, so that one retraining serves all requests."""
         return by_pseudonyms(self.holdings.of_erased, self.holdings, self.store.key)
 
-    def outcome(self, case: Case, found: Succession) -> Outcome:
+    def outcome(self, case: Case, found: Succession) -> tuple[Outcome, bool]:
+        """And whether the replacement's files hold a value of the people."""
         if case.replacement is not None:
             version = versions.resolve(case.replacement)
         else:
@@ -93,6 +95,7 @@ class Workbench:
         replacement = self._described(opened, lineage)
         before = versions.fetch_lineage(self.original) or self.holdings.lineage
         forgotten = people.held_by(before, self.original.name)
+        traces = Tracer(people, self.store.key).search(opened.files)
         facts = Facts(
             replacement,
             self.original.name,
@@ -101,13 +104,15 @@ class Workbench:
             if lineage is None
             else _still_held(people, lineage, self.original.name, case),
             unchanged=same and replacement.declared,
+            traces=traces,
         )
         findings = conclude(facts, *verified.findings)
         if all(finding.status != "fail" for finding in findings):
             if lineage is None:
                 attach(version, self._declared(opened))
             replacement.audit = self._audit(versions.resolve(version.uri))
-        return Outcome(name=self.original.name, replacement=replacement, findings=findings)
+        outcome = Outcome(name=self.original.name, replacement=replacement, findings=findings)
+        return outcome, bool(traces.found)
 
     def _open(self, version: versions.Version) -> Opened:
         return open_version(version, self.folder / version.key, self.job.audit.device)
@@ -116,7 +121,9 @@ class Workbench:
         in_shards = bool(self.holdings.lineage.manifest.shards)
         method = METHODS[case.method or ("sisa" if in_shards else "retrain")]
         means = (self.job, self.store, self.executor, self.progress)
-        maker = Maker.of(self.holdings, self.deletion, *means, exact=method.exact)
+        maker = Maker.of(
+            self.holdings, self.deletion, *means, exact=method.exact, people=[case.people]
+        )
         if (problem := maker.objection(method)) is not None:
             raise InputError(
                 f"The case is open, but {self.original} cannot be replaced. {problem} Or retrain "

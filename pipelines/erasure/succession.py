@@ -49,8 +49,10 @@ def succession(search: Search, case: Case, name: str, register: Register) -> Suc
     accepted = {digest for one in register for digest in one.accepted}
 
     def is_sound(one: _Entry) -> bool:
-        """Not an approximate replacement that no case has taken."""
+        """Not a replacement with their values in it, or an approximate one that no case took."""
         manifest = one.lineage.manifest if one.lineage and one.replaces else None
+        if manifest is not None and manifest.model_digest in people.scope.traced:
+            return False
         return manifest is None or not manifest.built_on or manifest.model_digest in accepted
 
     sound = [one for one in holders if is_sound(one)] or holders
@@ -81,4 +83,5 @@ def _was_asked_for(one: _Entry, case: Case) -> bool:
         return False
     asked = parameters_of(METHODS[case.method], case.job).model_dump(exclude_unset=True)
     still_in = case.people.among(trained, manifest.columns, one.version.name).any()
-    return manifest.removal.parameters == asked and not still_in
+    is_traced = manifest.model_digest in case.people.scope.traced
+    return manifest.removal.parameters == asked and not still_in and not is_traced

@@ -13,6 +13,7 @@ from scipy import sparse
 from privaudit.audit.checks.stored.pieces import Obstacle, Unread
 from privaudit.audit.records import Records
 from privaudit.pipelines.erasure import cells, phrases
+from privaudit.pipelines.erasure.cells import WIDEST
 from privaudit.pipelines.erasure.people import People
 from privaudit.pipelines.files.contents import contents_of
 from privaudit.pipelines.files.delimited import plain_name
@@ -22,7 +23,7 @@ from privaudit.pipelines.spellings import canonical
 TOKEN = re.compile(r"[^\W_](?:[\w.@+'-]*[^\W_])?")
 PRINTABLE = re.compile(rb"[ -~]{6,}")
 ESCAPE = re.compile(r"\\u([0-9a-c][0-9a-f]{3})|\\[nt]")  # as JSON writes them
-WIDEST, LONGEST_ID = 128, 100  # of an array that may be a table; of a text that may be an id
+LONGEST_ID = 100
 ANY_TABLES_ID = ("id", "index", "key", "no", "number")
 
 
@@ -71,9 +72,10 @@ class Tracer:
 
     @property
     def _are_pictures(self) -> bool:
-        """Or other arrays. A plot is no copy of a row of a table."""
-        layouts, sizes = np.unique(self.people.headers["layout"], return_counts=True)
-        return not len(layouts) or bool((sizes == 1).any())
+        """Whether their records may be pictures. A plot is no copy of a row of a table."""
+        if len(theirs := self.people.cells):
+            return bool((theirs["row"] == theirs["value"]).any())
+        return bool((np.unique(self.people.headers["layout"], return_counts=True)[1] == 1).any())
 
     def _has_their_row(self, content: object) -> bool:
         theirs = self.people.cells

@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from privaudit.audit.graphs import Nodes
-from privaudit.pipelines.erasure.cells import cells_of, cells_of_array, headers_of
+from privaudit.audit.paged import Paged
+from privaudit.pipelines.erasure.cells import WIDEST, cells_of, cells_of_array, headers_of
 from privaudit.pipelines.erasure.people import HEADERS, People
 from privaudit.pipelines.erasure.phrases import Rows, phrases_of
 from privaudit.pipelines.erasure.sources import Table, records_of
@@ -28,7 +29,7 @@ def with_values(
         if rows.theirs.any():
             found = [cells_of(_without_ids(rows, table, people), key)]
             if (array := table.file.array) is not None and not isinstance(array, Nodes):
-                found.append(cells_of_array(np.asarray(array[np.flatnonzero(rows.theirs)]), key))
+                found.append(_cells_of_array(array, rows, key))
             taken = np.concatenate(cells)["row"]
             cells += [some[~within(some["row"], taken)] for some in found]
     phrases = np.union1d(people.phrases, phrases_of(every, key))
@@ -47,6 +48,12 @@ def _rows(table: Table, people: People) -> Rows:
     # A record's own id may be someone else's in the next export.
     own_id = file.find(data.id or file.id) if data.subject or file.local_ids else None
     return Rows(file.table.drop(columns=own_id or []), theirs, persons, features)
+
+
+def _cells_of_array(array: np.ndarray | Paged, rows: Rows, key: Key) -> np.ndarray:
+    if len(array.shape) == 2 and array.shape[1] <= WIDEST:
+        return cells_of(replace(rows, table=pd.DataFrame(np.asarray(array)).add_prefix("x/")), key)
+    return cells_of_array(np.asarray(array[np.flatnonzero(rows.theirs)]), key)
 
 
 def _without_ids(rows: Rows, table: Table, people: People) -> Rows:

@@ -2,7 +2,7 @@
 
 import shutil
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -15,12 +15,14 @@ from privaudit.audit.errors import InputError
 from privaudit.audit.exhibits import Part
 from privaudit.audit.models.predictor import Predictor, bind, probe
 from privaudit.audit.progress import Progress
+from privaudit.audit.records import join
 from privaudit.audit.result import ModelInfo, Setting
 from privaudit.audit.training.choice import exact_recipe
 from privaudit.audit.training.executor import Executor, limit_threads
 from privaudit.audit.training.recipe import Run
 from privaudit.audit.unlearning.method import Method, Order
 from privaudit.audit.unlearning.table import misfit
+from privaudit.pipelines.erasure.people import People
 from privaudit.pipelines.fitting import History, explaining_failures
 from privaudit.pipelines.job import Job, Model
 from privaudit.pipelines.lineage import (
@@ -40,6 +42,7 @@ from privaudit.pipelines.registry.saving import BACKBONE, Package, shard_name
 from privaudit.pipelines.store import Store
 from privaudit.pipelines.training import as_it_turned_out, claims_of
 from privaudit.pipelines.unlearning.candidates import Made, as_candidate
+from privaudit.pipelines.unlearning.categories import OwnValues, rows_of
 from privaudit.pipelines.unlearning.deletion import Deletion
 from privaudit.pipelines.unlearning.holdings import Holdings
 
@@ -78,13 +81,22 @@ class Maker:
         progress: Progress,
         *,
         exact: bool,
+        people: Sequence[People] = (),
     ) -> "Maker":
-        """With `exact`, a model without a recipe is tried for one that reproduces it."""
+        """With `exact`, a model without a recipe is tried for one that reproduces it.
+
+        `people` may know values of the records to go, which the files no longer show.
+        """
         target, retain = holdings.sets.target, deletion.rest.training
         recipe = holdings.opened.recipe(job, target.task, as_trained=True)
         if recipe is None and exact:
             progress("Checking that a clone reproduces the model", 0, 1)
             recipe = exact_recipe(target, holdings.parts.training, holdings.parts.held_out)
+        if exact and deletion.by == "ids":
+            both = join([deletion.gone.training, retain])
+            tables = rows_of(both, np.arange(len(both)) < len(both) - len(retain))
+            theirs = OwnValues.of(tables, [*holdings.erased, *people], store.key)
+            recipe, retain = theirs.out_of_recipe(recipe), theirs.out_of_records(retain)
         before, now = holdings.lineage.manifest.shards, shard_digests(recipe, retain, store.key)
         order = Order(
             target,
