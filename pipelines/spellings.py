@@ -75,7 +75,7 @@ def usual(text: str) -> set[str]:
     forms = {text, plain, bare}
     if bare.isdecimal() and len(bare) <= WIDEST:
         forms |= {bare.zfill(width) for width in range(len(bare), WIDEST + 1)}
-        forms |= {f"{form}{end}" for form in (plain, bare) for end in (".0", ".00", ",0")}
+        forms |= {f"{form}{end}" for form in (plain, bare) for end in (".0", ".00", ",0", ",00")}
         forms |= {f"'{plain}", f"{int(bare):,}", *_scientific(bare)}
     elif UUID.fullmatch(plain):
         forms |= {plain.replace("-", ""), f"{{{plain}}}"}

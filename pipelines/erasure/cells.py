@@ -28,11 +28,7 @@ class _Column:
     """Numbers in single precision and texts in lower case, since copies differ in no more."""
 
     def __init__(self, column: pd.Series, key: Key) -> None:
-        self.key, plain = key, np.asarray(column)
-        if plain.dtype.kind not in "biuf":
-            cells = [one if np.isscalar(one) and one != "" else None for one in plain.tolist()]
-            plain = np.array(cells, dtype=object)
-        numbers = pd.to_numeric(plain, errors="coerce")
+        self.key, numbers = key, _numbers(plain := _plain(column))
         self.is_number = bool(np.array_equal(pd.isna(numbers), pd.isna(plain)))
         with np.errstate(over="ignore"):
             self.codes, self.values = pd.factorize(
@@ -122,9 +118,7 @@ def is_in_table(cells: np.ndarray, table: pd.DataFrame, key: Key) -> bool:
 
 def numbers_in(table: pd.DataFrame) -> np.ndarray:
     """Its cells as numbers. The others are empty."""
-    cells = (one if np.isscalar(one) else None for one in table.to_numpy(dtype=object).ravel())
-    numbers = pd.to_numeric(np.fromiter(cells, object), errors="coerce")
-    return np.asarray(numbers, dtype=float).reshape(table.shape)
+    return np.column_stack([_numbers(_plain(column)) for _, column in table.items()])
 
 
 def is_in_numbers(cells: np.ndarray, numbers: np.ndarray, key: Key) -> bool:
@@ -145,6 +139,17 @@ def is_in_numbers(cells: np.ndarray, numbers: np.ndarray, key: Key) -> bool:
         if (whole & (weight >= 1) & (enough >= FEWEST_UNNAMED)).any():
             return True
     return False
+
+
+def _plain(column: pd.Series) -> np.ndarray:
+    """Without lists, and whatever else is neither a number nor a text."""
+    if (plain := np.asarray(column)).dtype.kind in "biuf":
+        return plain
+    return np.array([one if np.isscalar(one) and one != "" else None for one in plain], object)
+
+
+def _numbers(plain: np.ndarray) -> np.ndarray:
+    return np.asarray(pd.to_numeric(plain, errors="coerce"), dtype=float)
 
 
 def _rows(cells: np.ndarray) -> Iterator[np.ndarray]:

@@ -39,7 +39,7 @@ def _answered(
     """A "no" can be taken back. A "yes" cannot, since what follows from it cannot."""
     spellings = undecided.spellings | {label_of(one): one for one in people.refused.tolist()}
     values = np.append(people.phrases["whole"], people.known).tolist()
-    excusable = {label_of(one): one for one in values} if people.scope.traced else {}
+    excusable = {label_of(one): one for one in values}
     models, waiting = [*undecided.models, *people.scope.unrelated], [*undecided.spellings]
     waiting += undecided.models
     yes, no = ({name.strip() for name in given} for given in (same, other))
@@ -64,7 +64,7 @@ def _answered(
         refused=np.setdiff1d(np.append(people.refused, of(no)), of(yes)),
         excused=np.union1d(people.excused, of(no, excusable)),
         scope=Scope(
-            traced=[] if no.intersection(excusable) else people.scope.traced,
+            traced=people.scope.traced,
             related=None if related is None else sorted({*related, *yes.intersection(models)}),
             unrelated=sorted({*people.scope.unrelated, *no.intersection(models)} - yes),
         ),

@@ -62,7 +62,7 @@ class Workbench:
         return by_pseudonyms(self.holdings.of_erased, self.holdings, self.store.key)
 
     def outcome(self, case: Case, found: Succession) -> tuple[Outcome, bool]:
-        """And whether the replacement's files hold a value of the people."""
+        """And whether the replacement holds a value of the people, which its lineage hides."""
         if case.replacement is not None:
             version = versions.resolve(case.replacement)
         else:
@@ -112,7 +112,7 @@ class Workbench:
                 attach(version, self._declared(opened))
             replacement.audit = self._audit(versions.resolve(version.uri))
         outcome = Outcome(name=self.original.name, replacement=replacement, findings=findings)
-        return outcome, bool(traces.found)
+        return outcome, bool(traces.found) and lineage is not None
 
     def _open(self, version: versions.Version) -> Opened:
         return open_version(version, self.folder / version.key, self.job.audit.device)

@@ -84,10 +84,10 @@ class Tracer:
         if isinstance(content, dict):
             content = pd.DataFrame([content]) if self._named(list(content)) else None
         if isinstance(content, np.ndarray) and content.dtype.kind in "biuf":
-            if content.ndim and cells.is_in_array(theirs, content, self.key):
+            if cells.is_in_array(theirs, content, self.key):
                 return True
-            table = content.reshape(-1, content.shape[-1])
-            return table.shape[1] <= WIDEST and cells.is_in_numbers(theirs, table, self.key)
+            is_table = content.ndim < 3 and content.shape[-1] <= WIDEST
+            return is_table and cells.is_in_numbers(theirs, np.atleast_2d(content), self.key)
         if isinstance(content, np.ndarray) and content.shape[-1] <= WIDEST and content.ndim < 3:
             content = pd.DataFrame(np.atleast_2d(content))
         return isinstance(content, pd.DataFrame) and self._is_in_table(content)
