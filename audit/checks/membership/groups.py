@@ -11,7 +11,7 @@ from privaudit.audit.checks.membership.assessment import Assessment
 from privaudit.audit.checks.membership.evidence import Evidence, mean_where
 from privaudit.audit.checks.membership.groupings import Grouping
 from privaudit.audit.checks.membership.pool import ENOUGH_IN_GROUP, Pool
-from privaudit.audit.checks.membership.resemblance import lean, looks_swapped
+from privaudit.audit.checks.membership.resemblance import looks_swapped
 from privaudit.audit.checks.membership.scoring import Outcome, Truth
 from privaudit.audit.doubts import FEWEST_EXAMINED
 from privaudit.audit.result import Estimate, GroupResult, Standing
@@ -83,6 +83,14 @@ class _Examiner:
         return next((one for one in self.assessment.outcomes[:1] if not one.attack.sampled), None)
 
     @cached_property
+    def unseen(self) -> np.ndarray | None:
+        """Each record's confidence in models that did not train on it: references, or a base."""
+        evidence = self.assessment.evidence
+        if evidence.reference_count >= 2:
+            return mean_where(evidence.references["confidence"][:, :, 0], ~evidence.inside)
+        return -evidence.target["reference_loss"] if "reference_loss" in evidence.target else None
+
+    @cached_property
     def tests(self) -> list[_Test]:
         """A learner sees too few of a rare class to learn it, so scores that need no fitting are
         tried too. With swapped files only those count, as a learner learns the reverse."""
@@ -94,20 +102,17 @@ class _Examiner:
             _Test(one.attack.title, one.scores, one.scored.cross_fitted)
             for one in ([] if swapped else learners)
         ]
-        if evidence.reference_count >= 2 or "reference_loss" in evidence.target:
-            tests.append(_Test("Confidence, against the references", lean(evidence)))
-        tests.append(_Test("Loss threshold", evidence.target["confidence"][:, 0]))
+        confidence = evidence.target["confidence"][:, 0]
+        if self.unseen is not None:
+            tests.append(_Test("Confidence, against the references", confidence - self.unseen))
+        tests.append(_Test("Loss threshold", confidence))
         return tests + [_Test(o.attack.title, evidence.target[o.attack.name]) for o in of_outputs]
 
     @cached_property
     def controls(self) -> list[_Test]:
         """Scores that never saw the target."""
-        controls = [_Test("Blind twin", self.assessment.blind_scores, cross_fitted=True)]
-        if self.assessment.evidence.reference_count >= 2:
-            evidence = self.assessment.evidence
-            unseen = mean_where(evidence.references["confidence"][:, :, 0], ~evidence.inside)
-            controls.append(_Test("References", unseen))
-        return controls
+        twin = _Test("Blind twin", self.assessment.blind_scores, cross_fitted=True)
+        return [twin] if self.unseen is None else [twin, _Test("References", self.unseen)]
 
     def results(
         self, grouping: Grouping, left_out: np.ndarray, alpha: float

@@ -85,7 +85,7 @@ def distance(target: Signals, one: Signals, other: Signals) -> float:
 
 def looks_swapped(evidence: Evidence, truth: Truth) -> bool:
     """Whether a score that nothing is fitted for has an AUC clearly under one half."""
-    return truth.scored(lean(evidence), cross_fitted=False).auc(0.001).high < 0.495
+    return truth.scored(_lean(evidence), cross_fitted=False).auc(0.001).high < 0.495
 
 
 def fits_less(evidence: Evidence, truth: Truth, *, approximate: bool) -> bool:
@@ -114,8 +114,8 @@ def lacks_gap(evidence: Evidence, truth: Truth) -> bool:
     """Whether the references set their own members apart clearly, and the target hardly does."""
     two_pairs = evidence.with_references(list(range(min(evidence.reference_count, 4))))
     if stand_ins := two_pairs.stand_ins(200_000):
-        theirs = sum(Roc.of(lean(one), member).auc for one, member in stand_ins) / len(stand_ins)
-        ours = truth.scored(lean(evidence.with_references([0, 1])), cross_fitted=False)
+        theirs = sum(Roc.of(_lean(one), member).auc for one, member in stand_ins) / len(stand_ins)
+        ours = truth.scored(_lean(evidence.with_references([0, 1])), cross_fitted=False)
     else:
         theirs = Roc.of(evidence.references["confidence"][:, 0, 0], evidence.inside[:, 0]).auc
         ours = truth.scored(evidence.target["confidence"][:, 0], cross_fitted=False)
@@ -124,10 +124,7 @@ def lacks_gap(evidence: Evidence, truth: Truth) -> bool:
     )
 
 
-def lean(evidence: Evidence) -> np.ndarray:
-    """The target's confidence against the references', or its base's. Nothing is fitted for it."""
-    if "reference_loss" in evidence.target:
-        return np.asarray(evidence.target["reference_loss"] - evidence.target["loss"])
+def _lean(evidence: Evidence) -> np.ndarray:
     if evidence.reference_count < 2:
         return evidence.target["confidence"][:, 0]
     return rmia.online(rmia.columns_of(evidence), temperature=2.0)
