@@ -1,7 +1,7 @@
 PYTHON ?= $(shell command -v python3.11 || command -v python3)
 BIN := .venv/bin
 
-.PHONY: setup demo test test-services lint
+.PHONY: setup demo test test-scenarios test-services lint
 
 setup: .venv/.installed
 
@@ -15,7 +15,10 @@ demo: setup
 	$(BIN)/privaudit demo
 
 test: setup
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile --ignore tests/services
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile --ignore tests/services --ignore tests/scenarios
+
+test-scenarios: setup
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile tests/scenarios
 
 test-services: setup .services/bin/rclone
 	$(BIN)/pytest tests/services

@@ -19,6 +19,7 @@ dependencies:
       - opacus>=1.6
       - openpyxl>=3.1
       - optuna>=5
+      - packaging>=24
       - pandas>=3
       - peft>=0.18
       - phonenumbers>=9
@@ -40,6 +41,7 @@ dependencies:
       - torchvision>=0.26
       - transformers>=5
       - typer>=0.20
+      - urllib3>=2
       - warcio>=1.7
       # For auditing such models.
       - lightgbm>=4.6

@@ -34,8 +34,9 @@ class Limits(Part):
     @model_serializer(mode="wrap")
     def _with_those_turned_off(self, dump: SerializerFunctionWrapHandler):  # type: ignore[no-untyped-def]  # noqa: ANN202
         """Left out of a stored result, they would come back as their defaults."""
-        fields = type(self).model_fields.items()
-        return {field.alias or name: None for name, field in fields} | dump(self)
+        fields = type(self).model_fields
+        off = (name for name, limit in self if limit is None and name in self.model_fields_set)
+        return dump(self) | {fields[name].alias or name: None for name in off}
 
 
 class MembershipLimits(Limits):

@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import Any
 
 import mlflow
-from mlflow.entities import ViewType
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
 from privaudit.audit.errors import (
@@ -23,6 +22,7 @@ from privaudit.audit.errors import (
     without_credentials,
 )
 from privaudit.audit.progress import Progress, quiet
+from privaudit.audit.result import ModelInfo
 from privaudit.audit.scan import OpenCase, Row, Scan
 from privaudit.audit.wording import listed_name
 from privaudit.pipelines.erasure.casebook import Casebook
@@ -30,7 +30,9 @@ from privaudit.pipelines.erasure.register import read_register
 from privaudit.pipelines.files.digests import is_there, source_digest
 from privaudit.pipelines.files.documents import read_yaml
 from privaudit.pipelines.job import Job, read_policy
+from privaudit.pipelines.promotion import objections_to
 from privaudit.pipelines.registry import locations, versions
+from privaudit.pipelines.registry.audits import Audits
 from privaudit.pipelines.results import REPORT, output_folder
 from privaudit.pipelines.stamps import STAMP, Stamp
 from privaudit.pipelines.store import Store
@@ -57,7 +59,8 @@ def scan(
 ) -> Scan:
     """`job_from` lays the command's options over a version's job file."""
     read_policy(job_from(None).policy)  # bad options are no fault of any version
-    entries, store = _entries(names, _read_mapping(mapping)), Store()
+    jobs, audits = _read_mapping(mapping), Audits(store := Store())
+    entries = _entries(names, jobs, audits)
     cases, notes = _cases(store)
     scanner = _Scanner(store, output_folder(out), cache(job_from), cache(_digest))
     progress("Looking for current audits", 0, 1)
@@ -67,8 +70,10 @@ def scan(
     for done, place in enumerate(waiting):
         progress(f"Auditing {entries[place].version}", done, len(waiting))
         rows[place] = scanner.audited(entries[place])
+    if waiting:
+        audits = Audits(store)
     listed = [
-        row.model_copy(update={"aliases": entry.aliases})
+        scanner.weighed(row, entry, audits).model_copy(update={"aliases": entry.aliases})
         for row, entry in zip(rows, entries, strict=True)
         if row is not None
     ]
@@ -134,6 +139,21 @@ class _Scanner:
             reason = f"The audit broke with a {type(error).__name__}."
             return Row(name=version.name, version=version.number, status="error", reason=reason)
 
+    def weighed(self, row: Row, entry: Entry, audits: Audits) -> Row:
+        """A pass counts only if no other audit of the same weights stands against it."""
+        own = audits.latest(entry.version, versions.AUDITED_TAG)
+        if row.status not in ("pass", "inconclusive") or own is None:
+            return row
+        digest, weights = audits.digests(own)
+        files = ModelInfo(name=row.name, version=row.version, digest=digest, weights_digest=weights)
+        if len(audits.of(entry.version, files)) == 1 and not audits.lost(entry.version):
+            return row
+        policy = read_policy(self.job_from(entry.job).policy)
+        for worst in objections_to(entry.version, files, audits, policy)[:1]:
+            if worst.status != row.status:
+                return row.model_copy(update={"status": worst.status, "reason": worst.reason})
+        return row
+
     def _same_weights(self, version: versions.Version, stamp: Stamp) -> bool:
         location = locations.of_version(version.name, str(version.number))
         if locations.listing(location) == stamp.listing:
@@ -168,26 +188,20 @@ def _read_mapping(path: Path | None) -> dict[str, Path]:
     return {str(name): path.parent / job for name, job in content.items()}
 
 
-def _entries(names: Sequence[str], jobs: dict[str, Path]) -> list[Entry]:
+def _entries(names: Sequence[str], jobs: dict[str, Path], audits: Audits) -> list[Entry]:
     """The job that is named for a version goes before its model's, and the mapping before a tag."""
     models = {model.name: model for model in mlflow.search_registered_models()}
     if unknown := [name for name in names if name not in models]:
         raise InputError(f"There is no registered model {unknown[0]!r}. Check the name.")
-    runs = mlflow.search_runs(
-        [one.experiment_id for one in mlflow.search_experiments()],
-        "tags.`privaudit.kind` = 'audit'",
-        ViewType.ALL,
-        order_by=["attributes.start_time DESC"],
-        output_format="list",
-    )
-    latest, entries = {run.data.tags.get(versions.AUDITED_TAG): run for run in reversed(runs)}, []
+    entries = []
     for found in sorted(
         mlflow.search_model_versions(), key=lambda one: (one.name, int(one.version))
     ):
         name, number = found.name, str(found.version)
         if names and name not in names:
             continue
-        version, model = versions.Version(f"models:/{name}/{number}", name, number), models[name]
+        version = versions.Version(f"models:/{name}/{number}", name, number, dict(found.tags))
+        model = models[name]
         named = (
             jobs.get(f"{name}/{number}"),
             found.tags.get(JOB_TAG),
@@ -196,7 +210,8 @@ def _entries(names: Sequence[str], jobs: dict[str, Path]) -> list[Entry]:
         )
         job = next((Path(one) for one in named if one), None)
         aliases = [alias for alias, at in model.aliases.items() if str(at) == number]
-        entries.append(Entry(version, aliases, job, latest.get(version.key)))
+        latest = audits.latest(version, versions.AUDITED_TAG)
+        entries.append(Entry(version, aliases, job, latest and latest.run))
     if not entries:
         where = without_credentials(mlflow.get_registry_uri())
         raise InputError(f"There is no version to scan at {where}. Check MLFLOW_TRACKING_URI.")

@@ -13,6 +13,7 @@ from privaudit.audit.result import GRAPH, LANGUAGE, Result
 from privaudit.audit.scan import Row
 from privaudit.pipelines.files.digests import is_there, source_digest
 from privaudit.pipelines.job import Data, Job
+from privaudit.pipelines.recipes import files_of_recipe
 
 STAMP = "stamp.json"
 PATHS = ("path", "members", "non_members", "graph", "corpus", "prompts")
@@ -81,7 +82,8 @@ def files_of(job: Job) -> dict[str, Path]:
     found |= {f"update {n}": one.records for n, one in enumerate(job.data.updates, 1)}
     found["update"] = job.update.records
     if job.model is not None and job.model.recipe is not None:
-        found["recipe"] = Path(job.model.recipe.rpartition(":")[0])
+        found["recipe"] = recipe = Path(job.model.recipe.rpartition(":")[0])
+        found |= {f"recipe {n}": path for n, path in enumerate(files_of_recipe(recipe)[1:], 1)}
     return {role: path for role, path in found.items() if path is not None}
 
 

@@ -156,3 +156,5 @@ def show_promotion(promotion: "Promotion", alias: str) -> None:
         )
     for objection in promotion.objections:
         say(f"  {objection}")
+    for note in promotion.notes:
+        say(f"  Note: {note}", "yellow")

@@ -1,7 +1,7 @@
 import os
 import shutil
 import sqlite3
-from contextlib import closing
+from contextlib import closing, contextmanager
 
 import pytest
 from hypothesis import settings
@@ -17,13 +17,15 @@ settings.load_profile("seeded")
 @pytest.fixture(scope="module")
 def workspace(tmp_path_factory, empty_database):
     """An empty folder with a registry and a private store of its own, as the working folder."""
-    yield from _workspace(tmp_path_factory.mktemp("workspace"), empty_database)
+    with workspace_in(tmp_path_factory.mktemp("workspace"), empty_database) as made:
+        yield made
 
 
 @pytest.fixture
 def own_workspace(tmp_path, empty_database):
     """For one test alone, since an erasure concerns the whole registry."""
-    yield from _workspace(tmp_path, empty_database)
+    with workspace_in(tmp_path, empty_database) as made:
+        yield made
 
 
 @pytest.fixture(scope="session")
@@ -38,7 +40,8 @@ def empty_database(tmp_path_factory):
     return path
 
 
-def _workspace(folder, database):
+@contextmanager
+def workspace_in(folder, database):
     from tests.workspace import Workspace
 
     shutil.copyfile(database, folder / "mlflow.db")

@@ -26,6 +26,7 @@ from privaudit.pipelines.cli.options import (
     running_options,
 )
 from privaudit.pipelines.cli.session import BROKE, EXIT_CODES, REFUSED, using_mlflow
+from privaudit.pipelines.registry.needs import Need
 
 app = typer.Typer()
 
@@ -54,7 +55,7 @@ def scan(
     ray: Ray = None,
 ) -> None:
     """Audit every version that has no current audit, and write an index page."""
-    with using_mlflow(), terminal.progress_bars() as progress:
+    with using_mlflow(Need.REGISTRY), terminal.progress_bars() as progress:
         from privaudit.audit.policy import select_checks
         from privaudit.pipelines import results, scanning
         from privaudit.pipelines.job import with_options
@@ -92,8 +93,8 @@ def promote(
     policy: PolicyFile = None,
     job: JobFile = None,
 ) -> None:
-    """Move an alias to a version, if its latest audit passed."""
-    with using_mlflow():
+    """Move an alias to a version, if it passed and no audit of its weights stands against it."""
+    with using_mlflow(Need.REGISTRY):
         from privaudit.pipelines import promotion
         from privaudit.pipelines.job import read_policy, with_options
 
@@ -101,6 +102,24 @@ def promote(
         outcome = promotion.promote(model, alias, limits, accept_risk)
     terminal.show_promotion(outcome, alias)
     raise typer.Exit(0 if outcome.moved else REFUSED)
+
+
+@app.command()
+def withdraw(
+    model: ModelUri,
+    reason: Annotated[str, Option(help="Why the audit was wrong. It is recorded.", metavar="TEXT")],
+    audit: Annotated[
+        str | None,
+        Option(help="Its run's id. Default: the only one that did not pass.", metavar="RUN_ID"),
+    ] = None,
+) -> None:
+    """Withdraw an audit or a verification that was wrong, so that the gate no longer weighs it."""
+    with using_mlflow(Need.REGISTRY):
+        from privaudit.pipelines import withdrawal
+
+        version, run_id = withdrawal.withdraw(model, audit, reason)
+    terminal.say(f"Withdrawn: the run {run_id} no longer counts for {version}.", "bold")
+    terminal.say("  Its result stays on record, with your reason.")
 
 
 @app.command()

@@ -12,6 +12,7 @@ from typing import Any
 
 import mlflow
 from mlflow.entities import ViewType
+from mlflow.entities.model_registry.model_version_stages import ALL_STAGES
 from mlflow.exceptions import MlflowException
 
 from privaudit.audit.errors import InputError, is_disk_full, without_credentials
@@ -20,6 +21,7 @@ from privaudit.audit.result import Result
 from privaudit.pipelines.files.digests import file_digest
 from privaudit.pipelines.lineage import Lineage
 from privaudit.pipelines.registry import locations
+from privaudit.pipelines.registry.servers import foreign_registry
 from privaudit.pipelines.results import RESULT, read_result
 
 VERDICT_TAG, RUN_TAG, LINEAGE_TAG = (
@@ -31,6 +33,8 @@ PARENT_TAG, METHOD_TAG = "privaudit.parent_version", "privaudit.method"
 UNLEARNING_TAG, UNLEARNING_RUN_TAG = "privaudit.unlearning_verdict", "privaudit.unlearning_run_id"
 AUDITED_TAG, VERIFIED_TAG = "privaudit.audited", "privaudit.verified"  # on the run
 DIGEST_TAG, WEIGHTS_DIGEST_TAG = "privaudit.digest", "privaudit.weights_digest"
+WITHDRAWS_TAG = "privaudit.withdraws"  # on a withdrawal's run
+AGAINST_TAG = "privaudit.against"  # on the version, followed by a run's id
 TAGS_OF = {AUDITED_TAG: (RUN_TAG, VERDICT_TAG), VERIFIED_TAG: (UNLEARNING_RUN_TAG, UNLEARNING_TAG)}
 WEIGHTS_TAG = "privaudit.weights"  # on a run with lineage: where the weights are
 WEIGHTS_KEY_TAG = "privaudit.weights_key"
@@ -38,6 +42,13 @@ LIVE_STAGES = ("Staging", "Production")
 LINEAGE_FOLDER = "lineage"
 REGISTERED = re.compile(r"models:/(?P<name>[^/@]+)(?:/(?P<version>[^/]+)|@(?P<alias>[^/]+))/?")
 NO_ANSWER = ("Max retries exceeded", "Could not connect", "Connection")
+REFUSALS = (
+    "PERMISSION_DENIED",
+    "UNAUTHENTICATED",
+    "TEMPORARILY_UNAVAILABLE",
+    "REQUEST_LIMIT_EXCEEDED",
+    "RESOURCE_EXHAUSTED",
+)
 NOT_FOUND = ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE")
 
 
@@ -71,8 +82,10 @@ def resolve(uri: str) -> Version:
     try:
         if alias is not None:
             found = client.get_model_version_by_alias(name, alias)
-        elif number.lower() == "latest":
-            found = max(all_versions(name), key=lambda version: int(version.version))
+        elif (stage := number.capitalize()) in ("Latest", *ALL_STAGES):
+            staged = (one for one in all_versions(name) if stage in ("Latest", one.current_stage))
+            newest = max(int(one.version) for one in staged)
+            found = client.get_model_version(name, str(newest))
         else:
             found = client.get_model_version(name, number)
     except (MlflowException, ValueError) as error:
@@ -86,7 +99,18 @@ def resolve(uri: str) -> Version:
         )
         where = without_credentials(mlflow.get_registry_uri())
         raise InputError(f"{uri} is not in the registry at {where}. {remedy}") from error
-    return Version(f"models:/{name}/{found.version}", name, str(found.version), dict(found.tags))
+    pinned = f"models:/{name}/{found.version}"
+    if foreign_registry():  # we keep no tags there, so it is audited as any other URI is
+        return Version(pinned, pinned)
+    return Version(pinned, name, str(found.version), dict(found.tags))
+
+
+def registered(uri: str) -> Version:
+    if (version := resolve(uri)).number is None:
+        raise InputError(
+            f"This needs a registered version. Give models:/NAME/VERSION, not {version}."
+        )
+    return version
 
 
 def all_versions(name: str) -> list[mlflow.entities.model_registry.ModelVersion]:
@@ -139,7 +163,7 @@ def download(version: Version, folder: Path) -> Path:
     try:
         path = Path(mlflow.artifacts.download_artifacts(version.uri, dst_path=str(folder)))
     except (MlflowException, OSError) as error:
-        refused = getattr(error, "error_code", None) in ("PERMISSION_DENIED", "UNAUTHENTICATED")
+        refused = getattr(error, "error_code", None) in REFUSALS
         if refused or is_disk_full(error) or any(sign in str(error) for sign in NO_ANSWER):
             raise
         cause = without_credentials(str(error)).splitlines()[0][:200]
@@ -186,36 +210,86 @@ def _lineage_run(version: Version) -> str | None:
     if LINEAGE_TAG in version.tags or version.number is None:
         return version.tags.get(LINEAGE_TAG)
     key = locations.key_of(locations.of_version(version.name, version.number))
-    found = _latest_run(WEIGHTS_KEY_TAG, key)
-    return None if found is None else str(found.info.run_id)
+    found = search_runs(f"tags.`{WEIGHTS_KEY_TAG}` = '{key}'")
+    return str(found[0].info.run_id) if found else None
 
 
-def _latest_run(tag: str, value: str) -> Any:
-    runs = mlflow.search_runs(
-        filter_string=f"tags.`{tag}` = '{value}'",
-        run_view_type=ViewType.ALL,
-        max_results=1,
-        order_by=["attributes.start_time DESC"],
-        output_format="list",
-        search_all_experiments=True,
+def search_runs(condition: str) -> list[Any]:
+    """The newest first, with deleted ones: deleting a run or its experiment must hide nothing."""
+    experiments = [one.experiment_id for one in mlflow.search_experiments(ViewType.ALL)]
+    if not experiments:
+        return []
+    order = ["attributes.start_time DESC"]
+    return list(
+        mlflow.search_runs(
+            experiments, condition, ViewType.ALL, order_by=order, output_format="list"
+        )
     )
-    return runs[0] if runs else None
+
+
+def withdrawn() -> set[str]:
+    """The runs of the audits and verifications that were withdrawn."""
+    return {
+        run.data.tags[WITHDRAWS_TAG]
+        for run in search_runs(f"tags.`{WITHDRAWS_TAG}` != ''")
+        if run.info.lifecycle_stage == "active"
+    }
+
+
+def _latest_run(version: Version, kind: str) -> Any:
+    runs = search_runs(f"tags.`{kind}` = '{version.key}'")
+    void = withdrawn() if runs else set()
+    return next((run for run in runs if run.info.run_id not in void), None)
 
 
 def tag_with_latest(version: Version, kind: str) -> None:
-    """Makes the active run the version's latest audit or verification, unless another is newer.
+    """Make the active run the version's latest audit or verification, unless another is newer."""
+    run = mlflow.get_run(mlflow.active_run().info.run_id)  # type: ignore[union-attr]
+    # A run can be deleted for good, so the version remembers what counts against it.
+    noted = noted_verdicts(version)
+    if (verdict := run.data.tags[VERDICT_TAG]) in _against(kind):
+        noted[run.info.run_id] = verdict
+    for run_id, verdict in noted.items():
+        if (tag := f"{AGAINST_TAG}.{run_id}") not in version.tags:
+            version.set_tag(tag, verdict)
+    _delete_tag(version, TAGS_OF[kind][1])
+    mlflow.set_tag(kind, version.key)
+    show_latest(version, kind)
+
+
+def show_latest(version: Version, kind: str) -> None:
+    """Tag the version with its latest audit or verification, or with none if none is left.
 
     The verdict goes first and comes last, so it never stands beside another run's id. Two commands
     at once both end with the tags of the newer run.
     """
-    run_tag, verdict_tag = TAGS_OF[kind]
-    client, written = mlflow.MlflowClient(), None
-    with locations.unless_missing():
-        client.delete_model_version_tag(version.name, str(version.number), verdict_tag)
-    mlflow.set_tag(kind, version.key)
-    while (run := _latest_run(kind, version.key)).info.run_id != written:
+    (run_tag, verdict_tag), written = TAGS_OF[kind], None
+    _delete_tag(version, verdict_tag)
+    while (run := _latest_run(version, kind)) and run.info.run_id != written:
         version.set_tag(run_tag, written := run.info.run_id)
         version.set_tag(verdict_tag, run.data.tags[VERDICT_TAG])
+    if written is None:
+        _delete_tag(version, run_tag)
+
+
+def _delete_tag(version: Version, key: str) -> None:
+    with locations.unless_missing():
+        mlflow.MlflowClient().delete_model_version_tag(version.name, str(version.number), key)
+
+
+def _against(kind: str) -> tuple[str, ...]:
+    """Few records cannot be shown to be forgotten, so a verification may well be inconclusive."""
+    return ("fail", "inconclusive") if kind == AUDITED_TAG else ("fail",)
+
+
+def noted_verdicts(version: Version) -> dict[str, str]:
+    """By run, those among the version's tags that count against it."""
+    tags, prefix = version.tags, f"{AGAINST_TAG}."
+    noted = {tag.removeprefix(prefix): tags[tag] for tag in tags if tag.startswith(prefix)}
+    for kind, (run_tag, verdict_tag) in TAGS_OF.items():
+        if run_tag in tags and tags.get(verdict_tag) in _against(kind):
+            noted.setdefault(tags[run_tag], tags[verdict_tag])
+    return noted
 
 
 def fetch_lineage(version: Version) -> Lineage | None:
@@ -228,9 +302,13 @@ def fetch_lineage(version: Version) -> Lineage | None:
 
 def latest_result(version: Version, tag: str = AUDITED_TAG) -> Result | None:
     """From the runs, not from the version's tags: those can be edited, and travel with a copy."""
-    run = _latest_run(tag, version.key)
+    run = _latest_run(version, tag)
     if run is None or run.info.lifecycle_stage != "active":  # deleting one must not revive another
         return None
+    return result_of(run)
+
+
+def result_of(run: Any) -> Result | None:
     with tempfile.TemporaryDirectory() as folder:
         path = _artifact(run.info.run_id, RESULT, folder)
         return None if path is None else read_result(path)

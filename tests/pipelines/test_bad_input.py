@@ -61,7 +61,7 @@ def assert_refused(ran, *phrases):
         (f"audit models:/model/1 {FILES} --recipe absent.py:fit", "absent.py does not exist"),
         (f"audit models:/model/1 {FILES} --policy typo.yaml", "Did you mean auc?"),
         (f"audit models:/model/1 {FILES} --policy twice.yaml", "duplicate key"),
-        (f"audit models:/model/1 {FILES} --policy percent.yaml", "less than or equal to 1"),
+        (f"audit models:/model/1 {FILES} --policy percent.yaml", "as 3%"),
         (f"audit models:/model/1 {FILES} --scores", "--out"),
         (f"audit models:/model/1 {FILES} --out members.csv", "Nothing can be written"),
         ("promote models:/model/1 --alias latest", "reserved"),

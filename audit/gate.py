@@ -1,0 +1,172 @@
+"""Which findings still stand against some weights, when all their results are weighed together.
+
+Asking again must not change the answer: a fail never yields to a later result, and an inconclusive
+finding only to new evidence.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import starmap
+
+from privaudit.audit.doubts import Cause
+from privaudit.audit.policy import Policy, is_looser
+from privaudit.audit.result import Estimate, Finding, Result, Status
+
+MORE_RECORDS = 1.1  # fewer new records than this would only be another throw of the dice
+AS_MANY_RECORDS = 0.95  # a few may have been erased meanwhile
+# The few metrics that are not named as their limit is.
+LIMIT_OF = {"forgotten_class_accuracy": "class_accuracy", "r2_drop": "accuracy_drop"}
+# No seed changes these, so a pass shows that they have been removed.
+CERTAIN: frozenset[Cause] = frozenset({"attacks", "unexamined", "environment"})
+
+
+@dataclass(frozen=True)
+class Weighed:
+    """One finding of one result, under the gate's limits."""
+
+    result: Result
+    finding: Finding
+    status: Status
+
+    @property
+    def causes(self) -> set[Cause]:
+        if self.finding.status != "inconclusive":
+            return {"precision"}
+        if self.finding.causes:
+            return set(self.finding.causes)
+        # Release 0.2.0 recorded no cause.
+        is_open = "inconclusive" in starmap(_status, self.finding.metrics.items())
+        return {"precision"} if is_open else {"records", "references"}
+
+    @property
+    def people(self) -> tuple[int, int]:
+        """Release 0.2.0 counted only those that it scored."""
+        provenance, facts = self.result.provenance, self.finding.facts
+        return (
+            provenance.members or int(facts.get("members_scored", 0)),
+            provenance.non_members or int(facts.get("non_members_scored", 0)),
+        )
+
+    @property
+    def references(self) -> int:
+        return int(self.finding.facts.get("references", 0))
+
+    @property
+    def has_recipe(self) -> bool:
+        return self.finding.facts.get("references_from") == "recipe"
+
+    @property
+    def kind_of_references(self) -> tuple[object, ...]:
+        settings = self.result.provenance.settings
+        return self.finding.facts.get("references_were"), *map(settings.get, ("base", "compare"))
+
+
+def standing(
+    results: Sequence[Result], trusted: Sequence[Result], policy: Policy, digest: str | None
+) -> list[Weighed]:
+    """The findings of `results` that rule out the files with that digest, the fails first.
+
+    Only a `trusted` result can settle what another left open.
+    """
+    against = list(_weigh(results, policy, digest))
+    passed = [one for one in _weigh(trusted, policy, digest) if one.status in ("pass", "info")]
+    open_ = [one for one in against if one.status == "inconclusive"]
+    return [one for one in against if one.status == "fail"] + [
+        one
+        for one in open_
+        if not any(
+            _outweighs(other, one, open_)
+            for other in passed
+            if other.finding.check == one.finding.check and other.finding.status != "fail"
+        )
+    ]
+
+
+def _weigh(results: Sequence[Result], policy: Policy, digest: str | None) -> Iterator[Weighed]:
+    for result in results:
+        for finding in result.findings:
+            # What is stored follows the files: logging the weights again can take it out.
+            if finding.check != "stored_records" or result.model.digest == digest:
+                yield Weighed(result, finding, status_under(policy, finding, result.policy))
+
+
+def status_under(policy: Policy, finding: Finding, original: Policy) -> Status:
+    """What a finding that was made under the `original` policy means under another."""
+    now, then = policy.limits(finding.check), original.limits(finding.check)
+    if now == then or finding.status in ("error", "not_tested"):
+        return finding.status
+    if all(limit is None for limit in now.values()):
+        return "info"
+    before, after = (_statuses(finding.metrics, limits) for limits in (then, now))
+    if any(after[name] == "fail" != before[name] for name in after):
+        return "fail"
+    if finding.status == "fail" and not _fails_only_by(finding, then, now):
+        return "fail"
+    if any(after[name] == "inconclusive" != before[name] for name in after):
+        return "inconclusive"
+    if finding.status == "inconclusive":
+        settled = "inconclusive" in before.values() and "inconclusive" not in after.values()
+        return "info" if settled and finding.causes in (None, ["precision"]) else "inconclusive"
+    return "info" if finding.status == "fail" else finding.status
+
+
+def _statuses(metrics: dict[str, Estimate], limits: dict[str, float | None]) -> dict[str, Status]:
+    return {
+        name: _status(name, estimate.model_copy(update={"limit": limits[limit]}))
+        for name, estimate in metrics.items()
+        if (limit := LIMIT_OF.get(name, name)) in limits
+    }
+
+
+def _status(name: str, found: Estimate) -> Status:
+    """Two limits can fail a model, although an interval across them does not hold back a pass."""
+    if found.status != "inconclusive" or name not in ("tpr_at_fpr_0.001", "group_auc"):
+        return found.status
+    stands_out = found.value > (found.limit or 1) and (found.low or 0) > 0.5
+    return "inconclusive" if name == "group_auc" and stands_out else "pass"
+
+
+def _fails_only_by(
+    finding: Finding, then: dict[str, float | None], now: dict[str, float | None]
+) -> bool:
+    """Whether the figures show that the old limits failed it, and that the new ones do not."""
+    attacks = [one.metrics for one in finding.attacks if one.name != "blind"]
+
+    def exceeded(limits: dict[str, float | None]) -> bool:
+        return any("fail" in _statuses(one, limits).values() for one in (finding.metrics, *attacks))
+
+    loosened = any(is_looser(now[name], then[name]) for name in now)
+    return loosened and exceeded(then) and not exceeded(now)
+
+
+def _outweighs(passed: Weighed, doubtful: Weighed, all_open: Sequence[Weighed]) -> bool:
+    new, old, causes = passed.result.provenance, doubtful.result.provenance, doubtful.causes
+    other_data = new.data_digest != old.data_digest
+    # An audit repeats exactly, so with the same settings only the cause can have changed.
+    same_settings = new.settings == old.settings
+    if "records" in causes and (other_data or same_settings):
+        return True
+    growth = [
+        (has + 1) / (had + 1) for has, had in zip(passed.people, doubtful.people, strict=True)
+    ]
+    if other_data and min(growth) < AS_MANY_RECORDS:
+        return False
+    other_references = passed.kind_of_references != doubtful.kind_of_references
+    return (
+        bool(causes & CERTAIN)
+        or ("references" in causes and (other_references or (same_settings and not other_data)))
+        or (other_data and max(growth) >= MORE_RECORDS)
+        or (passed.has_recipe and not doubtful.has_recipe and other_references)
+        or (passed.references >= 2 * doubtful.references > 0 and not _doubled(doubtful, all_open))
+    )
+
+
+def _doubled(doubtful: Weighed, all_open: Sequence[Weighed]) -> bool:
+    """Each look at the same records spends some of the error budget, so there is one doubling."""
+    return any(
+        one.finding.check == doubtful.finding.check
+        and one.result.provenance.data_digest == doubtful.result.provenance.data_digest
+        and one.causes == {"precision"}
+        and 0 < 2 * one.references <= doubtful.references
+        for one in all_open
+    )
