@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from privaudit.audit.paged import Paged
 from privaudit.audit.records import Records
@@ -14,18 +15,21 @@ DATE = r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d.*)?"
 MOST_CELLS, MOST_COLUMNS, FEWEST_COLUMNS = 2_000_000, 256, 32
 
 
-def table_of(records: Records) -> pd.DataFrame:
-    """Of a wide array it has the middle columns, and of images on disk none."""
+def inputs_of(records: Records) -> dict[str, Any]:
+    """By column. Of a wide array only the middle ones, and of images on disk none."""
     inputs = records.inputs
     if isinstance(inputs, pd.DataFrame):
-        columns = {str(name): column.array for name, column in inputs.items()}
-    elif isinstance(inputs, Paged):
-        columns = {}
-    else:
-        flat = np.asarray(inputs).reshape(len(inputs), -1)
-        most = int(np.clip(MOST_CELLS // len(flat), FEWEST_COLUMNS, MOST_COLUMNS))
-        first = max(flat.shape[1] - most, 0) // 2
-        columns = {f"({n})": one for n, one in enumerate(flat[:, first : first + most].T)}
+        return {str(name): column.array for name, column in inputs.items()}
+    if isinstance(inputs, Paged) or sparse.issparse(inputs):
+        return {}
+    flat = np.asarray(inputs).reshape(len(inputs), -1)
+    most = int(np.clip(MOST_CELLS // len(flat), FEWEST_COLUMNS, MOST_COLUMNS))
+    first = max(flat.shape[1] - most, 0) // 2
+    return {f"({n})": one for n, one in enumerate(flat[:, first : first + most].T)}
+
+
+def table_of(records: Records, columns: dict[str, Any]) -> pd.DataFrame:
+    """Those columns first, and then the records' others."""
     named = {ID: records.ids, SUBJECT: records.subjects, LABEL: records.labels}
     others = {**records.groups, **records.unused, **named}
     more = {name: one for name, one in others.items() if one is not None and name not in columns}

@@ -39,10 +39,11 @@ class Overlap:
                 return Hit(flags, members)
             records = beyond_chance(ours, others) if whole or exceeds(ours, others) else 0
             return Hit(flags, min(records, self.rows)) if records else None
-        chance = max(twins.mean(), self.shuffled / self.rows, 1 / len(flags))
+        chance = max(twins.mean(), self.shuffled / self.rows, 1 / (len(flags) + self.rows))
         clear = found > min(2 * self.shuffled, (self.shuffled + self.rows) / 2)
         unlikely = stats.binom.sf(found - 1, self.rows, chance) < level
-        if (clear and unlikely) or (whole and not self.shuffled and (flags & ~twins).any()):
+        sure = whole and not self.shuffled and (flags & ~twins).any()
+        if sure or (clear and (unlikely or exceeds(ours, others))):
             return Hit(flags, min(int(ours.sum()), found))
         return None
 

@@ -47,20 +47,20 @@ class SomeColumns:
         return sum(_plain(name) in self.names for name in record)
 
     def among(self, stored: pd.DataFrame | np.ndarray) -> Hit | None:
-        for table in self._as_stored_or_unscaled(stored):
-            named = self._by_name(table)
-            pairs = named + self._by_value(table, named)
-            if len(pairs) < 2:
-                continue
-            pairs.sort(key=lambda pair: -self._distinct[pair[1]])
-            theirs = np.column_stack([single(numbers_of(_column(table, n))) for n, _ in pairs])
-            ours = [place for _, place in pairs]
-            if not are_quantiles(theirs):
-                for kept in self._choices(theirs, ours):
-                    chosen, skipped = [ours[n] for n in kept], len(pairs) - len(kept)
-                    if hit := self._hit(theirs[:, kept], chosen, skipped, len(named) > 1):
-                        return hit
-        return None
+        """The most records that any way of reading it shows."""
+        hits = (hit for table in self._as_stored_or_unscaled(stored) for hit in self._hits(table))
+        return max(filter(None, hits), key=lambda hit: hit.records, default=None)
+
+    def _hits(self, table: pd.DataFrame | np.ndarray) -> Iterator[Hit | None]:
+        named = self._by_name(table)
+        pairs = sorted(named + self._by_value(table, named), key=lambda p: -self._distinct[p[1]])
+        if len(pairs) < 2:
+            return
+        theirs = np.column_stack([single(numbers_of(_column(table, n))) for n, _ in pairs])
+        ours = [place for _, place in pairs]
+        for kept in () if are_quantiles(theirs) else self._choices(theirs, ours):
+            chosen, skipped = [ours[n] for n in kept], len(pairs) - len(kept)
+            yield self._hit(theirs[:, kept], chosen, skipped, len(named) > 1)
 
     def _by_name(self, table: pd.DataFrame | np.ndarray) -> Pairs:
         names = map(_plain, getattr(table, "columns", ()))

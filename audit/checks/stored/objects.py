@@ -125,13 +125,18 @@ class Walk:
             yield from self._attributes(at)
             yield from self._hidden(at)
 
-    def _array(self, at: _At, array: np.ndarray) -> Iterator[_At | Piece]:
+    def _array(self, at: _At, array: np.ndarray) -> Iterator[_At | Piece | Unread]:
         if array.dtype.names:
             fields = (array[name].reshape(array.size, -1) for name in array.dtype.names)
             columns = [column for field in fields for column in field.T] if array.size else []
             yield at.to(pd.DataFrame(dict(enumerate(columns))))
+        elif array.dtype.kind == "S" and array.itemsize > 1:
+            yield at.to(np.strings.decode(array, "utf-8", "replace"))
         elif array.dtype.kind in "SV" or (array.dtype == np.uint8 and array.ndim == 1):
-            yield at.piece(array.tobytes())
+            # It may be a file's bytes. If it is of no format, it is just numbers.
+            for found in self.unpack(array.tobytes(), at.place):
+                if isinstance(found, Piece) or found.obstacle is Obstacle.TOO_LARGE:
+                    yield found
         elif array.size:
             if array.dtype.kind == "O" and not _all_cells(cells := array.ravel().tolist()):
                 yield at.to([cell for cell in cells if not isinstance(cell, CELLS)])
@@ -292,7 +297,8 @@ def _rows(listed: list[Any]) -> pd.DataFrame | np.ndarray | None:
         cells = [cell for row in listed for cell in row]
         return _cells(cells).reshape(len(listed), -1) if cells and _all_cells(cells) else None
     if all(isinstance(row, np.ndarray) and row.shape == listed[0].shape for row in listed):
-        return np.stack(listed) if listed[0].ndim and listed[0].dtype.kind in "biuf" else None
+        small = listed[0].ndim and listed[0].nbytes < 2**20
+        return np.stack(listed) if small and all(r.dtype.kind in "biuf" for r in listed) else None
     return None
 
 

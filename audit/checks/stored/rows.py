@@ -79,7 +79,7 @@ class WholeRows:
         # Few numbers may meet by chance, as when each column is drawn from the real one.
         tested = is_dense and width <= rows and width <= NARROW**2 and len(matched) < rows
         shuffled = len(sketch.matched(shifted(stored))) if tested else 0
-        whole = width > NARROW or len(matched) > rows / 100
+        whole = width > NARROW or len(matched) > min(rows / 100, 20)
         return Overlap(sketch.patterns, matched, rows, shuffled).hit(self.members, whole=whole)
 
     def _form(self, view: View) -> Any:

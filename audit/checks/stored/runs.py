@@ -15,6 +15,7 @@ from privaudit.audit.checks.stored.chance import UNLIKELY, Hit
 
 NUMBER = re.compile(r"[-\d]\d*\.?\d*(?:[eE][-+]?\d+)?(?<=[\d.])(?<!-\.)")
 REACH, CONTROLS, BITS, AT_ONCE = 8, 8, 22, 20_000  # the reach is in columns, to each side
+MOST_OWNERS = 8  # of a number that is still rare
 WINDOW = np.r_[-3 * REACH : 0, 1 : 3 * REACH + 1]
 # Each type, and where in it the four bytes lie that tell its values apart best.
 TYPES = (("<f4", 0), ("<i4", 0), ("<i8", 0), ("<f8", 4))
@@ -32,10 +33,12 @@ class Runs:
         shares = [pd.Series(one).groupby(one).transform("size") for one in self._others.T]
         self._bits = -np.log2(np.column_stack(shares) / len(numbers))
         anchors = single(numbers[:, anchor])
-        self._owners = np.flatnonzero(~pd.Series(anchors).duplicated(keep=False) & (anchors != 0))
-        self._anchors, self._seen = pd.Index(anchors[self._owners]), np.zeros(2**BITS, dtype=bool)
+        times = pd.Series(anchors).groupby(anchors).transform("size")
+        rare = np.flatnonzero((times <= MOST_OWNERS) & (anchors != 0))
+        self._owners = pd.DataFrame({"value": anchors[rare], "record": rare})
+        self._anchors, self._seen = pd.Index(np.unique(anchors[rare])), np.zeros(2**BITS, bool)
         for kind, offset in TYPES:
-            for values in (numbers[self._owners, anchor], anchors[self._owners]):
+            for values in (numbers[rare, anchor], anchors[rare]):
                 words = values.astype(kind).view("<u4")[offset // 4 :: np.dtype(kind).itemsize // 4]
                 self._seen[_slots(words[words != 0])] = True
 
@@ -70,8 +73,11 @@ class Runs:
         self, values: np.ndarray, places: np.ndarray, step: int
     ) -> Iterator[tuple[np.ndarray, int]]:
         """The records found, and how often other records would have been, in the same windows."""
-        which = self._anchors.get_indexer(single(values[places]))
-        places, owners = places[which >= 0], self._owners[which[which >= 0]]
+        seen = single(values[places])
+        if not (known := self._anchors.get_indexer(seen) >= 0).any():
+            return
+        pairs = pd.DataFrame({"value": seen[known], "place": places[known]}).merge(self._owners)
+        places, owners = pairs["place"].to_numpy(), pairs["record"].to_numpy()
         for start in range(0, len(places), AT_ONCE):
             some = owners[start : start + AT_ONCE]
             windows = single(values[places[start : start + AT_ONCE, None] + step * WINDOW])

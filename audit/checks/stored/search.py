@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from privaudit.audit.checks.stored.cells import ID, LABEL, SUBJECT, table_of
+from privaudit.audit.checks.stored.cells import inputs_of, table_of
 from privaudit.audit.checks.stored.chance import Hit
 from privaudit.audit.checks.stored.columns import SomeColumns
 from privaudit.audit.checks.stored.objects import Walk
@@ -70,7 +70,8 @@ def together(hits: list[Hit], members: int) -> Hit:
 
 class _Searcher:
     def __init__(self, everyone: Records, members: int, walk: Walk) -> None:
-        self.table, self.members = table_of(everyone), members
+        inputs = inputs_of(everyone)
+        self.table, self.inputs, self.members = table_of(everyone, inputs), len(inputs), members
         self.whole_rows = WholeRows(everyone, members, walk.views.all())
         self.some_columns = SomeColumns(self.table, members)
         self.sightings = Sightings(self.table, members)
@@ -79,11 +80,8 @@ class _Searcher:
 
     @cached_property
     def runs(self) -> Runs | None:
-        numeric = [
-            place
-            for place, (name, column) in enumerate(self.table.items())
-            if column.dtype.kind in "iuf" and name not in (ID, SUBJECT, LABEL)
-        ]
+        kinds = self.table.dtypes[: self.inputs]
+        numeric = [place for place, dtype in enumerate(kinds) if dtype.kind in "iuf"]
         enough = len(numeric) >= FEWEST_NUMBERS
         return Runs(self.some_columns.numbers[:, numeric], self.members) if enough else None
 
@@ -136,7 +134,8 @@ class _Searcher:
         elif sparse.issparse(content):
             lists = []
         else:
-            columns = content.reshape(len(content), -1).T
+            columns = content.reshape(len(content), -1)
+            columns = columns.T if len(columns) >= columns.shape[1] else columns
             is_text = content.dtype.kind in "OUT"
             lists = list(columns) if len(columns) <= MOST_LISTS else [content.ravel()] * is_text
         for cells in lists:
@@ -149,5 +148,7 @@ class _Searcher:
             return hit
         if sparse.issparse(rows):
             return None
-        table = rows if rows.ndim == 2 else rows.reshape(len(rows), -1)
-        return self.some_columns.among(table) if table.shape[1] > 1 else None
+        if rows.ndim > 2:  # batches of rows, or images
+            tables = (rows.reshape(-1, rows.shape[-1]), rows.reshape(len(rows), -1))
+            return self._in_rows(piece, tables[0]) or self._in_rows(piece, tables[1])
+        return self.some_columns.among(rows) if rows.shape[1] > 1 else None

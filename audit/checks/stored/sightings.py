@@ -12,7 +12,7 @@ from privaudit.audit.checks.stored.cells import single
 from privaudit.audit.checks.stored.chance import Hit, exceeds
 from privaudit.audit.checks.stored.needles import SHORTEST, Needles
 from privaudit.audit.checks.stored.pieces import Holder, Piece, Place
-from privaudit.audit.checks.stored.values import FEWEST_VALUES, LARGE, Kind, Own, own_values
+from privaudit.audit.checks.stored.values import FEWEST_VALUES, LARGE, LONG, Kind, Own, own_values
 
 FEWEST_IN_LIST, SAMPLE, TEXT_AT_ONCE = 3, 256, 2**20
 SURE_IN_BYTES = 8  # a shorter string turns up in a gigabyte of weights by chance
@@ -107,7 +107,7 @@ class Sightings:
         if not (found := [numbers[text] for text in texts if text in numbers]):
             return
         for own, own_numbers in zip(self._textual, within, strict=True):
-            if len(own.decoys) or not (seen := np.isin(own_numbers, found)).any():
+            if own.decoys or not (seen := np.isin(own_numbers, found)).any():
                 continue  # numbers are weighed as numbers
             is_long_id = own.kind is Kind.ID and len(own.values[seen.argmax()]) >= SHORTEST
             fewest = 1 if is_long_id else FEWEST_IN_LIST
@@ -120,7 +120,7 @@ class Sightings:
             return
         is_exact = spelled or cells.dtype.kind != "f"
         for own in self._numeric:
-            is_whole = bool(len(own.decoys))
+            is_whole = bool(own.decoys)
             convert = (lambda some: some.astype(float)) if is_whole else single
             sample = convert(cells[:: len(cells) // SAMPLE + 1])
             is_long_list = is_exact and is_whole and own.kind is Kind.ID and sample.max() >= LARGE
@@ -129,19 +129,20 @@ class Sightings:
             listed = pd.unique(convert(cells))
             seen = np.zeros(len(own.values) + 1, dtype=bool)
             seen[own.values.get_indexer(listed)] = True
-            seen, share = seen[:-1], seen[: own.codes.max() + 1].sum() / len(listed)
+            seen, share = seen[:-1], seen[: -1 - own.decoys].sum() / len(listed)
             if is_whole and np.median(listed) < LARGE:
                 found = own.kind is Kind.ID and self._are_small_ids(piece, own, seen, share)
             elif own.kind is Kind.ID or piece.keys:
                 few = share * len(listed) >= FEWEST_IN_LIST
                 found = (share >= 0.9 and few) or self._is_most(own, seen)
-            else:  # quantiles and thresholds are people's numbers too, but in order, or few
-                is_column = is_exact or not (cells[1:] >= cells[:-1]).all()
+            else:  # a lone amount is no record, and quantiles are people's numbers too
+                is_column = is_whole and np.median(listed) >= LONG
+                is_column &= is_exact or not (cells[1:] >= cells[:-1]).all()
                 found = is_column and share >= 0.9 and self._is_most(own, seen)
             if found:
                 yield self._hit(own, seen)
             elif is_long_list:
-                self._note(piece.place, own, seen & (own.values >= LARGE))
+                self._note(piece.place, own, seen & (own.values >= LARGE - 1))
 
     def _are_small_ids(self, piece: Piece, own: Own, seen: np.ndarray, share: float) -> bool:
         """Any list of positions has small numbers. Ids show by the gaps that they leave."""
@@ -157,9 +158,9 @@ class Sightings:
     def _is_most(self, own: Own, seen: np.ndarray) -> bool:
         """Values that may be there by chance count if most members' are, and no mere neighbours."""
         ours, others = self._sides(own, seen)
-        if ours.sum() < FEWEST_VALUES // 2 or ours.mean() < 0.5:
+        if min(ours.sum(), seen.sum()) < FEWEST_VALUES // 2 or ours.mean() < 0.5:
             return False
-        if len(own.decoys) and seen[own.decoys].mean() > ours.mean() / 4:
+        if own.decoys and seen[-own.decoys :].mean() > ours.mean() / 4:
             return False
         if own.kind is Kind.WORD:
             return bool(ours.mean() > 0.9 and ours.sum() >= FEWEST_VALUES)

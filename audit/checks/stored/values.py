@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
-from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -38,14 +37,11 @@ class Own:
     telling: np.ndarray  # for each value: it is in no model by chance
     codes: np.ndarray  # with `holders`: which value, and in which record
     holders: np.ndarray
+    decoys: int = 0  # how many of the values, at the end
 
     @property
     def is_numeric(self) -> bool:
         return self.values.dtype.kind == "f"
-
-    @cached_property
-    def decoys(self) -> np.ndarray:
-        return np.arange(self.codes.max() + 1, len(self.values))
 
 
 def own_values(table: pd.DataFrame, members: int) -> Iterator[Own]:
@@ -80,7 +76,9 @@ def _own(kind: Kind, cells: pd.Series, members: int, telling: "pd.Series | bool"
     flags[codes] = telling
     ours, others = (np.bincount(codes, side) for side in (holders < members, holders >= members))
     shared = (ours > 0) & (others > 0) & (ours + others > 2) & (kind is not Kind.ID)
-    return Own(kind, pd.Index(values, dtype=object), flags & ~shared, codes, holders)
+    common = shared & (ours + others > max(FEWEST_VALUES, len(cells) / FEWEST_VALUES))
+    kept = ~common[codes]
+    return Own(kind, pd.Index(values, dtype=object), flags & ~shared, codes[kept], holders[kept])
 
 
 def _telling(cells: pd.Series, sample: pd.Series, is_id: bool) -> pd.Series:
@@ -113,14 +111,15 @@ def _numbers(cells: pd.Series, is_id: bool) -> Iterator[Own]:
     # A counter holds every id, and also the numbers next to them.
     decoys = np.setdiff1d(np.r_[values - 1, values + 1], values)
     everything = np.r_[values, decoys]
-    yield Own(kind, pd.Index(everything), np.zeros(len(everything), dtype=bool), codes, holders)
-    texts = cells if cells.dtype.kind not in "iuf" else cells.map("{:.0f}".format)
-    if is_id or np.median(values) >= LONG:
+    never = np.zeros(len(everything), dtype=bool)
+    yield Own(kind, pd.Index(everything), never, codes, holders, len(decoys))
+    if np.median(values) >= LONG or (is_id and cells.astype(str).str.len().max() >= SHORTEST):
+        texts = cells if cells.dtype.kind not in "iuf" else cells.map("{:.0f}".format)
         typed = texts.str.removesuffix(".0").to_numpy()[np.unique(codes, return_index=True)[1]]
         width = min(map(len, typed))
         spelled = [*typed, *(f"{decoy:0{width}.0f}" for decoy in decoys)]
         telling = np.r_[values >= 10**13, np.zeros(len(decoys), dtype=bool)]
-        yield Own(kind, pd.Index(spelled, dtype=object), telling, codes, holders)
+        yield Own(kind, pd.Index(spelled, dtype=object), telling, codes, holders, len(decoys))
 
 
 def _mentions(cells: pd.Series, members: int, people: np.ndarray) -> Iterator[Own]:
@@ -135,7 +134,7 @@ def _mentions(cells: pd.Series, members: int, people: np.ndarray) -> Iterator[Ow
         bare = cards.str.replace(r"\D", "", regex=True)
         yield _own(Kind.MENTION, pd.concat([bare, cards[cards != bare]]), members, True)
     codes = _all(CODE, with_digits[with_digits.str.contains(" ", regex=False)])
-    if len(codes := codes[~codes.str.fullmatch(rf"{DATE}|\d{{4}}-\d{{4}}|\d*000")]):
+    if len(codes := codes[~codes.str.fullmatch(rf"{DATE}|\d{{4}}-\d{{4}}|\d*00000")]):
         yield _own(Kind.MENTION, codes, members, False)
 
 

@@ -51,7 +51,11 @@ class Views:
         single = [partial(_then, in_memory, step) for step in self._loose]
         few = self._loose[:MOST_CHAINED]
         pairs = [partial(_then, one, other) for one in few for other in few if one is not other]
-        return [*self._staged, *single, *pairs]
+        return [_numeric_columns, *self._staged, *single, *pairs]
+
+
+def _numeric_columns(inputs: Inputs) -> Any:
+    return inputs.select_dtypes("number").to_numpy() if isinstance(inputs, pd.DataFrame) else None
 
 
 def _then(first: View, second: Callable[[Any], Any], inputs: Inputs) -> Any:

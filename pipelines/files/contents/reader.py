@@ -214,7 +214,13 @@ class _Source:
         thing, end = unpickler.load(), self.stream.tell()
         yield from self._values(thing)
         for array in unpickler.left.values():
-            yield from self._array(array)
+            if array.dtype != np.uint8 or len(array.shape) > 1:
+                yield from self._array(array)
+            elif array.size > limits.UNPACKED:
+                yield Unread(self.place, Obstacle.TOO_LARGE, array.size)
+            else:  # bytes, which may be a file of their own
+                self.stream.seek(array.start)
+                yield from self._values(self.stream.read(array.size))
         self.stream.seek(end)
 
     def _tables(self, table_format: data.TableFormat) -> Contents:
