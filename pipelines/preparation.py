@@ -242,13 +242,14 @@ def _records(files: Mapping[str, DataFile], layout: Layout, task: Task) -> dict[
     first = next(iter(records.values())).inputs
     for role, some in list(records.items())[1:]:
         if files[role].local_ids and some.ids is not None and role != "asked":
-            records[role] = replace(some, ids=f"{role}/" + some.ids)
+            some = replace(some, ids=f"{role}/" + some.ids)
         are_tables = {isinstance(inputs, pd.DataFrame) for inputs in (first, some.inputs)}
         if some.inputs.shape[1:] != first.shape[1:] or len(are_tables) > 1:
             raise InputError(
                 f"The records of {files[role].name} are not shaped like those of the first file. "
                 "Store them alike."
             )
+        records[role] = replace(some, inputs=_typed_like(first, some.inputs))
     unused = {plain_name(name): name for some in records.values() for name in some.unused}
     return {
         role: replace(
@@ -259,6 +260,14 @@ def _records(files: Mapping[str, DataFile], layout: Layout, task: Task) -> dict[
         )
         for role, some in records.items()
     }
+
+
+def _typed_like(first: Inputs, inputs: Inputs) -> Inputs:
+    """A column of text that is empty throughout a small file has been read as numbers."""
+    if not isinstance(first, pd.DataFrame) or not isinstance(inputs, pd.DataFrame):
+        return inputs
+    texts = first.select_dtypes(["object", "str"]).dtypes
+    return inputs.astype({name: kind for name, kind in texts.items() if inputs[name].isna().all()})
 
 
 def _screened(

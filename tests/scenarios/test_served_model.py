@@ -48,7 +48,7 @@ def test_no_pass_under_another_release_but_for_a_patch(workspace):
     )
 
 
-def test_verify_and_scan_run_each_version_s_own_code(workspace):
+def test_verify_and_audits_in_one_process_run_each_version_s_own_code(workspace):
     x = np.random.default_rng(0).normal(size=(1200, 2))
     x[:, 1] = -x[:, 0]  # so the other version's column gives the opposite answers
     y, ids = x[:, 0] > 0, np.arange(1200)
