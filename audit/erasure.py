@@ -28,6 +28,8 @@ CopyState = Literal[
     "destroyed",
     "declared_gone",
 ]
+# An undecided version has records that are the person's only if the user says so.
+Standing = Literal["holds", "unknown", "undecided", "clean"]
 
 
 class Copy(Part):
@@ -38,6 +40,7 @@ class Copy(Part):
     what: str
     state: CopyState
     note: str = ""
+    declarable: bool = False  # the operator's word can settle it
 
     @property
     def remains(self) -> bool:
@@ -69,7 +72,7 @@ class Listed(Part):
 
     name: str
     version: str | None = None  # None for weights that no version points to
-    standing: Literal["holds", "unknown", "clean"]
+    standing: Standing
     records: int = 0
     aliases: list[str] = []  # and live stages
     declared: bool = False  # its lineage is an operator's word

@@ -1,5 +1,6 @@
 """Erasure cases in the terminal."""
 
+import shlex
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -10,6 +11,8 @@ if TYPE_CHECKING:
     from privaudit.pipelines.erasure.cases import Row
     from privaudit.pipelines.erasure.desk import Issued
     from privaudit.pipelines.erasure.purging import Purged
+
+HEADINGS = {"unknown": "Unknown", "unseen": "Unknown"}
 
 
 def show_case(issued: "Issued") -> None:
@@ -42,17 +45,26 @@ def show_case(issued: "Issued") -> None:
 def show_purge(purged: "Purged", *, yes: bool) -> None:
     for copy in purged.destroyed:
         say(f"Destroyed, and checked: {copy.what}")
+    for item in purged.declared:
+        say(f"Declared gone: {item.copy.what}")
+        _show_places(item.places)
     for item in purged.left:
-        will_go = item.destroy is not None and not yes
-        say(f"{'--yes will destroy' if will_go else 'Remains'}: {item.copy.what}. {item.copy.note}")
-        for path in item.places if item.copy.kind == "files" else ():
-            say(f"  {path}")
+        copy, will_go = item.copy, item.destroy is not None and not yes
+        heading = "--yes will destroy" if will_go else HEADINGS.get(copy.state, "Remains")
+        label = f" [{copy.label}]" if copy.declarable else ""
+        say(f"{heading}: {copy.what}{label}. {copy.note}")
+        _show_places(item.places)
         if item.rows:
             say(
                 "  Data rows, from 1: "
                 f"{', '.join(map(str, item.rows[:200]))}{', …' * (len(item.rows) > 200)}"
             )
     show_case(purged.issued)
+
+
+def _show_places(places: Sequence[str]) -> None:
+    for place in places:
+        say(f"  {place}")
 
 
 def show_cases(rows: Sequence["Row"], *, every: bool) -> None:
@@ -70,20 +82,33 @@ def show_cases(rows: Sequence["Row"], *, every: bool) -> None:
             step = "cases answer" if left is not None else "" if case.signed_by else "cases sign"
         due = f"{row.due}{' (extended)' if case.extended_on else ''}"
         names, state = ", ".join(case.names or ["all"]), case.state.replace("_", " ")
+        if row.to_look_at:
+            state, step = "closed, look again", "purge"
         return [case.reference, names, str(case.received), due, time, state, step]
 
-    if shown := [row for row in rows if every or row.case.needs_attention]:
+    if shown := [row for row in rows if every or row.case.needs_attention or row.to_look_at]:
         show_table(
             ["Case", "Model", "Received", "Due", "Answer", "State", "Next"], list(map(cells, shown))
         )
     else:
         say("There is no open case.")
+    for row in rows:
+        if row.to_look_at:
+            say(look_again(row.case.reference, row.to_look_at), "yellow")
     if unanswered := [row for row in rows if row not in shown and row.days_left is not None]:
         say(
             f"Closed, with no answer recorded: {len(unanswered)}. The first is due on "
             f"{unanswered[0].due}. See `privaudit cases --all`.",
             "yellow",
         )
+
+
+def look_again(reference: str, versions: Sequence[str]) -> str:
+    return (
+        f"There is something to look at in case {reference}. Registered since it was closed, and "
+        f"not shown to be free of the records: {', '.join(versions)}. Run: privaudit purge --case "
+        f"{shlex.quote(reference)}"
+    )
 
 
 def show_histories(whole: Sequence["CaseFile"], problems: Sequence[str]) -> None:

@@ -7,12 +7,13 @@ from typing import Any, Literal
 
 import numpy as np
 
-from privaudit.audit.erasure import Copy, Listed, Question, Replacement
+from privaudit.audit.erasure import Copy, Listed, Question, Replacement, Searched
 from privaudit.audit.exhibits import Part
 from privaudit.audit.result import Finding
 from privaudit.pipelines.erasure import deadlines
 from privaudit.pipelines.erasure.people import ARRAYS, People
 from privaudit.pipelines.job import Data, Job
+from privaudit.pipelines.registry.outside_weights import OutsideWeights
 
 
 class Weights(Part):
@@ -24,6 +25,24 @@ class Weights(Part):
     model_id: str | None
     lineage_run_id: str | None
     versions: list[Listed]
+    files: list[str] | None = None  # the model's own, where the folder has others too
+    run_ids: list[str] = []
+    digest: str | None = None  # of the weights, by which a copy is known once they are gone
+    sizes: dict[str, int] = {}
+    outside: OutsideWeights | None = None
+    overwritten: bool = False  # the folder now has other weights, whose lineage is clean
+
+    @property
+    def holds(self) -> bool:
+        """Otherwise it is of a version whose standing was unknown when it was deleted."""
+        return any(one.standing == "holds" for one in self.versions)
+
+
+class Watched(Part):
+    """A leftover in MLflow. Once it has been listed, it must be seen to be gone."""
+
+    location: str
+    listed: Copy
 
 
 class Source(Part):
@@ -54,6 +73,7 @@ class Outcome(Part):
 class Case(Part):
     reference: str
     registry: str  # a keyed digest of its address
+    workspace: str | None = None  # MLflow's. Release 0.2.0 did not note it
     received: date
     holidays: list[date] = []
     names: list[str] | None
@@ -80,7 +100,13 @@ class Case(Part):
     outcomes: list[Outcome] = []
     copies: list[Copy] = []
     destroyed: list[Copy] = []
-    declared_gone: list[Path] = []
+    runs: list[str] = []  # that made the affected weights, or a deleted version
+    watched: list[Watched] = []
+    trials: list[str] = []  # locations of models beside those runs, in which nothing was found
+    anchors: dict[str, int] = {}  # by location, the inode of the folder that it was last seen in
+    searched: Searched | None = None
+    declared: list[str] = []  # keyed digests of places, since a file's name may be a person's
+    declared_gone: list[Path] = []  # the same, as release 0.2.0 noted them
     purged_stores: list[str] = []  # where the cases are shared
     closed_on: date | None = None
 
@@ -107,7 +133,8 @@ class Case(Part):
 
     @property
     def state(self) -> Literal["no_match", "open", "closed"]:
-        if not self.weights and not self.unknown and not self.questions:
+        models = [one for one in self.copies if one.kind == "model"]
+        if not (self.weights or self.unknown or self.questions or models):
             return "no_match"
         return "closed" if self.closed_on else "open"
 
@@ -121,6 +148,14 @@ class Case(Part):
     @property
     def needs_attention(self) -> bool:
         return self.state == "open" or (self.state == "no_match" and not self.answered_on)
+
+    def settled_with(self, copies: list[Copy]) -> list[Copy]:
+        """`destroyed`, given the latest states of these. They supersede release 0.2.0's of their
+        kinds, which have no label."""
+        kinds = {one.kind for one in copies}
+        old = [one for one in self.destroyed if not one.label and one.kind not in kinds]
+        latest = {one.label: one for one in (*self.destroyed, *copies) if one.label}
+        return [one for one in (*old, *latest.values()) if not one.remains]
 
     def days_left(self, more_holidays: list[date] | None = None) -> int | None:
         """Negative if overdue. The deadline is for the answer, so it ends with that."""

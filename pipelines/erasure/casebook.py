@@ -17,6 +17,7 @@ from privaudit.pipelines.erasure import register
 from privaudit.pipelines.erasure.case import Case
 from privaudit.pipelines.erasure.history import HISTORY, History
 from privaudit.pipelines.pseudonyms import Key, within
+from privaudit.pipelines.registry import locations, workspaces
 from privaudit.pipelines.store import Store
 
 log = logging.getLogger("privaudit")
@@ -36,6 +37,8 @@ class CaseFile:
     def record(self, what: str, **changes: Any) -> None:
         """Whatever of these is news. The register goes first, so that the people are kept out."""
         before = self.case.model_dump(mode="json") if self.history.events else {}
+        if before.get("workspace") is None:
+            changes["workspace"] = workspaces.current()
         case = Case.model_validate({**(dict(self.case) if before else {}), **changes})
         after = case.model_dump(mode="json")
         news = {name: after[name] for name in changes if before.get(name, ...) != after[name]}
@@ -99,6 +102,11 @@ class Casebook:
                 "it was when the case was opened, or PRIVAUDIT_CASES to the team's folder."
             )
         if file.history.events and not self._belongs(file, heads):
+            if file.case.registry == self.registry or folder.name in heads:
+                raise InputError(
+                    "This case was opened in another workspace of MLflow. Set MLFLOW_WORKSPACE to "
+                    f"{file.case.workspace or 'that one'}."
+                )
             raise InputError(
                 "This case was opened on another registry. Set MLFLOW_TRACKING_URI to that one, or "
                 "run the command from the folder that has its mlflow.db."
@@ -120,7 +128,14 @@ class Casebook:
         return self.store.key.digest(address)
 
     def _belongs(self, file: CaseFile, heads: dict[str, register.Head]) -> bool:
-        return file.history.folder.name in heads or file.case.registry == self.registry
+        """Another workspace has the same address and can delete the same files, but it shows
+        neither the versions that serve them nor their runs."""
+        case = file.case
+        if case.workspace not in (None, workspaces.current()):
+            return False
+        if file.history.folder.name in heads:
+            return True
+        return case.registry == self.registry and (case.workspace is not None or _has_runs(case))
 
     def _checked(self, file: CaseFile, heads: dict[str, register.Head]) -> CaseFile:
         if (head := heads.get(file.history.folder.name)) is not None:
@@ -128,15 +143,29 @@ class Casebook:
         return file
 
 
-def free_text(text: str, option: str, ids: np.ndarray, key: Key) -> str:
-    """It goes into the report and to MLflow, so it must not name the person."""
-    if not 0 < len(text := text.strip()) <= LONGEST_TEXT or not text.isprintable():
-        raise InputError(f"{option} needs one line of text, of at most {LONGEST_TEXT} characters.")
+def _has_runs(case: Case) -> bool:
+    """Whether the lineage of its weights was logged here, as far as that can be told."""
+    run_ids = [one.lineage_run_id for one in case.weights if one.lineage_run_id]
+    for run_id in run_ids:
+        with locations.unless_missing():
+            return mlflow.get_run(run_id) is not None
+    return not run_ids and not workspaces.are_enabled()
+
+
+def names_them(text: str, ids: np.ndarray, key: Key) -> bool:
+    """Whether one of the ids stands in the text."""
     edges = [0, *(end for gap in re.finditer(r"[\W_]", text) for end in gap.span()), len(text)]
     runs = {text[start:end] for start in edges for end in edges if 0 < end - start <= 100}
     # A short number is as likely a year or a ticket's number.
     runs = {run for run in runs if run == text or not (run.isdigit() and len(run) < 5)}
-    if within(key.of_ids(runs), ids).any():
+    return bool(within(key.of_ids(runs), ids).any())
+
+
+def free_text(text: str, option: str, ids: np.ndarray, key: Key) -> str:
+    """It goes into the report and to MLflow, so it must not name the person."""
+    if not 0 < len(text := text.strip()) <= LONGEST_TEXT or not text.isprintable():
+        raise InputError(f"{option} needs one line of text, of at most {LONGEST_TEXT} characters.")
+    if names_them(text, ids, key):
         raise InputError(
             f"{option} holds one of the request's ids, and would put it into the report. Word it "
             "without the id."

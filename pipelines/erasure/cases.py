@@ -14,6 +14,7 @@ from privaudit.pipelines.erasure.desk import Issued, at_the_desk
 from privaudit.pipelines.erasure.evidence import digest_of
 from privaudit.pipelines.erasure.history import History, Tampered
 from privaudit.pipelines.erasure.register import read_register
+from privaudit.pipelines.erasure.revisiting import to_look_at
 from privaudit.pipelines.pseudonyms import Key
 from privaudit.pipelines.results import read_result
 from privaudit.pipelines.store import Store
@@ -26,21 +27,26 @@ class Row:
     case: Case
     due: date
     days_left: int | None
+    to_look_at: list[str]  # versions that were registered after it was closed
 
 
 def rows(holidays: str | None) -> list[Row]:
     days = deadlines.read_holidays(holidays)
-    cases = (file.case for file in Casebook(Store()).all())
-    found = [Row(case, case.due(days), case.days_left(days)) for case in cases]
+    book = Casebook(Store())
+    cases, new = [file.case for file in book.all()], dict[str, list[str]]()
+    if any(case.state == "closed" for case in cases):
+        new = to_look_at([file.case for file in book.of_this_registry()], book.store)
+    found = [Row(c, c.due(days), c.days_left(days), new.get(c.reference, [])) for c in cases]
     return sorted(found, key=lambda row: (row.days_left is None, row.due, row.case.reference))
 
 
 def update(reference: str, what: str, change: Change, out: Path | None, pdf: bool) -> Issued:
     with at_the_desk(out, pdf=pdf) as desk:
         file = desk.book.existing(reference)
-        file.record(what, **change(file.case, desk.store.key))
-        if file.case.state != "closed":
+        change(file.case, desk.store.key)  # bad input changes nothing
+        if file.case.state != "closed" or to_look_at([file.case], desk.store):
             desk.copies(file, desk.refresh(file))
+        file.record(what, **change(file.case, desk.store.key))
         return desk.issue(file)
 
 

@@ -3,20 +3,22 @@
 import re
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from privaudit.audit.policy import Policy
 from privaudit.audit.result import Cost, Result
+from privaudit.pipelines.erasure import private_copies
 from privaudit.pipelines.erasure.casebook import Casebook, CaseFile
-from privaudit.pipelines.erasure.copies import Item, copies_of
+from privaudit.pipelines.erasure.copies import copies_of
 from privaudit.pipelines.erasure.evidence import result_of
 from privaudit.pipelines.erasure.findings import findings
+from privaudit.pipelines.erasure.items import Item, Lookout
 from privaudit.pipelines.erasure.register import read_register
 from privaudit.pipelines.erasure.search import Search
-from privaudit.pipelines.erasure.survey import survey
+from privaudit.pipelines.erasure.surveyor import Surveyor, scope_of
 from privaudit.pipelines.job import read_policy
 from privaudit.pipelines.recording import record
 from privaudit.pipelines.registry import tracking
@@ -37,6 +39,7 @@ class Desk:
     scratch: Path
     out: Path | None
     pdf: bool
+    surveyor: Surveyor
     started: float = field(default_factory=time.perf_counter)
     references: Counter[str] = field(default_factory=Counter)
 
@@ -44,32 +47,44 @@ class Desk:
     def store(self) -> Store:
         return self.book.store
 
-    def search(self) -> Search:
-        return Search(survey(self.scratch), self.store.key)
+    def search(self, names: list[str] | None = None) -> Search:
+        """For a request about these models, or about all."""
+        return Search(self.surveyor.survey(names), self.store.key)
+
+    def search_for(self, files: Sequence[CaseFile]) -> Search:
+        scope = scope_of([file.case for file in files])
+        return Search(self.surveyor.survey(*scope), self.store.key)
 
     def refresh(self, file: CaseFile, search: Search | None = None) -> Search:
         """Versions come and go, and lineage may have been attached."""
-        search, case = search or self.search(), file.case
+        search, case = search or self.search_for([file]), file.case
         file.record("searched", **findings(search, search.widened(case.people)[0], case))
         return search
 
-    def copies(self, file: CaseFile, search: Search, *, thorough: bool = False) -> list[Item]:
-        others = [
-            one.case
-            for one in self.book.of_this_registry()
-            if one.history.folder != file.history.folder
-        ]
-        items = copies_of(file.case, search.folders, others, self.store, thorough=thorough)
-        if file.case.closed_on is not None:
+    def copies(self, file: CaseFile, search: Search) -> list[Item]:
+        """Those that remain. A closed case opens again if there are any."""
+        case, own = file.case, file.history.folder
+        others = [one.case for one in self.book.of_this_registry() if one.history.folder != own]
+        look = Lookout(case, search, self.surveyor)
+        items = copies_of(look, [], others)
+        if case.closed_on is not None:
             for item in items:
                 if item.copy.kind == "scratch" and item.destroy is not None:
                     item.destroy()
             # A later cache has not seen the people, but may have seen someone with the same id.
-            items = [item for item in items if item.copy.kind in ("weights", "source")]
-            if items or file.case.unknown or file.case.to_replace:
-                file.record("reopened", closed_on=None, signed_by=None, signed_on=None)
-        file.record("listed the copies", copies=[item.copy for item in items])
-        return items
+            items = [one for one in items if one.copy.kind not in (*private_copies.KINDS, "store")]
+        left = [item for item in items if item.copy.remains]
+        if case.closed_on and (left or case.unknown or case.questions or case.to_replace):
+            file.record("reopened", closed_on=None, signed_by=None, signed_on=None)
+        # Only a thorough look shows that a data file is free of the records.
+        sure = [o for o in items if self.surveyor.thorough or o in left or o.copy.kind != "source"]
+        file.record(
+            "listed the copies",
+            copies=[item.copy for item in left],
+            destroyed=case.settled_with([item.copy for item in sure]),
+            anchors=case.anchors | look.anchors,
+        )
+        return left
 
     def issue(self, file: CaseFile, *, apart: bool = False) -> Issued:
         """`apart` puts it into a folder of its own."""
@@ -93,7 +108,7 @@ class Desk:
 
 
 @contextmanager
-def at_the_desk(out: Path | None = None, *, pdf: bool = False) -> Iterator[Desk]:
+def at_the_desk(out: Path | None = None, *, pdf: bool = False, thorough: bool = False) -> Iterator[Desk]:
     book = Casebook(Store())
     if pdf:
         from privaudit.reports.pdf import check_pdf
@@ -103,4 +118,5 @@ def at_the_desk(out: Path | None = None, *, pdf: bool = False) -> Iterator[Desk]
         read_register(book.store)  # before a missing key would be made anew
         book.folders  # noqa: B018
         tracking.close_abandoned()
-        yield Desk(book, scratch, out and output_folder(out), pdf)
+        surveyor = Surveyor(book.store, scratch, thorough=thorough)
+        yield Desk(book, scratch, out and output_folder(out), pdf, surveyor)

@@ -1,97 +1,163 @@
 """What a search found, as the fields of a case."""
 
-from dataclasses import replace
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from privaudit.audit.erasure import Listed
+from privaudit.audit.erasure import Listed, Standing
 from privaudit.pipelines.erasure.case import Case, Weights, stored
 from privaudit.pipelines.erasure.people import People
 from privaudit.pipelines.erasure.search import Search
 from privaudit.pipelines.erasure.survey import Folder
 from privaudit.pipelines.pseudonyms import NOBODY, within
 from privaudit.pipelines.registry import locations
+from privaudit.pipelines.registry.model_files import MLMODEL, sizes_of
+
+
+@dataclass(frozen=True)
+class Judged:
+    """A folder, and what its lineage says about the people."""
+
+    folder: Folder
+    rows: np.ndarray  # theirs
+    standing: Standing
+    name: str | None  # one of its names that the request is about
+
+
+def judged(search: Search, people: People, before: Case | None) -> Iterator[Judged]:
+    """A folder keeps the names under which the case has met it, whatever is deleted since."""
+    noted = [*before.weights, *before.unknown_weights] if before else []
+    met = {one.location: [version.name for version in one.versions] for one in noted}
+    for found in search.folders:
+        folder = replace(found, other_names=[*found.other_names, *met.get(found.location, ())])
+        rows, lineage = search.held(folder, people), search.lineage(folder)
+        searched = lineage is not None and people.field_in(lineage.manifest.columns) is not None
+        standing: Standing = "holds" if len(rows) else "clean" if searched else "unknown"
+        yield Judged(folder, rows, standing, search.name_in(folder, people))
 
 
 def findings(search: Search, people: People, before: Case | None) -> dict[str, Any]:
     """As fields of the case. What an earlier search found stays, for it may be gone now."""
-    held = {folder.location: search.held(folder, people) for folder in search.folders}
-    ours = [f for f in search.folders if search.name_in(f, people) and len(held[f.location])]
-    digests = {f.lineage.manifest.model_digest for f in ours if f.lineage}
-    weights = {one.location: one for one in before.weights} if before else {}
-    others, affected, unknown = [], [NOBODY], []
-    for folder in search.folders:
-        rows, name = held[folder.location], search.name_in(folder, people)
-        descends = folder.lineage and not digests.isdisjoint(folder.lineage.manifest.built_on)
-        if len(rows) and (name or descends):
-            affected.append(rows)
-            weights[folder.location] = _weights(
-                search, folder, rows, people, weights.get(folder.location)
-            )
-        elif folder.location not in weights and folder.live and (name or len(rows)):
-            others += (listed := _listed(search, folder, rows, people))
-            if listed[0].standing == "unknown":
-                unknown.append(_weights(search, folder, rows, people, None))
-    for one in before.unknown_weights if before else ():  # deleting a version leaves its weights
-        if one.location not in held:
-            weights.setdefault(one.location, one)
-    rows = np.unique(np.concatenate(affected))
-    copies = ~within(rows["subject"], people.ids) & ~within(rows["record"], people.rows["record"])
+    every = list(judged(search, people, before))
+    weights = _affected(every, people, before)
+    rest = [
+        one
+        for one in every
+        if one.folder.live
+        and (one.name or len(one.rows))
+        and (one.folder.location not in weights or weights[one.folder.location].overwritten)
+    ]
+    rows = [one.rows for one in every if one.folder.location in weights]
+    theirs = np.unique(np.concatenate([NOBODY, *rows]))
+    by_id = within(theirs["subject"], people.ids) | within(theirs["record"], people.rows["record"])
     counts = {
-        "matched_records": len(np.unique(rows["record"])),
-        "duplicates": len(np.unique(rows["record"][copies])),
+        "matched_records": len(np.unique(theirs["record"])),
+        "duplicates": len(np.unique(theirs["record"][~by_id])),
     }
-    people = replace(people, rows=np.unique(np.concatenate([people.rows, rows])))
+    people = replace(people, rows=np.unique(np.concatenate([people.rows, theirs])))
     found = {
         one.path: one for one in (*(before.sources if before else ()), *search.sources(people))
     }
+    unknown = {one.location: one for one in before.unknown_weights} if before else {}
     return {
         **stored(people),
         **{name: max(number, getattr(before, name, 0)) for name, number in counts.items()},
         "weights": list(weights.values()),
-        "others": others,
-        "unknown_weights": unknown,
+        "others": [listed for one in rest for listed in _listed(one, people)],
+        "unknown_weights": [
+            _weights(one, people, unknown.get(one.folder.location))
+            for one in rest
+            if one.standing == "unknown"
+        ],
         "names": people.names,
         "sources": list(found.values()),
     }
 
 
+def _affected(every: list[Judged], people: People, before: Case | None) -> dict[str, Weights]:
+    """By location, the weights that are to be destroyed, or have been."""
+    weights = {one.location: one for one in before.weights} if before else {}
+    now = {one.folder.location: one for one in every}
+    holders = [one for one in every if len(one.rows)]
+    bases = {o.folder.lineage.manifest.model_digest for o in holders if o.name and o.folder.lineage}
+    for one in every:
+        folder, noted = one.folder, weights.get(one.folder.location)
+        descends = folder.lineage and not bases.isdisjoint(folder.lineage.manifest.built_on)
+        if len(one.rows) and (one.name or descends):
+            weights[folder.location] = _weights(one, people, noted)
+        elif noted is None:
+            continue
+        elif one.standing == "clean" and not noted.holds:  # its lineage has come since
+            del weights[folder.location]
+        elif one.standing == "clean" and folder.weights_digest not in (noted.digest, None):
+            weights[folder.location] = noted.model_copy(update={"overwritten": True})
+        else:
+            weights[folder.location] = _weights(one, people, noted, like=noted)
+    # The original's lineage may be destroyed by now, or the copy's be by other ids.
+    originals = {one.digest: one for one in weights.values() if one.holds and one.digest}
+    for one in every:
+        like = originals.get(one.folder.weights_digest or "")
+        if like and one.standing == "unknown" and one.folder.location not in weights:
+            weights[one.folder.location] = _weights(one, people, None, like=like)
+    for noted in before.unknown_weights if before else ():  # deleting a version leaves its weights
+        left = now.get(noted.location)
+        if left is None or (not left.folder.live and left.standing == "unknown"):
+            weights.setdefault(noted.location, noted)
+    parts = {at for at, one in now.items() if one.folder.part_of in weights and not one.folder.live}
+    return {location: one for location, one in weights.items() if location not in parts}
+
+
 def _weights(
-    search: Search, folder: Folder, rows: np.ndarray, people: People, noted: Weights | None
+    found: Judged, people: People, noted: Weights | None, *, like: Weights | None = None
 ) -> Weights:
-    listed = {(one.name, one.version): one for one in noted.versions} if noted else {}
-    if folder.live or not listed:
-        listed |= {(one.name, one.version): one for one in _listed(search, folder, rows, people)}
-    inside = any(other.location.startswith(f"{folder.location}/") for other in search.folders)
-    return Weights(
-        location=folder.location,
-        ours=noted.ours
-        if noted
-        else not inside and locations.is_a_model_of_the_store(folder.location),
-        model_id=folder.model_id,
-        lineage_run_id=folder.lineage_run_id,
-        versions=list(listed.values()),
+    """They stand as those that they are `like`, where no lineage of their own says more."""
+    folder, listed = found.folder, _listed(found, people)
+    if like is not None:
+        said = like.versions[0].model_dump(include={"standing", "records", "declared"})
+        name = {} if folder.live else {"name": like.versions[0].name}
+        listed = [one.model_copy(update=said | name) for one in listed]
+    known = {(one.name, one.version): one for one in noted.versions} if noted else {}
+    if folder.live or not known:
+        known |= {(one.name, one.version): one for one in listed}
+    model_id = locations.model_id(folder.location)
+    weights = noted or Weights(
+        location=folder.location, ours=False, model_id=model_id, lineage_run_id=None, versions=[]
     )
+    news: dict[str, Any] = {
+        "versions": list(known.values()),
+        "run_ids": sorted({*weights.run_ids, *folder.run_ids}),
+        "lineage_run_id": folder.lineage_run_id or weights.lineage_run_id,
+        "overwritten": False,
+    }
+    # Any folder can be registered, also one that is no model. A purge takes MLmodel last.
+    if MLMODEL in folder.own or (model_id is not None and folder.own):
+        is_whole = folder.own == folder.files and not folder.is_run_root
+        was_ours = weights.ours and weights.files is not None  # its purge may have been killed
+        news["files"] = None if is_whole else sorted(folder.own)
+        news["ours"] = folder.in_store and (is_whole or was_ours or bool(sizes_of(folder.own)))
+    elif folder.is_run_root and weights.files is None:
+        news["ours"] = False
+    if folder.digests is not None and (noted is None or like is None):
+        news |= {"digest": folder.digests.weights, "sizes": sizes_of(folder.own)}
+        news["outside"] = folder.digests.outside
+    return weights.model_copy(update=news)
 
 
-def _listed(search: Search, folder: Folder, rows: np.ndarray, people: People) -> list[Listed]:
-    manifest = lineage.manifest if (lineage := search.lineage(folder)) else None
-    searched = manifest is not None and people.field_in(manifest.columns) is not None
+def _listed(found: Judged, people: People) -> list[Listed]:
+    folder = found.folder
+    lineage = folder.lineage if found.standing != "unknown" else None
     about = {
-        "standing": "holds" if len(rows) else "clean" if searched else "unknown",
-        "records": len(np.unique(rows["record"])),
-        "declared": manifest is not None and manifest.declared,
+        "standing": found.standing,
+        "records": len(np.unique(found.rows["record"])),
+        "declared": lineage is not None and lineage.manifest.declared,
         "unlearned": lineage is not None
-        and bool(
-            people.among(
-                lineage.of("unlearned"), lineage.manifest.columns, search.name_in(folder, people)
-            ).any()
-        ),
-        "parent": manifest and manifest.parent_version,
+        and bool(people.among(lineage.of("unlearned"), lineage.manifest.columns, found.name).any()),
+        "parent": lineage and lineage.manifest.parent_version,
     }
     each = [(one.version.name, one.version.number, one.served_as) for one in folder.live]
     return [
         Listed.model_validate({"name": name, "version": number, "aliases": served, **about})
-        for name, number, served in each or [(folder.names[0], None, [])]
+        for name, number, served in each or [(found.name or [*folder.names, ""][0], None, [])]
     ]

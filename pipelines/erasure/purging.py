@@ -1,22 +1,35 @@
 """`purge`: destroying the copies that are ours, and closing the case once no copy is left."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
 
 from privaudit.audit.erasure import Copy
 from privaudit.audit.errors import InputError, without_credentials
+from privaudit.pipelines.erasure import private_copies
 from privaudit.pipelines.erasure.casebook import CaseFile
-from privaudit.pipelines.erasure.copies import Item, name_of, name_of_source
 from privaudit.pipelines.erasure.desk import Issued, at_the_desk
+from privaudit.pipelines.erasure.items import Item, declaration
+from privaudit.pipelines.registry import locations
 from privaudit.pipelines.registry.tracking import is_refusal
 
 
 @dataclass(frozen=True)
 class Purged:
     issued: Issued
-    destroyed: list[Copy]  # by this run
     left: list[Item]
+    destroyed: Sequence[Copy] = ()  # by this run
+    declared: Sequence[Item] = ()  # likewise
+
+    @property
+    def is_refused(self) -> bool:
+        """A copy that is ours had to stay."""
+        return any(
+            copy.state in ("to_destroy", "in_service", "waiting")
+            or (copy.kind, copy.state) == ("weights", "unseen")
+            for copy in (item.copy for item in self.left)
+        )
 
 
 def purge(
@@ -24,84 +37,89 @@ def purge(
     *,
     yes: bool,
     declare_gone: bool = False,
+    named: Sequence[str] = (),
     out: Path | None = None,
     pdf: bool = False,
 ) -> Purged:
+    """`named` are the labels or paths of the copies that are declared gone."""
+    if named and not declare_gone:
+        raise InputError(
+            "Copies are named only for --declare-gone. A purge takes all that it lists."
+        )
     if declare_gone and not yes:
         raise InputError("--declare-gone is recorded in the case, so it needs --yes.")
-    with at_the_desk(out, pdf=pdf) as desk:
+    with at_the_desk(out, pdf=pdf, thorough=True) as desk:
         file = desk.book.existing(reference)
-        items = desk.copies(file, desk.refresh(file), thorough=True)
+        items = desk.copies(file, search := desk.refresh(file))
         if not yes:
-            return Purged(desk.issue(file), [], items)
-        if declare_gone:
-            paths = [path for item in items if item.copy.state == "yours" for path in item.places]
-            file.record("declared files gone", declared_gone=[*file.case.declared_gone, *paths])
-        # Noted first: after a kill, what is gone could no longer be named.
-        file.record(
-            "began a purge", destroyed=_with(file.case.destroyed, [item.copy for item in items])
-        )
-        failures = {item.copy.what: why for item in items if (why := _destroy(item))}
-        left = desk.copies(file, desk.refresh(file), thorough=True)  # the check that each is gone
+            return Purged(desk.issue(file), items)
+        if declared := _chosen(items, named) if declare_gone else []:
+            words = [declaration(at, desk.store.key) for item in declared for at in item.places]
+            labels = ", ".join(item.copy.label for item in declared)
+            file.record(f"declared gone: {labels}", declared=[*file.case.declared, *words])
+            items = desk.copies(file, search)
+        failures = {item.copy.label: why for item in items if (why := _destroy(item, file))}
+        left = desk.copies(file, desk.refresh(file))  # the check that each is gone
         for item in left:
-            item.copy.note = failures.get(item.copy.what, item.copy.note)
-        if not file.case.to_replace and not any(item.is_here for item in left):
+            item.copy.note = failures.get(item.copy.label, item.copy.note)
+        if not file.case.to_replace and not any(o.copy.kind in private_copies.KINDS for o in left):
             stores = sorted({*file.case.purged_stores, desk.store.name})
             file.record("purged a private store", purged_stores=stores)
         _settle(file, [item.copy for item in left])
-        gone = {item.copy.what for item in items if item.destroy} - {
-            item.copy.what for item in left
-        }
-        return Purged(
-            desk.issue(file), [item.copy for item in items if item.copy.what in gone], left
-        )
+        remaining = {item.copy.label for item in left}
+        gone = [item.copy for item in items if item.destroy and item.copy.label not in remaining]
+        return Purged(desk.issue(file), left, gone, declared)
 
 
-def _destroy(item: Item) -> str | None:
+def _chosen(items: list[Item], named: Sequence[str]) -> list[Item]:
+    """What is declared. With no name, that is the one copy which cannot be checked."""
+    declarable = [item for item in items if item.copy.declarable]
+    choices = "".join(f"\n  {item.copy.label}  {item.copy.what}" for item in declarable)
+    if not named:
+        unchecked = [item for item in declarable if not item.is_contradicted]
+        if declarable and len(unchecked) != 1:
+            raise InputError(f"Say which copies you declare: --declare-gone LABEL …{choices}")
+        return unchecked
+    chosen = []
+    for number, name in enumerate(named, 1):
+        path = locations.plain(name)
+        found = [item for item in declarable if item.copy.label == name] or [
+            Item(item.copy, places=[at])
+            for item in declarable
+            for at in item.places
+            if path == locations.plain(at)
+        ]
+        if not found:
+            remedy = f"Give the label or path of one of these:{choices}" if choices else "None can."
+            raise InputError(
+                f"Name {number} of --declare-gone is no copy that can be declared. {remedy}"
+            )
+        chosen += found
+    return chosen
+
+
+def _destroy(item: Item, file: CaseFile) -> str | None:
     """Why it could not be done, if so."""
+    if item.destroy is None:
+        return None
     try:
-        if item.destroy is not None:
-            item.destroy()
+        item.destroy()
     except Exception as error:
         if not isinstance(error, InputError | OSError) and not is_refusal(error):
             raise
         cause = (
             getattr(error, "strerror", None)
-            or without_credentials(str(error)).splitlines()[0][:200]
+            or without_credentials(str(error)).partition("\n")[0][:200]
         )
-        return f"It could not be destroyed ({cause}). Mend that, and purge again."
+        return f"It could not be destroyed ({cause}). Mend that or delete it, and purge again."
+    # Noted at once: a store that is now empty looks like one that cannot be seen.
+    gone = item.copy.model_copy(update={"state": "destroyed", "note": ""})
+    file.record("destroyed a copy", destroyed=file.case.settled_with([gone]))
     return None
 
 
-def _with(copies: list[Copy], more: list[Copy]) -> list[Copy]:
-    return list({copy.what: copy for copy in (*copies, *more)}.values())
-
-
 def _settle(file: CaseFile, left: list[Copy]) -> None:
-    case, remaining = file.case, {copy.what for copy in left}
-    weights = [Copy(kind="weights", what=name_of(one), state="destroyed") for one in case.weights]
-    files = [
-        Copy(
-            kind="source",
-            what=name_of_source(source),
-            state="declared_gone" if source.path in case.declared_gone else "destroyed",
-            note="It no longer has the records." if source.path.exists() else "It was not found.",
-        )
-        for source in case.sources
-    ]
-
-    def on_their_word(copy: Copy) -> bool:
-        return copy.state == "yours" and not any(s[:6] in copy.what for s in case.purged_stores)
-
-    caches = [
-        copy.model_copy(
-            update={"state": "declared_gone" if on_their_word(copy) else "destroyed", "note": ""}
-        )
-        for copy in case.destroyed
-        if copy.kind not in ("weights", "source")
-    ]
-    destroyed = [copy for copy in (*weights, *caches, *files) if copy.what not in remaining]
+    case = file.case
     waiting = left or case.unknown or case.questions or case.to_replace
-    done = not waiting and bool(case.weights)
-    closed = (case.closed_on or date.today()) if done else None
-    file.record("closed" if done else "purged", copies=left, destroyed=destroyed, closed_on=closed)
+    closed = (case.closed_on or date.today()) if case.weights and not waiting else None
+    file.record("closed" if closed else "purged", copies=left, closed_on=closed)

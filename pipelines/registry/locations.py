@@ -1,20 +1,27 @@
-"""Where a model's files really are, and deleting them. MLflow's own deletions leave them."""
+"""Where a model's files really are, and deleting them. MLflow's own deletions leave them.
+
+A location is a path on this machine, in the system's own spelling, or the URI of a remote store.
+"""
 
 import hashlib
+import os
 import re
-from collections.abc import Iterator
+import shutil
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 import mlflow
-from mlflow.entities import ViewType
 from mlflow.exceptions import MlflowException
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 from mlflow.store.artifact.runs_artifact_repo import RunsArtifactRepository
 from mlflow.utils.file_utils import local_file_uri_to_path
 from mlflow.utils.uri import is_local_uri
 
-from privaudit.audit.errors import without_credentials
+from privaudit.audit.errors import InputError, without_credentials
+
+Files = dict[str, int]  # sizes, by names that are relative to a location and joined with "/"
+OWNER = re.compile(r"(m-)?[0-9a-f]{32}")  # the folder of a logged model, or of a run
 
 
 @contextmanager
@@ -36,6 +43,38 @@ def plain(uri: str) -> str:
     if is_local_uri(uri, is_tracking_or_registry_uri=False):
         return str(Path(local_file_uri_to_path(uri)).resolve())
     return without_credentials(uri).rstrip("/")
+
+
+def is_local(location: str) -> bool:
+    return Path(location).is_absolute()
+
+
+def join(location: str, name: str) -> str:
+    return str(Path(location, name)) if is_local(location) else f"{location}/{name}".rstrip("/")
+
+
+def parts(location: str) -> tuple[str, ...]:
+    return tuple(filter(None, re.split(r"[\\/]", location)))
+
+
+def name_in(outer: str, location: str) -> str | None:
+    """The name of a location within another: "" for the same one, and None if it lies outside."""
+    above, below = parts(outer), parts(location)
+    return "/".join(below[len(above) :]) if below[: len(above)] == above else None
+
+
+def may_overlap(one: str, other: str) -> bool:
+    """Whether either lies in the other, also where a server's proxy and its bucket name them."""
+
+    def from_owner(location: str) -> str:
+        names = parts(location)
+        start = next((n for n, name in enumerate(names) if OWNER.fullmatch(name)), 0)
+        return "/".join(names[start:])
+
+    spellings = [(one, other)]
+    if not (is_local(one) and is_local(other)):
+        spellings.append((from_owner(one), from_owner(other)))
+    return any(name_in(a, b) is not None or name_in(b, a) is not None for a, b in spellings)
 
 
 def of_logged_model(model_id: str) -> str:
@@ -63,50 +102,71 @@ def of_version(name: str, number: str) -> str:
 
 
 def model_id(location: str) -> str | None:
-    return found[1] if (found := re.search(r"/models/(m-\w+)/artifacts$", location)) else None
+    found = re.search(r"/models/(m-\w+)/artifacts$", "/".join(parts(location)))
+    return found[1] if found else None
 
 
-def exists(location: str) -> bool:
-    if Path(location).is_absolute():
-        return Path(location).is_file() or any(path.is_file() for path in Path(location).rglob("*"))
-    return not location.startswith("runs:") and bool(
-        get_artifact_repository(location).list_artifacts()
-    )
+def files(location: str) -> Files:
+    """Every file there. A folder that cannot be listed raises, and is not taken for empty."""
+    if is_local(location):
+        return _local_files(Path(location))
+    if location.startswith("runs:"):  # the run is gone, and nothing says where its files were
+        return {}
+    found, waiting, repository = {}, [""], get_artifact_repository(location)
+    while waiting:
+        for one in repository.list_artifacts(waiting.pop() or None):
+            if one.is_dir:
+                waiting.append(one.path)
+            else:
+                found[one.path] = one.file_size or 0
+    return found
 
 
-def is_a_model_of_the_store(location: str) -> bool:
-    """Any folder can be registered, also one of the user's own with other things in it."""
-    roots = (plain(one.artifact_location) for one in mlflow.search_experiments(ViewType.ALL))
-    if not any(location.startswith(f"{root}/") for root in roots):
-        return False
-    listed = get_artifact_repository(location).list_artifacts()
-    return model_id(location) is not None or "MLmodel" in (found.path for found in listed)
+def _local_files(root: Path) -> Files:
+    def refuse(error: OSError) -> None:
+        if not isinstance(error, FileNotFoundError):
+            raise error
+
+    if root.is_file():
+        return {"": root.stat().st_size}
+    paths = (Path(at, name) for at, _, names in os.walk(root, onerror=refuse) for name in names)
+    return {p.relative_to(root).as_posix(): p.stat().st_size for p in paths if p.is_file()}
+
+
+def below(found: Files, folder: str) -> Files:
+    """Those in one subfolder, by their names within it."""
+    start = f"{folder}/" if folder else ""
+    return {name[len(start) :]: size for name, size in found.items() if name.startswith(start)}
 
 
 def delete(location: str) -> None:
-    parent, _, name = location.rpartition("/")
-    get_artifact_repository(parent).delete_artifacts(name)
+    if not is_local(location):
+        parent, _, name = location.rpartition("/")
+        try:
+            get_artifact_repository(parent).delete_artifacts(name)
+        except NotImplementedError as error:
+            raise InputError("MLflow cannot delete from this kind of store") from error
+    elif (path := Path(location)).is_dir():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
 
 
-def fetch(root: str, name: str, folder: Path) -> Path | None:
-    """The folder `name` under `root`: in place if that is on this machine, or else as a copy."""
-    if not exists(location := f"{plain(root)}/{name}"):
-        return None
-    if Path(location).is_absolute():
+def fetch(location: str, names: Iterable[str], folder: Path) -> Path:
+    """A folder that has these files: the place itself if it is on this machine, or else a copy."""
+    if is_local(location):
         return Path(location)
     folder.mkdir(parents=True, exist_ok=True)
-    return Path(get_artifact_repository(root).download_artifacts(name, str(folder)))
+    repository = get_artifact_repository(location)
+    for name in names:
+        repository.download_artifacts(name, str(folder))
+    return folder
 
 
-def listing(location: str) -> str:
+def listing(location: str, found: Files | None = None) -> str:
     """A digest of the names and sizes of the files there, and of their times if they are local."""
-    if (folder := Path(location)).is_absolute():
-        files = ((path, path.stat()) for path in folder.rglob("*") if path.is_file())
-        found = [(str(path), stat.st_size, stat.st_ctime_ns) for path, stat in files]
-    else:
-        found, waiting, repository = [], [""], get_artifact_repository(location)
-        while waiting:
-            for one in repository.list_artifacts(waiting.pop() or None):
-                waiting += [one.path] * one.is_dir
-                found.append((f"{location}/{one.path}", one.file_size or 0, 0))
-    return key_of(repr(sorted(found)))
+    sizes = files(location) if found is None else found
+    places = ((join(location, name), size) for name, size in sizes.items())
+    local = is_local(location)
+    stamps = [(at, size, Path(at).stat().st_ctime_ns if local else 0) for at, size in places]
+    return key_of(repr(sorted(stamps)))

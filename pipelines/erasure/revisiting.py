@@ -1,0 +1,37 @@
+"""What has been registered since a case was closed, and may hold its people."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from privaudit.pipelines.erasure.case import Case
+from privaudit.pipelines.erasure.findings import judged
+from privaudit.pipelines.erasure.search import Search
+from privaudit.pipelines.erasure.surveyor import Surveyor, scope_of
+from privaudit.pipelines.store import Store
+
+
+def to_look_at(cases: Sequence[Case], store: Store) -> dict[str, list[str]]:
+    """By the reference of a closed case of this registry, the versions that would open it again."""
+    if not (closed := [case for case in cases if case.state == "closed"]):
+        return {}
+    with store.scratch() as scratch:
+        folders = Surveyor(store, scratch).survey(*scope_of(closed), everywhere=False)
+        search = Search([folder for folder in folders if folder.live], store.key)
+        return {case.reference: found for case in closed if (found := _new(search, case))}
+
+
+def _new(search: Search, case: Case) -> list[str]:
+    cleared = {(one.name, one.version) for one in case.others}
+    since = [
+        folder
+        for folder in search.folders
+        if any((one.version.name, one.version.number) not in cleared for one in folder.live)
+    ]
+    digests = {one.digest for one in case.weights if one.holds and one.digest}
+    return [
+        str(live.version)
+        for one in judged(replace(search, folders=since), case.people, case)
+        if one.standing != "clean"
+        and (one.name or one.folder.weights_digest in digests or one.folder.location in case.trials)
+        for live in one.folder.live
+    ]

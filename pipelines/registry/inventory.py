@@ -1,0 +1,106 @@
+"""MLflow's runs, logged models and files, each fetched once for a command."""
+
+import logging
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import mlflow
+from mlflow.entities import LoggedModel, ViewType
+from mlflow.utils.mlflow_tags import MLFLOW_PARENT_RUN_ID
+
+from privaudit.audit.errors import described
+from privaudit.pipelines.registry import locations, versions, workspaces
+from privaudit.pipelines.registry.locations import Files
+
+log = logging.getLogger("privaudit")
+KIND_TAG = "privaudit.kind"
+LISTINGS_AT_ONCE = 8
+
+
+@dataclass(frozen=True)
+class Run:
+    id: str
+    experiment: str
+    root: str  # the location of its artifacts
+    started: int
+    parent: str | None
+    is_ours: bool
+    weights: str | None  # the location that its lineage is of
+    models: list[str]  # the ids of those that it logged
+    datasets: frozenset[str]  # MLflow's digests of its inputs
+
+    @classmethod
+    def of(cls, run: Any) -> "Run":
+        tags = run.data.tags
+        return cls(
+            id=run.info.run_id,
+            experiment=run.info.experiment_id,
+            root=locations.plain(run.info.artifact_uri),
+            started=run.info.start_time or 0,
+            parent=tags.get(MLFLOW_PARENT_RUN_ID),
+            is_ours=KIND_TAG in tags,
+            weights=tags.get(versions.WEIGHTS_TAG),
+            models=[one.model_id for one in run.outputs.model_outputs] if run.outputs else [],
+            datasets=frozenset(one.dataset.digest for one in run.inputs.dataset_inputs),
+        )
+
+
+@dataclass
+class Inventory:
+    """Deleted experiments and runs are included, since their files stay."""
+
+    _listings: dict[str, Files | None] = field(default_factory=dict)
+    _locations: dict[tuple[object, ...], str] = field(default_factory=dict)
+
+    def roots(self) -> dict[str, str]:
+        """The location of each experiment's artifacts."""
+        found = mlflow.search_experiments(ViewType.ALL)
+        return {one.experiment_id: locations.plain(one.artifact_location) for one in found}
+
+    def runs_of(self, kind: str | None) -> list[Run]:
+        """Those of one kind of ours, or all, as they are now."""
+        wanted = "" if kind is None else f"tags.`{KIND_TAG}` = '{kind}'"
+        ids = list(self.roots())
+        found = mlflow.search_runs(ids, wanted, ViewType.ALL, output_format="list") if ids else []
+        return [Run.of(run) for run in found]
+
+    @cached_property
+    def runs(self) -> dict[str, Run]:
+        return {run.id: run for run in self.runs_of(None)}
+
+    @cached_property
+    def logged_models(self) -> list[LoggedModel]:
+        ids = list(self.roots())
+        return mlflow.search_logged_models(ids, output_format="list") if ids else []
+
+    def location_of(self, version: Any) -> str:
+        """A version never moves, but its number is given again once its model is deleted."""
+        key = (workspaces.current(), version.name, version.version, version.creation_timestamp)
+        if key not in self._locations:
+            self._locations[key] = locations.of_version(version.name, str(version.version))
+        return self._locations[key]
+
+    def files(self, location: str) -> Files | None:
+        """None if the place cannot be listed."""
+        if location not in self._listings:
+            try:
+                self._listings[location] = locations.files(location)
+            except Exception as error:  # each store's library has errors of its own
+                log.debug("A folder cannot be listed: %s", described(error))
+                self._listings[location] = None
+        return self._listings[location]
+
+    def list_ahead(self, places: Iterable[str]) -> None:
+        with ThreadPoolExecutor(LISTINGS_AT_ONCE) as pool:
+            list(pool.map(self.files, set(places)))
+
+    def forget(self, location: str) -> None:
+        """Its files are changing, so the next look is a new one."""
+        self._listings = {
+            at: found
+            for at, found in self._listings.items()
+            if not (location.startswith(at) or at.startswith(location))
+        }

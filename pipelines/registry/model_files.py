@@ -1,0 +1,78 @@
+"""Which files of a folder are a model's own, and whether two models may have the same weights."""
+
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from ruamel.yaml import YAML, YAMLError
+
+from privaudit.pipelines.registry.digests import DESCRIPTIONS
+from privaudit.pipelines.registry.locations import Files
+
+MLMODEL = "MLmodel"
+# What MLflow saves with a model and does not name in its MLmodel file.
+UNNAMED = frozenset({"metadata", "components", "processor", "model.sentence_transformer"})
+DOCUMENTS = frozenset({"", ".json", ".yaml", ".txt", ".md", ".py", ".csv", ".png", ".html"})
+LARGEST_GROWTH = 1.3  # of a file, when its model is loaded and saved again
+
+Sizes = dict[str, int]  # of the largest file of each suffix
+
+
+def model_folders(files: Files) -> list[str]:
+    """The subfolders that hold a model."""
+    return sorted(name.removesuffix(f"/{MLMODEL}") for name in files if name.endswith(f"/{MLMODEL}"))
+
+
+def own_files(files: Files, mlmodel: Callable[[], Path], *, shared: bool) -> Files:
+    """In a `shared` folder, such as a run's, only what the model names. In a folder of its own,
+    everything but the other models that lie there."""
+    nested = model_folders(files)
+    if MLMODEL not in files or not (shared or nested):
+        return files
+    named = {*DESCRIPTIONS - {"README.md"}, *_named(mlmodel())}
+    others = {folder for folder in nested if not _lies_in(folder, named)}
+    return {
+        name: size
+        for name, size in files.items()
+        if not _lies_in(name, others) and (not shared or _lies_in(name, named | UNNAMED))
+    }
+
+
+def sizes_of(files: Files) -> Sizes:
+    """Of the files that may be weights. Empty if there are none."""
+    found = Sizes()
+    for name, size in files.items():
+        if (path := PurePosixPath(name)).name not in DESCRIPTIONS:
+            found[path.suffix] = max(size, found.get(path.suffix, 0))
+    return {suffix: size for suffix, size in found.items() if suffix not in DOCUMENTS} or found
+
+
+def may_be_alike(one: Sizes, other: Sizes) -> bool:
+    """Only such models are fetched and compared."""
+    pairs = (sorted((one[suffix], other[suffix])) for suffix in one.keys() & other.keys())
+    return one == other or any(large <= small * LARGEST_GROWTH for small, large in pairs)
+
+
+def _lies_in(name: str, places: set[str]) -> bool:
+    path = PurePosixPath(name)
+    return not places.isdisjoint(map(str, (path, *path.parents[:-1])))
+
+
+def _named(mlmodel: Path) -> Iterator[str]:
+    try:
+        content = YAML(typ="safe").load(mlmodel)
+    except (YAMLError, UnicodeError):
+        return
+    for section in ("flavors", "saved_input_example_info") if isinstance(content, dict) else ():
+        yield from _texts(content.get(section))
+
+
+def _texts(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value.replace("\\", "/")
+    elif isinstance(value, Mapping):
+        # A wrapper's settings, and the places that its artifacts were copied from, are not in it.
+        yield from _texts([part for key, part in value.items() if key not in ("config", "uri")])
+    elif isinstance(value, list):
+        for part in value:
+            yield from _texts(part)
