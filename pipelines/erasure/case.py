@@ -11,7 +11,7 @@ from privaudit.audit.erasure import Copy, Listed, Question, Replacement, Searche
 from privaudit.audit.exhibits import Part
 from privaudit.audit.result import Finding
 from privaudit.pipelines.erasure import deadlines
-from privaudit.pipelines.erasure.people import ARRAYS, People
+from privaudit.pipelines.erasure.people import STORED, People, Scope
 from privaudit.pipelines.job import Data, Job
 from privaudit.pipelines.registry.outside_weights import OutsideWeights
 
@@ -87,6 +87,7 @@ class Case(Part):
     record_columns: list[str] = []
     pseudonyms: dict[str, str]
     accepted: list[str] = []
+    scope: Scope = Scope()
 
     matched_records: int = 0
     duplicates: int = 0
@@ -119,12 +120,17 @@ class Case(Part):
 
     @property
     def people(self) -> People:
-        ids, rows, contents = (
-            np.frombuffer(base64.b64decode(self.pseudonyms[name]), kind)
-            for name, kind in ARRAYS.items()
-        )
+        arrays = {
+            name: np.frombuffer(base64.b64decode(self.pseudonyms.get(name, "")), kind)
+            for name, kind in STORED.items()
+        }
         return People(
-            self.names, self.columns, ids, self.record_columns, rows, contents, self.accepted
+            names=self.names,
+            columns=self.columns,
+            record_columns=self.record_columns,
+            accepted=self.accepted,
+            scope=self.scope,
+            **arrays,
         )
 
     @property
@@ -143,7 +149,7 @@ class Case(Part):
         """The registered models that still wait for a replacement."""
         done = {outcome.name for outcome in self.outcomes if not outcome.failed}
         names = {one.name for weights in self.weights for one in weights.versions} - done
-        return sorted(name for name in names if self.people.concern(name))
+        return sorted(filter(self.people.concern, names))
 
     @property
     def needs_attention(self) -> bool:
@@ -168,9 +174,10 @@ class Case(Part):
 
 def stored(people: People) -> dict[str, Any]:
     """As fields of a case."""
-    arrays = {name: base64.b64encode(getattr(people, name).tobytes()).decode() for name in ARRAYS}
+    arrays = {name: base64.b64encode(getattr(people, name).tobytes()).decode() for name in STORED}
     return {
         "columns": people.columns,
         "record_columns": people.record_columns,
         "pseudonyms": arrays,
+        "scope": people.scope,
     }

@@ -13,6 +13,7 @@ import numpy as np
 from filelock import FileLock, Timeout
 
 from privaudit.audit.errors import InputError, without_credentials
+from privaudit.pipelines import spellings
 from privaudit.pipelines.erasure import register
 from privaudit.pipelines.erasure.case import Case
 from privaudit.pipelines.erasure.history import HISTORY, History
@@ -158,7 +159,7 @@ def names_them(text: str, ids: np.ndarray, key: Key) -> bool:
     runs = {text[start:end] for start in edges for end in edges if 0 < end - start <= 100}
     # A short number is as likely a year or a ticket's number.
     runs = {run for run in runs if run == text or not (run.isdigit() and len(run) < 5)}
-    return bool(within(key.of_ids(runs), ids).any())
+    return bool(within(key.of_ids({*runs, *map(spellings.canonical, runs)}), ids).any())
 
 
 def free_text(text: str, option: str, ids: np.ndarray, key: Key) -> str:

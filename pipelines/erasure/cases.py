@@ -60,7 +60,7 @@ def extension(reason: str, on: str | None) -> Change:
                 f"The person must be told of an extension by {case.due()}. If they were, give "
                 "that day with --on."
             )
-        reason_given = free_text(reason, "--reason", case.people.ids, key)
+        reason_given = free_text(reason, "--reason", case.people.known, key)
         return {"extended_on": told, "extension_reason": reason_given}
 
     return change
@@ -74,7 +74,7 @@ def sign_off(by: str) -> Change:
     def change(case: Case, key: Key) -> dict[str, Any]:
         if case.state == "open":
             raise InputError("The case is still open. Sign it off once `purge` has closed it.")
-        return {"signed_by": free_text(by, "--by", case.people.ids, key), "signed_on": date.today()}
+        return {"signed_by": free_text(by, "--by", case.people.known, key), "signed_on": date.today()}
 
     return change
 

@@ -58,7 +58,8 @@ class Desk:
     def refresh(self, file: CaseFile, search: Search | None = None) -> Search:
         """Versions come and go, and lineage may have been attached."""
         search, case = search or self.search_for([file]), file.case
-        file.record("searched", **findings(search, search.widened(case.people)[0], case))
+        people = search.widened(case.people)[0]
+        file.record("searched", **findings(search, people, case, case.reference))
         return search
 
     def copies(self, file: CaseFile, search: Search) -> list[Item]:

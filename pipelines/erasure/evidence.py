@@ -1,4 +1,4 @@
-"""A case as a result: what was found and done, what is left to do, and what to tell the person."""
+"""A case as a result: what was found and done, and what is left to do."""
 
 import json
 import shlex
@@ -12,6 +12,7 @@ from privaudit.audit.result import Cost, Finding, ModelInfo, Provenance, Result,
 from privaudit.audit.wording import count, day, listed_name
 from privaudit.pipelines.erasure.case import Case
 from privaudit.pipelines.erasure.conclusion import TITLE
+from privaudit.pipelines.erasure.letter import letter
 from privaudit.pipelines.pseudonyms import Key
 from privaudit.pipelines.registry import versions
 
@@ -46,7 +47,7 @@ def result_of(case: Case, policy: Policy, cost: Cost, key: Key) -> Result:
         ),
         replacements=made,
         actions=list(dict.fromkeys(_actions(case, findings))),
-        answer=_answer(case, findings),
+        answer=letter(case, findings),
     )
     result = Result(
         kind="erasure",
@@ -109,6 +110,12 @@ def _warnings(case: Case) -> Iterator[str]:
             f"Other models were trained on these records too, and are outside this case: "
             f"{', '.join(elsewhere)}. Open a case for them, or use `privaudit erase --all`."
         )
+    for weights in case.weights:
+        if weights.outside is not None and weights.outside.is_base:
+            yield (
+                f"{listed_name(weights.versions[0])} is an adapter. Its base, at "
+                f"{weights.outside}, was neither searched nor deleted."
+            )
     if case.answered_on is not None and case.answered_on > case.due():
         yield f"The answer was sent after it was due, on {day(case.answered_on)}."
 
@@ -128,11 +135,14 @@ def _actions(case: Case, findings: list[Finding]) -> Iterator[str]:
     for copy in case.copies:
         if copy.state == "in_service" or (copy.state == "waiting" and not case.to_replace):
             yield copy.note
-    ours = [copy for copy in case.copies if copy.state != "yours"]
+    theirs = [copy for copy in case.copies if copy.state in ("yours", "unknown", "unseen")]
     if not case.to_replace:
-        yield from (f"{copy.what}: {copy.note}" for copy in case.copies if copy.state == "yours")
-        if case.copies or (case.state == "open" and not case.unknown):
-            verb = "Destroy the copies" if ours else "Then close the case"
+        for copy in theirs:
+            declare = f"privaudit purge --case {reference} --yes --declare-gone {copy.label}"
+            word = f" If you know that it is gone or free of the records: {declare}"
+            yield f"{copy.what}: {copy.note}{word * copy.declarable}"
+        if case.copies or (case.state == "open" and not case.unknown and not case.questions):
+            verb = "Then close the case" if theirs == case.copies else "Destroy the copies"
             yield f"{verb}: privaudit purge --case {reference} --yes"
     if case.answered_on is None:
         yield (
@@ -141,51 +151,3 @@ def _actions(case: Case, findings: list[Finding]) -> Iterator[str]:
         )
     if case.state == "closed" and case.signed_by is None:
         yield f"Sign off: privaudit cases sign --case {reference} --by NAME"
-
-
-def _answer(case: Case, findings: list[Finding]) -> str:
-    return " ".join(_sentences(case, findings))
-
-
-def _sentences(case: Case, findings: list[Finding]) -> Iterator[str]:
-    yield f"We received your request on {day(case.received)}."
-    if case.matched_records:
-        yield (
-            f"We found {count(case.matched_records, 'record')} about you among those on which we "
-            "trained a machine-learning model."
-        )
-    else:
-        yield (
-            "We found no record about you among those on which the models that we checked were "
-            "trained."
-        )
-    made = [one.replacement for one in case.outcomes if one.replacement]
-    if case.to_replace:
-        yield "We have not yet removed them from the model."
-    elif any(one.declared for one in made):
-        yield "Those who train the model state that its new version was trained without them."
-    elif made and all(one.exact for one in made):
-        yield (
-            "A version of the model has been trained without them, on "
-            f"{day(max(one.made for one in made))}."
-        )
-    elif made:
-        shown = any(f.check == "unlearning" and f.status == "pass" for f in findings)
-        yield "We altered the model to take out their influence, without training it again."
-        yield (
-            "Our tests no longer detect them in it."
-            if shown
-            else "Our tests cannot confirm that this worked."
-        )
-    if case.state == "closed":
-        yield (
-            f"By {day(case.closed_on)} we had destroyed the earlier versions, and the records were "
-            "gone from our training files."
-        )
-    elif any(copy.state == "in_service" for copy in case.copies):
-        yield "An earlier version is still in use, and copies of the records remain."
-    elif case.copies:
-        yield "Some of our files still hold records about you, which are to be deleted."
-    if case.unknown or any(one.standing == "holds" for one in case.others):
-        yield "Some other models or versions are still to be dealt with."
-    yield "This covers those models and their training files, and not our backups or other systems."

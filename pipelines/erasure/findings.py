@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from privaudit.audit.erasure import Listed, Standing
+from privaudit.audit.erasure import Listed, Replacement, Standing
 from privaudit.pipelines.erasure.case import Case, Weights, stored
 from privaudit.pipelines.erasure.people import People
 from privaudit.pipelines.erasure.search import Search
@@ -35,10 +35,12 @@ def judged(search: Search, people: People, before: Case | None) -> Iterator[Judg
         rows, lineage = search.held(folder, people), search.lineage(folder)
         searched = lineage is not None and people.field_in(lineage.manifest.columns) is not None
         standing: Standing = "holds" if len(rows) else "clean" if searched else "unknown"
+        if standing == "clean" and search.is_undecided(folder, people):
+            standing = "undecided"
         yield Judged(folder, rows, standing, search.name_in(folder, people))
 
 
-def findings(search: Search, people: People, before: Case | None) -> dict[str, Any]:
+def findings(search: Search, people: People, before: Case | None, reference: str = "REF") -> dict[str, Any]:
     """As fields of the case. What an earlier search found stays, for it may be gone now."""
     every = list(judged(search, people, before))
     weights = _affected(every, people, before)
@@ -51,7 +53,8 @@ def findings(search: Search, people: People, before: Case | None) -> dict[str, A
     ]
     rows = [one.rows for one in every if one.folder.location in weights]
     theirs = np.unique(np.concatenate([NOBODY, *rows]))
-    by_id = within(theirs["subject"], people.ids) | within(theirs["record"], people.rows["record"])
+    by_id = within(theirs["subject"], people.known)
+    by_id |= within(theirs["record"], people.rows["record"])
     counts = {
         "matched_records": len(np.unique(theirs["record"])),
         "duplicates": len(np.unique(theirs["record"][~by_id])),
@@ -72,8 +75,23 @@ def findings(search: Search, people: People, before: Case | None) -> dict[str, A
             if one.standing == "unknown"
         ],
         "names": people.names,
+        "questions": search.questions(people, reference),
+        **_outcomes_that_stand(before, list(weights.values())),
         "sources": list(found.values()),
     }
+
+
+def _outcomes_that_stand(before: Case | None, weights: list[Weights]) -> dict[str, Any]:
+    """A spelling that is confirmed later may be among an exact replacement's records."""
+    if before is None:
+        return {}
+    earlier = {one.location for one in before.weights}
+    new = {(v.name, v.version) for o in weights if o.location not in earlier for v in o.versions}
+
+    def stands(made: Replacement | None) -> bool:
+        return made is None or not made.exact or (made.name, made.version) not in new
+
+    return {"outcomes": [one for one in before.outcomes if stands(one.replacement)]}
 
 
 def _affected(every: list[Judged], people: People, before: Case | None) -> dict[str, Weights]:
@@ -89,7 +107,7 @@ def _affected(every: list[Judged], people: People, before: Case | None) -> dict[
             weights[folder.location] = _weights(one, people, noted)
         elif noted is None:
             continue
-        elif one.standing == "clean" and not noted.holds:  # its lineage has come since
+        elif one.standing != "unknown" and not len(one.rows) and not noted.holds:  # its lineage has come since
             del weights[folder.location]
         elif one.standing == "clean" and folder.weights_digest not in (noted.digest, None):
             weights[folder.location] = noted.model_copy(update={"overwritten": True})

@@ -88,7 +88,7 @@ def _saw(seen: np.ndarray, people: People, *, surely: bool) -> bool:
     """A cache costs nothing to lose, so for one the same id or a like record is enough."""
     if surely:
         return bool((among(seen, people.rows) | within(seen["content"], people.contents)).any())
-    ids = np.concatenate([people.ids, people.rows["record"]])
+    ids = np.concatenate([people.known, people.rows["record"]])
     by_id = within(seen["record"], ids) | within(seen["subject"], ids)
     return bool((by_id | within(seen["content"], people.rows["content"])).any())
 
