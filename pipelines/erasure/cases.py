@@ -74,7 +74,10 @@ def sign_off(by: str) -> Change:
     def change(case: Case, key: Key) -> dict[str, Any]:
         if case.state == "open":
             raise InputError("The case is still open. Sign it off once `purge` has closed it.")
-        return {"signed_by": free_text(by, "--by", case.people.known, key), "signed_on": date.today()}
+        return {
+            "signed_by": free_text(by, "--by", case.people.known, key),
+            "signed_on": date.today(),
+        }
 
     return change
 

@@ -109,7 +109,9 @@ class Desk:
 
 
 @contextmanager
-def at_the_desk(out: Path | None = None, *, pdf: bool = False, thorough: bool = False) -> Iterator[Desk]:
+def at_the_desk(
+    out: Path | None = None, *, pdf: bool = False, thorough: bool = False
+) -> Iterator[Desk]:
     book = Casebook(Store())
     if pdf:
         from privaudit.reports.pdf import check_pdf

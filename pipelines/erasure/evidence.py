@@ -110,6 +110,13 @@ def _warnings(case: Case) -> Iterator[str]:
             f"Other models were trained on these records too, and are outside this case: "
             f"{', '.join(elsewhere)}. Open a case for them, or use `privaudit erase --all`."
         )
+    if (searched := case.searched) is not None and case.weights and not searched.by_values:
+        yield (
+            "The person's rows were already gone, so files were searched by the case's pseudonyms "
+            "alone."
+        )
+    if searched is not None and searched.unreachable:
+        yield f"{count(searched.unreachable, 'folder')} of MLflow's could not be listed or searched."
     for weights in case.weights:
         if weights.outside is not None and weights.outside.is_base:
             yield (

@@ -40,7 +40,9 @@ def judged(search: Search, people: People, before: Case | None) -> Iterator[Judg
         yield Judged(folder, rows, standing, search.name_in(folder, people))
 
 
-def findings(search: Search, people: People, before: Case | None, reference: str = "REF") -> dict[str, Any]:
+def findings(
+    search: Search, people: People, before: Case | None, reference: str = "REF"
+) -> dict[str, Any]:
     """As fields of the case. What an earlier search found stays, for it may be gone now."""
     every = list(judged(search, people, before))
     weights = _affected(every, people, before)
@@ -107,7 +109,9 @@ def _affected(every: list[Judged], people: People, before: Case | None) -> dict[
             weights[folder.location] = _weights(one, people, noted)
         elif noted is None:
             continue
-        elif one.standing != "unknown" and not len(one.rows) and not noted.holds:  # its lineage has come since
+        elif (
+            one.standing != "unknown" and not len(one.rows) and not noted.holds
+        ):  # its lineage has come since
             del weights[folder.location]
         elif one.standing == "clean" and folder.weights_digest not in (noted.digest, None):
             weights[folder.location] = noted.model_copy(update={"overwritten": True})

@@ -1,4 +1,4 @@
-"""The paragraph for the person. It claims only what was checked, and says what is someone's word."""
+"""The paragraph for the person. It claims what was checked, and says what is only declared."""
 
 from collections.abc import Iterator
 

@@ -117,7 +117,9 @@ class WeightsCopies:
         clean = [str(o.version) for o in case.others if o.name == name and o.standing == "clean"]
         clean = [number for number in clean if number != user.live.version.number]
         if user.workspace or not clean:
-            return f"{user} is served as {alias}. Point that alias to a version without the records."
+            return (
+                f"{user} is served as {alias}. Point that alias to a version without the records."
+            )
         uri = versions.quoted(name, next((one for one in made if one in clean), clean[-1]))
         return f"{user} is served as {alias}. First run: privaudit promote {uri} --alias {alias}"
 
@@ -186,7 +188,10 @@ def _names(weights: Weights) -> list[str]:
 
 
 def _users(weights: Weights, live: list[tuple[str, Live]]) -> list[User]:
-    doomed, here = [locations.join(weights.location, n) for n in _names(weights)], workspaces.current()
+    doomed, here = (
+        [locations.join(weights.location, n) for n in _names(weights)],
+        workspaces.current(),
+    )
     return [
         User(one, None if workspace == here else workspace)
         for workspace, one in live

@@ -9,7 +9,7 @@ from typing import Any
 
 import mlflow
 from mlflow.entities import LoggedModel, ViewType
-from mlflow.utils.mlflow_tags import MLFLOW_PARENT_RUN_ID
+from mlflow.utils.mlflow_tags import MLFLOW_DATASET_CONTEXT, MLFLOW_PARENT_RUN_ID
 
 from privaudit.audit.errors import described
 from privaudit.pipelines.registry import locations, versions, workspaces
@@ -30,7 +30,7 @@ class Run:
     is_ours: bool
     weights: str | None  # the location that its lineage is of
     models: list[str]  # the ids of those that it logged
-    datasets: frozenset[str]  # MLflow's digests of its inputs
+    datasets: frozenset[str]  # MLflow's digests of those that it says it trained on
 
     @classmethod
     def of(cls, run: Any) -> "Run":
@@ -44,7 +44,8 @@ class Run:
             is_ours=KIND_TAG in tags,
             weights=tags.get(versions.WEIGHTS_TAG),
             models=[one.model_id for one in run.outputs.model_outputs] if run.outputs else [],
-            datasets=frozenset(one.dataset.digest for one in run.inputs.dataset_inputs),
+            datasets=frozenset(
+ one.dataset.digest for one in run.inputs.dataset_inputs if any(tag.key == MLFLOW_DATASET_CONTEXT and tag.value.startswith("train") for tag in one.tags)),
         )
 
 

@@ -20,7 +20,9 @@ Sizes = dict[str, int]  # of the largest file of each suffix
 
 def model_folders(files: Files) -> list[str]:
     """The subfolders that hold a model."""
-    return sorted(name.removesuffix(f"/{MLMODEL}") for name in files if name.endswith(f"/{MLMODEL}"))
+    return sorted(
+        name.removesuffix(f"/{MLMODEL}") for name in files if name.endswith(f"/{MLMODEL}")
+    )
 
 
 def own_files(files: Files, mlmodel: Callable[[], Path], *, shared: bool) -> Files:
