@@ -46,6 +46,12 @@ def _source(source: Source, look: Lookout) -> Item:
         rows = sources.rows_in(source, people, key, by_content=look.surveyor.thorough).tolist()
     except InputError:
         return look.unless_declared(copy("unknown", "It cannot be read from here."), [place])
+    if not rows and sources.lingers_in(source, people, key):
+        note = (
+            "It has lost the records, but still has a value of the person's, as an unused "
+            "category of a Parquet file does. Write it anew without that."
+        )
+        return look.unless_declared(copy("yours", note), [place], found=True)
     if not rows:
         return Item(copy("destroyed", "It no longer has the records."))
     holding = copy("yours", f"Delete its {count(len(rows), 'matching record')}.")

@@ -16,9 +16,11 @@ from privaudit.pipelines.erasure.copies import copies_of
 from privaudit.pipelines.erasure.evidence import result_of
 from privaudit.pipelines.erasure.findings import findings
 from privaudit.pipelines.erasure.items import Item, Lookout
+from privaudit.pipelines.erasure.leftovers import Leftovers
 from privaudit.pipelines.erasure.register import read_register
 from privaudit.pipelines.erasure.search import Search
 from privaudit.pipelines.erasure.surveyor import Surveyor, scope_of
+from privaudit.pipelines.erasure.traces import Traces
 from privaudit.pipelines.job import read_policy
 from privaudit.pipelines.recording import record
 from privaudit.pipelines.registry import tracking
@@ -42,6 +44,7 @@ class Desk:
     surveyor: Surveyor
     started: float = field(default_factory=time.perf_counter)
     references: Counter[str] = field(default_factory=Counter)
+    traces: dict[Path, dict[str, Traces]] = field(default_factory=dict)  # by case
 
     @property
     def store(self) -> Store:
@@ -67,7 +70,8 @@ class Desk:
         case, own = file.case, file.history.folder
         others = [one.case for one in self.book.of_this_registry() if one.history.folder != own]
         look = Lookout(case, search, self.surveyor)
-        items = copies_of(look, [], others)
+        leftovers = Leftovers(look, self.traces.setdefault(own, {}))
+        items = copies_of(look, leftovers.items(), others)
         if case.closed_on is not None:
             for item in items:
                 if item.copy.kind == "scratch" and item.destroy is not None:
@@ -84,6 +88,7 @@ class Desk:
             copies=[item.copy for item in left],
             destroyed=case.settled_with([item.copy for item in sure]),
             anchors=case.anchors | look.anchors,
+            **leftovers.fields(),
         )
         return left
 

@@ -14,13 +14,13 @@ TREE = "{kind: decision_tree}"
 QUICK = "--job quick.yaml"
 
 
-def start(workspace, table=TABLE, model=TREE, more="", data=DATA):
+def start(workspace, table=TABLE, model=TREE, more="", data=DATA, version=1):
     """The model `m`, and the ids that it was trained on."""
     table.to_csv("people.csv", index=False)
     workspace.write("quick.yaml", "audit: {attacks: [loss], references: 2, workers: 1}")
     ran = workspace.train("m", data, model, more)
     assert ran.code == 0, ran.text
-    return held("m", 1, table.id)
+    return held("m", version, table.id)
 
 
 def held(name, version, ids):

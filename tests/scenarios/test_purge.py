@@ -87,7 +87,7 @@ def test_a_version_without_lineage_stays_in_the_case_under_its_other_name(worksp
     with mlflow.start_run():
         log(fitted(), "m")
     workspace.client.copy_model_version("models:/m/1", "abroad")
-    ids = start(workspace, model=LINEAR)[:1]
+    ids = start(workspace, model=LINEAR, version=2)[:1]
     assert request(workspace, ids).result["erasure"]["unknown_versions"] == ["1", "abroad/1"]
     source = locations.of_version("m", "1")
     workspace.client.delete_model_version("m", 1)
