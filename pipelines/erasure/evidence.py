@@ -116,7 +116,7 @@ def _warnings(case: Case) -> Iterator[str]:
             "alone."
         )
     if searched is not None and searched.unreachable:
-        yield f"{count(searched.unreachable, 'folder')} of MLflow's could not be listed or searched."
+        yield f"{count(searched.unreachable, 'folder')} in MLflow could not be listed."
     for weights in case.weights:
         if weights.outside is not None and weights.outside.is_base:
             yield (

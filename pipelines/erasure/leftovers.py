@@ -3,10 +3,11 @@
 No purge touches these. Each keeps the case open until it is gone or declared.
 """
 
+import re
 import tempfile
 from collections import defaultdict
 from collections.abc import Collection, Iterator
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any
 
 from privaudit.audit.erasure import Copy, Searched
@@ -22,9 +23,10 @@ from privaudit.pipelines.registry.inventory import Run
 from privaudit.pipelines.results import REPORT, RESULT
 
 # Such a file may have been fitted to the records without keeping a value of them.
-FITTED = frozenset(
-    ".bin .cbm .ckpt .gguf .h5 .joblib .keras .lgb .onnx .pb .pickle .pkl .pt .pt2 .pth "
-    ".safetensors .skops .tflite .ubj .xgb".split()
+FITTED = re.compile(
+    r".*\.(bin|cbm|ckpt|gguf|h5|joblib|keras|lgb|onnx|pb|pickle|pkl|pt|pt2|pth|safetensors|skops"
+    r"|tflite|ubj|xgb)(\.(gz|bz2|xz|z|zip))?",
+    re.IGNORECASE,
 )
 NAMES_SHOWN = 5
 
@@ -143,13 +145,13 @@ class Leftovers:
                 if locations.join(run.root, name) not in of_models and not _is_ours(name, run)
             ]
             found, unread = self._search(run.root, names)
-            fitted = (name for name in names if PurePosixPath(name).suffix in FITTED)
-            if unsure := sorted({*unread, *fitted} - set(found)) or found:
+            fitted = filter(FITTED.fullmatch, names)
+            if (unsure := sorted({*unread, *fitted} - set(found))) or found:
                 self.listed[run.root] = self._artifacts(copy, run, found, unsure)
 
     def _artifacts(self, copy: Copy, run: Run, found: list[str], unsure: list[str]) -> Item:
         notes = [f"The person's values are in {self._named(found)}."] * bool(found)
-        if unsure := [name for name in unsure if name not in found]:
+        if unsure:
             notes.append(f"No search can show that {self._named(unsure)} owes nothing to them.")
         copy.state = "yours" if found else "unknown"
         copy.note = " ".join([*notes, "Delete what is named."])
@@ -193,7 +195,9 @@ class Leftovers:
     def _can_show(self, name: str) -> bool:
         parts = name.split("/")
         ids = self.people.known
-        return not names_them(name, ids, self.look.search.key) and not any(map(self.tracer.is_in, parts))
+        return not names_them(name, ids, self.look.search.key) and not any(
+            map(self.tracer.is_in, parts)
+        )
 
 
 def related(seeds: set[str], runs: dict[str, Run]) -> set[str]:

@@ -45,7 +45,13 @@ class Run:
             weights=tags.get(versions.WEIGHTS_TAG),
             models=[one.model_id for one in run.outputs.model_outputs] if run.outputs else [],
             datasets=frozenset(
- one.dataset.digest for one in run.inputs.dataset_inputs if any(tag.key == MLFLOW_DATASET_CONTEXT and tag.value.startswith("train") for tag in one.tags)),
+                one.dataset.digest
+                for one in run.inputs.dataset_inputs
+                if any(
+                    tag.key == MLFLOW_DATASET_CONTEXT and tag.value.startswith("train")
+                    for tag in one.tags
+                )
+            ),
         )
 
 

@@ -38,7 +38,9 @@ def test_one_place_is_known_under_two_addresses(one, other, overlap):
     assert locations.may_overlap(one, other) is locations.may_overlap(other, one) is overlap
 
 
-def test_a_model_owns_what_it_names_in_a_shared_folder_and_all_but_other_models_in_its_own(tmp_path):
+def test_a_model_owns_what_it_names_in_a_shared_folder_and_all_but_other_models_in_its_own(
+    tmp_path,
+):
     (mlmodel := tmp_path / "MLmodel").write_text(
         "artifact_path: notes\nflavors:\n  python_function:\n    python_model: wrapper.pkl\n"
         "    config: {file: data.csv}\n    artifacts: {part: {path: artifacts/part, uri: data.csv}}"
