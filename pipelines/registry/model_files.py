@@ -6,7 +6,7 @@ from typing import Any
 
 from ruamel.yaml import YAML, YAMLError
 
-from privaudit.pipelines.registry.digests import METADATA as DESCRIPTIONS
+from privaudit.pipelines.registry.digests import DESCRIPTIONS
 from privaudit.pipelines.registry.locations import Files
 
 MLMODEL = "MLmodel"
