@@ -11,13 +11,14 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from privaudit.pipelines.erasure.people import CELLS
+from privaudit.pipelines.erasure.people import CELLS, MOST_SHARED, are_often_alike
 from privaudit.pipelines.erasure.phrases import DATE, Rows
 from privaudit.pipelines.files.delimited import plain_name
 from privaudit.pipelines.pseudonyms import Key, within
 
 MARGIN = 5  # bits beyond those that single out one row of the source
 CONFLICT = 3  # a cell that differs counts this many times against the row
+RARE = 0.5  # the weight of a cell that hardly anyone else has
 MOST_CELLS, MOST_COMPARISONS = 32, 10**8
 FEWEST_UNNAMED, NEARLY_ALL = 3, 0.9
 WIDEST = 128  # of an array that is taken for a table
@@ -111,7 +112,9 @@ def is_in_table(cells: np.ndarray, table: pd.DataFrame, key: Key) -> bool:
             suspects = np.flatnonzero(columns[names[0]] == own["value"][0])
             values = np.column_stack([columns[name][suspects] for name in names])
             matches = np.where(values == own["value"], 1, np.where(values == 0, 0, -CONFLICT))
-            if (matches @ own["weight"] >= 1).any():
+            if (matches @ own["weight"] >= 1).any() and (
+                own["weight"][0] >= RARE or not _often_alike([columns[name] for name in names])
+            ):
                 return True
     return False
 
@@ -139,6 +142,12 @@ def is_in_numbers(cells: np.ndarray, numbers: np.ndarray, key: Key) -> bool:
         if (whole & (weight >= 1) & (enough >= FEWEST_UNNAMED)).any():
             return True
     return False
+
+
+def _often_alike(columns: list[np.ndarray]) -> bool:
+    """Then a row of common cells may be a stranger's."""
+    rows = pd.util.hash_pandas_object(pd.DataFrame(np.column_stack(columns)), index=False)
+    return len(rows) > 1 / MOST_SHARED and are_often_alike(rows.to_numpy())
 
 
 def _plain(column: pd.Series) -> np.ndarray:

@@ -40,6 +40,8 @@ STORED = {
     "headers": HEADERS,
 }
 ARRAYS = {name: STORED[name] for name in ("ids", "rows", "contents")}
+# Records are taken to be alike by chance where that is common, or where many people share one.
+MOST_SHARED, MOST_COPIES = 0.05, 3
 
 Hashed = Callable[[str], np.ndarray]  # a column's name -> the spellings of its cells
 
@@ -226,3 +228,22 @@ def erased_in(
     found |= among(rows, np.concatenate([people.rows for people in everyone]))
     found |= within(rows["content"], np.concatenate([one.contents for one in everyone]))
     return found
+
+
+def distinctive(theirs: np.ndarray, everyone: np.ndarray) -> np.ndarray:
+    """Those of their contents that another id would hardly have by chance."""
+    if not len(theirs):
+        return NONE
+    ours = within(everyone["content"], theirs["content"])
+    if are_often_alike(everyone["content"][~ours]):
+        return NONE
+    twins = everyone[ours & ~within(everyone["subject"], theirs["subject"])]
+    contents, holders = np.unique(
+        np.unique(twins[["content", "subject"]])["content"], return_counts=True
+    )
+    return np.setdiff1d(theirs["content"], contents[holders > MOST_COPIES])
+
+
+def are_often_alike(contents: np.ndarray) -> bool:
+    counts = np.unique(contents, return_counts=True)[1]
+    return bool(((counts > 1).sum() + 1) / (len(counts) + 1) > MOST_SHARED)

@@ -110,7 +110,7 @@ def _people(head: Head, cases: list[str], parts: dict[tuple[str, str], list[byte
 
 
 def standing(
-    version: versions.Version, store: Store, info: ModelInfo | None = None
+    version: versions.Version, store: Store, info: ModelInfo
 ) -> tuple[str | None, list[str]]:
     """For the gate: why the version is barred, if it is, and what cannot be told.
 
@@ -118,9 +118,6 @@ def standing(
     """
     if not (register := read_register(store)):
         return None, []
-    if info is None:
-        with store.scratch() as folder:
-            info = ModelInfo(name="", digest=versions.digest(versions.download(version, folder)))
     lineage, name = versions.fetch_lineage(version), version.name
     if lineage is not None and not lineage.is_trusted(store.key, info.digest, info.weights_digest):
         lineage = None

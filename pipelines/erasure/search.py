@@ -14,7 +14,7 @@ from privaudit.audit.errors import InputError
 from privaudit.pipelines import spellings
 from privaudit.pipelines.erasure import sources
 from privaudit.pipelines.erasure.case import Source
-from privaudit.pipelines.erasure.people import NONE, People, Scope
+from privaudit.pipelines.erasure.people import NONE, People, Scope, distinctive
 from privaudit.pipelines.erasure.questions import Undecided, questions_of
 from privaudit.pipelines.erasure.relations import Match, related_models
 from privaudit.pipelines.erasure.sources import Table
@@ -24,9 +24,6 @@ from privaudit.pipelines.files.delimited import plain_name
 from privaudit.pipelines.files.ids import Ids
 from privaudit.pipelines.lineage import Lineage
 from privaudit.pipelines.pseudonyms import NOBODY, SPELLINGS, Key, within
-
-# Records are taken to be alike by chance where that is common, or where many people share one.
-MOST_SHARED, MOST_COPIES = 0.05, 3
 
 
 @dataclass(frozen=True)
@@ -274,18 +271,3 @@ class Search:
 
 def _by_id(people: People) -> People:
     return replace(people, rows=NOBODY, contents=NONE)
-
-
-def distinctive(theirs: np.ndarray, everyone: np.ndarray) -> np.ndarray:
-    """Those of their contents that another id would hardly have by chance."""
-    if not len(theirs):
-        return NONE
-    ours = within(everyone["content"], theirs["content"])
-    counts = np.unique(everyone["content"][~ours], return_counts=True)[1]
-    if ((counts > 1).sum() + 1) / (len(counts) + 1) > MOST_SHARED:
-        return NONE
-    twins = everyone[ours & ~within(everyone["subject"], theirs["subject"])]
-    contents, holders = np.unique(
-        np.unique(twins[["content", "subject"]])["content"], return_counts=True
-    )
-    return np.setdiff1d(theirs["content"], contents[holders > MOST_COPIES])

@@ -137,6 +137,8 @@ def _in_graph(source: Source, people: People, key: Key) -> np.ndarray:
         columns = [read_ids(source.path, [data.id]).values]
     if any(ids is None for ids in columns):
         raise InputError("It has lost the columns by which the records are known.")
-    their_nodes = People(None, [], people.rows["record"], spellings=people.spellings)
+    # Where the request names subjects, their nodes are known from the lineage.
+    nodes_of = people.rows["record"]
+    their_nodes = replace(people, ids=nodes_of) if len(nodes_of) else people
     found = [their_nodes.are(key.spellings(np.asarray(ids))) for ids in columns]
     return np.flatnonzero(np.logical_or.reduce(found)) + 1
