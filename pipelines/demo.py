@@ -45,6 +45,18 @@ def run_demo(folder: Path) -> None:
     digits = {"x": images.reshape(-1, 28, 28).astype(np.uint8), "y": labels, "id": ids}
     np.savez_compressed(output_folder(folder) / "mnist.npz", **digits)
     terminal.say(f"{len(labels):,} MNIST digits: half to train on, half held out.")
+    reports = _show_the_gate(folder)
+    terminal.say("\nA request to be erased", "bold underline")
+    out = folder.resolve() / "erasure"
+    with tempfile.TemporaryDirectory() as scratch, own_registry(Path(scratch)):
+        reports.append(f"  erasure: {_handle_a_request(digits, out)}")
+    terminal.say("\nOpen the reports in a browser:", "bold")
+    terminal.say("\n".join(reports))
+    terminal.say("`mlflow ui`, from this folder, shows the runs and the registered versions.")
+
+
+def _show_the_gate(folder: Path) -> list[str]:
+    """Trains, audits and tries to promote each version. Returns a line for each report."""
     reports = []
     for name, (description, model) in VERSIONS.items():
         terminal.say(f"\n{description}", "bold underline")
@@ -58,13 +70,7 @@ def run_demo(folder: Path) -> None:
         terminal.show_audit(audited)
         terminal.show_promotion(promote(trained.version.uri, ALIAS, Policy.default()), ALIAS)
         reports.append(f"  {audited.result.verdict}: {audited.report.resolve()}")
-    terminal.say("\nA request to be erased", "bold underline")
-    out = folder.resolve() / "erasure"
-    with tempfile.TemporaryDirectory() as scratch, own_registry(Path(scratch)):
-        reports.append(f"  erasure: {_handle_a_request(digits, out)}")
-    terminal.say("\nOpen the reports in a browser:", "bold")
-    terminal.say("\n".join(reports))
-    terminal.say("`mlflow ui`, from this folder, shows the runs and the registered versions.")
+    return reports
 
 
 def _handle_a_request(digits: dict[str, Any], out: Path) -> Path:

@@ -3,15 +3,19 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from http import HTTPStatus
 from typing import Any, Self
 from urllib.parse import urlsplit
 
 import mlflow
 from mlflow.exceptions import MlflowException
 from mlflow.utils import request_utils
+from mlflow.utils.credentials import get_default_host_creds
+from mlflow.utils.rest_utils import http_request, verify_rest_response
 from mlflow.utils.uri import (
     is_databricks_unity_catalog_uri,
     is_databricks_uri,
+    is_http_uri,
     is_oss_unity_catalog_uri,
 )
 from urllib3 import Retry
@@ -21,7 +25,7 @@ from privaudit.pipelines.registry.needs import Need
 from privaudit.pipelines.registry.tracking import CHOSEN_BY_USER
 from privaudit.pipelines.temporary import changed
 
-TOO_MANY_REQUESTS = 429
+CURRENT_USER = "/api/2.0/mlflow/users/current"
 RETRIES_WHEN_DOWN = 2
 NO_MODEL = f"m-{'0' * 32}"
 
@@ -75,14 +79,26 @@ def _has_logged_models() -> bool:
     return True
 
 
+def may_hide_models() -> bool:
+    """Whether the server has accounts and ours is no admin's. Its searches then omit, without a
+    word, whatever the account may not read."""
+    for address in filter(is_http_uri, {mlflow.get_tracking_uri(), mlflow.get_registry_uri()}):
+        answer = http_request(get_default_host_creds(address), CURRENT_USER, "GET")
+        if answer.status_code == HTTPStatus.NOT_FOUND:  # it has no accounts
+            continue
+        if not verify_rest_response(answer, CURRENT_USER).json()["user"]["is_admin"]:
+            return True
+    return False
+
+
 class _Retry(Retry):
     """MLflow's back-off of minutes for a server that is busy, but seconds for one that is down."""
 
     def increment(
         self, method: Any = None, url: Any = None, response: Any = None, *more: Any, **named: Any
     ) -> Self:
-        busy = response is not None and response.status == TOO_MANY_REQUESTS
-        failures = sum(earlier.status != TOO_MANY_REQUESTS for earlier in self.history)
+        busy = response is not None and response.status == HTTPStatus.TOO_MANY_REQUESTS
+        failures = sum(earlier.status != HTTPStatus.TOO_MANY_REQUESTS for earlier in self.history)
         gives_up = "/api/" in url and not busy and failures >= RETRIES_WHEN_DOWN
         retry = self.new(total=0) if gives_up else self
         return Retry.increment(retry, method, url, response, *more, **named)

@@ -12,6 +12,7 @@ import pytest
 from privaudit.audit.errors import ServiceError, without_credentials
 from privaudit.pipelines.cli.session import using_mlflow
 from privaudit.pipelines.registry.needs import Need
+from privaudit.pipelines.registry.servers import may_hide_models
 
 ERASE = "erase a.b.c --ids ids.txt --case A --received 2026-01-05"
 
@@ -26,7 +27,7 @@ def serving(own_workspace, monkeypatch):
     monkeypatch.setenv("MLFLOW_HTTP_REQUEST_BACKOFF_JITTER", "0")
 
     @contextmanager
-    def serve(*statuses):
+    def serve(*statuses, body=None):
         asked = []
 
         class Handler(BaseHTTPRequestHandler):
@@ -36,7 +37,7 @@ def serving(own_workspace, monkeypatch):
                 if status := statuses[min(len(asked), len(statuses)) - 1]:
                     self.send_response(status)
                     self.end_headers()
-                    self.wfile.write(json.dumps({}).encode() if status == 200 else b"<p>No.")
+                    self.wfile.write(json.dumps(body or {}).encode() if status == 200 else b"<p>No.")
 
             do_GET = do_POST = answer  # noqa: N815
 
@@ -85,6 +86,14 @@ def test_a_server_without_logged_models_is_refused_before_any_change(own_workspa
         ran = own_workspace.run(line)
     assert (ran.code, "logged models of MLflow 3" in ran.text) == (2, True), ran.text
     assert [request.split()[0] for request in asked] == ["GET"]
+
+
+@pytest.mark.parametrize(
+    ("status", "admin", "hides"), [(200, False, True), (200, True, False), (404, None, False)]
+)
+def test_only_an_admin_sees_all_of_a_server_with_accounts(serving, status, admin, hides):
+    with serving(status, body={"user": {"is_admin": admin}}):
+        assert may_hide_models() is hides
 
 
 @pytest.mark.parametrize(
