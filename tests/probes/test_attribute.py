@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
+from sklearn.neighbors import KNeighborsClassifier, NearestNeighbors
 
 from privaudit import audit_model
 from privaudit.audit.checks.attribute.clues import RARER, Values
@@ -143,3 +144,32 @@ def test_a_small_class_whose_attribute_is_memorised_fails_the_model():
         finding.metrics[f"balanced_accuracy_{n}"] for n in ("on_members", "without_model")
     )
     assert ours.value - blind.value < 0.02
+
+
+@pytest.mark.parametrize("telling", [True, False])
+def test_a_second_output_is_read_under_each_value(telling):
+    members, others, strangers = (sample(1200, seed) for seed in (0, 1, 2))
+    line = fitted(LogisticRegression(), members)
+    known = NearestNeighbors(n_neighbors=1).fit((members if telling else strangers).iloc[:, :-1])
+
+    def serve(table):
+        novelty = known.kneighbors(table)[0][:, 0]
+        return {"probabilities": line.predict_proba(table), "novelty": novelty}
+
+    assert (check(serve, members, others, "flag").status == "fail") == telling
+
+
+def test_a_second_output_that_knows_a_member_s_hidden_attribute_fails_the_model():
+    members, others = (sample(1200, seed) for seed in (0, 1))
+    columns = ["a", "b", "c"]
+    line = LogisticRegression().fit(members[columns], members.outcome)
+    nearest = KNeighborsClassifier(1).fit(members[columns], members.flag)
+
+    class Model:
+        feature_names_in_ = columns
+
+        def predict(self, table):
+            kind = np.where(nearest.predict(table), "gold", "plain")
+            return {"probabilities": line.predict_proba(table), "kind_of_customer": kind}
+
+    assert check(Model(), members, others, "flag").status == "fail"

@@ -7,10 +7,14 @@ import numpy as np
 
 from privaudit.audit.checks.attribute.clues import FEWEST_PEOPLE, Values
 from privaudit.audit.checks.attribute.inference import ALONE, ATTACK, BLIND, Inference, infer
-from privaudit.audit.checks.membership.judgement import Judgement, first_of
+from privaudit.audit.checks.membership.judgement import Judgement, doubted, first_of
+from privaudit.audit.checks.membership.outputs import not_attacked
 from privaudit.audit.checks.table import against_limit, finding_of
 from privaudit.audit.context import Context
 from privaudit.audit.exhibits import Bars, Exhibit, Series, Table
+from privaudit.audit.doubts import Doubt
+from privaudit.audit.models.further import Further
+from privaudit.audit.models.predictor import probe
 from privaudit.audit.records import join
 from privaudit.audit.result import WORST_FIRST, Estimate, Finding
 from privaudit.audit.wording import count, figure, with_interval
@@ -61,7 +65,7 @@ def check_attribute(context: Context) -> Finding:
         (gain for one in done for gain in _gains(one)),
         key=lambda gain: (WORST_FIRST.index(gain.estimate.status), -gain.estimate.value),
     )
-    obstacles = list(_obstacles(gains, done, skipped, len(parts[0])))
+    obstacles = [*_obstacles(gains, done, skipped, len(parts[0])), *doubted(_unread(context))]
     if gains and gains[0].estimate.status == "fail":
         verdict = Judgement("fail", str(gains[0]), RETRAIN)
     elif context.policy.attribute.gain is None:
@@ -118,6 +122,12 @@ def _obstacles(
     if members < FEWEST_TO_PASS:
         reason = f"To pass on attributes, it takes {FEWEST_TO_PASS:,} members."
         yield Judgement("inconclusive", reason, MORE_RECORDS, "precision")
+
+
+def _unread(context: Context) -> list[Doubt]:
+    further = Further.of(context.target.native, probe(context.non_members.inputs))
+    names = tuple(sorted(further.by_record.keys() - further.numbers().keys()))
+    return [not_attacked(names)] if names else []
 
 
 def _untested(one: Inference) -> Iterator[str]:

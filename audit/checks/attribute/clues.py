@@ -7,15 +7,18 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 
 from privaudit.audit.checks.attribute.columns import determines, stating
 from privaudit.audit.checks.membership.evidence import plain_numbers
 from privaudit.audit.errors import NotApplicable
 from privaudit.audit.labels import spelling
+from privaudit.audit.models.further import Further, as_numbers
 from privaudit.audit.models.predictor import Predictor
 from privaudit.audit.records import Inputs, Records
 
 MOST_NUMBERS, MOST_VALUES, MOST_TRIED, FEWEST_PEOPLE, WIDEST = 10, 50, 64, 30, 64
+FEW = 8  # columns of an output that are compared under each value
 RARER = "the rarer values"
 
 
@@ -99,18 +102,45 @@ def _trying_each_value(
     The hidden columns change together, to the commonest `forms` that they have with that value.
     """
     inputs, size = records.inputs, codes.max() + 1
-    true, fits, gaps = _fit(target, inputs, records), [], []
+    true, fits, gaps, shown = _fit(target, inputs, records), [], [], []
     for code in range(size):
         rows = np.flatnonzero(codes == code)
         _, first, counts = np.unique(forms[rows], return_index=True, return_counts=True)
         donors = rows[first[np.argsort(-counts, kind="stable")]][: MOST_TRIED // size]
         tried = np.stack([_fit(target, _like(inputs, hidden, row), records) for row in donors])
+        some = donors[: max(MOST_TRIED // 4 // size, 1)]
+        shown.append([_further(target, _like(inputs, hidden, row)) for row in some])
         fits.append(tried.max(axis=0))
         gaps.append(np.abs(tried - true).min(axis=0))
     fit = np.column_stack(fits)
     behind = fit - fit.max(axis=1, keepdims=True)
     clues = np.hstack([behind, np.exp(fit), behind == 0, np.log(np.exp(-behind.clip(-20)) - 0.999)])
-    return clues, np.log(np.column_stack(gaps) + 1e-9)
+    return np.column_stack([clues, *_extremes(shown, len(records))]), np.log(np.column_stack(gaps) + 1e-9)
+
+
+def _further(target: Predictor, inputs: Inputs) -> dict[str, np.ndarray]:
+    """The outputs besides the prediction. Of a wide one, only its length and its extremes."""
+    found = Further.of(target.native, inputs).by_record
+    for name, values in found.items():
+        if values.dtype.kind == "f" and values[0].size > FEW:
+            found[name] = np.column_stack(
+                [np.linalg.norm(values, axis=1), values.min(axis=1), values.max(axis=1)]
+            )
+    return found
+
+
+def _extremes(shown: list[list[dict[str, np.ndarray]]], records: int) -> Iterator[np.ndarray]:
+    """For each value, how low and how high an output went under it, as a distance to the nearest
+    known case does under a member's own value."""
+    tries = [one for of_value in shown for one in of_value]
+    starts = np.cumsum([0, *map(len, shown)])[:-1]
+    for name in (name for name in tries[0] if all(name in one for one in tries)):
+        if (numbers := as_numbers(np.concatenate([one[name] for one in tries]))) is None:
+            continue
+        ranks = stats.rankdata(_narrowed(numbers, FEW), axis=0) / len(numbers)
+        for column in ranks.T.reshape(-1, len(tries), records):
+            low, high = np.minimum.reduceat(column, starts), np.maximum.reduceat(column, starts)
+            yield np.vstack([low, high, low == low.min(axis=0), high == high.max(axis=0)]).T
 
 
 def _like(inputs: Inputs, columns: list[Any], row: int) -> Inputs:
@@ -140,7 +170,15 @@ def _embedding(target: Predictor, records: Records) -> tuple[np.ndarray, str]:
         with suppress(NotApplicable):
             inner = last_features(target.native.network, records.inputs)
             seen, source = np.hstack([seen, inner]), "its embedding"
-    if seen.shape[1] > WIDEST:
-        seen = (seen - seen.mean(axis=0)) / (seen.std(axis=0) + 1e-6)
-        seen = seen @ np.linalg.eigh(seen.T @ seen)[1][:, -WIDEST:]
-    return np.column_stack([seen, _fit(target, records.inputs, records)]), source
+    further = Further.of(target.native, records.inputs).numbers()
+    parts = [_narrowed(one, WIDEST) for one in (seen, *further.values())]
+    source += " and other outputs" if further else ""
+    return np.column_stack([*parts, _fit(target, records.inputs, records)]), source
+
+
+def _narrowed(numbers: np.ndarray, width: int) -> np.ndarray:
+    """To its main directions."""
+    if numbers.shape[1] <= width:
+        return numbers
+    scaled = (numbers - numbers.mean(axis=0)) / (numbers.std(axis=0) + 1e-6)
+    return np.asarray(scaled @ np.linalg.eigh(scaled.T @ scaled)[1][:, -width:])

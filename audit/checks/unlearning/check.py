@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from privaudit.audit.checks.membership.outputs import FurtherOutputs
 from privaudit.audit.checks.membership.signals import Access
 from privaudit.audit.checks.unlearning import finding, utility
 from privaudit.audit.checks.unlearning.examination import Examination, Measured
@@ -84,13 +85,18 @@ class Test:
         reading = Reading.of(
             candidate.model, yardstick.trial, yardstick.depth, runs=RELEARNING_RUNS
         )
-        doubts = [*self.context.doubts, *candidate.doubts]
+        trial = yardstick.trial
+        outputs = FurtherOutputs.of(candidate.model, trial.pool, trial.truth.member, reading.signals)
+        doubts = [*self.context.doubts, *candidate.doubts, *outputs.doubts]
         if yardstick.depth.labels_only and not candidate.model.labels_only:
             doubts.append(SCORES_UNSEEN)
         if only is not None:
-            return examine(Examination.of(yardstick, only(yardstick.trial.pool)), reading, doubts)
-        more = self.shadows and examination.u_lira(reading, self.shadows, str(candidate.method))
-        return examine(examination, reading, doubts, [more] if more else [])
+            examination = Examination.of(yardstick, only(trial.pool))
+        more = examination.further(reading, outputs)
+        if only is None and self.shadows is not None:
+            u_lira = examination.u_lira(reading, self.shadows, str(candidate.method))
+            more += [u_lira] if u_lira else []
+        return examine(examination, reading, doubts, more)
 
 
 def verify(
@@ -103,7 +109,7 @@ def examine(
     examination: Examination,
     reading: Reading,
     doubts: Sequence[Doubt],
-    more: Sequence[Measured] = (),
+    more: Sequence[Measured],
 ) -> Verified:
     """`more` are attacks that were run besides the usual ones."""
     yardstick, after = examination.yardstick, [*examination.attack(reading), *more]

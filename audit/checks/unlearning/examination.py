@@ -1,6 +1,6 @@
 """The attacks on the original, which is the positive control, and on each candidate."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from privaudit.audit.checks.membership.assessment import FEWEST_PEOPLE, Assessment, screen
 from privaudit.audit.checks.membership.attack import Attack
 from privaudit.audit.checks.membership.evidence import Evidence
+from privaudit.audit.checks.membership.outputs import FurtherOutputs
 from privaudit.audit.checks.membership.scoring import Truth, run_attack
 from privaudit.audit.checks.unlearning.attacks import DISTANCE, TWO_SIDED, TWO_VERSIONS, U_LIRA
 from privaudit.audit.checks.unlearning.reading import Reading
@@ -79,6 +80,14 @@ class Examination:
         references = {"confidence": shadows.confidence[method]}
         evidence = Evidence(plain.target, references, shadows.inside, plain.classes, plain.plain)
         return self._run(U_LIRA, evidence, truth)
+
+    def further(self, reading: Reading, outputs: FurtherOutputs) -> list[Measured]:
+        """The attacks on what a candidate serves besides its prediction."""
+        if not self.can_learn:
+            return []
+        evidence = self.yardstick.evidence(reading)
+        evidence = replace(evidence, target={**evidence.target, **outputs.signals}).take(self.rows)
+        return [self._run(attack, evidence, self.truth) for attack in outputs.attacks]
 
     def two_versions(self, reading: Reading) -> Measured | None:
         if not self.can_learn:

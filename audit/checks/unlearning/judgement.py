@@ -18,6 +18,7 @@ from privaudit.audit.checks.membership.judgement import (
 from privaudit.audit.checks.table import against_limit
 from privaudit.audit.checks.unlearning.attacks import DISTANCE
 from privaudit.audit.checks.unlearning.examination import Examination, Measured
+from privaudit.audit.checks.unlearning.groups import most_exposed_group
 from privaudit.audit.doubts import Doubt
 from privaudit.audit.policy import Policy
 from privaudit.audit.result import Estimate
@@ -68,7 +69,10 @@ def judge(case: Case) -> Judgement:
         return Judgement("inconclusive", reason, step, "records")
     if (failure := next(_picked_out(case, limit), None)) is not None:
         return Judgement("fail", failure, RETRAIN)
-    if (obstacle := first_of([*_obstacles(case, limit), *doubted(case.doubts)])) is not None:
+    if (group := _of_group(case)) is not None and group.status == "fail":
+        return group
+    obstacles = [*_obstacles(case, limit), *([group] if group else []), *doubted(case.doubts)]
+    if (obstacle := first_of(obstacles)) is not None:
         return obstacle
     before, after = (auc(one[0]) for one in (case.examination.before, case.after))
     reason = (
@@ -125,6 +129,21 @@ def _picked_out(case: Case, limit: float) -> Iterator[str]:
                 "The model is so much worse on the forgotten records than on others that this "
                 f"gives them away: an AUC of {auc(measured)}, where 0.5 is chance."
             )
+
+
+def _of_group(case: Case) -> Judgement | None:
+    if not case.after or (worst := most_exposed_group(case.examination, case.after)) is None:
+        return None
+    name, found = worst
+    reason = (
+        f"Within the {name}, an attacker still tells the forgotten records from others, with an "
+        f"AUC of {with_interval('auc', found)}, {against_limit('auc', found)} for a group."
+    )
+    # Where the sets had to be matched, they may differ within the group too.
+    screened = case.examination.screened
+    if found.status == "fail" and screened is not None and screened.unmatched_blind is None:
+        return Judgement("fail", reason, RETRAIN)
+    return Judgement("inconclusive", reason, LINEAGE, "precision")
 
 
 def _obstacles(case: Case, limit: float) -> Iterator[Judgement]:

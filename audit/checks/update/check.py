@@ -1,6 +1,7 @@
 """What someone who queries a model before and after an update learns of the new records."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -16,6 +17,7 @@ from privaudit.audit.checks.update.simulation import Simulator, centred
 from privaudit.audit.context import Context, Grid
 from privaudit.audit.errors import NotApplicable
 from privaudit.audit.exhibits import Bars, Series, Table
+from privaudit.audit.models.further import Further
 from privaudit.audit.records import Records
 from privaudit.audit.result import AttackResult, Estimate, Finding, status_of
 from privaudit.audit.stats.intervals import Interval, binomial, mean
@@ -97,7 +99,9 @@ def check_update(context: Context) -> Finding:
         reason = "The two versions answer alike, so there is nothing to read."
         verdict = Judgement(status_of(metrics), reason, "")
     else:
-        verdict = judge(metrics, limits, len(new), many, lambda: _replays(simulator, new, happened))
+        replays = partial(_replays, simulator, new, happened)
+        unread = list(Further.of(target.native, probes.inputs).by_record)
+        verdict = judge(metrics, limits, len(new), many, replays, unread)
     titles = {name: title.format(count(many, "record")) for name, title in TITLES.items()}
     return finding_of(
         "update",

@@ -1,6 +1,6 @@
 """From the gains on simulated updates to pass, fail or inconclusive."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 from privaudit.audit.checks.membership.judgement import Judgement, first_of
 from privaudit.audit.policy import UpdateLimits
@@ -18,8 +18,12 @@ def judge(
     real: int,
     simulated: int,
     replays: Callable[[], bool],
+    unread: Sequence[str] = (),
 ) -> Judgement:
-    """`real` and `simulated` are the updates' sizes. `replays` checks the simulation."""
+    """`real` and `simulated` are the updates' sizes. `replays` checks the simulation.
+
+    `unread` are the model's outputs besides its scores, which these attacks do not read.
+    """
     recovered = " and ".join(
         f"{with_interval(name, one)} more of its {RECOVERED[name]}" for name, one in gains.items()
     )
@@ -56,6 +60,13 @@ def judge(
                 "To judge by the labels alone, set update.reconstruction_gain to null in the "
                 "policy.",
                 "attacks",
+            )
+        if unread:
+            yield Judgement(
+                "inconclusive",
+                f"{reason} That is from its scores, but it also serves {', '.join(unread)}.",
+                "Serve only the scores, or only one of the two versions.",
+                "unexamined",
             )
 
     return first_of(obstacles()) or Judgement("pass", reason, "")
