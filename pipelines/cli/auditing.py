@@ -45,6 +45,7 @@ from privaudit.pipelines.cli.options import (
     running_options,
 )
 from privaudit.pipelines.cli.session import exit_by, using_mlflow
+from privaudit.pipelines.registry.needs import Need
 
 app = typer.Typer()
 LANGUAGE = "Language models"
@@ -209,7 +210,7 @@ def audit(
 ) -> None:
     """Audit a model, and leave the verdict and a report on its version."""
     started = time.perf_counter()
-    with using_mlflow(), terminal.progress_bars() as progress:
+    with using_mlflow(Need.RUNS), terminal.progress_bars() as progress:
         from privaudit.audit.scan import Row
         from privaudit.pipelines import auditing, results
         from privaudit.pipelines.job import with_options

@@ -68,6 +68,7 @@ class Verifier:
             recipe=recipe or found,
             settings=settings,
             policy=self.policy,
+            doubts=tuple(one for one in holdings.opened.doubts if one.cause == "environment"),
             cache=self.store,
             executor=self.executor,
             progress=self.progress,
@@ -135,6 +136,7 @@ class Verifier:
         warnings = [
             *deletion.notes,
             *holdings.notes,
+            *(doubt.reason for doubt in made.doubts),
             *(w for one in findings for w in one.warnings),
         ]
         if len(deletion.absent):

@@ -53,7 +53,10 @@ def test_a_small_group_that_is_not_forgotten_fails():
 def test_scores_that_were_not_attacked_rule_out_a_pass():
     labels_only = bound(lambda inputs: original()(inputs).argmax(axis=1))
     [found] = verified(retrained().native, target=labels_only)
-    assert (found.findings[0].status, found.findings[0].causes[-1]) == ("inconclusive", "unexamined")
+    assert (found.findings[0].status, found.findings[0].causes[-1]) == (
+        "inconclusive",
+        "unexamined",
+    )
 
 
 @pytest.mark.parametrize("model", [original, retrained])

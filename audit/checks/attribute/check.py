@@ -11,8 +11,8 @@ from privaudit.audit.checks.membership.judgement import Judgement, doubted, firs
 from privaudit.audit.checks.membership.outputs import not_attacked
 from privaudit.audit.checks.table import against_limit, finding_of
 from privaudit.audit.context import Context
-from privaudit.audit.exhibits import Bars, Exhibit, Series, Table
 from privaudit.audit.doubts import Doubt
+from privaudit.audit.exhibits import Bars, Exhibit, Series, Table
 from privaudit.audit.models.further import Further
 from privaudit.audit.models.predictor import probe
 from privaudit.audit.records import join

@@ -115,7 +115,9 @@ def _trying_each_value(
     fit = np.column_stack(fits)
     behind = fit - fit.max(axis=1, keepdims=True)
     clues = np.hstack([behind, np.exp(fit), behind == 0, np.log(np.exp(-behind.clip(-20)) - 0.999)])
-    return np.column_stack([clues, *_extremes(shown, len(records))]), np.log(np.column_stack(gaps) + 1e-9)
+    return np.column_stack([clues, *_extremes(shown, len(records))]), np.log(
+        np.column_stack(gaps) + 1e-9
+    )
 
 
 def _further(target: Predictor, inputs: Inputs) -> dict[str, np.ndarray]:

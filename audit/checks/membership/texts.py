@@ -16,7 +16,7 @@ from privaudit.audit.checks.membership.finding import Look, finding_of
 from privaudit.audit.checks.membership.pool import Pool
 from privaudit.audit.checks.membership.scoring import Truth
 from privaudit.audit.context import Context
-from privaudit.audit.doubts import Doubt
+from privaudit.audit.doubts import SAME_POPULATION, Doubt
 from privaudit.audit.models.language import LanguageModel, texts_of
 from privaudit.audit.result import Finding
 
@@ -30,7 +30,7 @@ NO_BASE = Doubt(
 KNOWING_BASE = Doubt(
     "No leak was shown, but the base knows the members better than the non-members. If it was "
     "trained on them, it hides what this model knows.",
-    f"{GIVE_BASE} If it is one: {judgement.SAME_POPULATION}",
+    f"{GIVE_BASE} If it is one: {SAME_POPULATION}",
     "references",
 )
 VETTING_ALPHA = 0.02
@@ -72,14 +72,14 @@ def check_texts(context: Context) -> Finding:
         context.policy.membership.by_metric(),
         judgement.ONLY_LOOK,
         doubts=[*context.doubts, *doubts],
+        covered=context.covered,
         required=[attack.name for attack in select_text_attacks(named)],
     )
-    verdict, figures = judgement.judge(assessment, standard)
-    if verdict.status == "fail":
-        verdict = replace(verdict, next_step=judgement.TEXT_REMEDIES)
+    if (look := Look.at(assessment, standard, pool)).judgement.status == "fail":
+        look = replace(look, judgement=replace(look.judgement, next_step=judgement.TEXT_REMEDIES))
     if assessment.outcomes:
         context.private.update(pool.answers(assessment.outcomes[0], context.asked))
-    finding = finding_of(Look(assessment, standard, verdict, figures, None), attacks, pool, context)
+    finding = finding_of(look, attacks, pool, context)
     if reference is not None:
         finding.facts |= {"reference_model": reference.name, "references_from": "base"}
     return finding

@@ -86,7 +86,9 @@ class Test:
             candidate.model, yardstick.trial, yardstick.depth, runs=RELEARNING_RUNS
         )
         trial = yardstick.trial
-        outputs = FurtherOutputs.of(candidate.model, trial.pool, trial.truth.member, reading.signals)
+        outputs = FurtherOutputs.of(
+            candidate.model, trial.pool, trial.truth.member, reading.signals
+        )
         doubts = [*self.context.doubts, *candidate.doubts, *outputs.doubts]
         if yardstick.depth.labels_only and not candidate.model.labels_only:
             doubts.append(SCORES_UNSEEN)

@@ -10,7 +10,6 @@ from privaudit.audit.checks.membership.judgement import (
     GIVE_RECIPE,
     MAIN_TPR,
     ONLY_LOOK,
-    SAME_POPULATION,
     Judgement,
     doubted,
     first_of,
@@ -19,7 +18,7 @@ from privaudit.audit.checks.table import against_limit
 from privaudit.audit.checks.unlearning.attacks import DISTANCE
 from privaudit.audit.checks.unlearning.examination import Examination, Measured
 from privaudit.audit.checks.unlearning.groups import most_exposed_group
-from privaudit.audit.doubts import Doubt
+from privaudit.audit.doubts import SAME_POPULATION, Doubt
 from privaudit.audit.policy import Policy
 from privaudit.audit.result import Estimate
 from privaudit.audit.wording import count, figure, with_interval
