@@ -136,12 +136,20 @@ def erase(
 @app.command()
 def purge(
     case: Reference,
+    copies: Annotated[
+        list[str] | None,
+        Argument(
+            metavar="[COPY]...",
+            help="With --declare-gone: the copies, by the labels or paths that purge lists.",
+        ),
+    ] = None,
     yes: Annotated[bool, Option("--yes", help="Destroy them. It cannot be undone.")] = False,
     declare_gone: Annotated[
         bool,
         Option(
             "--declare-gone",
-            help="Declare that data files which cannot be read are free of the records.",
+            help="Declare that the named copies, which purge cannot check, are gone or free of "
+            "the records.",
         ),
     ] = False,
     out: Out = None,
@@ -151,9 +159,11 @@ def purge(
     with using_mlflow():
         from privaudit.pipelines.erasure import purging
 
-        purged = purging.purge(case, yes=yes, declare_gone=declare_gone, out=out, pdf=pdf)
+        purged = purging.purge(
+            case, yes=yes, declare_gone=declare_gone, named=copies or [], out=out, pdf=pdf
+        )
     terminal_cases.show_purge(purged, yes=yes)
-    if yes and any(item.copy.state != "yours" for item in purged.left):
+    if yes and purged.is_refused:
         raise typer.Exit(REFUSED)
 
 

@@ -52,17 +52,17 @@ def erase(job: Job, progress: Progress = quiet) -> tuple[list[Issued], list[str]
             ]
             for file in files:
                 file.record("changed the options", **options_of(job, file.case))
-        search = desk.search()
+        search = desk.search_for(files)
         for file in files:  # all first, so that the first replacement leaves out everyone
             desk.refresh(file, search)
         for file in sorted(files, key=lambda one: (_is_approximate(one.case), one.case.due())):
             try:
-                work.replace(file, desk.search())
+                work.replace(file, desk.search_for([file]))
             except InputError as error:
                 if len(files) == 1:
                     raise
                 problems.append(f"{file.case.reference}: {error}")
-        search = desk.search()
+        search = desk.search_for(files)
         for file in files:
             desk.copies(file, desk.refresh(file, search))
         return [desk.issue(file, apart=asked.pending) for file in files], problems
@@ -105,18 +105,20 @@ class _Work:
             return _without_replacement(
                 name, f"No version of {name} that holds the records is left to replace."
             )
-        [location] = (f.location for one, f in search.line(name) if one.version == found.original)
-        if location in replaced:
+        [folder] = (f for one, f in search.line(name) if one.version == found.original)
+        if (training := folder.lineage_run_id or folder.location) in replaced:
             return _without_replacement(
                 name, f"{found.original} is a copy of a version that is replaced here."
             )
-        replaced.add(location)
+        replaced.add(training)
         if self.bench is None or (self.bench.original.uri, self.bench.job) != (
             found.original.uri,
             case.job,
         ):
             means = (desk.store, desk.scratch / "models", self.executor, self.progress)
-            self.bench = Workbench(found.original, case.job, read_policy(case.job.policy), *means)
+            self.bench = Workbench(
+                found.original, folder.lineage, case.job, read_policy(case.job.policy), *means
+            )
         outcome = self.bench.outcome(case, found)
         desk.references.update(self.bench.references)
         self.bench.references = {}

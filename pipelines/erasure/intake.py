@@ -1,6 +1,7 @@
 """Opening a case, or taking up one that is open."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import mlflow
@@ -36,7 +37,12 @@ def open_case(desk: Desk, job: Job, progress: Progress) -> tuple[CaseFile, Searc
     before = file.case if file.history.events else None
     how = options_of(job, before)
     progress("Searching the lineage", 0, 1)
-    search, column = desk.search(), job.data.subject or job.data.id
+    look = (
+        partial(desk.search_for, [file])
+        if before and before.weights
+        else partial(desk.search, names)
+    )
+    search, column = look(), job.data.subject or job.data.id
     headings = [
         name
         for f in search.folders
@@ -71,7 +77,7 @@ def open_case(desk: Desk, job: Job, progress: Progress) -> tuple[CaseFile, Searc
         and (job.data.members or job.data.path)
         and _declare(search, names[0], start, job, progress)
     ):
-        search = desk.search()
+        search = look()
     people, notes = search.widened(people, ids)
     fields = {"reference": reference, "registry": desk.book.registry, "received": received}
     fields |= {"notes": before.notes if before else notes, **how}
@@ -79,7 +85,7 @@ def open_case(desk: Desk, job: Job, progress: Progress) -> tuple[CaseFile, Searc
     file.record(
         "reopened" if file.history.events else "opened",
         **fields,
-        **findings(search, people, before),
+        **findings(search, people, before, reference),
     )
     progress("Searching the lineage", 1, 1)
     return file, search

@@ -39,7 +39,6 @@ STORED = {
     "cells": CELLS,
     "headers": HEADERS,
 }
-ARRAYS = {name: STORED[name] for name in ("ids", "rows", "contents")}
 # Records are taken to be alike by chance where that is common, or where many people share one.
 MOST_SHARED, MOST_COPIES = 0.05, 3
 

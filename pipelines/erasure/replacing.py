@@ -1,6 +1,6 @@
 """Making a model's replacement, or taking its owner's, and testing it on one case's records."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -41,6 +41,7 @@ class Workbench:
     """One version that is being replaced. Cases that share it share all of this work."""
 
     original: versions.Version
+    lineage: Lineage | None  # as the search found it; a copy that was logged again names none
     job: Job
     policy: Policy
     store: Store
@@ -54,7 +55,9 @@ class Workbench:
     @cached_property
     def holdings(self) -> Holdings:
         self.progress("Loading the model and the data", 0, 1)
-        return read_holdings(self._open(self.original), self.job, self.store, self.progress)
+        opened = self._open(self.original)
+        opened = replace(opened, lineage=opened.lineage or self.lineage)
+        return read_holdings(opened, self.job, self.store, self.progress)
 
     @cached_property
     def deletion(self) -> Deletion:
@@ -93,8 +96,7 @@ class Workbench:
                 raise
             verified, same = untested(), False  # a later training, on other inputs
         replacement = self._described(opened, lineage)
-        before = versions.fetch_lineage(self.original) or self.holdings.lineage
-        forgotten = people.held_by(before, self.original.name)
+        forgotten = people.held_by(self.lineage or self.holdings.lineage, self.original.name)
         traces = Tracer(people, self.store.key).search(opened.files)
         facts = Facts(
             replacement,

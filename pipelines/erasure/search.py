@@ -201,7 +201,10 @@ class Search:
         for folder in self.folders:
             if (lineage := self.lineage(folder)) is not None:
                 manifest = lineage.manifest
-                digests = self.key.of_digests([manifest.model_digest, manifest.weights_digest])
+                own = [folder.digests and folder.digests.files, folder.weights_digest]
+                digests = self.key.of_digests(
+                    [manifest.model_digest, manifest.weights_digest, *own]
+                )
                 if len(self.held(folder, people)):
                     holding.append(digests)
                 elif people.can_be_cleared_by(lineage):  # training without them gave the same
