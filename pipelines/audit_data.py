@@ -88,8 +88,8 @@ def read_sets(
         )
     paths = {"members": members, "data": source, "non-members": non_members, **more}
     expected = expected_with(loaded, lineage)
-    # A lineage knows its records by their labels too, and these two kinds are read their own way.
-    needs_answers |= any((lineage, loaded.native.language, loaded.native.graph))
+    # A lineage and a split know records by their labels too. Texts and graphs are read apart.
+    needs_answers |= any((lineage, source, loaded.native.language, loaded.native.graph))
     read = read_data if needs_answers else _read_unlabelled
     files = {role: read(p, data, expected.text, expected.columns) for role, p in paths.items() if p}
     updates = [] if members or lineage is None else trained.data.updates

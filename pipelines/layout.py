@@ -201,22 +201,27 @@ def cast(column: pd.Series, kind: str | None) -> pd.Series:
 
 
 def _has_header(file: DataFile, data: Data, expected: Expected) -> bool:
-    """Whether it has a column that the user or the model names. A plain record is refused."""
-    given = (data.label, data.id, data.subject, data.text, *data.sensitive, *expected.columns)
-    found = [name for name in map(file.find, given) if name not in (None, NO_LABEL)]
-    if file.array is not None or any(not file.is_value(str(name)) for name in found):
+    """Whether the features' names are known to be names. A first row like a record is refused."""
+    if file.array is not None or expected.columns:  # no feature takes its name from the file
         return True
-    if found and not expected.columns and file.starts_with_record:
+    given = (data.label, data.id, data.subject, data.text, *data.sensitive, *data.drop)
+    found = [name for name in map(file.find, given) if name is not None and name != NO_LABEL]
+    if not all(map(file.is_value, found)):
+        return True
+    names = [file.text] if file.text else list(file.table.columns) if found else []
+    if (found and file.starts_with_record) or not _are_names(names):
         raise _no_header(file)
-    if file.text is not None and not found and not re.fullmatch(COLUMN_NAME, file.text):
-        raise _no_header(file)
-    return bool(expected.columns)  # then the features have the model's names, not the file's
+    return False
+
+
+def _are_names(header: list[str]) -> bool:
+    return all(re.fullmatch(COLUMN_NAME, str(name)) for name in header if name != NO_LABEL)
 
 
 def _no_header(file: DataFile) -> InputError:
     return InputError(
-        f"{file.name} seems to start with a record. Give it a header, and name the label with "
-        "--label, or the text with --text."
+        f"{file.name} seems to start with a record. Give it a header whose names are no values of "
+        "their columns, and name the label with --label, or the text with --text."
     )
 
 
@@ -231,9 +236,9 @@ def _only_column_left(
         numbers = pd.to_numeric(pd.Series(left, dtype=object), errors="coerce")
         if numbers.notna().any() or file.starts_with_record:
             raise _no_header(file)
+        choice = f" It may be one of: {', '.join(left[:30])}." if left and _are_names(left) else ""
         raise InputError(
-            f"Say which column of {file.name} is the label, with --label or data.label. "
-            f"It may be one of: {', '.join(left[:30])}. A model without labels can be audited "
-            "with --checks stored_records."
+            f"Say which column of {file.name} is the label, with --label or data.label.{choice} "
+            "A model without labels can be audited with --checks stored_records."
         )
     return left[0]

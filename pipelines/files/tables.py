@@ -45,7 +45,7 @@ class DataFile:
         """Whether most of the header looks like cells, and not like numbered columns."""
         numbers = pd.to_numeric(self.table.columns, errors="coerce")
         numbered = len(numbers) > 2 and (np.diff(numbers) == 1).mean() > 0.5
-        return not numbered and 2 * sum(map(self.is_value, self.table)) >= len(numbers)
+        return not numbered and 2 * sum(map(self.is_value, self.table)) > len(numbers)
 
 
 def as_text(file: DataFile, name: str | None) -> np.ndarray | None:
