@@ -17,6 +17,7 @@ CopyKind = Literal[
     "scratch",
     "store",  # a teammate's private store
     "source",
+    "hidden",  # whatever the server does not show to this account
 ]
 CopyState = Literal[
     "to_destroy",  # a purge will take it

@@ -4,7 +4,9 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 
-from privaudit.audit.errors import InputError
+import mlflow
+
+from privaudit.audit.errors import InputError, without_credentials
 from privaudit.audit.wording import count
 from privaudit.pipelines.erasure import private_copies, sources
 from privaudit.pipelines.erasure.case import Case, Source
@@ -13,6 +15,7 @@ from privaudit.pipelines.erasure.weights import WeightsCopies, held_back
 from privaudit.pipelines.files.data import read_data
 from privaudit.pipelines.files.digests import is_there
 from privaudit.pipelines.job import is_torchvision
+from privaudit.pipelines.registry import servers
 
 
 def copies_of(look: Lookout, leftovers: Sequence[Item], others: Sequence[Case]) -> list[Item]:
@@ -27,6 +30,11 @@ def copies_of(look: Lookout, leftovers: Sequence[Item], others: Sequence[Case]) 
     ]
     if any(item.copy.state == "unseen" for item in items):
         return list(map(held_back, items))
+    is_closing = look.surveyor.thorough and look.case.weights and not look.case.closed_on
+    if is_closing and not any(item.copy.remains for item in items) and servers.may_hide_models():
+        what, note = "Models and runs that this account may not read", "Purge as an admin."
+        server = without_credentials(mlflow.get_registry_uri())
+        items.append(look.unless_declared(look.copy("hidden", "", what, "unknown", note), [server]))
     return items
 
 

@@ -13,7 +13,8 @@ MLMODEL = "MLmodel"
 # What MLflow saves with a model and does not name in its MLmodel file.
 UNNAMED = frozenset({"metadata", "components", "processor", "model.sentence_transformer"})
 DOCUMENTS = frozenset({"", ".json", ".yaml", ".txt", ".md", ".py", ".csv", ".png", ".html"})
-LARGEST_GROWTH = 1.3  # of a file, when its model is loaded and saved again
+# How much a file can grow when its model is loaded and saved again, and when skops then saves it.
+LARGEST_GROWTH, GROWTH_IN_SKOPS = 1.3, 200
 
 Sizes = dict[str, int]  # of the largest file of each suffix
 
@@ -52,7 +53,14 @@ def sizes_of(files: Files) -> Sizes:
 def may_be_alike(one: Sizes, other: Sizes) -> bool:
     """Only such models are fetched and compared."""
     pairs = (sorted((one[suffix], other[suffix])) for suffix in one.keys() & other.keys())
-    return one == other or any(large <= small * LARGEST_GROWTH for small, large in pairs)
+    return (
+        one == other
+        or any(large <= small * LARGEST_GROWTH for small, large in pairs)
+        or any(
+            0 < pickled.get(".pkl", 0) / LARGEST_GROWTH <= size <= pickled[".pkl"] * GROWTH_IN_SKOPS
+            for pickled, size in ((one, other.get(".skops", 0)), (other, one.get(".skops", 0)))
+        )
+    )
 
 
 def _lies_in(name: str, places: set[str]) -> bool:

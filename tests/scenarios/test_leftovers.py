@@ -12,6 +12,7 @@ from privaudit.pipelines.registry import locations
 from tests.erasure.office import (
     MEMBERS,
     OTHERS,
+    delete_rows,
     fitted,
     loads,
     log,
@@ -21,7 +22,6 @@ from tests.erasure.office import (
     start,
     states,
 )
-from tests.erasure.office import delete_rows
 from tests.samples import FEATURES, pair
 
 HER = MEMBERS.id[0]
@@ -101,7 +101,9 @@ def test_files_and_models_of_related_runs_stay_listed_until_gone_or_declared(wor
     for uri in (parent.info.artifact_uri, own.info.artifact_uri, old.artifact_path):
         shutil.rmtree(locations.plain(uri))
     shutil.rmtree(locations.plain(near.artifact_path))
-    ran, case = purge(workspace, f"--yes --declare-gone {about(case, sibling.info.run_id)['label']}")
+    ran, case = purge(
+        workspace, f"--yes --declare-gone {about(case, sibling.info.run_id)['label']}"
+    )
     assert [copy["what"] for copy in case["copies"]] == [about(case, trial.model_id)["what"]]
     ran, case = purge(workspace, "--yes --declare-gone")
     assert (case["state"], "For 2 copies we rely on" in case["answer"]) == ("closed", True)
@@ -118,10 +120,12 @@ def test_the_search_around_an_autologged_estimator_is_named(workspace, autologgi
     assert about(case, logged["model"].model_id)["declarable"]
 
 
-def test_weights_outside_the_folder_are_named_and_a_wrapper_is_not_taken_apart(workspace):
+def test_a_wrapper_around_the_weights_is_listed_and_not_taken_apart(workspace):
     ids = start(workspace, model="{kind: logistic_regression}")[:1]
     wrapper = Path(mlflow.artifacts.download_artifacts("models:/m/1", dst_path="wrapper/inner"))
-    workspace.write("wrapper/MLmodel", "flavors: {python_function: {artifacts: {a: {path: inner}}}}")
+    workspace.write(
+        "wrapper/MLmodel", "flavors: {python_function: {artifacts: {a: {path: inner}}}}"
+    )
     workspace.write("wrapper/code.py", "")
     with mlflow.start_run() as run:
         mlflow.log_artifacts(str(wrapper.parent), "wrapper")
@@ -130,3 +134,20 @@ def test_weights_outside_the_folder_are_named_and_a_wrapper_is_not_taken_apart(w
     delete_rows(ids)
     ran, case = purge(workspace)
     assert (case["state"], states(case, "weights"), loads(inner)) == ("open", ["yours"], True)
+
+
+def test_weights_outside_the_models_folder_keep_the_case_open(workspace):
+    flavor = "transformers: {source_model_name: team/tuned, source_model_revision: c0ffee}"
+    workspace.write("pointer/MLmodel", f"flavors: {{{flavor}}}")
+    workspace.write("quick.yaml", "seed: 0")
+    with mlflow.start_run() as run:
+        mlflow.log_artifacts("pointer", "model")
+    workspace.client.create_registered_model("m")
+    workspace.client.create_model_version("m", f"{run.info.artifact_uri}/model")
+    request(workspace, [HER])
+    workspace.client.delete_model_version("m", 1)
+    workspace.run("erase --case R-1")
+    ran, case = purge(workspace)
+    assert (case["state"], states(case, "weights")) == ("open", []), ran.text
+    assert about(case, "team/tuned@c0ffee")["kind"] == "outside_weights"
+    assert purge(workspace, "--yes --declare-gone")[1]["state"] == "closed"

@@ -56,19 +56,25 @@ def test_the_same_weights_are_found_under_any_name_and_one_shared_file_is_no_cop
     client.set_registered_model_alias("released", "production", 1)
     among_artifacts = upload(folder)
     with mlflow.start_run():
-        again = log(mlflow.sklearn.load_model("models:/m/1"))
+        again = mlflow.sklearn.log_model(
+            mlflow.sklearn.load_model("models:/m/1"),
+            serialization_format="skops",
+            skops_trusted_types=["numpy.dtype"],
+            pip_requirements=[],
+        )
     with mlflow.start_run():
         softly_deleted = log(model)
     client.delete_logged_model(softly_deleted.model_id)
     save(fitted(OTHERS), "stranger")
     shutil.copy(folder / "requirements.txt", "stranger")
     stranger = upload("stranger", "stranger")
+    copies = ["models:/m/1", among_artifacts, again.model_uri, softly_deleted.artifact_path]
+    assert all(map(loads, copies))
 
     case = request_from_files(workspace)
     assert case["affected_versions"] == ["1", "released/1"]
     ran, case = purge(workspace)
     assert (ran.code, states(case, "weights")) == (1, ["in_service"]), ran.text
-    copies = ["models:/m/1", among_artifacts, again.model_uri, softly_deleted.artifact_path]
     assert [uri for uri in copies if loads(uri)] == []
     assert loads("models:/released@production")
 
