@@ -8,13 +8,14 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from privaudit.audit.models.hub import ADAPTER
+from privaudit.audit.models.hub import ADAPTER, is_pretrained
 
 WEIGHTS = (
     *(".safetensors", ".bin", ".pt", ".pth", ".pt2", ".ckpt", ".onnx", ".h5", ".keras"),
-    *(".pkl", ".pickle", ".joblib", ".skops", ".ubj", ".npy", ".npz"),
+    *(".pkl", ".pickle", ".joblib", ".skops", ".ubj"),
 )
-SETTINGS = (".json", ".txt", ".model")  # beside the weights: a configuration, and a tokenizer
+ARRAYS = (".npy", ".npz")  # these count only if they are named, since most hold records
+SETTINGS = (".json", ".txt", ".model")  # in a model's folder: its configuration and its tokenizer
 PREFIX = re.compile(r"^(?:local-dir|hf[-_]hub):")  # timm's
 HUB_NAME = re.compile(r"[\w.-]+(?:/[\w.-]+)?")
 NAME_IN_TEXT = re.compile(r""""([^"\n]+)"|'([^'\n]+)'|([^\s"'=,]+)""")
@@ -27,8 +28,8 @@ def revision_of(name: str | Path, folders: Sequence[Path] = ()) -> list[str]:
     """
     name, found = PREFIX.sub("", str(name)), list[str]()
     with suppress(OSError, ValueError, RuntimeError):  # most texts are no paths
-        for place in (folder / Path(name).expanduser() for folder in (Path(), *folders) if name):
-            found += _digests(place)
+        for folder in (Path(), *folders) if name.strip("./~") else ():
+            found += _digests(folder / Path(name).expanduser())
         if not found and HUB_NAME.fullmatch(name):
             from huggingface_hub.constants import HF_HUB_CACHE
 
@@ -52,11 +53,12 @@ def look_up(name: str) -> None:
 
 
 def _digests(place: Path) -> list[str]:
-    files = sorted(place.iterdir()) if place.is_dir() else [place]
-    if not any(file.suffix in WEIGHTS and file.is_file() for file in files):
-        return []
-    read = (file for file in files if file.suffix in (*WEIGHTS, *SETTINGS) and file.is_file())
-    found = [_digest(file.resolve(), *_state(file)) for file in read]
+    if place.is_dir():
+        suffixes = (*WEIGHTS, *SETTINGS) if is_pretrained(place) else WEIGHTS
+        files = sorted(file for file in place.iterdir() if file.suffix in suffixes)
+    else:
+        files = [place] if place.suffix in (*WEIGHTS, *ARRAYS) else []
+    found = [_digest(file.resolve(), *_state(file)) for file in files if file.is_file()]
     if (place / ADAPTER).is_file():
         found += revision_of(json.loads((place / ADAPTER).read_bytes())["base_model_name_or_path"])
     return found

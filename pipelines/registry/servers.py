@@ -63,8 +63,8 @@ def require(need: Need) -> None:
     if need is Need.LOGGED_MODELS and is_server and not _has_logged_models():
         raise InputError(
             "This command needs the logged models of MLflow 3, and the server has none, as in "
-            "MLflow 2. Upgrade the server, or check MLFLOW_TRACKING_URI. `audit`, `verify`, "
-            "`lineage`, `scan` and `promote` work without them."
+            "MLflow 2. Upgrade the server, or check MLFLOW_TRACKING_URI. Audits and the gate work "
+            "without them."
         )
 
 
