@@ -29,9 +29,7 @@ def too_few_examined(share: float) -> tuple[Doubt, ...]:
     """The one floor on the share of the training records that is left after every kind of loss."""
     if share >= FEWEST_EXAMINED:
         return ()
-    reason = (
-        f"Only {int(share * 100)}% of the records that this version was trained on were audited."
-    )
+    reason = f"Only {int(round(share * 100, 6))}% of the records that this version was trained on were audited."
     step = (
         "Audit with all of its training records, and with non-members who are other people from "
         "the same population."

@@ -57,7 +57,7 @@ def run_audit(context: Context, model: ModelInfo, notes: list[str]) -> Result:
         created=datetime.now(UTC).replace(microsecond=0),
         model=model,
         findings=findings,
-        warnings=warnings,
+        warnings=list(dict.fromkeys(warnings)),
         cost=Cost(
             seconds=round(time.perf_counter() - started, 1),
             references_trained=context.references["trained"],

@@ -21,6 +21,7 @@ from privaudit.audit.records import Inputs, in_memory
 
 COMMONEST, HASHED, NUMBERS_READ = 32, 64, 8
 WIDEST = 512
+LARGEST = 1e30
 NUMBER = re.compile(r"-?\d+(?:\.\d+)?(?:e[-+]?\d+)?")
 READABLE = (str, bytes, Number, date, time, timedelta, Enum, UUID)
 
@@ -99,7 +100,9 @@ def _is_readable(value: Any) -> bool:
 def _finite(matrix: np.ndarray) -> np.ndarray:
     """Whether a number is missing tells something too. Constant columns tell nothing."""
     missing = ~np.isfinite(matrix)
-    matrix = np.hstack([np.where(missing, 0, matrix), missing[:, missing.any(axis=0)]])
+    matrix = np.hstack(
+        [np.where(missing, 0, matrix).clip(-LARGEST, LARGEST), missing[:, missing.any(axis=0)]]
+    )
     matrix = matrix[:, np.ptp(matrix, axis=0) > 0]
     if matrix.shape[1] > 2:
         extremes = [np.linalg.norm(matrix, axis=1), matrix.min(axis=1), matrix.max(axis=1)]

@@ -118,17 +118,15 @@ def _combined(outputs: Sequence[NamedOutput], task: Task) -> Iterator[Candidate]
     for _, group in groupby(scores, lambda one: one.path[:-1]):
         siblings = list(group)
         named = [one for one in siblings if task.positions([one.path[-1]])[0] >= 0]
-        if len(named) == width:
+        if len(named) == width and [one.path[-1] for one in named] != [*range(width)]:
             yield named
             continue
         stems = groupby(sorted(siblings, key=_stem), _stem)
         runs = [siblings[start : start + width] for start in range(len(siblings) - width + 1)]
         for run in [siblings, *(list(same) for _, same in stems), *runs]:
             matrix = np.column_stack([one.values for one in run])
-            # Two shares that do not add up are the scores of two models.
-            logits = width > 2 or matrix.min() < 0 or matrix.max() > 1
             alike = len({_stem(one) for one in run}) == 1 or 2 < len(siblings) == len(run)
-            if len(run) > 1 and (_add_up(matrix) or (alike and logits)):
+            if len(run) > 1 and (_add_up(matrix) or (alike and _may_be_logits(matrix))):
                 yield _in_class_order(run, task)
     for label in (one for one in vectors if _places(one.values, task) is not None):
         for score in (one for one in scores if 1 / width <= one.values.min() + 1e-6 <= 1):
@@ -152,6 +150,13 @@ def _stem(output: NamedOutput) -> str:
 
 def _add_up(matrix: np.ndarray) -> bool:
     return bool(np.allclose(matrix.sum(axis=1), 1, atol=0.02))
+
+
+def _may_be_logits(matrix: np.ndarray) -> bool:
+    """Those of two classes move against each other, as the scores of two models do not."""
+    first, second = (matrix - matrix.mean(axis=0)).T[:2]
+    opposed = first @ second < -0.3 * np.linalg.norm(first) * np.linalg.norm(second)
+    return bool(matrix.shape[1] > 2 or opposed)
 
 
 def _places(values: np.ndarray, task: Task) -> np.ndarray | None:

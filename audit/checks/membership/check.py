@@ -1,6 +1,7 @@
 """The membership check: train references, attack, and add references if the verdict is open."""
 
 import logging
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -49,25 +50,14 @@ def check_membership(context: Context) -> Finding:
         from privaudit.audit.checks.membership.texts import check_texts  # it loads torch
 
         return check_texts(context)
-    settings, pool = context.settings, Pool.of(context)
-    plan = Plan.of(context.target, settings)
     with context.workers() as executor:
-        context = replace(context, executor=executor)
-        audit = _Audit(context, plan, pool, References(context, pool, plan.access, executor))
-        recipe = audit.start()
-        wanted = audit.wanted(recipe)
-        if settings.references is not None or not wanted:
-            look = audit.look(wanted, judgement.ONLY_LOOK)
-        elif (look := audit.look(wanted, judgement.FIRST_LOOK)).judgement.references_may_help:
-            more = [
-                Reference(wanted[0].recipe, number, short=False)
-                for number in range(2 * len(wanted))
-            ]
-            look = audit.look(more, judgement.SECOND_LOOK)
+        audit = MembershipAudit.of(replace(context, executor=executor))
+        *_, look = audit.looks()
 
+    pool = audit.pool
     if look.assessment.outcomes and not (headline := look.assessment.outcomes[0]).attack.sampled:
         context.private.update(pool.answers(headline, context.asked))
-    finding = finding_of(look, [*plan.chosen, *audit.further.attacks], pool, context)
+    finding = finding_of(look, [*audit.plan.chosen, *audit.further.attacks], pool, context)
     finding.facts |= audit.further.facts
     if look.reference is not None:
         origin = "surrogate" if look.reference.recipe.is_guess else "clone"
@@ -76,13 +66,29 @@ def check_membership(context: Context) -> Finding:
 
 
 @dataclass(frozen=True)
-class _Audit:
+class MembershipAudit:
     context: Context
     plan: Plan
     pool: Pool
     references: References
     target: Signals = field(default_factory=dict)
     answers: dict[str, tuple[np.ndarray, np.ndarray]] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, context: Context) -> "MembershipAudit":
+        plan, pool = Plan.of(context.target, context.settings), Pool.of(context)
+        return cls(context, plan, pool, References(context, pool, plan.access, context.workers()))
+
+    def looks(self) -> Iterator[Look]:
+        """A second one, with twice the references, if they may settle an open verdict."""
+        wanted = self.wanted(self.start())
+        if self.context.settings.references is not None or not wanted:
+            yield self.look(wanted, judgement.ONLY_LOOK)
+            return
+        yield (first := self.look(wanted, judgement.FIRST_LOOK))
+        if first.judgement.references_may_help:
+            more = [Reference(wanted[0].recipe, n, short=False) for n in range(2 * len(wanted))]
+            yield self.look(more, judgement.SECOND_LOOK)
 
     @cached_property
     def further(self) -> FurtherOutputs:

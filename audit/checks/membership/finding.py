@@ -35,7 +35,7 @@ class Look:
     judgement: Judgement
     figures: dict[str, Estimate]
     reference: Reference | None  # the first of them
-    groups: Sequence[GroupResult] = ()
+    groups: Sequence[GroupResult]
 
     @classmethod
     def at(

@@ -15,8 +15,7 @@ from privaudit.audit.checks.membership.resemblance import (
     looks_swapped,
     resemblance,
 )
-from privaudit.audit.doubts import FEWEST_EXAMINED, Cause, Doubt, too_few_examined
-from privaudit.audit.doubts import SAME_POPULATION as SAME_POPULATION
+from privaudit.audit.doubts import FEWEST_EXAMINED, SAME_POPULATION, Cause, Doubt, too_few_examined
 from privaudit.audit.result import Estimate, GroupResult, Status
 from privaudit.audit.stats.intervals import auc_lead, non_members_to_resolve
 from privaudit.audit.wording import figure, with_interval
@@ -84,12 +83,13 @@ class Standard:
 
 
 def judge(
-    assessment: Assessment, standard: Standard, groups: Sequence[GroupResult] = ()
+    assessment: Assessment, standard: Standard, groups: Sequence[GroupResult]
 ) -> tuple[Judgement, dict[str, Estimate]]:
     """The verdict, and the headline figures."""
     if not assessment.outcomes:
         if assessment.members_kept < FEWEST_EXAMINED:
-            return _unlike(assessment), {}
+            unlike = _unlike(assessment)
+            return first_of([*doubted(standard.doubts), unlike]) or unlike, {}
         reason = f"No attack could run. {next(iter(assessment.not_tested.values()))}"
         return Judgement("not_tested", reason, ALL_ATTACKS, "attacks"), {}
     figures = curve_figures(assessment.outcomes[0].scored, standard.alpha, standard.limits)

@@ -22,9 +22,8 @@ def noisy_copy(records: Records, level: float, rng: np.random.Generator) -> Inpu
         column = inputs[name]
         if column.dtype.kind in "iuf" and column.nunique() > 2:
             moved = _jitter(column.to_numpy(dtype=float, na_value=np.nan), level, rng, axis=0)
-            copy[name] = pd.Series(moved if column.dtype.kind == "f" else moved.round()).astype(
-                column.dtype
-            )
+            whole = not (column.dropna() % 1).any()  # also as floats, beside empty cells
+            copy[name] = pd.Series(moved.round() if whole else moved).astype(column.dtype)
         else:
             rows = np.arange(len(column))
             swapped = np.where(rng.random(len(rows)) < level / 3, rng.permutation(rows), rows)

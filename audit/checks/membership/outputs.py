@@ -41,10 +41,10 @@ class FurtherOutputs:
         repeats_prediction = _Prediction(target, records, main).is_repeated_by
         numbers, unread, unvarying = {}, [], list(further.by_batch)
         for name, values in further.by_record.items():
-            if (matrix := as_numbers(_without_names(values, records))) is None:
+            if (matrix := as_numbers(nameless := _without_names(values, records))) is None:
                 unread.append(name)
             elif not matrix.size:
-                unvarying.append(name)
+                unvarying += [name] if nameless is values else []
             elif not _repeats_input(values, records) and not repeats_prediction(values):
                 numbers[name] = np.column_stack([matrix, *_echoes(values, records)])
         unread += _of_the_batch(target, records, member, unvarying)

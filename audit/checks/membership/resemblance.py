@@ -20,7 +20,10 @@ SLACK = 0.01  # in rank correlation, for models so stable that references hardly
 ACCURACY_TOLERANCE = 0.1
 SMALLEST_GAP = 0.03  # in AUC above one half
 GAP_SHARE = 0.4  # references see fewer records each, so their gap may well be twice the target's
-LOSS_TOLERANCE, LOSS_SLACK = 0.04, 0.002  # as a share of the target's loss on members, and outright
+# How much higher the references' training loss may be than the target's, as a share of it. On Adult
+# the right recipe is within 2% of it, and one with three quarters of the rounds 5% to 9% above.
+LOSS_TOLERANCE, LOSS_TOLERANCE_IF_APPROXIMATE = 0.015, 0.05
+LOSS_SLACK = 0.001  # for a loss near 0
 LARGEST_LOSS = 5.0  # a few sure mistakes would swamp the mean
 
 
@@ -106,8 +109,10 @@ def fits_less(evidence: Evidence, truth: Truth, *, approximate: bool) -> bool:
     # More records are harder to fit.
     more = max(1 - truth.member.sum() / evidence.inside.sum(axis=0).mean(), 0)
     gap = max(theirs[~evidence.inside].mean() - theirs[evidence.inside].mean(), 0)
-    allowed = LOSS_TOLERANCE * ours[members].mean() + LOSS_SLACK + 2 * more * gap
-    return bool(on_members.mean() > allowed + 3 * on_members.std(ddof=1))
+    tolerance = LOSS_TOLERANCE_IF_APPROXIMATE if approximate else LOSS_TOLERANCE
+    allowed = tolerance * ours[members].mean() + LOSS_SLACK + 2 * more * gap
+    chance = special.stdtrit(len(on_members) - 1, 0.95) * on_members.std(ddof=1)
+    return bool(on_members.mean() > allowed + chance)
 
 
 def lacks_gap(evidence: Evidence, truth: Truth) -> bool:
