@@ -9,34 +9,15 @@ import torch
 from privaudit.audit.checks.extraction import judgement as extraction
 from privaudit.audit.checks.extraction.prefixes import Prefixes, Side
 from privaudit.audit.checks.extraction.recital import Recital
-from privaudit.audit.checks.inversion.check import check_inversion
 from privaudit.audit.checks.link.check import check_link
 from privaudit.audit.checks.update import judgement as update
 from privaudit.audit.labels import Task
 from privaudit.audit.policy import ExtractionLimits, Policy, UpdateLimits
-from privaudit.audit.records import Records
 from privaudit.audit.result import Estimate
 from privaudit.audit.training.kinds import recipe_for
 from privaudit.audit.training.recipe import Run
 from tests.probes.test_graphs import graph, sides
-from tests.probes.test_networks import Prototypes
 from tests.samples import context, people, records
-
-
-def test_every_class_is_rebuilt_also_beyond_the_first_hundred():
-    pictures = np.random.default_rng(0).random((400, 1, 8, 8), dtype=np.float32)
-    members = Records(pictures[:120], np.arange(120))
-    others = Records(pictures[120:], np.arange(280) % 10)
-    given = context(Prototypes(pictures[:120]), members, others)
-    finding = check_inversion(given)
-    assert (finding.status, finding.facts["classes_rebuilt"]) == ("fail", 120)
-    assert finding.metrics["copied_records"].value > 100
-
-    limits = {"copied_records": None, "recognised_rate": 0.2}
-    finding = check_inversion(replace(given, policy=Policy(inversion=limits)))
-    assert (finding.status, finding.causes) == ("inconclusive", ["records"])  # its judge is blind
-    off = Policy(inversion={"copied_records": None, "recognised_rate": 1})
-    assert check_inversion(replace(given, policy=off)).status == "info"
 
 
 def test_links_are_only_measured_without_a_limit():

@@ -18,7 +18,7 @@ from privaudit.audit.checks.table import against_limit
 from privaudit.audit.checks.unlearning.attacks import DISTANCE
 from privaudit.audit.checks.unlearning.examination import Examination, Measured
 from privaudit.audit.checks.unlearning.groups import most_exposed_group
-from privaudit.audit.doubts import SAME_POPULATION, Doubt
+from privaudit.audit.doubts import FEWEST_EXAMINED, SAME_POPULATION, Doubt
 from privaudit.audit.policy import Policy
 from privaudit.audit.result import Estimate
 from privaudit.audit.wording import count, figure, with_interval
@@ -160,7 +160,7 @@ def _obstacles(case: Case, limit: float) -> Iterator[Judgement]:
         step = LINEAGE if forgotten < FEWEST_PEOPLE else more
         yield Judgement("inconclusive", reason, step, "precision")
         return
-    if screened.members_kept <= 0.5 or not examination.can_learn:
+    if screened.members_kept < FEWEST_EXAMINED or not examination.can_learn:
         reason = (
             "The forgotten records differ from the unseen ones in ways that have nothing to do "
             f"with the model, and {screened.members_kept:.0%} of them have a comparable one."
@@ -182,9 +182,11 @@ def _obstacles(case: Case, limit: float) -> Iterator[Judgement]:
         )
         yield Judgement("inconclusive", reason, GIVE_RECIPE, "references")
     headline = case.after[0]
-    if headline.scored.auc().high > limit:
-        reason = f"The AUC is {auc(headline)}, which may be on either side of the limit of {shown}."
-        yield Judgement("inconclusive", reason, LINEAGE, "precision")
+    for one in (headline, *(one for one in case.after if one.attack.outputs)):
+        if one.scored.auc().high > limit:
+            what = "The AUC" if one is headline else f"The AUC of “{one.attack.title}”"
+            reason = f"{what} is {auc(one)}, which may be on either side of the limit of {shown}."
+            yield Judgement("inconclusive", reason, LINEAGE, "precision")
     tail = curve_figures(headline.scored, ONLY_LOOK, case.policy.membership.by_metric())
     if MAIN_TPR in tail and tail[MAIN_TPR].status == "fail":
         reason = (
