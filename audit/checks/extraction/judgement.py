@@ -65,7 +65,7 @@ def judge(found: Found, limits: ExtractionLimits) -> Judgement:
             f"Sampling gave {count(found.candidates, 'candidate')}. Without the training texts, "
             "nothing tells whether they are memorised."
         )
-        return Judgement("info", reason, GIVE_TEXTS)
+        return first_of(doubted(found.doubts)) or Judgement("info", reason, GIVE_TEXTS)
     rate, records = metrics.get(RATE), metrics[RECITED]
     if rate is not None and rate.status == "fail":
         return Judgement("fail", _share(rate), TEXT_REMEDIES)
