@@ -29,7 +29,7 @@ DESCRIPTION = (
     "Not a model: privaudit's register of erased people, as keyed pseudonyms. If it is deleted, "
     "they can be trained on again."
 )
-BYTES_IN_TAG = 3600  # as text they stay under the 5,000 characters of MLflow's column
+LONGEST_TAG, BYTES_IN_TAG = 4800, 3600  # MLflow's column takes 5,000 characters
 BARRED = (
     "It was trained on people who have asked to be erased, and --accept-risk does not change "
     "that. Promote the version that `privaudit erase` makes."
@@ -37,7 +37,7 @@ BARRED = (
 
 
 class Head(Part):
-    """What the register says of one case, besides its pseudonyms."""
+    """What the register says of one case."""
 
     schema_version: Literal[1] = Field(default=1, alias="schema")
     key_fingerprint: str
@@ -49,6 +49,7 @@ class Head(Part):
     # The end of the case's history, so that a history that was cut short shows.
     events: int = 0
     last_digest: str = ""
+    arrays: dict[str, str] = {}  # in base 64, if they fit in. Otherwise they have tags of their own
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,9 @@ def read_register(store: Store) -> Register:
             elif name in REGISTERED:
                 parts[name, rest.partition(".")[0]].append(base64.b64decode(value))
         for case, head in heads.items():
-            alike[head.model_dump_json(exclude={"events", "last_digest"})].append(case)
+            alike[head.model_dump_json(exclude={"events", "last_digest", "arrays"})].append(case)
+            for name, value in head.arrays.items():
+                parts[name, case] = [base64.b64decode(value)]
         people = [_people(heads[cases[0]], cases, parts) for cases in alike.values()]
     except (ValidationError, ValueError) as error:
         raise InputError(
@@ -143,15 +146,23 @@ def standing(
 
 def enter(store: Store, case: str, people: People, events: int, last_digest: str) -> None:
     """Writes what is new. The head goes last, so a killed run leaves the entry as it was."""
-    client, tags, wanted = mlflow.MlflowClient(), _tags(), {}
+    client, tags = mlflow.MlflowClient(), _tags()
+    wanted = tags_of(store, case, people, events, last_digest)
     if not tags:
         versions.ensure_model(NAME, DESCRIPTION)
-    for name in REGISTERED:
-        data = getattr(people, name).tobytes()
-        for start in range(0, len(data), BYTES_IN_TAG):
-            part = data[start : start + BYTES_IN_TAG]
-            digest = hashlib.sha256(part).hexdigest()[:16]
-            wanted[f"{name}.{case}.{digest}"] = base64.b64encode(part).decode()
+    for tag, value in wanted.items():
+        if tags.get(tag) != value:
+            client.set_registered_model_tag(NAME, tag, value)
+    for tag in tags.keys() - wanted.keys():
+        if f".{case}." in tag:
+            client.delete_registered_model_tag(NAME, tag)
+
+
+def tags_of(
+    store: Store, case: str, people: People, events: int, last_digest: str
+) -> dict[str, str]:
+    """One case's entry, with its head last. A small one is a single tag, which is quicker read."""
+    arrays = {name: data for name in REGISTERED if (data := getattr(people, name).tobytes())}
     head = Head(
         key_fingerprint=store.key.fingerprint,
         names=people.names,
@@ -162,13 +173,19 @@ def enter(store: Store, case: str, people: People, events: int, last_digest: str
         events=events,
         last_digest=last_digest,
     )
-    wanted[f"case.{case}"] = head.model_dump_json()
-    for tag, value in wanted.items():
-        if tags.get(tag) != value:
-            client.set_registered_model_tag(NAME, tag, value)
-    for tag in tags.keys() - wanted.keys():
-        if f".{case}." in tag:
-            client.delete_registered_model_tag(NAME, tag)
+    whole = head.model_copy(update={"arrays": {n: _text(data) for n, data in arrays.items()}})
+    if len(text := whole.model_dump_json()) <= LONGEST_TAG:
+        return {f"case.{case}": text}
+    tags = {}
+    for name, data in arrays.items():
+        for start in range(0, len(data), BYTES_IN_TAG):
+            part = data[start : start + BYTES_IN_TAG]
+            tags[f"{name}.{case}.{hashlib.sha256(part).hexdigest()[:16]}"] = _text(part)
+    return tags | {f"case.{case}": head.model_dump_json()}
+
+
+def _text(data: bytes) -> str:
+    return base64.b64encode(data).decode()
 
 
 def _tags() -> dict[str, str]:

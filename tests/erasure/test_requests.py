@@ -78,7 +78,8 @@ def test_a_subjects_records_and_their_copies_go_and_chance_duplicates_stay(works
         table,
         data="{path: people.csv, label: outcome, id: id, subject: patient, holdout: 0}",
     )
-    assert request(workspace, ["0"]).result["erasure"]["state"] == "no_match"
+    almost = request(workspace, ["0"]).result["erasure"]
+    assert (almost["state"], almost["matched_records"]) == ("open", 0)
     ran = request(workspace, ["00000"])
     assert (
         ran.code,
@@ -99,12 +100,8 @@ def test_where_records_are_often_alike_only_the_id_counts(workspace):
 def test_bad_requests_change_nothing(workspace, monkeypatch):
     ids = start(workspace)
     for given, case, more, message in (
-        (
-            [ids[0], ids[1].upper()],
-            "R",
-            "",
-            "line 2 of the ids file matches a record only in another letter case",
-        ),
+        ([ids[0], f"{ids[1]};{ids[2]}"], "R", "", "several cells on line 2 of the ids file"),
+        (["1.23457E+11"], "R", "", "rounded the number on line 1"),
         (ids[:1], f"gdpr-{ids[0]}", "", "holds one of the request's ids"),
         (ids[:1], "R", "--received 2999-01-01", "future"),
         (ids[:1], "R", "--method magic", "no method"),
