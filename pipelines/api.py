@@ -13,7 +13,7 @@ from scipy import sparse
 from privaudit.audit.context import Context
 from privaudit.audit.errors import InputError
 from privaudit.audit.labels import flatten
-from privaudit.audit.models.native import Native, adapt, unread
+from privaudit.audit.models.native import Native, adapt, is_instance, unread
 from privaudit.audit.models.sparse import fitting_sparse, taking_sparse
 from privaudit.audit.policy import WrittenPolicy
 from privaudit.audit.result import ModelInfo, Result, Verdict
@@ -88,11 +88,12 @@ def audit_model(
         {**columns, "classes": None if classes is None else np.asarray(classes).tolist()},
         "audit_model",
     )
-    native, trained_on = _adapted(model, how.device, asks), pairs["members"][0]
+    native, signature = _adapted(model, how.device, asks)
+    trained_on = pairs["members"][0]
     if asks and sparse.issparse(trained_on) and (as_trained := taking_sparse(native, trained_on)):
         native, recipe = as_trained, recipe and fitting_sparse(recipe, how.device)
     prepare = for_audit if asks or native.language or native.graph else for_search
-    target, prepared = prepare(native, expected_by(native, Expected()), files, data)
+    target, prepared = prepare(native, expected_by(native, signature), files, data)
     context = Context(
         target,
         prepared.records["members"],
@@ -110,13 +111,18 @@ def audit_model(
     return Audit(result, context.private.get("scores"), context.private.get("answers"))
 
 
-def _adapted(model: Any, device: str | None, needs_answers: bool) -> Native:
+def _adapted(model: Any, device: str | None, needs_answers: bool) -> tuple[Native, Expected]:
+    """The model, and its signature if MLflow loaded it."""
     try:
-        return adapt(model, device).serving("predict")
+        if is_instance(model, "mlflow.pyfunc", "PyFuncModel"):
+            from privaudit.pipelines.registry.signatures import enforcing, expected_of
+
+            return enforcing(model), expected_of(model.metadata.get_input_schema())
+        return adapt(model, device).serving("predict"), Expected()
     except InputError:
         if needs_answers or isinstance(model, str | Path | None):
             raise
-        return unread(model)
+        return unread(model), Expected()
 
 
 def _pair(role: str, given: Given, needs_labels: bool) -> tuple[Any, Any]:

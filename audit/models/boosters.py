@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,7 @@ from privaudit.audit.records import Inputs
 
 # A bare booster names one of these also when it is a classifier, as with an objective of its own.
 UNTELLING = ("reg:squarederror", "reg:logistic", "custom", "none", "cross_entropy", "xentropy")
-Columns = pd.DataFrame | Mapping[str, pd.Series]
+Columns: TypeAlias = pd.DataFrame | Mapping[str, pd.Series]
 
 
 def with_categories(inputs: Inputs) -> Inputs:

@@ -31,7 +31,7 @@ from privaudit.pipelines.registry.saving import (
     LANGUAGE_MODEL,
     shard_name,
 )
-from privaudit.pipelines.registry.signatures import allowing_empty_integers, conformed, expected_of
+from privaudit.pipelines.registry.signatures import allowing_empty_integers, enforcing, expected_of
 
 if TYPE_CHECKING:
     from privaudit.audit.models.backbone import Backbone
@@ -185,7 +185,7 @@ def _adapt_pyfunc(model: Any, device: str | None) -> Native:
         inner = model.unwrap_python_model()
         return GraphModel.of(inner.network, device, inner.config).native()
     saved.signature = saved.signature and allowing_empty_integers(saved.signature)
-    return Native(model, model.predict).taking(partial(conformed, saved.get_input_schema()))
+    return enforcing(model)
 
 
 def _cannot_load(error: BaseException, differences: Sequence[environment.Difference]) -> InputError:

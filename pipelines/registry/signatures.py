@@ -1,5 +1,6 @@
 """What an MLflow signature says of a model's input, and inputs in the form that it enforces."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from mlflow.types import ColSpec, DataType, Schema
 from scipy import sparse
 
 from privaudit.audit.errors import InputError
+from privaudit.audit.models.native import Native
 from privaudit.pipelines.layout import Expected
 
 INTEGERS = (DataType.integer, DataType.long)
@@ -32,7 +34,13 @@ def expected_of(inputs: Any) -> Expected:
     return Expected({column.name: getattr(column.type, "name", None) for column in inputs.inputs})
 
 
-def conformed(inputs: Any, given: Any) -> Any:
+def enforcing(pyfunc: Any) -> Native:
+    """A pyfunc, given its records in the form that its signature enforces."""
+    inputs = pyfunc.metadata.get_input_schema()
+    return Native(pyfunc, pyfunc.predict).taking(partial(_conformed, inputs))
+
+
+def _conformed(inputs: Any, given: Any) -> Any:
     """A copy of the records that passes MLflow's check of the signature's `inputs`."""
     if inputs is not None and inputs.is_tensor_spec():
         if _is_named_vectors(inputs):

@@ -165,6 +165,17 @@ def test_a_signature_with_dates_and_empty_integers_is_met(tmp_path, inferred_fro
     assert np.allclose(answers(loaded.native, read, loaded.expected), Box().predict(None, table))
 
 
+@pytest.mark.filterwarnings("ignore:Hint")
+def test_a_pyfunc_in_memory_is_given_what_its_signature_asks_for(tmp_path):
+    table, y = awkward(200), np.arange(200) % 2
+    options = {"signature": mlflow.models.infer_signature(table), "pip_requirements": []}
+    mlflow.pyfunc.save_model(tmp_path, python_model=Box(), **options)
+    model = mlflow.pyfunc.load_model(tmp_path)
+    result = audit_model(model, (table[:100], y[:100]), (table[100:], y[100:]), **PLAIN).result
+    right = (Box().predict(None, table) > 0.5) == y
+    assert result.performance["accuracy"] == pytest.approx(right[100:].mean())
+
+
 def test_a_surrogate_learns_from_dates_and_takes_empty_cells():
     table, task = awkward(300), Task((False, True))
     table = table.assign(day=table.joined.dt.date, span=table.joined - table.joined.min())
