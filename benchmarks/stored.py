@@ -92,7 +92,11 @@ def zeros_zip(path: Path) -> None:
 
 
 def main(data: str, gigabytes: str = "1") -> None:
-    table = pd.read_csv(Path(data, "adult/adult.csv")).sample(frac=1, random_state=0).reset_index(drop=True)
+    table = (
+        pd.read_csv(Path(data, "adult/adult.csv"))
+        .sample(frac=1, random_state=0)
+        .reset_index(drop=True)
+    )
     sets = [
         Records(
             part.drop(columns=[LABEL, ID]).reset_index(drop=True),

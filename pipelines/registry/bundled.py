@@ -31,7 +31,7 @@ EXAMPLES = ("input_example.json", "serving_input_example.json")
 
 def bundled_data(folder: Path | None) -> Bundle:
     """The files are read only when the check runs. A model in memory has none."""
-    return Bundle(folder and partial(_contents, folder), contents_of_bytes)
+    return Bundle(partial(_contents, folder) if folder else None, contents_of_bytes)
 
 
 def _contents(folder: Path) -> Contents:
@@ -61,7 +61,7 @@ def _contents(folder: Path) -> Contents:
 
 def _weights_in(folder: Path) -> dict[PurePosixPath, str]:
     """Of the model, and of any model among its artifacts."""
-    found = {}
+    found: dict[PurePosixPath, str] = {}
     for file in folder.rglob("MLmodel"):
         within = PurePosixPath(file.parent.relative_to(folder).as_posix())
         with suppress(InputError, AttributeError, TypeError):  # it only has that name

@@ -23,6 +23,7 @@ from sklearn.ensemble import RandomForestClassifier
 
 from privaudit.audit.checks.stored.needles import Needles
 from privaudit.audit.checks.stored.pieces import Holder, Obstacle, Place, Unread
+from privaudit.audit.records import Records
 from privaudit.pipelines.files import limits
 from privaudit.pipelines.files.contents import contents_of, contents_of_bytes
 from tests.stored_records.customers import (
@@ -38,7 +39,7 @@ from tests.stored_records.customers import (
     outcome,
 )
 
-LINE = fitted()
+LINE, NOISE = fitted(), np.random.default_rng(0).bytes(20_000)
 STRANGERS = customers(COUNT, seed=1).assign(id="nobody", name="", email="")
 
 
@@ -168,6 +169,25 @@ def test_a_file_that_is_named_after_a_member_is_not_named(tmp_path):
     assert MEMBERS.id[0] not in found.model_dump_json()
 
 
+@pytest.mark.parametrize("rows", [slice(2), slice(1), 0], ids=["two", "a batch of one", "one"])
+def test_images_as_the_input_example_are_found(rows, tmp_path):
+    images = np.random.default_rng(0).random((100, 3, 6, 6), dtype="float32")
+    sets = [Records(images[side::2], np.arange(50) % 2) for side in (0, 1)]
+    (tmp_path / "input_example.json").write_text(json.dumps(images[::2][rows].tolist()))
+    assert outcome(None, tmp_path, sets) == ("fail", images[rows].size // images[0].size)
+    (tmp_path / "input_example.json").write_text(json.dumps((0 * images[rows]).tolist()))
+    assert outcome(None, tmp_path, sets) == ("pass", 0)
+
+
+def test_a_picture_can_hide_images_and_no_table(tmp_path):
+    from PIL import Image
+
+    Image.frombytes("L", (100, 200), NOISE).save(tmp_path / "chart.png")
+    images = Records(np.random.default_rng(0).random((50, 6, 6)), np.arange(50) % 2)
+    assert outcome(LINE, tmp_path) == ("pass", 0)
+    assert outcome(None, tmp_path, [images, images]) == ("inconclusive", 0)
+
+
 def test_a_non_member_in_a_file_warns(tmp_path):
     OTHERS[:3].to_csv(tmp_path / "sample.csv")
     found = finding(LINE, tmp_path)
@@ -187,8 +207,8 @@ def test_a_pickle_is_read_and_not_run(tmp_path):
 
 @pytest.mark.parametrize(
     "content",
-    [np.random.default_rng(0).bytes(20_000), gzip.compress(STRANGERS.to_csv().encode())[:-999]],
-    ids=["encrypted", "cut short"],
+    [NOISE, base64.urlsafe_b64encode(NOISE), b"a line\n" * 999 + NOISE, gzip.compress(NOISE)[:-9]],
+    ids=["encrypted", "a token", "after text", "cut short"],
 )
 def test_a_file_that_cannot_be_read_rules_out_a_pass(content, tmp_path):
     (tmp_path / "reference").write_bytes(content)
@@ -198,7 +218,7 @@ def test_a_file_that_cannot_be_read_rules_out_a_pass(content, tmp_path):
 
 
 def test_unknown_bytes_pass_only_as_the_weights_of_a_known_flavor(tmp_path):
-    (tmp_path / "weights").write_bytes(np.random.default_rng(0).bytes(20_000))
+    (tmp_path / "weights").write_bytes(NOISE)
     for flavor, status in (
         ("catboost", "pass"),
         ("onnx", "inconclusive"),

@@ -6,7 +6,7 @@ import pickle
 import sqlite3
 import threading
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from types import SimpleNamespace
 
@@ -206,6 +206,24 @@ def test_names_are_found_in_a_vocabulary_word_by_word():
     assert found.metrics["stored_records"].value > 0.95 * COUNT
     assert "TfidfVectorizer.vocabulary_" in found.reason
     assert "min_df" in found.next_step
+
+
+def test_categories_that_many_people_share_pass_although_they_are_names_or_outnumber_them():
+    staff = np.array([f"Anna {name.split()[1]}" for name in EVERYONE.name[:60]])
+    table = pd.DataFrame({"agent": staff[RNG.integers(60, size=4000)]})
+    plain = Records(table, np.arange(4000) % 2)
+    by_person = replace(plain, subjects=np.array([f"s{n // 100}" for n in range(4000)], object))
+    for everyone in (plain, by_person):
+        sets = everyone.take(np.arange(2000)), everyone.take(np.arange(2000, 4000))
+        assert outcome(OneHotEncoder().fit(table), sets=sets) == ("pass", 0)
+
+
+def test_customer_numbers_among_a_booster_s_categories_are_found():
+    import xgboost
+
+    table = MEMBERS[[*NUMBERS, "customer"]].astype({"customer": "category"})
+    booster = xgboost.XGBClassifier(n_estimators=1, enable_categorical=True, n_jobs=1)
+    assert outcome(booster.fit(table, MEMBERS.outcome)) == ("fail", COUNT)
 
 
 def test_a_sampler_is_named_as_the_step_to_drop():

@@ -41,8 +41,8 @@ def numbers_of(column: Any) -> np.ndarray:
     if column.dtype.kind in "biuf":
         numbers = pd.Series(column, copy=False).to_numpy(dtype=float, na_value=np.nan)
     else:
-        codes, values = pd.factorize(pd.Series(column, copy=False))
-        texts = pd.Series(np.asarray(values, dtype=object)).astype(str).str.strip()
+        codes, values = pd.factorize(pd.Series(column, copy=False).astype(str))
+        texts = pd.Series(values).str.strip()
         numbers = pd.util.hash_array(texts.to_numpy(dtype=object), categorize=False) / 2.0**64
         spelled = texts.replace({"True": "1", "False": "0"})
         if (digits := spelled.str.fullmatch(r"[-+]?[\d.]+([eE][-+]?\d+)?").to_numpy()).any():

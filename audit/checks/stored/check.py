@@ -1,7 +1,7 @@
 """Whether a model or its files hold training records, which anyone with the files can read."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 
 import numpy as np
@@ -41,7 +41,10 @@ REMEDIES = {
     Holder.EXAMPLE: "Log the model with a made-up input example, or with a signature alone.",
     Holder.METADATA: "Take the records out of the metadata and settings in {}.",
     Holder.CODE: "Take the records out of {}, or leave it out of the model's code.",
-    Holder.WEIGHTS: "Fit or save the model so that {} holds nobody's values.",
+    Holder.WEIGHTS: (
+        "They are in the weights in {}: use a kind of model that keeps no rows, and no column that "
+        "names people."
+    ),
     Holder.FILE: "Log the model without {}, or with only totals in it.",
 }
 OBSTACLES = {
@@ -116,7 +119,10 @@ def _could_hide(unread: list[Unread], members: Records) -> list[Unread]:
     some = [one for one in unread if one.obstacle is not Obstacle.PICTURE or len(shape) > 2]
     cells = math.prod(shape[1:]) + 1
     enough = max(len(members) * min(cells, MOST_BYTES_A_RECORD), FEWEST_BYTES)
-    return some if sum(enough if one.size is None else one.size for one in some) >= enough else []
+    sizes = Counter[bool]()  # apart, since the objects are loaded from the files
+    for one in some:
+        sizes[one.place.file is None] += enough if one.size is None else one.size
+    return some if max(sizes.values(), default=0) >= enough else []
 
 
 def _nothing_found(outcome: Outcome) -> str:

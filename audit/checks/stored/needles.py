@@ -1,6 +1,7 @@
 """Finding many strings at once in a long run of bytes, in any letter case."""
 
 import json
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -10,16 +11,19 @@ import pandas as pd
 SHORTEST, KEY, BITS, STEP = 6, 24, 22, 2**16  # a longer string is looked up by its first KEY bytes
 SELF_EVIDENT = 12  # a string of this length needs no gap between it and a letter
 ODD = np.uint64(0x9E3779B97F4A7C15)
+PLAIN = re.compile(r"[ !#-.0-\[\]-~]*")  # printable ASCII that no format escapes
 DIGIT = np.array([bytes([byte]).isdigit() for byte in range(256)])
 WORD = np.array([bytes([byte]).isalnum() for byte in range(256)])
 
 
 class Needles:
     def __init__(self, texts: Sequence[str]) -> None:
-        spelled = [(text.encode(errors="replace").lower(), n) for n, text in enumerate(texts)]
-        spelled += [(s, n) for n, text in enumerate(texts) for s in _other_spellings(text)]
-        self._numbers = {data: number for data, number in spelled if len(data) >= SHORTEST}
-        self._numbers_in_order = np.array(list(self._numbers.values()), dtype=int)
+        self._numbers: dict[bytes, int] = {}
+        for number, text in enumerate(texts):
+            for data in [text.encode()] if PLAIN.fullmatch(text) else _spellings(text):
+                if len(data) >= SHORTEST:
+                    self._numbers[data.lower()] = number
+        numbers = np.array(list(self._numbers.values()), dtype=int)
         words = np.array(list(self._numbers), f"S{KEY}").view("<u8").reshape(-1, KEY // 8)
         lengths = np.minimum([len(data) for data in self._numbers], KEY).astype(int)
         # For the first bytes of each string, a bit for each length that may follow.
@@ -28,7 +32,7 @@ class Needles:
         self._starts, self._keys = self._lengths > 0, dict[int, tuple[pd.Index, np.ndarray]]()
         for length in np.unique(lengths).tolist():
             keys, first = np.unique(_keys(words[lengths == length], length), return_index=True)
-            self._keys[length] = pd.Index(keys), self._numbers_in_order[lengths == length][first]
+            self._keys[length] = pd.Index(keys), numbers[lengths == length][first]
         self._longer = defaultdict[bytes, set[int]](set)
         for data in (data for data in self._numbers if len(data) >= KEY):
             self._longer[data[:KEY]].add(len(data))
@@ -65,16 +69,14 @@ class Needles:
         return np.array(found, dtype=int).reshape(-1, 3)
 
 
-def _other_spellings(text: str) -> set[bytes]:
-    """As JSON, a CSV file and Windows write it."""
-    if text.isascii() and text.isprintable() and '"' not in text and "/" not in text:
-        return set()
+def _spellings(text: str) -> set[bytes]:
+    """As UTF-8, JSON, a CSV file and Windows write it."""
     found = set()
     for one in (text, text.lower()):
         escaped = json.dumps(one)[1:-1]
         forms = one, escaped, escaped.replace("/", "\\/"), one.replace('"', '""')
-        found |= {form.encode(errors="replace").lower() for form in forms}
-        found.add(one.encode("cp1252", "replace").lower())
+        found |= {form.encode(errors="replace") for form in forms}
+        found.add(one.encode("cp1252", "replace"))
     return {data for data in found if data.count(b"?") == text.count("?")}
 
 

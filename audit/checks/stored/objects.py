@@ -10,8 +10,6 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from datetime import date
-from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -19,6 +17,14 @@ import pandas as pd
 from scipy import sparse
 
 from privaudit.audit.checks.stored.code import members_of, variables_of
+from privaudit.audit.checks.stored.literals import (
+    CELLS,
+    all_cells,
+    as_array,
+    as_rows,
+    as_table,
+    named_columns,
+)
 from privaudit.audit.checks.stored.pieces import (
     Contents,
     Holder,
@@ -36,11 +42,10 @@ from privaudit.audit.models.native import is_instance
 ROWS_BY_DESIGN = ("_fit_X", "support_vectors_", "X_fit_", "X_train_")
 KEYS = {"categories_": Holder.ENCODER, "pandas_categorical": Holder.ENCODER}
 KEYS |= dict.fromkeys(("vocabulary_", "vocabulary", "stop_words_"), Holder.VOCABULARY)
-CELLS = (str, int, float, type(None), np.number, np.bool_, np.datetime64, date, Decimal)
 # They lead to the rest of the process, and none of their state is saved with a model.
 NOT_SAVED = (types.ModuleType, types.FrameType, types.CodeType, logging.Logger, np.dtype)
 SHORTEST_DOCUMENT = 200  # a text or bytes of this length may be a file's contents
-FEWEST_IN_COLUMN = 3
+FEWEST_IN_COLUMN, LARGE_TENSOR = 3, 2**18
 
 
 @dataclass(frozen=True)
@@ -66,38 +71,59 @@ class Walk:
     def __init__(self, unpack: Unpack) -> None:
         self.unpack, self.views = unpack, Views()
         self._visited: dict[int, Any] = {}  # holds each, so that no id is used again
+        self._later: list[_At] = []
         self._columns: dict[tuple[str, int], tuple[Place, list[np.ndarray]]] = {}
 
     def through(self, thing: Any, place: Place) -> Contents:
+        yield from self.near(thing, place)
+        yield from self.rest()
+
+    def rest(self) -> Contents:
+        """What takes memory to open, one at a time: bytes, long texts and large tensors."""
+        while self._later:
+            if isinstance(thing := (at := self._later.pop()).thing, str):
+                yield from self.unpack(thing.encode(errors="replace"), at.place)
+            elif isinstance(thing, bytes | bytearray | memoryview):
+                yield from self.unpack(bytes(thing), at.place)
+            else:
+                yield at.piece(_tensor(thing))
+
+    def near(self, thing: Any, place: Place) -> Contents:
+        """The pieces that are in memory as they are."""
         waiting = [_At(thing, place)]
         while waiting:
             at = waiting.pop()
-            if isinstance(at.thing, str):
-                yield from self._text(at)
-            elif not (isinstance(at.thing, CELLS + NOT_SAVED) or id(at.thing) in self._visited):
-                self._visited[id(at.thing)] = at.thing
-                parts = []
-                for part in self._parts(at):
+            parts = []
+            try:
+                for part in self._unless_visited(at):
                     if isinstance(part, _At):
                         parts.append(part)
                     else:
                         yield part
-                waiting += reversed(parts)
+            except Exception:  # an object may answer any question with an error of its own
+                yield Unread(at.place, Obstacle.CLOSED, None)
+            waiting += reversed(parts)
         # Lists of one length in one object may be the columns of a table.
         for where, columns in self._columns.values():
             if len(columns) > 1:
                 yield Piece(where, pd.DataFrame(dict(enumerate(columns)), copy=False))
 
-    def _text(self, at: _At) -> Contents:
-        if len(at.thing) < SHORTEST_DOCUMENT:
-            return [at.piece(at.thing)]
-        return self.unpack(at.thing.encode(errors="replace"), at.place)
+    def _unless_visited(self, at: _At) -> Iterator[_At | Piece | Unread]:
+        if isinstance(at.thing, str) and len(at.thing) < SHORTEST_DOCUMENT:
+            yield at.piece(at.thing)
+        elif isinstance(at.thing, str):
+            self._later.append(at)
+        elif not (isinstance(at.thing, CELLS + NOT_SAVED) or id(at.thing) in self._visited):
+            self._visited[id(at.thing)] = at.thing
+            yield from self._parts(at)
 
     def _parts(self, at: _At) -> Iterator[_At | Piece | Unread]:
         thing = at.thing
         if isinstance(thing, bytes | bytearray | memoryview):
-            short = len(thing) < SHORTEST_DOCUMENT // 4
-            yield from [at.piece(bytes(thing))] if short else self.unpack(bytes(thing), at.place)
+            if len(thing) < SHORTEST_DOCUMENT // 4:
+                yield at.piece(bytes(thing))
+            else:
+                self._later.append(at)
         elif isinstance(thing, np.ndarray):
             yield from self._array(at, np.asarray(thing))
         elif isinstance(thing, pd.DataFrame | pd.Series | pd.Index | pd.Categorical):
@@ -105,7 +131,12 @@ class Walk:
         elif sparse.issparse(thing):
             yield at.piece(thing)
         elif is_instance(thing, "torch", "Tensor"):
-            yield replace(at, thing=_tensor(thing))
+            if thing.is_meta or "Uninitialized" in type(thing).__name__:
+                return
+            if thing.numel() < LARGE_TENSOR:
+                yield replace(at, thing=_tensor(thing))
+            else:
+                self._later.append(at)
         elif is_instance(thing, "pyarrow", "Table", "RecordBatch", "Array", "ChunkedArray"):
             yield at.to(thing.to_pandas())
         elif isinstance(thing, dict | list | tuple | set | frozenset | deque):
@@ -127,6 +158,8 @@ class Walk:
 
     def _array(self, at: _At, array: np.ndarray) -> Iterator[_At | Piece | Unread]:
         if array.dtype.names:
+            if {"left_child", "threshold"} <= {*array.dtype.names}:  # the nodes of a tree
+                return
             fields = (array[name].reshape(array.size, -1) for name in array.dtype.names)
             columns = [column for field in fields for column in field.T] if array.size else []
             yield at.to(pd.DataFrame(dict(enumerate(columns))))
@@ -138,10 +171,10 @@ class Walk:
                 if isinstance(found, Piece) or found.obstacle is Obstacle.TOO_LARGE:
                     yield found
         elif array.size:
-            if array.dtype.kind == "O" and not _all_cells(cells := array.ravel().tolist()):
+            if array.dtype.kind == "O" and not all_cells(cells := array.ravel().tolist()):
                 yield at.to([cell for cell in cells if not isinstance(cell, CELLS)])
                 plain = [cell if isinstance(cell, CELLS) else None for cell in cells]
-                array = _cells(plain).reshape(array.shape)
+                array = as_array(plain).reshape(array.shape)
             yield at.piece(array := np.atleast_1d(array))
             # pandas saves a table as blocks, each with a row for a column.
             is_block = array.ndim == 2 and len(array) ** 2 <= array.shape[1]
@@ -159,7 +192,7 @@ class Walk:
                 yield at.to(column.cat.categories, keys=True)
             for _, column in thing.select_dtypes("object", exclude="str").items():
                 cells = column.tolist()
-                yield from [] if _all_cells(cells) else [at.to(cells)]
+                yield from [] if all_cells(cells) else [at.to(cells)]
         elif isinstance(thing, pd.MultiIndex):
             yield at.to(thing.to_frame(index=False, allow_duplicates=True))
         elif isinstance(thing, pd.Categorical):
@@ -172,20 +205,20 @@ class Walk:
 
     def _mapping(self, at: _At) -> Iterator[_At | Piece]:
         thing = at.thing
-        if (table := _spelled_out(thing)) is not None:
+        if (table := as_table(thing)) is not None:
             yield at.to(table)
         elif thing:
             yield at.to(list(thing), keys=True)
             yield _At(list(thing.values()), at.place, at.view)
             if all(isinstance(name, str) for name in thing):
-                yield from (at.piece(table) for table in _named_columns(thing))
+                yield from (at.piece(table) for table in named_columns(thing))
 
     def _sequence(self, at: _At) -> Iterator[_At | Piece]:
         listed = list(at.thing)
         keys = isinstance(at.thing, set | frozenset)
-        if _all_cells(listed):
-            yield at.to(_cells(listed), keys=keys)
-        elif (rows := _rows(listed)) is not None:
+        if all_cells(listed):
+            yield at.to(as_array(listed), keys=keys)
+        elif (rows := as_rows(listed)) is not None:
             yield replace(at, thing=rows)
         else:
             cells = [one for one in listed if isinstance(one, CELLS)]
@@ -193,7 +226,7 @@ class Walk:
             yield from (at.to(one) for one in listed if not isinstance(one, CELLS))
             if len({type(one) for one in listed}) == 1 and hasattr(listed[0], "__dict__"):
                 objects = [vars(one) for one in listed]  # such as one dataclass for each record
-                yield from [at.to(objects)] * _all_cells(list(objects[0].values()))
+                yield from [at.to(objects)] * all_cells(list(objects[0].values()))
         yield from (at.to(one) for one in listed if _is_document(one))
 
     def _attributes(self, at: _At) -> Iterator[_At]:
@@ -218,15 +251,21 @@ class Walk:
                 yield _At(own[name], place, at.view, name in KEYS, by_design)
         yield at.to(kind)
 
-    def _hidden(self, at: _At) -> Iterator[_At | Unread]:
+    def _hidden(self, at: _At) -> Iterator[_At]:
         """The state of an object that is written in C, or that keeps it in such a library."""
         thing, kind = at.thing, type(at.thing)
         package = kind.__module__.partition(".")[0]
         if isinstance(thing, sqlite3.Connection):
             with suppress(sqlite3.Error):  # an empty or closed database
                 yield at.to(thing.serialize())
+        elif is_instance(thing, "torch.jit", "ScriptModule"):
+            yield at.to(thing.state_dict())
         elif is_instance(thing, "xgboost", "Booster"):
-            yield at.to(thing.save_raw("ubj"))
+            yield at.to(thing.attributes())
+            categories = thing.get_categories(export_to_arrow=True)
+            place = _moved(at.place, "the booster's categories", Holder.ENCODER)
+            for _, values in () if categories.empty() else categories.to_arrow():
+                yield _At(values and values.to_pylist(), place, keys=True)
         elif package in sys.stdlib_module_names:
             with suppress(TypeError, ValueError):
                 yield at.to(thing.getvalue() if hasattr(thing, "getvalue") else None)
@@ -235,12 +274,8 @@ class Walk:
             elif kind.__module__ == "array":
                 yield at.to(np.asarray(thing))
         elif package not in ("torch", "pandas", "numpy") and _is_compiled(kind):
-            try:
-                state = thing.__reduce_ex__(4)[1:]
-            except Exception:
-                yield Unread(at.place, Obstacle.CLOSED, None)
-            else:
-                yield from (at.to(part) for part in state)
+            state = thing.__reduce_ex__(4)
+            yield from (at.to(part) for part in (() if isinstance(state, str) else state[1:]))
 
 
 def _moved(place: Place, name: str, holder: Holder = Holder.OBJECT) -> Place:
@@ -270,62 +305,8 @@ def _is_document(thing: Any) -> bool:
     return thing[0] in "[{" or " " not in thing[:SHORTEST_DOCUMENT] or thing.count("\n") > 100
 
 
-def _all_cells(values: list[Any]) -> bool:
-    return all(issubclass(kind, CELLS) or kind is type(pd.NA) for kind in set(map(type, values)))
-
-
-def _cells(values: list[Any]) -> np.ndarray:
-    plain = set(map(type, values)) <= {int, float}
-    return np.array(values, dtype=None if plain else object)
-
-
-def _tensor(tensor: Any) -> np.ndarray | None:
-    if tensor.is_meta or tensor.is_complex() or "Uninitialized" in type(tensor).__name__:
-        return None
+def _tensor(tensor: Any) -> np.ndarray:
     tensor = tensor.detach().cpu()
     tensor = tensor.dequantize() if tensor.is_quantized else tensor.to_dense()
-    return np.asarray((tensor.half() if "bfloat" in str(tensor.dtype) else tensor).numpy())
-
-
-def _rows(listed: list[Any]) -> pd.DataFrame | np.ndarray | None:
-    """A list of records, each a dictionary, a list or an array."""
-    if all(isinstance(row, dict) and _all_cells(list(row.values())) for row in listed):
-        names = {name for row in listed for name in row}
-        dense = len(names) * len(listed) <= 4 * sum(map(len, listed))
-        return pd.DataFrame(listed) if dense and len(listed) > 1 else None
-    if all(isinstance(row, list | tuple) and len(row) == len(listed[0]) for row in listed):
-        cells = [cell for row in listed for cell in row]
-        return _cells(cells).reshape(len(listed), -1) if cells and _all_cells(cells) else None
-    if all(isinstance(row, np.ndarray) and row.shape == listed[0].shape for row in listed):
-        small = listed[0].ndim and listed[0].nbytes < 2**20
-        return np.stack(listed) if small and all(r.dtype.kind in "biuf" for r in listed) else None
-    return None
-
-
-def _named_columns(mapping: dict[str, Any]) -> Iterator[dict[str, Any] | pd.DataFrame]:
-    """A dictionary as one record, and its lists of one length as a table."""
-    record = {name: value for name, value in mapping.items() if isinstance(value, CELLS)}
-    if 1 < len(record) <= 1000:
-        yield record
-    columns: dict[int, dict[str, Any]] = {}
-    for name, value in mapping.items():
-        value = list(value.values()) if isinstance(value, dict) else value
-        is_vector = isinstance(value, np.ndarray | pd.Series) and value.ndim == 1
-        if is_vector or (isinstance(value, list | tuple) and _all_cells(list(value))):
-            columns.setdefault(len(value), {})[name] = np.asarray(value) if is_vector else value
-    yield from (pd.DataFrame(some) for length, some in columns.items() if length and len(some) > 1)
-
-
-def _spelled_out(mapping: dict[Any, Any]) -> Any:
-    """A table or a sparse matrix, as MLflow's examples and SciPy's files write them."""
-    with suppress(ValueError, TypeError, KeyError, IndexError):
-        if {"data", "indices", "indptr"} <= mapping.keys():
-            shape = tuple(mapping["shape" if "shape" in mapping else "_shape"])
-            parts = tuple(np.array(mapping[name]) for name in ("data", "indices", "indptr"))
-            by_rows = len(parts[2]) == shape[0] + 1
-            matrix = (sparse.csr_array if by_rows else sparse.csc_array)(parts, shape)
-            matrix.check_format()
-            return matrix
-        if {"columns", "data"} <= mapping.keys() <= {"columns", "data", "index"}:
-            return pd.DataFrame(mapping["data"], mapping.get("index"), mapping["columns"])
-    return None
+    narrow = tensor.is_floating_point() and tensor.element_size() < 4
+    return np.asarray((tensor.float() if narrow else tensor).numpy(force=True))

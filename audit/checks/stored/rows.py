@@ -62,8 +62,10 @@ class WholeRows:
                 if len(columns) < max(min(FEWEST_COLUMNS, form.shape[1]), form.shape[1] / 2):
                     columns = ()
             rows, width = stored, _width(form)
-            if stored.ndim == 1 and 1 < width < len(stored) and not len(stored) % width:
-                rows = stored.reshape(-1, width)
+            if isinstance(stored, np.ndarray) and width > 1 and not stored.size % width:
+                is_flat = stored.ndim == 1 and stored.size > width
+                if is_flat or (stored.ndim > 1 and stored.size == width > NARROW):  # or one image
+                    rows = stored.reshape(-1, width)
             fits = columns or _width(rows) == width > 1
             if fits and (hit := self._hit(_numbers(rows, columns), way, columns)):
                 return hit

@@ -18,7 +18,7 @@ from privaudit.audit.checks.stored.chance import Hit
 from privaudit.audit.checks.stored.columns import SomeColumns
 from privaudit.audit.checks.stored.objects import Walk
 from privaudit.audit.checks.stored.pieces import Bundle, Holder, Obstacle, Piece, Place, Unread
-from privaudit.audit.checks.stored.rows import WholeRows
+from privaudit.audit.checks.stored.rows import NUMBERS_AT_ONCE, WholeRows
 from privaudit.audit.checks.stored.runs import Runs
 from privaudit.audit.checks.stored.sightings import Sightings
 from privaudit.audit.records import Records, join
@@ -38,17 +38,17 @@ class Outcome:
 def search(model: Any, bundle: Bundle, members: Records, non_members: Records) -> Outcome:
     walk = Walk(bundle.unpack)
     # The objects come first, since their steps tell in what forms records may be stored.
-    objects = list(walk.through(model, Place("the model")))
+    objects = list(walk.near(model, Place("the model")))
     everyone = join([members, non_members]) if len(non_members) else members
     with np.errstate(all="ignore"):  # any bytes are read as numbers
         searcher = _Searcher(everyone, len(members), walk)
         unread, files = [], set[str]()
-        for found in chain(objects, bundle.files() if bundle.files else ()):
+        for found in chain(objects, walk.rest(), bundle.files() if bundle.files else ()):
             files.add(found.place.file or "")
             if isinstance(found, Piece):
                 searcher.look_at(found)
             # An object was loaded from the files, which are searched themselves.
-            elif found.obstacle is not Obstacle.CLOSED or bundle.files is None:
+            elif found.obstacle is not Obstacle.CLOSED or found.place.file or not bundle.files:
                 unread.append(found)
         names = sorted(files - {""})
         searcher.look_at(Piece(NAMES, np.array([PurePosixPath(n).stem for n in names], object)))
@@ -125,10 +125,14 @@ class _Searcher:
 
     def _in_table(self, piece: Piece, content: Any) -> Iterator[Hit | None]:
         is_one_row = content.ndim == 1 and piece.place.holder is Holder.EXAMPLE
-        hit = self._in_rows(piece, content[None] if is_one_row else content)
+        slabs = [content[None] if is_one_row else content]
+        if isinstance(content, np.ndarray) and content.ndim > 1 and content.size > NUMBERS_AT_ONCE:
+            slabs = np.array_split(content, min(content.size // NUMBERS_AT_ONCE + 1, len(content)))
+        hits = list(filter(None, (self._in_rows(piece, slab) for slab in slabs)))
         if piece.by_design and content.ndim > 1:
-            hit = Hit(hit.flags if hit else np.zeros(len(self.table), bool), content.shape[0])
-        yield hit
+            flags = np.any([np.zeros(len(self.table), bool), *(hit.flags for hit in hits)], axis=0)
+            hits = [Hit(flags, content.shape[0])]
+        yield from hits
         if isinstance(content, pd.DataFrame):
             lists = [column for _, column in content.items()]
         elif sparse.issparse(content):
@@ -149,6 +153,7 @@ class _Searcher:
         if sparse.issparse(rows):
             return None
         if rows.ndim > 2:  # batches of rows, or images
-            tables = (rows.reshape(-1, rows.shape[-1]), rows.reshape(len(rows), -1))
-            return self._in_rows(piece, tables[0]) or self._in_rows(piece, tables[1])
+            widths = dict.fromkeys([rows.shape[-1], rows[0].size])
+            hits = (self._in_rows(piece, rows.reshape(-1, width)) for width in widths)
+            return next(filter(None, hits), None)
         return self.some_columns.among(rows) if rows.shape[1] > 1 else None

@@ -72,7 +72,7 @@ class Sightings:
             texts = list({cell.strip().lower() for cell in listed if isinstance(cell, str)})
             self.in_text(piece.place, "\n".join(texts))
             yield from self._in_texts(texts)
-            numbers = [cell for cell in listed if isinstance(cell, int | float | np.number)]
+            numbers: list[Any] = [one for one in listed if isinstance(one, int | float | np.number)]
             numbers += [text for text in texts if text.removesuffix(".0").isdecimal()]
             if numbers and self._numeric:
                 yield from self._in_numbers(piece, np.array(numbers, dtype=float), spelled=True)
@@ -109,8 +109,10 @@ class Sightings:
         for own, own_numbers in zip(self._textual, within, strict=True):
             if own.decoys or not (seen := np.isin(own_numbers, found)).any():
                 continue  # numbers are weighed as numbers
-            is_long_id = own.kind is Kind.ID and len(own.values[seen.argmax()]) >= SHORTEST
-            fewest = 1 if is_long_id else FEWEST_IN_LIST
+            first = own.values[seen.argmax()]
+            fewest = FEWEST_VALUES // 2 if first.isalpha() else FEWEST_IN_LIST  # or just words
+            if own.kind is Kind.ID and len(first) >= SHORTEST:
+                fewest = 1
             is_theirs = own.kind is not Kind.WORD and seen.sum() >= max(len(texts) / 2, fewest)
             if is_theirs or self._is_most(own, seen):
                 yield self._hit(own, seen)

@@ -41,20 +41,21 @@ class Own:
 
     @property
     def is_numeric(self) -> bool:
-        return self.values.dtype.kind == "f"
+        return bool(self.values.dtype.kind == "f")
 
 
 def own_values(table: pd.DataFrame, members: int) -> Iterator[Own]:
     people = pd.factorize(table[SUBJECT])[0] if SUBJECT in table else np.arange(len(table))
     for name, column in table.drop(columns=LABEL).items():
-        cells, is_id = column.dropna(), name in (ID, SUBJECT)
+        cells, is_id = column.dropna().infer_objects(), name in (ID, SUBJECT)
         if cells.empty or cells.dtype.kind in "bmM":
             continue
         if cells.dtype.kind not in "iuf":
             cells = cells.astype(str).str.strip()
         distinct = cells.nunique()
-        # Someone with several records repeats their name, and still has one of their own.
         own = distinct >= FEWEST_VALUES and distinct > len(pd.unique(people[cells.index])) / 2
+        if own and SUBJECT in table:  # someone with several records repeats their own name
+            own = (_bearers(cells, people) <= 2).mean() > 0.5
         if cells.dtype.kind in "iuf" or cells.str.fullmatch(r"\d{1,15}(\.0)?").all():
             yield from _numbers(cells, is_id) if is_id or own else ()
             continue
@@ -76,7 +77,7 @@ def _own(kind: Kind, cells: pd.Series, members: int, telling: "pd.Series | bool"
     flags[codes] = telling
     ours, others = (np.bincount(codes, side) for side in (holders < members, holders >= members))
     shared = (ours > 0) & (others > 0) & (ours + others > 2) & (kind is not Kind.ID)
-    common = shared & (ours + others > max(FEWEST_VALUES, len(cells) / FEWEST_VALUES))
+    common = shared & (ours + others > FEWEST_VALUES)  # a placeholder, or a name of the staff
     kept = ~common[codes]
     return Own(kind, pd.Index(values, dtype=object), flags & ~shared, codes[kept], holders[kept])
 
@@ -145,9 +146,13 @@ def _is_card(digits: str) -> bool:
 def _words(names: pd.Series, people: np.ndarray) -> Iterator[Own]:
     """A vocabulary holds a name word by word. Only a word of one person alone points to them."""
     words = _all(WORD, names).str.lower()
-    bearers = pd.Series(people[words.index]).groupby(words.to_numpy()).transform("nunique")
-    if len(words := words[bearers.to_numpy() == 1]):
+    if len(words := words[_bearers(words, people) == 1]):
         yield _own(Kind.WORD, words, 0, False)
+
+
+def _bearers(cells: pd.Series, people: np.ndarray) -> np.ndarray:
+    """How many people have each cell's value."""
+    return np.asarray(pd.Series(people[cells.index]).groupby(cells.to_numpy()).transform("nunique"))
 
 
 def _all(pattern: re.Pattern[str], texts: pd.Series) -> pd.Series:

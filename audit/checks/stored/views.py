@@ -23,7 +23,7 @@ class Views:
 
     def steps_of(self, thing: Any, view: View | None) -> list[tuple[Any, View]]:
         """The steps of a pipeline or column transformer, each with the records as it gets them."""
-        view, steps = view or in_memory, []
+        view, steps = view or in_memory, list[tuple[Any, View]]()
         if is_instance(thing, "sklearn.pipeline", "Pipeline"):
             view = partial(_then, view, partial(_fitted_form, thing))
             for _, step in thing.steps:

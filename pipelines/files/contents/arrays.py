@@ -53,7 +53,7 @@ class StoredArray:
 def from_bytes(data: bytes, dtype: np.dtype[Any]) -> np.ndarray:
     array = np.frombuffer(data, dtype)
     if dtype == BFLOAT16:
-        return (array.view("<u2").astype("<u4") << 16).view("<f4")
+        return np.asarray(array.view("<u2").astype("<u4") << 16).view("<f4")
     return array.astype(dtype.newbyteorder("="), copy=False)
 
 

@@ -5,6 +5,7 @@ import math
 import pickle
 import struct
 from collections.abc import Callable
+from hashlib import sha256
 from itertools import pairwise
 from typing import IO, Any, ClassVar
 
@@ -15,7 +16,7 @@ from privaudit.pipelines.files.contents.arrays import BFLOAT16, StoredArray, fro
 
 STORAGES: dict[str, Any] = {"Float": "<f4", "Double": "<f8", "Half": "<f2", "BFloat16": BFLOAT16}
 STORAGES |= {"Long": "<i8", "Int": "<i4", "Short": "<i2", "Char": "i1", "Byte": "u1", "Bool": "?"}
-LARGE = 2**20
+LARGE = 2**17  # pickle writes bytes of this size outside its frames
 
 
 class StandIn:
@@ -28,12 +29,16 @@ class StandIn:
     entries: dict[Any, Any]
 
     def __new__(cls, *arguments: Any, **named: Any) -> "StandIn":
+        if not isinstance(cls, type):  # cloudpickle builds a class first, and then an object of it
+            return StandIn(cls, *arguments, **named)
         made = super().__new__(cls)
         made.arguments = (*arguments, named) if named else arguments
         made.state, made.items, made.entries = None, [], {}
         return made
 
     def __call__(self, *arguments: Any) -> "StandIn":
+        if self.arguments == ("CodeType",):  # instructions, which would pass for unknown data
+            arguments = tuple(sha256(a).digest() if type(a) is bytes else a for a in arguments)
         return StandIn(self, *arguments)
 
     def __setstate__(self, state: Any) -> None:
@@ -54,7 +59,7 @@ class InertUnpickler(pickle._Unpickler):
     Once it holds `limits.IN_MEMORY` bytes, large arrays stay in the file and are listed in `left`.
     """
 
-    dispatch = dict(pickle._Unpickler.dispatch)
+    dispatch: ClassVar[dict[int, Callable[[Any], None]]] = dict(pickle._Unpickler.dispatch)
     stack: list[Any]
     read: Callable[[int], bytes]
 

@@ -164,9 +164,10 @@ class _Source:
                 inner = self._inner(whole, member.size, member.name)
                 for found in inner.read():
                     yield found
-                    is_column = isinstance(found, Piece) and getattr(found.content, "ndim", 0) == 1
+                    content = found.content if isinstance(found, Piece) else None
+                    is_column = getattr(content, "ndim", 0) == 1
                     if is_column and member.name.endswith(".npy") and held < limits.IN_MEMORY:
-                        vectors[member.name[:-4]], held = found.content, held + member.size
+                        vectors[member.name[:-4]], held = content, held + member.size
         yield Piece(self.place, "\n".join(names), parsed=True)
         if len(vectors) > 1:  # an .npz with an array for each column
             yield from self._values(vectors)
@@ -232,6 +233,9 @@ class _Source:
     def _text(self, head: bytes) -> Contents:
         header = ""
         for text in texts.stretches(self.stream, head, self.size):
+            if "\0" in text:  # only its start was text
+                yield from self._unknown(head)
+                return
             if self.name == "schema.json" and b'"__loader__"' in head:
                 yield Piece(self.place, text)  # skops: many nodes, and the arrays are beside it
                 continue

@@ -19,12 +19,12 @@ from privaudit.pipelines.files import limits
 CONTROL = re.compile(r"[\x00-\x08\x0e-\x1a\x1c-\x1f]")
 # Bytes that are not UTF-8 are read as Windows writes them.
 WINDOWS = {0xDC00 + byte: bytes([byte]).decode("cp1252", "replace") for byte in range(128, 256)}
-ALPHABET = (string.ascii_letters + string.digits + "+/").encode()
+ALPHABET = (string.ascii_letters + string.digits + "+/-_").encode()
 IN_BASE64 = bytes(byte in ALPHABET for byte in range(256))
 # A tokenizer's table of characters is the one such run that ordinary models have.
 BASE64 = re.compile(
-    rb'(?<![A-Za-z0-9+/])(?<!charsmap":")(?<!charsmap": ")'
-    rb"(?:[A-Za-z0-9+/]{200,}|(?:[A-Za-z0-9+/]{64,76}\r?\n){3,}[A-Za-z0-9+/]*)"
+    rb'(?<![\w+/-])(?<!charsmap":")(?<!charsmap": ")'
+    rb"(?:[\w+/-]{200,}|(?:[\w+/-]{64,76}\r?\n){3,}[\w+/-]*)"
 )
 
 
@@ -70,17 +70,17 @@ def encoded_in(text: str) -> Iterator[bytes]:
     """Whatever stands in the text in base 64."""
     data = text.encode()
     if b"\1" * 64 in data.translate(IN_BASE64):
-        for run in BASE64.findall(data):
+        for run in (run for run in BASE64.findall(data) if len(set(run[:200])) > 10):  # no ruler
             with suppress(ValueError):
-                yield base64.b64decode(run + b"==")
+                yield base64.urlsafe_b64decode(run + b"==")
 
 
 def _literals(code: str) -> Iterator[Any]:
     with warnings.catch_warnings(action="ignore"):
-        waiting: list[ast.AST] = [ast.parse(code)]
+        waiting: list[Any] = [ast.parse(code)]
     while waiting:
         node = waiting.pop()
         try:
-            yield ast.literal_eval(node)  # type: ignore[arg-type]
+            yield ast.literal_eval(node)
         except (ValueError, TypeError):
             waiting += ast.iter_child_nodes(node)
