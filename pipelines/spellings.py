@@ -17,7 +17,7 @@ AS_TEXT = re.compile(r"'(\d+)|=\"(.+)\"")  # how a spreadsheet is kept from read
 WITH_DECIMALS = re.compile(r"(?!\d{1,3}[.,]000$)(-?\d+)[.,]0+")  # 100.000 may be thousands
 SCIENTIFIC = re.compile(r"[1-9](?:(?:[.,]\d+)?[eE]\+|[.,]\d+[eE])\d\d?")  # 12E45 is a code
 GROUPED = re.compile(r"\d{1,3}(?:[.,'\u2019]\d{3})+")
-INVISIBLE = re.compile("[\u00ad\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufeff]")
+INVISIBLE = re.compile("[\x00\u00ad\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufeff]")
 SHOWN_DIGITS, WIDEST = 6, 20  # of a number in a spreadsheet's cell; of an id padded with zeros
 
 

@@ -103,7 +103,7 @@ class Search:
 
     def undecided(self, people: People) -> Undecided:
         """What waits for the user's word."""
-        found, places = defaultdict(list), defaultdict(list)
+        found, places = defaultdict[int, list[str]](list), defaultdict(list)
         for folder, lineage, name in self._concerned(people):
             present = within(people.doubtful["exact"], people.undecided_in(lineage, name))
             for spelling in np.unique(people.doubtful["canonical"][present]).tolist():
@@ -125,7 +125,7 @@ class Search:
             written += table.ids_of(people, in_any_spelling=only_exact)
         own = [self.key.spellings({form for text in written for form in spellings.kept(text)})]
         if only_exact:
-            own.append(np.repeat(people.ids, len(SPELLINGS)).view(SPELLINGS))
+            own.append(np.array([(one, one, one) for one in people.ids.tolist()], SPELLINGS))
         people = replace(people, spellings=np.unique(np.concatenate([people.spellings, *own])))
         listed = self.key.spellings({form for text in written for form in spellings.usual(text)})
         for _, lineage, _ in self._concerned(people):
@@ -201,7 +201,7 @@ class Search:
         for folder in self.folders:
             if (lineage := self.lineage(folder)) is not None:
                 manifest = lineage.manifest
-                own = [folder.digests and folder.digests.files, folder.weights_digest]
+                own = [folder.digests.files, folder.digests.weights] if folder.digests else []
                 digests = self.key.of_digests(
                     [manifest.model_digest, manifest.weights_digest, *own]
                 )
@@ -249,14 +249,14 @@ class Search:
         seen = people.spellings[within(people.spellings["exact"], self._present(people))]
         doubtful = seen[within(seen["exact"], people.doubtful["exact"])]
         lost = ~within(asked["loose"], seen["loose"])
-        for place in np.flatnonzero(lost):
-            if len(parts := re.split(r"\s*[,;\t|]\s*", ids.values[place])) > 1:
-                if len(self._present(replace(people, spellings=self.key.spellings(parts)))):
-                    raise InputError(
-                        f"There are several cells on {ids.where(np.arange(len(lost)) == place)}. "
-                        "Give one id on each line, and nothing else."
-                    )
-                break
+        cells = {at: re.split(r"\s*[,;\t|]\s*", ids.values[at]) for at in np.flatnonzero(lost)}
+        if rows := {at: parts for at, parts in cells.items() if len(parts) > 1}:
+            apart = self.key.spellings(part for parts in rows.values() for part in parts)
+            if len(self._present(replace(people, spellings=apart))):
+                raise InputError(
+                    f"There are several cells on {ids.where(np.isin(range(len(lost)), [*rows]))}. "
+                    "Give one id on each line, and nothing else."
+                )
         notes = [f"No record has the id on {ids.where(lost)}."] if lost.any() else []
         if (unsure := within(asked["loose"], doubtful["loose"])).any():
             notes.append(f"The data has an id that is almost the one on {ids.where(unsure)}.")

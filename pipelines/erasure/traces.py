@@ -148,11 +148,11 @@ def _endings(token: str) -> list[str]:
 
 def _texts(content: object) -> list[str]:
     """Its distinct texts, and those of its numbers that are long enough to name someone."""
-    if isinstance(content, bytes):
+    if isinstance(raw := content, bytes):
         try:
-            content = content.decode()
+            content = raw.decode()
         except UnicodeDecodeError:
-            return [b" \n".join(PRINTABLE.findall(content)).decode()]
+            return [b" \n".join(PRINTABLE.findall(raw)).decode()]
     if isinstance(content, str):
         return [ESCAPE.sub(lambda found: chr(int(found[1] or "20", 16)), content)]
     if isinstance(content, pd.DataFrame):

@@ -13,6 +13,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
+from privaudit.pipelines.erasure.desk import at_the_desk
 from privaudit.pipelines.erasure.people import People
 from privaudit.pipelines.erasure.sources import rows_in, sources_of
 from privaudit.pipelines.job import Data
@@ -79,6 +80,17 @@ def test_an_address_is_found_in_any_capitals(workspace, known_from):
         table[3:].to_csv("people.csv", index=False)
     ran = request(workspace, ["ANNA.BERG@mail.com"], more="--open-only")
     assert (ran.code, ran.result["erasure"]["matched_records"]) == (0, 3), ran.text
+
+
+@pytest.mark.parametrize(("asked", "found"), [("100007", "100007.0"), ("1.00007E+05", "100007")])
+def test_a_case_that_knows_only_the_exact_spelling_finds_the_others(workspace, asked, found):
+    start(workspace, NUMBERED.replace({"100007": found}), data=ALL)
+    for path in workspace.folder.rglob("spellings.npy"):
+        path.unlink()
+    with at_the_desk() as desk:
+        search = desk.search()
+        people = search.widened(People(["m"], ["id"], desk.store.key.of_ids([asked])))[0]
+        assert [len(search.held(folder, people)) for folder in search.folders] == [1]
 
 
 def test_lost_zeros_keep_the_case_open_until_the_user_decides(workspace):
