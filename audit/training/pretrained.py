@@ -2,13 +2,12 @@
 
 import functools
 import hashlib
-import json
 import re
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from privaudit.audit.models.hub import ADAPTER, is_pretrained
+from privaudit.audit.models.hub import adapter_of, is_pretrained
 
 WEIGHTS = (
     *(".safetensors", ".bin", ".pt", ".pth", ".pt2", ".ckpt", ".onnx", ".h5", ".keras"),
@@ -59,8 +58,8 @@ def _digests(place: Path) -> list[str]:
     else:
         files = [place] if place.suffix in (*WEIGHTS, *ARRAYS) else []
     found = [_digest(file.resolve(), *_state(file)) for file in files if file.is_file()]
-    if (place / ADAPTER).is_file():
-        found += revision_of(json.loads((place / ADAPTER).read_bytes())["base_model_name_or_path"])
+    if (adapter := adapter_of(place)) and adapter.base:
+        found += revision_of(adapter.base)
     return found
 
 
