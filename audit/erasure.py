@@ -64,7 +64,7 @@ class Searched(Part):
     runs: int = 0  # whose files were searched for the people
     models: int = 0  # without lineage, whose files were searched for the people
     untraced: int = 0  # of those, the unrelated ones in which nothing was found
-    unreachable: int = 0  # folders that could not be listed
+    unreachable: int = 0  # versions and runs whose files could not be seen
     by_values: bool = False  # the people's own values were known, and not only their ids and rows
 
 

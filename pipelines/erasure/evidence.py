@@ -112,11 +112,12 @@ def _warnings(case: Case) -> Iterator[str]:
         )
     if (searched := case.searched) is not None and case.weights and not searched.by_values:
         yield (
-            "The person's rows were already gone, so files were searched by the case's pseudonyms "
-            "alone."
+            "The person's rows were already gone, or could not be read, so files were searched by "
+            "the case's pseudonyms alone."
         )
     if searched is not None and searched.unreachable:
-        yield f"{count(searched.unreachable, 'folder')} in MLflow could not be listed."
+        unseen = count(searched.unreachable, "version or run", "versions or runs")
+        yield f"The files of {unseen} could not be seen, and so were not searched."
     for weights in case.weights:
         if weights.outside is not None and weights.outside.is_base:
             yield (

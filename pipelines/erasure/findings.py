@@ -40,9 +40,7 @@ def judged(search: Search, people: People, before: Case | None) -> Iterator[Judg
         yield Judged(folder, rows, standing, search.name_in(folder, people))
 
 
-def findings(
-    search: Search, people: People, before: Case | None, reference: str = "REF"
-) -> dict[str, Any]:
+def findings(search: Search, people: People, before: Case | None, reference: str) -> dict[str, Any]:
     """As fields of the case. What an earlier search found stays, for it may be gone now."""
     every = list(judged(search, people, before))
     weights = _affected(every, people, before)
@@ -154,7 +152,8 @@ def _weights(
         "overwritten": False,
     }
     # Any folder can be registered, also one that is no model. A purge takes MLmodel last.
-    if MLMODEL in folder.own or (model_id is not None and folder.own):
+    is_model = MLMODEL in folder.own or (model_id is not None and folder.own)
+    if is_model and (folder.digests is not None or weights.files is None):
         is_whole = folder.own == folder.files and not folder.is_run_root
         was_ours = weights.ours and weights.files is not None  # its purge may have been killed
         news["files"] = None if is_whole else sorted(folder.own)

@@ -117,7 +117,8 @@ def _with_descendants(recorded: list[Recorded], names: Sequence[str] | None) -> 
 def _attach_copies(folders: list[Folder], recorded: list[Recorded], lost: list[Recorded]) -> None:
     """Weights with no lineage of their own get the lineage and the names of the same weights
     elsewhere. `lost` are the lineages whose own weights are gone."""
-    names, runs = defaultdict(list), defaultdict(set)
+    names, runs = defaultdict[str, list[str]](list), defaultdict(set)
+    by_run = {one.run.id: one for one in recorded}
     for folder in folders:
         if folder.weights_digest is not None:
             names[folder.weights_digest] += folder.names
@@ -128,7 +129,7 @@ def _attach_copies(folders: list[Folder], recorded: list[Recorded], lost: list[R
         same = runs[digests.weights or ""]
         same = same | {o.run.id for o in lost if o.lineage.is_of(digests.files, digests.weights)}
         folder.other_names += names[digests.weights or ""]
-        if options := [one for one in recorded if one.run.id in same]:
+        if options := [by_run[one] for one in same if one is not None]:
             best = _likeliest(options, digests)
             folder.lineage, folder.lineage_run_id = best.lineage, best.run.id
             folder.other_names.append(best.name)

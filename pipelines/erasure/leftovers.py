@@ -20,6 +20,7 @@ from privaudit.pipelines.erasure.survey import Folder
 from privaudit.pipelines.erasure.traces import Tracer, Traces
 from privaudit.pipelines.registry import locations, versions
 from privaudit.pipelines.registry.inventory import Run
+from privaudit.pipelines.registry.model_files import MLMODEL
 from privaudit.pipelines.results import REPORT, RESULT
 
 # Such a file may have been fitted to the records without keeping a value of them.
@@ -28,6 +29,8 @@ FITTED = re.compile(
     r"|tflite|ubj|xgb)(\.(gz|bz2|xz|z|zip))?",
     re.IGNORECASE,
 )
+# What privaudit logs to a run. It has pseudonyms and aggregates only.
+OURS = (versions.LINEAGE_FOLDER, RESULT, REPORT, "performance", "validation.json")
 NAMES_SHOWN = 5
 
 
@@ -49,11 +52,12 @@ class Leftovers:
             and one.folder.location not in affected
             and one.folder.part_of is None
         ]
-        makers = [one.run_ids for one in self.case.weights]
+        makers = [set(one.run_ids) for one in self.case.weights]
         makers += [one.folder.run_ids for one in untraced if one.name]
         self.seeds = set(self.case.runs).union(*makers)
         self.runs = related(self.seeds, self.inventory.runs)
         self._list_models(untraced)
+        self.runs |= {run.id for run in self.inventory.runs.values() if run.root in self.watched}
         self._list_artifacts()
 
     def items(self) -> list[Item]:
@@ -63,7 +67,7 @@ class Leftovers:
         """Of the case."""
         folders, watched = self.look.search.folders, dict(self.watched)
         watched |= {location: item.copy for location, item in self.listed.items()}
-        places = [*(f.location for f in folders), *(r.root for r in self.inventory.runs.values())]
+        unlisted = [self.inventory.files(run.root) is None for run in self.inventory.runs.values()]
         searched = Searched(
             versions=sum(len(folder.live) for folder in folders),
             unregistered=sum(not folder.live and folder.part_of is None for folder in folders),
@@ -71,7 +75,7 @@ class Leftovers:
             runs=len(self.runs),
             models=self.models_searched,
             untraced=self.untraced,
-            unreachable=sum(self.inventory.files(place) is None for place in places),
+            unreachable=sum(unlisted) + sum(not folder.files for folder in folders if folder.live),
             by_values=self.people.has_values,
         )
         return {
@@ -130,7 +134,7 @@ class Leftovers:
         of_models = {
             locations.join(folder.location, name)
             for folder in self.look.search.folders
-            if not self.runs.isdisjoint(folder.run_ids)
+            if MLMODEL in folder.own and not self.runs.isdisjoint(folder.run_ids)
             for name in folder.own
         }
         for run in (self.inventory.runs[one] for one in sorted(self.runs)):
@@ -142,7 +146,8 @@ class Leftovers:
             names = [
                 name
                 for name in files
-                if locations.join(run.root, name) not in of_models and not _is_ours(name, run)
+                if locations.join(run.root, name) not in of_models
+                and not (run.is_ours and name.partition("/")[0] in OURS)
             ]
             found, unread = self._search(run.root, names)
             fitted = filter(FITTED.fullmatch, names)
@@ -160,14 +165,19 @@ class Leftovers:
         return self.look.unless_declared(copy, places, found=bool(found))
 
     def _no_longer_listed(self) -> Iterator[Item]:
+        searched = {self.inventory.runs[one].root for one in self.runs}
+        surveyed = {folder.location for folder in self.look.search.folders}
         for location, copy in self.watched.items():
             if location in self.listed:
                 continue
             files = self.inventory.files(location)
             if not files:
                 yield self.look.missing(copy, location, listed=files is not None)
-            elif copy.kind == "artifacts":
+            elif copy.kind == "artifacts" and location in searched:
                 yield Item(copy.model_copy(update={"state": "destroyed", "note": ""}))
+            elif location not in surveyed:  # one that is has a lineage by now, or is a version
+                left = {"state": "unknown", "note": "Some of its files are left. Delete them."}
+                yield self.look.unless_declared(copy.model_copy(update=left), [location])
 
     def _search(self, location: str, names: Collection[str]) -> tuple[list[str], list[str]]:
         """The files in which the people are found, and those that cannot be searched."""
@@ -216,8 +226,3 @@ def related(seeds: set[str], runs: dict[str, Run]) -> set[str]:
     datasets = {digest for run in known for digest in run.datasets}
     known += [run for run in runs.values() if not datasets.isdisjoint(run.datasets)]
     return {one for run in known for one in families[top(run)]}
-
-
-def _is_ours(name: str, run: Run) -> bool:
-    """What privaudit logs has pseudonyms and aggregates only."""
-    return run.is_ours and name.partition("/")[0] in (versions.LINEAGE_FOLDER, RESULT, REPORT)

@@ -112,9 +112,9 @@ def _destroy(item: Item, file: CaseFile) -> str | None:
             or without_credentials(str(error)).partition("\n")[0][:200]
         )
         return f"It could not be destroyed ({cause}). Mend that or delete it, and purge again."
-    # Noted at once: a store that is now empty looks like one that cannot be seen.
-    gone = item.copy.model_copy(update={"state": "destroyed", "note": ""})
-    file.record("destroyed a copy", destroyed=file.case.settled_with([gone]))
+    if item.copy.kind == "weights":  # a store that is now empty looks like one that is away
+        gone = item.copy.model_copy(update={"state": "destroyed", "note": ""})
+        file.record("destroyed weights", destroyed=file.case.settled_with([gone]))
     return None
 
 

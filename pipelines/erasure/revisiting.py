@@ -28,10 +28,11 @@ def _new(search: Search, case: Case) -> list[str]:
         if any((one.version.name, one.version.number) not in cleared for one in folder.live)
     ]
     digests = {one.digest for one in case.weights if one.holds and one.digest}
+    met = {*case.trials, *(one.location for one in case.watched)}
     return [
         str(live.version)
         for one in judged(replace(search, folders=since), case.people, case)
         if one.standing != "clean"
-        and (one.name or one.folder.weights_digest in digests or one.folder.location in case.trials)
+        and (one.name or one.folder.weights_digest in digests or one.folder.location in met)
         for live in one.folder.live
     ]

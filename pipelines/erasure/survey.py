@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import mlflow
 
 from privaudit.pipelines.lineage import Lineage
-from privaudit.pipelines.registry import versions, workspaces
+from privaudit.pipelines.registry import versions
 from privaudit.pipelines.registry.digest_cache import Digests
 from privaudit.pipelines.registry.inventory import Inventory
 from privaudit.pipelines.registry.locations import Files
@@ -49,7 +49,7 @@ class Folder:
 
     @property
     def weights_digest(self) -> str | None:
-        return self.digests and self.digests.weights
+        return self.digests.weights if self.digests else None
 
 
 def registered(inventory: Inventory) -> Iterator[Live]:
@@ -68,8 +68,3 @@ def registered(inventory: Inventory) -> Iterator[Live]:
             found.source or "",
             found.run_id or None,
         )
-
-
-def registered_anywhere(inventory: Inventory) -> list[tuple[str, Live]]:
-    """With their workspaces."""
-    return [(name, one) for name in workspaces.each() for one in registered(inventory)]

@@ -66,6 +66,10 @@ class Surveyor:
         found = [folder for folder in folders.values() if folder.live or folder.files]
         Identifier(self.cache, self.store.key, self.thorough).run(found, recorded, names, known)
         self.cache.save()
+        for folder in found:  # anything can be logged beside a model among a run's artifacts
+            if folder.digests and folder.in_store and locations.model_id(folder.location) is None:
+                mlmodel = partial(self._mlmodel, folder.location)
+                folder.own = own_files(folder.files, mlmodel, shared=True)
         return found
 
     def fetch(self, location: str, files: Files) -> Path:

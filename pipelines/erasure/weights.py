@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 
 import mlflow
@@ -14,17 +14,27 @@ from privaudit.audit.errors import InputError
 from privaudit.audit.wording import count, listed_name
 from privaudit.pipelines.erasure.case import Case, Weights
 from privaudit.pipelines.erasure.items import Item, Lookout
-from privaudit.pipelines.erasure.survey import Live, registered_anywhere
+from privaudit.pipelines.erasure.survey import Live, registered
 from privaudit.pipelines.registry import locations, versions, workspaces
+from privaudit.pipelines.registry.inventory import Inventory
 from privaudit.pipelines.registry.model_files import MLMODEL
 
 
 @dataclass(frozen=True)
 class User:
-    """A version that needs some of the files, by whatever name and in whichever workspace."""
+    """A version, as something that needs files."""
 
     live: Live
     workspace: str | None  # None for the current one
+
+    @cached_property
+    def reach(self) -> list[str]:
+        """Its location, and for one in service whatever that links to."""
+        location = self.live.location
+        if not (self.live.served_as and locations.is_local(location)):
+            return [location]
+        links = (path for path in Path(location).rglob("*") if path.is_symlink())
+        return [location, *(str(path.resolve()) for path in links)]
 
     def __str__(self) -> str:
         return f"{self.live.version}{f' of the workspace {self.workspace}' * bool(self.workspace)}"
@@ -36,7 +46,7 @@ class WeightsCopies:
         self.look, self.case, self.inventory = look, look.case, look.surveyor.inventory
         self.folders = {folder.location: folder for folder in look.search.folders}
         self.needed = {one.location for case in others if case.to_replace for one in case.weights}
-        self.versions = registered_anywhere(self.inventory) if self.case.weights else []
+        self.versions = _every_version(self.inventory) if self.case.weights else []
 
     def items(self) -> Iterator[Item]:
         for weights in self.case.unknown_weights:
@@ -50,6 +60,8 @@ class WeightsCopies:
     def _item(self, weights: Weights) -> Item:
         location, look = weights.location, self.look
         what = "Weights of " + ", ".join(map(listed_name, weights.versions))
+        if all(one.version is None for one in weights.versions) and weights.run_ids:
+            what += f" ({weights.model_id or f'in run {weights.run_ids[0]}'})"
         copy = partial(look.copy, "weights", location, what)
         if weights.overwritten:
             return Item(copy("destroyed", "Other weights have been written over them."))
@@ -152,11 +164,11 @@ class WeightsCopies:
 
     def _destroy(self, weights: Weights, doomed: list[str]) -> None:
         """Files first: while they are there, a version must point to them."""
-        client, known = mlflow.MlflowClient(), {one.version.uri for _, one in self.versions}
-        for user in _users(weights, registered_anywhere(self.inventory)):  # minutes may have passed
+        client, known = mlflow.MlflowClient(), set(map(str, self.versions))
+        for user in _users(weights, _every_version(self.inventory)):  # minutes may have passed
             if user.live.served_as:
                 raise InputError(f"{user} has just been put into service")
-            if user.live.version.uri not in known:
+            if str(user) not in known:
                 raise InputError(f"{user} has just been registered")
         self.inventory.forget(weights.location)
         for location in doomed:
@@ -187,21 +199,18 @@ def _names(weights: Weights) -> list[str]:
     return [""] if weights.files is None else sorted(weights.files, key=MLMODEL.__eq__)
 
 
-def _users(weights: Weights, live: list[tuple[str, Live]]) -> list[User]:
-    doomed, here = (
-        [locations.join(weights.location, n) for n in _names(weights)],
-        workspaces.current(),
-    )
+def _every_version(inventory: Inventory) -> list[User]:
+    """As they are now, under every name and in every workspace."""
+    here = workspaces.current()
     return [
-        User(one, None if workspace == here else workspace)
-        for workspace, one in live
-        if any(locations.may_overlap(at, other) for other in _reach(one) for at in doomed)
+        User(live, None if workspace == here else workspace)
+        for workspace in workspaces.each()
+        for live in registered(inventory)
     ]
 
 
-def _reach(live: Live) -> list[str]:
-    """Its location, and for one in service whatever that links to."""
-    if not (live.served_as and locations.is_local(live.location)):
-        return [live.location]
-    links = (path for path in Path(live.location).rglob("*") if path.is_symlink())
-    return [live.location, *(str(path.resolve()) for path in links)]
+def _users(weights: Weights, every: list[User]) -> list[User]:
+    doomed = [locations.join(weights.location, name) for name in _names(weights)]
+    return [
+        one for one in every if any(locations.may_overlap(a, b) for a in one.reach for b in doomed)
+    ]

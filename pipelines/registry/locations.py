@@ -4,11 +4,13 @@ A location is a path on this machine, in the system's own spelling, or the URI o
 """
 
 import hashlib
+import operator
 import os
 import re
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 
 import mlflow
@@ -22,6 +24,7 @@ from privaudit.audit.errors import InputError, without_credentials
 
 Files = dict[str, int]  # sizes, by names that are relative to a location and joined with "/"
 OWNER = re.compile(r"(m-)?[0-9a-f]{32}")  # the folder of a logged model, or of a run
+MOST_LOCATIONS = 2**16  # a purge holds each of its locations against every version's
 
 
 @contextmanager
@@ -53,6 +56,7 @@ def join(location: str, name: str) -> str:
     return str(Path(location, name)) if is_local(location) else f"{location}/{name}".rstrip("/")
 
 
+@lru_cache(MOST_LOCATIONS)
 def parts(location: str) -> tuple[str, ...]:
     return tuple(filter(None, re.split(r"[\\/]", location)))
 
@@ -65,16 +69,14 @@ def name_in(outer: str, location: str) -> str | None:
 
 def may_overlap(one: str, other: str) -> bool:
     """Whether either lies in the other, also where a server's proxy and its bucket name them."""
+    spellings = (parts, _from_owner) if ":/" in one or ":/" in other else (parts,)
+    return any(all(map(operator.eq, spelled(one), spelled(other))) for spelled in spellings)
 
-    def from_owner(location: str) -> str:
-        names = parts(location)
-        start = next((n for n, name in enumerate(names) if OWNER.fullmatch(name)), 0)
-        return "/".join(names[start:])
 
-    spellings = [(one, other)]
-    if not (is_local(one) and is_local(other)):
-        spellings.append((from_owner(one), from_owner(other)))
-    return any(name_in(a, b) is not None or name_in(b, a) is not None for a, b in spellings)
+@lru_cache(MOST_LOCATIONS)
+def _from_owner(location: str) -> tuple[str, ...]:
+    names = parts(location)
+    return names[next((n for n, name in enumerate(names) if OWNER.fullmatch(name)), 0) :]
 
 
 def of_logged_model(model_id: str) -> str:

@@ -4,14 +4,17 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
 
 from privaudit.pipelines.registry.digests import DESCRIPTIONS
 from privaudit.pipelines.registry.locations import Files
 
 MLMODEL = "MLmodel"
 # What MLflow saves with a model and does not name in its MLmodel file.
-UNNAMED = frozenset({"metadata", "components", "processor", "model.sentence_transformer"})
+UNNAMED = frozenset(
+    {"metadata", "__pycache__", "components", "processor", "model.sentence_transformer"}
+)
 DOCUMENTS = frozenset({"", ".json", ".yaml", ".txt", ".md", ".py", ".csv", ".png", ".html"})
 # How much a file can grow when its model is loaded and saved again, and when skops then saves it.
 LARGEST_GROWTH, GROWTH_IN_SKOPS = 1.3, 200
@@ -81,6 +84,8 @@ def _texts(value: Any) -> Iterator[str]:
     if isinstance(value, str):
         yield value.replace("\\", "/")
     elif isinstance(value, Mapping):
+        if isinstance(code := value.get("model_code_path"), str):  # where it was copied from
+            yield code.replace("\\", "/").rpartition("/")[2]
         # A wrapper's settings, and the places that its artifacts were copied from, are not in it.
         yield from _texts([part for key, part in value.items() if key not in ("config", "uri")])
     elif isinstance(value, list):

@@ -132,7 +132,7 @@ def test_a_wrapper_around_the_weights_is_listed_and_not_taken_apart(workspace):
     inner = locations.plain(f"{run.info.artifact_uri}/wrapper/inner")
     request(workspace, ids)
     delete_rows(ids)
-    ran, case = purge(workspace)
+    _, case = purge(workspace)
     assert (case["state"], states(case, "weights"), loads(inner)) == ("open", ["yours"], True)
 
 

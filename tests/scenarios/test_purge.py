@@ -122,9 +122,10 @@ def test_lineage_counts_only_for_its_own_weights_and_clears_identical_ones(works
     assert (case["state"], loads(third), loads(clean_copy)) == ("closed", True, True), ran.text
 
 
-def test_a_model_at_the_root_of_a_run_loses_only_its_own_files(workspace):
+@pytest.mark.parametrize("folder", [None, "release"])
+def test_a_model_among_a_runs_other_files_loses_only_its_own(workspace, folder):
     save(fitted(), "saved")
-    root = Path(upload("saved", "m", path=None))
+    root = Path(upload("saved", "m", path=folder))
     (root / "approvals").mkdir()
     (root / "approvals/signed.txt").write_text("signed")
     own = {str(root / path.name) for path in Path("saved").iterdir()}
@@ -191,7 +192,7 @@ def test_a_declaration_covers_what_it_names_and_no_more(workspace):
         log(fitted(), "m")
     request_from_files(workspace)
     for name in ("members.csv", "others.csv"):
-        Path(name).write_bytes(b"\0\1\2")
+        Path(name).write_text("renamed,columns\n1,2\n")
     for more in ("--yes --declare-gone", "--yes --declare-gone ids.txt", "--yes members.csv"):
         assert (workspace.run(f"purge --case R-1 {more}").code, numbers(workspace)) == (2, [1, 2])
     ran, case = purge(workspace, "--yes --declare-gone members.csv")
