@@ -99,9 +99,11 @@ class Leftovers:
                 why = "It comes from the same training as an affected version."
             elif folder.live and folder.location in self.trials:
                 why = "It is an earlier trial that has been registered since."
-            elif folder.location not in self.watched and (folder.live or not is_near):
+            elif folder.location in self.watched:
+                why = "An earlier search tied it to this case."
+            elif folder.live or not is_near:
                 continue
-            elif not (self.look.surveyor.thorough or folder.location in self.watched):
+            elif not self.look.surveyor.thorough:
                 self.untraced += 1
                 continue
             found, _ = self._search(folder.location, folder.own)
@@ -159,7 +161,7 @@ class Leftovers:
         if unsure:
             notes.append(f"No search can show that {self._named(unsure)} owes nothing to them.")
         copy.state = "yours" if found else "unknown"
-        copy.note = " ".join([*notes, "Delete what is named."])
+        copy.note = " ".join([*notes, "Delete those files."])
         self.look.saw(run.root)
         places = [locations.join(run.root, name) for name in (*found, *unsure)]
         return self.look.unless_declared(copy, places, found=bool(found))
