@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cache
+from itertools import starmap
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +28,7 @@ from privaudit.audit.scan import OpenCase, Row, Scan
 from privaudit.audit.wording import listed_name
 from privaudit.pipelines.erasure.casebook import Casebook
 from privaudit.pipelines.erasure.register import read_register
+from privaudit.pipelines.erasure.revisiting import to_look_at
 from privaudit.pipelines.files.digests import is_there, source_digest
 from privaudit.pipelines.files.documents import read_yaml
 from privaudit.pipelines.job import Job, read_policy
@@ -36,6 +38,7 @@ from privaudit.pipelines.registry.audits import Audits
 from privaudit.pipelines.results import REPORT, output_folder
 from privaudit.pipelines.stamps import STAMP, Stamp
 from privaudit.pipelines.store import Store
+from privaudit.pipelines.terminal_cases import look_again
 
 log = logging.getLogger("privaudit")
 JOB_TAG, INDEX, SCAN = "privaudit.job", "index.html", "scan.json"
@@ -156,7 +159,8 @@ class _Scanner:
 
     def _same_weights(self, version: versions.Version, stamp: Stamp) -> bool:
         location = locations.of_version(version.name, str(version.number))
-        if locations.listing(location) == stamp.listing:
+        # A remote store lists only sizes, and retrained weights often have the same.
+        if locations.is_local(location) and locations.listing(location) == stamp.listing:
             return True
         with self.store.scratch() as folder:
             return versions.digest(versions.download(version, folder)) == stamp.weights
@@ -233,4 +237,6 @@ def _cases(store: Store) -> tuple[list[OpenCase], list[str]]:
     ]
     elsewhere = len(known.keys() - {file.history.folder.name for file in files})
     note = f"{elsewhere:,} of the registry's erasure cases are kept elsewhere, and may be open."
-    return sorted(cases, key=lambda case: case.due), [note] * bool(elsewhere)
+    again = to_look_at([file.case for file in files], store)
+    notes = [*starmap(look_again, again.items()), *[note] * bool(elsewhere)]
+    return sorted(cases, key=lambda case: case.due), notes

@@ -132,6 +132,8 @@ def show_scan(scan: "Scan", index: Path) -> None:
     )
     if scan.cases:
         say(f"Open erasure cases: {len(scan.cases)}.", "yellow")
+    for note in scan.notes:
+        say(f"Note: {note}", "yellow")
     say(f"Index: {index}")
 
 

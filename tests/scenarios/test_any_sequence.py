@@ -71,6 +71,10 @@ class Team(RuleBasedStateMachine):
     def teardown(self):
         """Most sequences end too early for a case to close, so each is brought to an end."""
         try:
+            self.audit_lightly_and_promote(-1, "next", accept=False)
+            if not self.cases:
+                self.erase(ASKERS[0])
+            self.purge(0)
             for served in self.aliases():
                 self.client.delete_registered_model_alias(*served)
             for person in self.cases:
@@ -103,6 +107,8 @@ class Team(RuleBasedStateMachine):
         self.workspace.write("quick.yaml", QUICK)
         self.workspace.write("files.yaml", "checks: [stored_records]")
         self.train(0)
+        self.audit(0, then_delete=False)
+        self.alias(0, "live")
 
     @rule(seed=st.integers(0, 1))
     def train(self, seed):
@@ -211,7 +217,7 @@ def test_no_sequence_of_commands_closes_deletes_or_promotes_wrongly(
         return Team(tmp_path_factory.mktemp("team"), empty_database, seen)
 
     how = settings(
-        max_examples=more or 6,
+        max_examples=more or 5,
         stateful_step_count=14,
         phases=[Phase.generate],
         derandomize=False,
