@@ -44,6 +44,14 @@ class Copy(Part):
     declarable: bool = False  # the operator's word can settle it
 
     @property
+    def title(self) -> str:
+        return f"{self.what} [{self.label}]" if self.declarable and self.remains else self.what
+
+    @property
+    def is_unknown(self) -> bool:
+        return self.state in ("unknown", "unseen")
+
+    @property
     def remains(self) -> bool:
         return self.state not in ("destroyed", "declared_gone")
 

@@ -12,8 +12,6 @@ if TYPE_CHECKING:
     from privaudit.pipelines.erasure.desk import Issued
     from privaudit.pipelines.erasure.purging import Purged
 
-HEADINGS = {"unknown": "Unknown", "unseen": "Unknown"}
-
 
 def show_case(issued: "Issued") -> None:
     from privaudit.audit import wording
@@ -50,9 +48,8 @@ def show_purge(purged: "Purged", *, yes: bool) -> None:
         _show_places(item.places)
     for item in purged.left:
         copy, will_go = item.copy, item.destroy is not None and not yes
-        heading = "--yes will destroy" if will_go else HEADINGS.get(copy.state, "Remains")
-        label = f" [{copy.label}]" if copy.declarable else ""
-        say(f"{heading}: {copy.what}{label}. {copy.note}")
+        heading = "--yes will destroy" if will_go else "Unknown" if copy.is_unknown else "Remains"
+        say(f"{heading}: {copy.title}. {copy.note}")
         _show_places(item.places)
         if item.rows:
             say(

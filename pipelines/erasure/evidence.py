@@ -143,12 +143,14 @@ def _actions(case: Case, findings: list[Finding]) -> Iterator[str]:
     for copy in case.copies:
         if copy.state == "in_service" or (copy.state == "waiting" and not case.to_replace):
             yield copy.note
-    theirs = [copy for copy in case.copies if copy.state in ("yours", "unknown", "unseen")]
+    theirs = [copy for copy in case.copies if copy.state == "yours" or copy.is_unknown]
     if not case.to_replace:
-        for copy in theirs:
-            declare = f"privaudit purge --case {reference} --yes --declare-gone {copy.label}"
-            word = f" If you know that it is gone or free of the records: {declare}"
-            yield f"{copy.what}: {copy.note}{word * copy.declarable}"
+        yield from (f"{copy.title}: {copy.note}" for copy in theirs)
+        if any(copy.declarable for copy in theirs):
+            yield (
+                "If you know that a copy with a label is gone or free of the records, declare it: "
+                f"privaudit purge --case {reference} --yes --declare-gone LABEL"
+            )
         if case.copies or (case.state == "open" and not case.unknown and not case.questions):
             verb = "Then close the case" if theirs == case.copies else "Destroy the copies"
             yield f"{verb}: privaudit purge --case {reference} --yes"

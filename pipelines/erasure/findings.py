@@ -91,7 +91,7 @@ def _outcomes_that_stand(before: Case | None, weights: list[Weights]) -> dict[st
     def stands(made: Replacement | None) -> bool:
         return made is None or not made.exact or (made.name, made.version) not in new
 
-    return {"outcomes": [one for one in before.outcomes if stands(one.replacement)]}
+    return {"outcomes": [one for one in before.outcomes if one.failed or stands(one.replacement)]}
 
 
 def _affected(every: list[Judged], people: People, before: Case | None) -> dict[str, Weights]:

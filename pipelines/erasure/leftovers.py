@@ -118,14 +118,14 @@ class Leftovers:
     def _model(self, folder: Folder, why: str, found: list[str]) -> Item:
         what, place = "A model without lineage", folder.location
         if folder.live:  # a word that was given before it was registered is not about this
-            what = f"{folder.live[0].version}, which has no lineage"
+            what = f"The model {folder.live[0].version}"
             place = folder.live[0].version.uri
         elif (model_id := locations.model_id(folder.location)) is not None:
-            what = f"The logged model {self._name_of(model_id)}, which has no lineage"
+            what = f"The logged model {self._name_of(model_id)}"
         elif folder.run_ids:
-            what = f"A model among the files of run {min(folder.run_ids)}, which has no lineage"
+            what = f"A model among the files of run {min(folder.run_ids)}"
         shown = f"The person's values are in {self._named(found)}." if found else ""
-        shown = shown or "Whether it was trained on the records is unknown."
+        shown = shown or "It has no lineage to show whether it was trained on the records."
         step = "Attach its lineage, or delete it." if folder.live else "Delete its files."
         note = " ".join(filter(None, (why, shown, step)))
         copy = self.look.copy("model", folder.location, what, "yours" if found else "unknown", note)

@@ -51,14 +51,14 @@ def _removed(case: Case, findings: list[Finding]) -> Iterator[str]:
 
 
 def _copies(case: Case) -> Iterator[str]:
-    states = {copy.state for copy in case.copies}
+    states = {copy.state for copy in case.copies if not copy.is_unknown}
     if case.state == "closed":
         yield from _gone(case)
     elif "in_service" in states:
         yield "An earlier version is still in use, and copies of the records remain."
-    elif states - {"unknown", "unseen"}:
+    elif states:
         yield "Some of our files still hold records about you, which are to be deleted."
-    if states & {"unknown", "unseen"}:
+    if any(copy.is_unknown for copy in case.copies):
         yield "We have not yet been able to check some files."
     if case.unknown or any(one.standing == "holds" for one in case.others):
         yield "Some other models or versions are still to be dealt with."
