@@ -60,6 +60,7 @@ class Program(torch.nn.Module):
                     node.name, str(node.target), operator.attrgetter(str(node.target))(loaded)
                 )
             elif node.op == "output":
+                assert loaded._out_spec is not None
                 self.outputs = plain(tree_unflatten(args[0], loaded._out_spec))
             elif node.op == "call_function" and "assert" not in str(node.target):
                 is_operator = isinstance(node.target, torch._ops.OpOverload)
