@@ -56,22 +56,25 @@ def open_case(desk: Desk, job: Job, progress: Progress) -> tuple[CaseFile, Searc
     if asked.all and asked.model and people.scope.related is not None:
         people = replace(people, scope=Scope(related=_scope(asked.model, every=False)[0]))
     reference = free_text(asked.case, "--case", people.known, key)
-    if before is not None and (
-        before.weights or len(before.people.rows)
-    ):  # if nothing matched, the request may be corrected
-        same = _are_the_same(before.people, key.spellings(ids.values))
-        if not same or (before.names or [])[:1] != (names or [])[:1] or before.received != received:
-            raise InputError(
-                "This case is open with other ids, another model or another date of receipt. Give "
-                "the same again to go on with it, or another --case."
-            )
+    given, earlier = key.spellings(ids.values), before.people if before else people
+    same = (
+        before is not None
+        and (before.received, (before.names or [])[:1]) == (received, (names or [])[:1])
+        and _are_the_same(earlier, given)
+    )
+    has_answers = same and (len(earlier.refused) or earlier.scope.unrelated)
+    if before is None or not (before.weights or len(earlier.rows) or has_answers):
+        before = None  # nothing matched, so the request may be corrected
+    elif same:
+        confirmed = np.union1d(earlier.confirmed, given["canonical"])
         people = replace(
-            before.people,
-            accepted=how.get("accepted", before.accepted),
-            confirmed=np.union1d(before.people.confirmed, key.spellings(ids.values)["canonical"]),
+            earlier, accepted=how.get("accepted", before.accepted), confirmed=confirmed
         )
     else:
-        before = None
+        raise InputError(
+            "This case is open with other ids, another model or another date of receipt. Give "
+            "the same again to go on with it, or another --case."
+        )
     if (
         names is not None
         and (job.data.members or job.data.path)
@@ -92,10 +95,10 @@ def open_case(desk: Desk, job: Job, progress: Progress) -> tuple[CaseFile, Searc
 
 
 def _are_the_same(people: People, given: np.ndarray) -> bool:
-    """The same ids again, perhaps with further spellings of them, which the user thus confirms."""
+    """The same ids again, perhaps in other spellings, which the user thus confirms."""
     people = people.with_spellings(given)
     asked = people.spellings[np.isin(people.spellings["exact"], people.ids)]
-    has_all = np.isin(people.ids, asked["exact"][np.isin(asked["canonical"], given["canonical"])])
+    has_all = np.isin(people.ids, asked["exact"][np.isin(asked["loose"], given["loose"])])
     return bool(has_all.all() and np.isin(given["exact"], people.spellings["exact"]).all())
 
 

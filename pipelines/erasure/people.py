@@ -35,6 +35,7 @@ REGISTERED = {
 STORED = {
     **REGISTERED,
     "excused": NONE.dtype,
+    "taken": NONE.dtype,
     "phrases": PHRASES,
     "cells": CELLS,
     "headers": HEADERS,
@@ -69,6 +70,7 @@ class People:
     phrases: np.ndarray = field(default_factory=lambda: np.empty(0, PHRASES))
     cells: np.ndarray = field(default_factory=lambda: np.empty(0, CELLS))
     headers: np.ndarray = field(default_factory=lambda: np.empty(0, HEADERS))
+    taken: np.ndarray = field(default_factory=NONE.copy)  # the rows that those came from, by file
     # What the user decided. Spellings are named by their canonical form.
     confirmed: np.ndarray = field(default_factory=NONE.copy)
     refused: np.ndarray = field(default_factory=NONE.copy)

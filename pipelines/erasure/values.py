@@ -22,7 +22,9 @@ def with_values(
     """What was taken before stays, since the rows are about to be deleted."""
     headers = np.concatenate([people.headers, *(_headers(columns, key) for columns in layouts)])
     people = replace(people, headers=np.unique(headers))
-    if not any(table.rows_by_id(people).any() for table in tables):
+    theirs = (table.file.table[table.rows_by_id(people)] for table in tables)
+    taken = key.of_values(rows.to_csv(index=False) for rows in theirs if len(rows))
+    if np.isin(taken, people.taken).all():
         return people
     every, cells = [_rows(table, people) for table in tables], [people.cells]
     for table, rows in zip(tables, every, strict=True):
@@ -30,10 +32,15 @@ def with_values(
             found = [cells_of(_without_ids(rows, table, people), key)]
             if (array := table.file.array) is not None and not isinstance(array, Nodes):
                 found.append(_cells_of_array(array, rows, key))
-            taken = np.concatenate(cells)["row"]
-            cells += [some[~within(some["row"], taken)] for some in found]
+            known = np.concatenate(cells)["row"]
+            cells += [some[~within(some["row"], known)] for some in found]
     phrases = np.union1d(people.phrases, phrases_of(every, key))
-    return replace(people, phrases=phrases, cells=np.unique(np.concatenate(cells)))
+    return replace(
+        people,
+        phrases=phrases,
+        cells=np.unique(np.concatenate(cells)),
+        taken=np.union1d(people.taken, taken),
+    )
 
 
 def _rows(table: Table, people: People) -> Rows:
