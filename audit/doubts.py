@@ -29,7 +29,8 @@ def too_few_examined(share: float) -> tuple[Doubt, ...]:
     """The one floor on the share of the training records that is left after every kind of loss."""
     if share >= FEWEST_EXAMINED:
         return ()
-    reason = f"Only {int(round(share * 100, 6))}% of the records that this version was trained on were audited."
+    percent = int(round(share * 100, 6))
+    reason = f"Only {percent}% of the records that this version was trained on were audited."
     step = (
         "Audit with all of its training records, and with non-members who are other people from "
         "the same population."

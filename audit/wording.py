@@ -139,6 +139,9 @@ def erasure(result: Result) -> str:
     if case.state == "no_match":
         return "No model that was searched was trained on a record with these ids."
     if case.state == "closed":
+        if declared := sum(copy.state == "declared_gone" for copy in case.destroyed):
+            word = count(declared, "copy is", "copies are")
+            return f"No listed copy is left, but {word} gone only on the operator's word."
         return "The versions that held the records are destroyed, and no inspected copy remains."
     if result.verdict == "fail":
         return f"The replacement failed its test, so the records are not removed. {left}."

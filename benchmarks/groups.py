@@ -9,7 +9,6 @@ groups are examined anew for each way of dividing the records, beside the two cl
 
 import argparse
 from collections import Counter
-from dataclasses import replace
 
 import joblib
 import numpy as np
@@ -26,15 +25,12 @@ SHAPES = {"equal": 0.0, "uneven": 1.5}  # the k-th group's share falls as k to t
 RECORDS = 2000  # on each side
 
 
-def divided(context: Context, groups: int, power: float, rng: np.random.Generator) -> Context:
-    """The same records, each in a group drawn by lot."""
+def regroup(context: Context, groups: int, power: float, rng: np.random.Generator) -> None:
+    """Put each record into a group drawn by lot. In place, since copies would be hashed again."""
     shares = np.arange(1.0, groups + 1) ** -power
     names = np.array([f"group {number}" for number in range(groups)], dtype=object)
-    members, others = (
-        replace(side, groups={"site": rng.choice(names, len(side), p=shares / shares.sum())})
-        for side in (context.members, context.non_members)
-    )
-    return replace(context, members=members, non_members=others)
+    for side in (context.members, context.non_members):
+        side.groups["site"] = rng.choice(names, len(side), p=shares / shares.sum())
 
 
 def trial(seed: int) -> dict[tuple[int, str], str]:
@@ -45,7 +41,8 @@ def trial(seed: int) -> dict[tuple[int, str], str]:
     rng, outcomes = np.random.default_rng(seed), {}
     for groups in GROUPS:
         for shape, power in SHAPES.items():
-            pool = Pool.of(divided(context, groups, power, rng))
+            regroup(context, groups, power, rng)
+            pool = Pool.of(context)
             # Every look counts, so that a second one cannot take back a false alarm.
             results = [
                 result

@@ -36,8 +36,7 @@ class Further:
     @classmethod
     def of(cls, native: Native, inputs: Inputs) -> "Further":
         found, by_batch = defaultdict(list), {}
-        batches = pages(inputs) if isinstance(inputs, Paged) else [inputs]
-        for output in (one for batch in batches for one in _outputs(native, in_memory(batch))):
+        for output in _outputs(native, inputs):
             if output.by_record:
                 found[output.name].append(output.values)
             else:
@@ -57,13 +56,14 @@ class Further:
 
 
 def _outputs(native: Native, inputs: Inputs) -> Iterator[NamedOutput]:
-    """A model of one output is not asked again."""
-    if native.prediction and native.network is None:
-        outputs = outputs_of(native.call(inputs), len(inputs), several=True)
-        yield from (one for one in outputs if one.name not in native.prediction)
-    if native.served is not None:
-        outputs = outputs_of(native.served(inputs), len(inputs))
-        yield from (one for one in outputs if one.name not in native.prediction)
+    """A model that returns a bare array is not asked again."""
+    calls = [native.call] if native.prediction and native.network is None else []
+    if native.served is not None and (native.prediction or native.network is None):
+        calls.append(native.served)
+    for call in calls:
+        for batch in pages(inputs) if isinstance(inputs, Paged) else [inputs]:
+            outputs = outputs_of(call(in_memory(batch)), len(batch), several=call is native.call)
+            yield from (one for one in outputs if one.name not in native.prediction)
 
 
 def as_numbers(values: np.ndarray) -> np.ndarray | None:

@@ -28,7 +28,7 @@ class NamedOutput:
 def outputs_of(returned: Any, records: int, *, several: bool = False) -> list[NamedOutput]:
     """`several` says that a list of arrays holds outputs, even if it is as long as the batch."""
     if isinstance(returned, list) and (several or len(returned) != records):
-        arrays = all(getattr(item, "shape", ())[:1] == (records,) for item in returned)
+        arrays = all(not isinstance(item, dict) and _length(item) == records for item in returned)
         returned = tuple(returned) if arrays else returned
     return list(_of_batch(returned, (), records))
 
@@ -36,12 +36,12 @@ def outputs_of(returned: Any, records: int, *, several: bool = False) -> list[Na
 def _of_batch(value: Any, path: tuple[Any, ...], records: int) -> Iterator[NamedOutput]:
     if hasattr(value, "toarray"):
         value = value.toarray()
-    if (parts := _parts(value)) is not None:
+    if (parts := _parts(value, records)) is not None:
         for key, part in parts:
             yield from _of_batch(part, (*path, key), records)
     elif isinstance(value, list | tuple) and len(value) == records:
         yield from _of_records(value, path)
-    elif tuple(getattr(value, "shape", ()))[:1] != (records,):
+    elif _length(value) != records:
         yield NamedOutput(path, value, by_record=False)
     elif (array := np.asarray(value)).dtype != object:
         flat = array.reshape(records, -1)
@@ -52,7 +52,7 @@ def _of_batch(value: Any, path: tuple[Any, ...], records: int) -> Iterator[Named
         yield from _of_records(array.tolist(), path)
 
 
-def _parts(value: Any) -> list[tuple[Any, Any]] | None:
+def _parts(value: Any, records: int) -> list[tuple[Any, Any]] | None:
     """The named parts of a table, a dictionary or a tuple."""
     if isinstance(value, Mapping | pd.DataFrame):
         return list(value.items())
@@ -60,9 +60,17 @@ def _parts(value: Any) -> list[tuple[Any, Any]] | None:
         return list(asdict(value).items())
     if isinstance(value, np.ndarray) and value.dtype.names:
         return [(name, value[name]) for name in value.dtype.names]
-    if isinstance(value, tuple) and not all(map(np.isscalar, value)):
+    if isinstance(value, tuple) and any(_length(item) == records for item in value):
         return list(zip(getattr(value, "_fields", range(len(value))), value, strict=True))
     return None
+
+
+def _length(value: Any) -> int | None:
+    if isinstance(value, Mapping):
+        return max((_length(part) or 0 for part in value.values()), default=None)
+    if isinstance(value, list | tuple):
+        return len(value)
+    return next(iter(getattr(value, "shape", ())), None)
 
 
 def _of_records(items: Sequence[Any], path: tuple[Any, ...]) -> Iterator[NamedOutput]:

@@ -36,7 +36,11 @@ def with_prediction(
         return native
     returned = native.served(sample) if network and native.served else native.call(sample)
     outputs = [one for one in outputs_of(returned, len(sample)) if one.by_record]
-    if len(outputs) < 2:
+    if not outputs or not outputs[0].path:
+        if outputs and native.output is None and _holds_more(outputs[0].matrix, task):
+            call = native.call
+            apart = replace(native, call=lambda inputs: pd.DataFrame(np.asarray(call(inputs))))
+            return with_prediction(apart, task, sample, truth)
         return native
     candidates = [[one] for one in outputs] + ([] if network else [*_combined(outputs, task)])
     forms = [_form(candidate, task) for candidate in candidates]
@@ -150,6 +154,17 @@ def _stem(output: NamedOutput) -> str:
 
 def _add_up(matrix: np.ndarray) -> bool:
     return bool(np.allclose(matrix.sum(axis=1), 1, atol=0.02))
+
+
+def _holds_more(matrix: np.ndarray, task: Task) -> bool:
+    """Whether a bare array has other columns beside the prediction."""
+    width, classes = matrix.shape[1], len(task.classes)
+    if width == 1 or matrix.dtype.kind != "f":
+        return False
+    if task.is_regression or width == classes == 2:
+        return task.is_regression or not (_add_up(matrix) or _may_be_logits(matrix))
+    runs = (matrix[:, start : start + classes] for start in range(width - classes + 1))
+    return width > classes > 1 and any(np.allclose(run.sum(axis=1), 1, atol=1e-5) for run in runs)
 
 
 def _may_be_logits(matrix: np.ndarray) -> bool:

@@ -34,9 +34,15 @@ def lowest_auc(observed: float, members: int, non_members: int, alpha: float) ->
     def excess(auc: float) -> float:
         return _chance_of_reaching(observed, auc, few, many) - alpha / 2
 
-    if not few or excess(0.0) >= 0:
+    if excess(0.0) >= 0:
         return 0.0
-    return float(optimize.brentq(excess, 0.0, observed, xtol=1e-5))
+    return float(optimize.brentq(excess, 0.0, observed, xtol=1e-4))
+
+
+def can_exceed(auc: float, members: int, non_members: int, alpha: float) -> bool:
+    """Whether perfect scores of so many people would put the whole interval above that AUC."""
+    few, many = sorted((members, non_members))
+    return few > 0 and _chance_of_reaching(1.0, auc, few, many) < alpha / 2
 
 
 def _chance_of_reaching(observed: float, auc: float, few: int, many: int) -> float:

@@ -80,6 +80,7 @@ def test_a_safe_model_passes_with_every_tiny_class_and_group_named():
     rng, members, others = np.random.default_rng(0), table(2500, 2), table(2500, seed=1)
     shares = np.arange(1.0, 61) ** -1.5
     for side in (members, others):
+        side[COLUMNS] += rng.normal(0, 12, (2500, 6))  # so that the classes overlap
         side["site"] = rng.choice([f"s{n}" for n in range(60)], 2500, p=shares / shares.sum())
     members.loc[5:8, "site"] = "members only"
     model = LogisticRegression(C=0.01).fit(members[COLUMNS], members.y)
@@ -118,6 +119,19 @@ def test_a_memorised_group_is_found_in_a_regression_and_behind_labels(answers):
     found = finding(model, members, others, sensitive=["clinic"], recipe=fit)
     assert found.status == "fail"
     assert group(found, "77").standing == "exposed"
+
+
+@pytest.mark.parametrize("classes", [("a", "b", "rare"), ("a", "rare")])
+def test_a_class_of_two_members_gives_a_verdict(classes):
+    members, others = (side[side.y.isin(classes)] for side in (table(3000, 2), table(3000, seed=1)))
+
+    def fit(features, labels, seed):
+        return LogisticRegression(C=0.01).fit(features, labels)
+
+    found = finding(fit(members[COLUMNS], members.y, 0), members, others, recipe=fit, references=16)
+    assert found.status in ("pass", "inconclusive")
+    assert "auc" in found.metrics
+    assert group(found, "rare").members == 2
 
 
 def test_a_sign_of_swapped_files_does_not_hide_an_exposed_class():

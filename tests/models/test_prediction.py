@@ -77,11 +77,22 @@ def test_the_prediction_is_found_in_any_container_and_order(kind):
             assert len(further) + len(target.native.prediction) == len(outputs(X)[kind])
 
 
-@pytest.mark.parametrize("container", [tuple, list, Pair._make])
+@pytest.mark.parametrize("container", [tuple, list, Pair._make, np.column_stack])
 @pytest.mark.parametrize("rows", [2, 400])
 def test_outputs_without_names_are_told_apart(container, rows):
     target = read(lambda x: container([noise(x), MODEL.predict_proba(x)[:, 1]]))
     assert np.exp(target(X[:rows])) == pytest.approx(MODEL.predict_proba(X[:rows]))
+
+
+def test_a_bare_array_s_further_column_is_not_taken_for_a_class():
+    target = read(lambda x: np.column_stack([MODEL.predict_proba(x), 1e-6 * noise(x)]))
+    assert np.exp(target(X)) == pytest.approx(MODEL.predict_proba(X))
+    assert list(Further.of(target.native, X).by_record) == ["2"]
+
+
+def test_a_value_for_the_whole_batch_is_an_output_too():
+    target = read(lambda x: {"scores": MODEL.predict_proba(x), "mean": x.mean()})
+    assert list(Further.of(target.native, X).by_batch) == ["mean"]
 
 
 def test_a_label_is_read_where_nothing_else_predicts():

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy import special, stats
 
 from privaudit.audit.stats.intervals import Scored
-from privaudit.audit.stats.small_samples import cautious_auc, lowest_auc
+from privaudit.audit.stats.small_samples import can_exceed, cautious_auc, lowest_auc
 
 
 def scored(members, others, person=None):
@@ -26,7 +26,9 @@ def test_it_leaves_chance_just_where_mann_and_whitney_s_test_does():
 def test_perfect_scores_show_much_of_fifteen_people_and_nothing_of_two():
     assert lowest_auc(1.0, 15, 15, 0.001) > 0.7
     assert lowest_auc(1.0, 2, 2, 0.05) < 0.5
-    assert lowest_auc(1.0, 0, 50, 0.05) == 0
+    assert can_exceed(0.7, 15, 15, 0.001)
+    assert not can_exceed(0.5, 2, 2, 0.05)
+    assert not can_exceed(0.5, 0, 50, 0.05)
 
 
 @pytest.mark.parametrize("sizes", [(5, 5), (15, 15), (8, 200), (200, 8)])

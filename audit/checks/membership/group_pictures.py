@@ -82,6 +82,8 @@ def _sizes(groups: list[GroupResult]) -> Table:
 def _bars(groups: list[GroupResult]) -> Iterator[Bars]:
     for by, some in groupby(groups, lambda group: group.by):
         drawn, caption = list(some), "The further right, the more the group's members stand out."
+        if len(drawn) == 1:
+            continue
         if by == EXPOSURE:
             caption += " The most exposed records are those that change the references most."
         if len(drawn) > MOST_BARS:

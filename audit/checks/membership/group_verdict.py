@@ -8,7 +8,7 @@ from privaudit.audit.result import Estimate, GroupResult, most_exposed
 from privaudit.audit.wording import count, figure, group_name, with_interval
 
 GROUP_AUC = "group_auc"
-MOST_NAMED = 10
+MOST_NAMED = 5
 
 
 def group_figure(groups: Sequence[GroupResult]) -> dict[str, Estimate]:

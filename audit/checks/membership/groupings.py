@@ -1,7 +1,7 @@
 """Which records make up each class and each sensitive group."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
@@ -23,9 +23,10 @@ class Grouping:
     names: list[str]
     codes: np.ndarray  # each record's place among the names
     listed: bool = True  # or else a group is shown only if no listed one shows the leak
+    of_classes: bool = False
 
     def take(self, rows: np.ndarray) -> "Grouping":
-        return Grouping(self.by, self.names, self.codes[rows], self.listed)
+        return replace(self, codes=self.codes[rows])
 
     def counts(self) -> np.ndarray:
         return np.bincount(self.codes, minlength=len(self.names))
@@ -42,7 +43,9 @@ def groupings_of(parts: Sequence[Records], task: Task) -> list[Grouping]:
     found = []
     if not task.is_regression:
         codes = np.concatenate([task.positions(part.labels) for part in parts])
-        found.append(Grouping(CLASS, [str(label) for label in task.classes], codes))
+        found.append(
+            Grouping(CLASS, [str(label) for label in task.classes], codes, of_classes=True)
+        )
     for column in parts[0].groups:
         people = np.concatenate([part.people for part in parts])
         values = [part.groups.get(column, np.full(len(part), None)) for part in parts]

@@ -16,7 +16,7 @@ from privaudit.audit.checks.membership.scoring import Outcome, Truth
 from privaudit.audit.doubts import FEWEST_EXAMINED
 from privaudit.audit.result import Estimate, GroupResult, Standing
 from privaudit.audit.stats.intervals import Interval, Scored, proportion
-from privaudit.audit.stats.small_samples import cautious_auc, lowest_auc
+from privaudit.audit.stats.small_samples import can_exceed, cautious_auc
 
 EXPOSURE, SMALL_ONES = "exposure", "(small groups together)"
 FEWEST_FOR_RATES = 20  # people on each side
@@ -190,8 +190,7 @@ class _Examiner:
         return cautious_auc(self._truth(rows).scored(test.scores[rows], test.cross_fitted), alpha)
 
     def _can_exceed(self, rows: np.ndarray, auc: float, alpha: float) -> bool:
-        """Whether perfect scores would show so few people to lie above that AUC."""
-        return lowest_auc(1.0, *self._truth(rows).people(), alpha) > auc
+        return can_exceed(auc, *self._truth(rows).people(), alpha)
 
 
 def _counted(by: str, name: str, member: np.ndarray, standing: Standing | None) -> GroupResult:

@@ -30,6 +30,15 @@ REMEDIES = (
     "larger leaves), with fewer epochs or rounds, or with differential privacy, or let it return "
     "labels only; then audit the new version."
 )
+GROUP_REMEDIES = (
+    "Do not release this version. Retrain it with stronger regularisation (weight decay, larger "
+    "leaves, fewer rounds), with more records of that group, or with differential privacy; then "
+    "audit the new version."
+)
+OUTPUT_REMEDIES = (
+    "Do not release this version. Stop serving that output, or retrain what lies behind it with "
+    "stronger regularisation; then audit the new version."
+)
 TEXT_REMEDIES = (
     "Do not release this version. Remove duplicates and personal data from the texts, or train for "
     "fewer epochs, at a lower rate or with LoRA; then audit the new version."
@@ -96,9 +105,9 @@ def judge(
     shown = figures | group_figure(groups)
 
     swapped = looks_swapped(assessment.evidence, assessment.truth)
-    failures = [None if swapped else _excess(assessment, standard), exposure(groups)]
-    if reason := "; ".join(filter(None, failures)):
-        return Judgement("fail", f"{reason[0].upper()}{reason[1:]}.", REMEDIES), shown
+    excess, step = (None if swapped else _excess(assessment, standard)) or (None, GROUP_REMEDIES)
+    if reason := "; ".join(filter(None, [excess, exposure(groups)])):
+        return Judgement("fail", f"{reason[0].upper()}{reason[1:]}.", step), shown
     if not standard.limits:
         auc = with_interval("auc", figures["auc"])
         reason = f"An attacker tells members from others with an AUC of {auc}. No limit is set."
@@ -130,8 +139,9 @@ def _finds(name: str, found: Estimate) -> str:
     return f"finds {rate} of the members at {FPRS[name] * 100:g}% false alarms"
 
 
-def _excess(assessment: Assessment, standard: Standard) -> str | None:
-    """Any attack can fail a model. All but the headline share one chance of a false alarm."""
+def _excess(assessment: Assessment, standard: Standard) -> tuple[str, str] | None:
+    """What exceeds a limit, and the remedy. Any attack can fail a model, and all but the headline
+    share one chance of a false alarm."""
     matched = assessment.unmatched_blind is not None
     blind = curve_figures(assessment.blind, standard.alpha) if matched else {}
     for place, outcome in enumerate(assessment.outcomes):
@@ -147,7 +157,8 @@ def _excess(assessment: Assessment, standard: Standard) -> str | None:
             who = f"the attack “{outcome.attack.title}”" if place else "an attacker"
             what = f"tells members from others with an AUC of {with_interval(name, found)}"
             what = _finds(name, found) if name in FPRS else what
-            return f"{who} {what}, above the limit of {figure(name, standard.limits[name])}"
+            reason = f"{who} {what}, above the limit of {figure(name, standard.limits[name])}"
+            return reason, OUTPUT_REMEDIES if outcome.attack.outputs else REMEDIES
     return None
 
 

@@ -1,6 +1,7 @@
 """Members, non-members and asked-about records as one set, in an order that tells nothing."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -21,6 +22,7 @@ MEMBERS_PER_NON_MEMBER = 4
 # People on each side. A smaller class or group is tested on all its records, so its non-members
 # stay in the pool, as background, where the sample would have dropped them.
 ENOUGH_IN_GROUP = 100
+TINY_CLASS = 20  # people: so few that all may fall into one half
 
 
 @dataclass(frozen=True)
@@ -75,13 +77,22 @@ class Pool:
 
     def inside(self, number: int) -> np.ndarray:
         """Which records that reference trains on. The first pair gives every record both sides."""
-        half = self.records.draw(f"reference pair {number // 2}", self.seed) < 0.5
+        draws = self.records.draw(f"reference pair {number // 2}", self.seed)
+        half, person = draws < 0.5, self.truth.person
+        for rows in self._tiny_classes:  # many models cannot be trained without one of them
+            if half[rows].all() or not half[rows].any():
+                half ^= person == person[rows[draws[rows].argmin()]]
         paired = half if number % 2 else ~half
         if number < 2:
             return paired
-        return np.where(
-            self.background, self.records.draw(f"reference {number}", self.seed) < 0.5, paired
-        )
+        free = self.background.copy()
+        free[[row for rows in self._tiny_classes for row in rows]] = False
+        return np.where(free, self.records.draw(f"reference {number}", self.seed) < 0.5, paired)
+
+    @cached_property
+    def _tiny_classes(self) -> list[np.ndarray]:
+        every = (rows for one in self.groupings if one.of_classes for rows in one.rows(self.given))
+        return [rows for rows in every if 1 < len(set(self.truth.person[rows])) <= TINY_CLASS]
 
     def answers(self, outcome: Outcome, asked: Records | None) -> dict[str, pd.DataFrame]:
         """Each record's score, its p-value among the known non-members, and the decision."""

@@ -63,12 +63,17 @@ class References:
         common = fingerprint(
             VERSION,
             pool.records.digest,
-            np.packbits(pool.background).tobytes(),
             pool.seed,
             repr(self.access),
         )
         return [
-            fingerprint(common, (r.recipe.fingerprint, r.recipe.task.classes), r.number, r.short)
+            fingerprint(
+                common,
+                (r.recipe.fingerprint, r.recipe.task.classes),
+                r.number,
+                r.short,
+                np.packbits(pool.inside(r.number)).tobytes(),
+            )
             for r in wanted
         ]
 

@@ -30,7 +30,7 @@ def _measures(signals: Signals, evidence: Evidence, white_box: bool) -> Iterator
         # Signed so that the references miss on the positive side, which a member is pulled from.
         usual = np.sign(evidence.references["residual"].mean(axis=1))
         yield np.arcsinh(signals["residual"].T * usual).T
-    elif "top" not in evidence.target or evidence.classes.max() > 1:
+    elif "posterior" not in evidence.target or evidence.target["posterior"].shape[1] > 2:
         yield np.arcsinh(signals["margin"])
     if white_box:
         yield from np.moveaxis(signals["gradients"], -1, 0)
