@@ -253,3 +253,15 @@ def test_a_store_that_cannot_delete_is_a_listed_copy(workspace, monkeypatch):
     shutil.rmtree(locations.of_version("m", "1").removeprefix("vault://"))
     ran, case = purge(workspace)
     assert (case["state"], numbers(workspace)) == ("closed", [2]), ran.text
+
+
+def test_a_served_version_that_was_logged_again_is_replaced_by_the_originals_lineage(workspace):
+    ids = start(workspace, model=LINEAR)[:1]
+    with mlflow.start_run():
+        log(mlflow.sklearn.load_model("models:/m/1"), "m")
+    workspace.client.set_registered_model_alias("m", "production", 2)
+    ran = request(workspace, ids)
+    assert (ran.code, ran.result["erasure"]["affected_versions"]) == (0, ["1", "2"]), ran.text
+    workspace.client.set_registered_model_alias("m", "production", 3)
+    delete_rows(ids)
+    assert (purge(workspace)[1]["state"], numbers(workspace)) == ("closed", [3])

@@ -37,8 +37,9 @@ class Overlap:
         if twins.mean() > 0.5:  # a made-up row may well equal a record
             if self._is_copy(members):
                 return Hit(flags, members)
-            records = beyond_chance(ours, others) if whole or exceeds(ours, others) else 0
-            return Hit(flags, min(records, self.rows)) if records else None
+            if not exceeds(ours, others, 0.025 if whole else UNLIKELY):
+                return None
+            return Hit(flags, min(beyond_chance(ours, others), self.rows))
         chance = max(twins.mean(), self.shuffled / self.rows, 1 / (len(flags) + self.rows))
         clear = found > min(2 * self.shuffled, (self.shuffled + self.rows) / 2)
         unlikely = stats.binom.sf(found - 1, self.rows, chance) < level
@@ -55,9 +56,9 @@ class Overlap:
         return bool(varied and (theirs >= ours).all() and self.rows <= 2 * len(self.patterns))
 
 
-def exceeds(flags: np.ndarray, control: np.ndarray) -> bool:
+def exceeds(flags: np.ndarray, control: np.ndarray, level: float = UNLIKELY) -> bool:
     table = [[side.sum(), len(side) - side.sum()] for side in (flags, control)]
-    return bool(stats.fisher_exact(table, "greater").pvalue < UNLIKELY)
+    return bool(stats.fisher_exact(table, "greater").pvalue < level)
 
 
 def shifted(rows: np.ndarray) -> np.ndarray:

@@ -41,7 +41,7 @@ class Views:
 
     def note(self, thing: Any, view: View | None) -> None:
         """A wrapper may call a transformer itself, on the records or after another one."""
-        is_fitted = is_instance(thing, "sklearn.base", "TransformerMixin") and any(
+        is_fitted = is_instance(thing, "sklearn.base", "BaseEstimator") and any(
             name.endswith("_") for name in vars(thing)
         )
         if view is None and is_fitted and hasattr(thing, "transform"):
