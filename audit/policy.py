@@ -127,7 +127,7 @@ class Policy(Part):
 
     def limits(self, check: CheckName) -> dict[str, float | None]:
         """By the name of the metric."""
-        return dict(self.model_dump(include={check}).get(check, {}))
+        return dict(self.model_dump(include={str(check)}).get(check, {}))
 
     def looser_than(self, other: "Policy", checks: Collection[CheckName]) -> list[str]:
         """The limits of those checks that allow more here than in `other`."""

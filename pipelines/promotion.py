@@ -69,7 +69,7 @@ def promote(model: str, alias: str, policy: Policy, accept_risk: str | None = No
         tag = f"{RISK_TAG}.{datetime.now(UTC):%Y%m%dT%H%M%S%f}"
         note_decision(version, tag, accept_risk, alias=alias, objections=objections)
         version.set_tag(RISK_TAG, accept_risk)
-    mlflow.MlflowClient().set_registered_model_alias(version.name, alias, version.number)
+    mlflow.MlflowClient().set_registered_model_alias(version.name, alias, str(version.number))
     return Promotion(version, True, objections, notes)
 
 

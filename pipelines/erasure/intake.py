@@ -26,10 +26,10 @@ from privaudit.pipelines.registry import versions
 def open_case(desk: Desk, job: Job, progress: Progress) -> tuple[CaseFile, Search]:
     """Nothing is recorded until all of the input has been checked."""
     asked, key = job.erase, desk.store.key
-    given = {"--ids": asked.ids, "--case": asked.case, "--received": asked.received}
+    needed = {"--ids": asked.ids, "--case": asked.case, "--received": asked.received}
     if asked.ids is None or asked.case is None or asked.received is None:
         raise InputError(
-            *(f"A request needs {option}." for option, one in given.items() if one is None)
+            *(f"A request needs {option}." for option, one in needed.items() if one is None)
         )
     received = deadlines.past_date(asked.received, "--received")
     names, start = _scope(asked.model or job.name, every=asked.all)

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
 from types import FunctionType
-from typing import IO, Any
+from typing import IO, Any, cast
 
 import numpy as np
 from numpy.lib.recfunctions import repack_fields
@@ -141,7 +141,7 @@ def _of_pickle(file: IO[bytes]) -> bytes:
 
 
 def _of_bytes(file: IO[bytes]) -> bytes:
-    return hashlib.file_digest(file, "sha256").digest()  # type: ignore[arg-type]
+    return hashlib.file_digest(cast(io.BufferedReader, file), "sha256").digest()
 
 
 def _of_skops(file: IO[bytes]) -> bytes:

@@ -37,7 +37,7 @@ def serving(own_workspace, monkeypatch):
                 if status := statuses[min(len(asked), len(statuses)) - 1]:
                     self.send_response(status)
                     self.end_headers()
-                    self.wfile.write(json.dumps(body or {}).encode() if status == 200 else b"<p>No.")
+                    self.wfile.write(json.dumps(body or {}).encode() if status == 200 else b"<p>")
 
             do_GET = do_POST = answer  # noqa: N815
 
