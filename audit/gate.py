@@ -17,7 +17,7 @@ AS_MANY_RECORDS = 0.95  # a few may have been erased meanwhile
 # The few metrics that are not named as their limit is.
 LIMIT_OF = {"forgotten_class_accuracy": "class_accuracy", "r2_drop": "accuracy_drop"}
 # No seed changes these, so a pass shows that they have been removed.
-CERTAIN: frozenset[Cause] = frozenset({"attacks", "unexamined", "environment"})
+CERTAIN: frozenset[Cause] = frozenset({"attacks", "environment"})
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,8 @@ class Weighed:
 
     @property
     def references(self) -> int:
-        return int(self.finding.facts.get("references", 0))
+        facts = self.finding.facts
+        return int(facts.get("references", facts.get("retrained_models", 0)))
 
     @property
     def has_recipe(self) -> bool:
@@ -69,16 +70,17 @@ def standing(
     Only a `trusted` result can settle what another left open.
     """
     against = list(_weigh(results, policy, digest))
-    passed = [one for one in _weigh(trusted, policy, digest) if one.status in ("pass", "info")]
+    passed = [
+        one
+        for one in _weigh(trusted, policy, digest)
+        if {one.status, one.finding.status} <= {"pass", "info"}
+        and not one.result.policy.looser_than(policy, [one.finding.check])
+    ]
     open_ = [one for one in against if one.status == "inconclusive"]
     return [one for one in against if one.status == "fail"] + [
         one
         for one in open_
-        if not any(
-            _outweighs(other, one, open_)
-            for other in passed
-            if other.finding.check == one.finding.check and other.finding.status != "fail"
-        )
+        if not any(_covers(other, one) and _outweighs(other, one, open_) for other in passed)
     ]
 
 
@@ -139,9 +141,22 @@ def _fails_only_by(
     return loosened and exceeded(then) and not exceeded(now)
 
 
+def _covers(passed: Weighed, doubtful: Weighed) -> bool:
+    """Leaving out --subject or --sensitive hides a cause, and does not remove it."""
+    if doubtful.result.provenance.by_subject and not passed.result.provenance.by_subject:
+        return False
+    concerns = {group.by.casefold() for group in doubtful.finding.groups if group.is_of_concern}
+    examined = {group.by.casefold() for group in passed.finding.groups}
+    return passed.finding.check == doubtful.finding.check and concerns <= examined
+
+
 def _outweighs(passed: Weighed, doubtful: Weighed, all_open: Sequence[Weighed]) -> bool:
     new, old, causes = passed.result.provenance, doubtful.result.provenance, doubtful.causes
-    other_data = new.data_digest != old.data_digest
+    same_seed = new.settings.get("seed") == old.settings.get("seed")
+    # The digest also changes with the key, and with the texts that the seed draws.
+    other_data = new.data_digest != old.data_digest and (
+        same_seed or passed.people != doubtful.people
+    )
     # An audit repeats exactly, so with the same settings only the cause can have changed.
     same_settings = new.settings == old.settings
     if "records" in causes and (other_data or same_settings):
@@ -151,9 +166,12 @@ def _outweighs(passed: Weighed, doubtful: Weighed, all_open: Sequence[Weighed]) 
     ]
     if other_data and min(growth) < AS_MANY_RECORDS:
         return False
+    # Whether a further output gives too much away is measured, and so varies with the draw.
+    repeated = doubtful.finding.check == "stored_records" or (same_seed and not other_data)
     other_references = passed.kind_of_references != doubtful.kind_of_references
     return (
         bool(causes & CERTAIN)
+        or ("unexamined" in causes and repeated)
         or ("references" in causes and (other_references or (same_settings and not other_data)))
         or (other_data and max(growth) >= MORE_RECORDS)
         or (passed.has_recipe and not doubtful.has_recipe and other_references)

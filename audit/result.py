@@ -146,6 +146,7 @@ class Provenance(Part):
     # The people on each side, without those who stand in both.
     members: int | None = None
     non_members: int | None = None
+    by_subject: bool | None = None  # a column said which records are one person's
     settings: dict[str, Setting] = {}
     facts: dict[str, Setting] = {}
     command: str | None = None

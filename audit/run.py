@@ -148,6 +148,7 @@ def provenance_of(context: Context) -> Provenance:
         data_digest=hashlib.sha256(b"|".join(sides)).hexdigest(),
         members=len(set(context.members.people)),
         non_members=len(set(context.non_members.people)),
+        by_subject=context.members.subjects is not None,
         settings=dict(context.settings.that_shape_the_result()),
         facts=facts,
     )

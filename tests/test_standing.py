@@ -13,6 +13,7 @@ from privaudit.audit.result import (
     Cost,
     Estimate,
     Finding,
+    GroupResult,
     ModelInfo,
     Provenance,
     Result,
@@ -38,6 +39,10 @@ def audit(status, *, people=(2000, 2000), references=4, made_by="clone", **more)
         reason="",
         causes=more.get("causes", ["precision"]) if status == "inconclusive" else None,
         metrics={TPR: Estimate(value=(low + high) / 2, low=low, high=high, limit=limit)},
+        groups=[
+            GroupResult(by=by, name="", members=9, non_members=9, metrics={}, standing=how)
+            for by, how in more.get("groups", {}).items()
+        ],
         facts={"references": references, "references_from": made_by, "references_were": made_by},
     )
     return Result(
@@ -53,6 +58,7 @@ def audit(status, *, people=(2000, 2000), references=4, made_by="clone", **more)
             settings={"seed": more.get("seed", 0), "references": references},
             members=people[0],
             non_members=people[1],
+            by_subject=more.get("by_subject"),
         ),
     )
 
@@ -111,6 +117,11 @@ def test_there_is_one_first_recipe_and_one_doubling():
     [
         ("records", {"people": (1000, 1000)}, True),
         ("records", {"seed": 1}, False),
+        ("records", {"sample": "the right files"}, True),
+        ("records", {"sample": "under another key", "seed": 1}, False),
+        ("unexamined", {}, True),
+        ("unexamined", {"seed": 1}, False),
+        ("unexamined", {"sample": "another"}, False),
         ("references", {"seed": 1}, False),
         ("references", {"sample": "another"}, False),
         ("references", {"made_by": "recipe", "seed": 1}, True),
@@ -122,6 +133,24 @@ def test_there_is_one_first_recipe_and_one_doubling():
 def test_a_named_cause_yields_to_its_removal(cause, later, settles):
     first = audit("inconclusive", causes=[cause], interval=INTERVALS["pass"])
     assert against(first, audit("pass", **later)) == ["inconclusive"] * (not settles)
+
+
+@pytest.mark.parametrize(
+    ("first", "later"),
+    [
+        ({"by_subject": True}, {"by_subject": True}),
+        ({"groups": {"sex": "unlike", "age": "measured"}}, {"groups": {"sex": "measured"}}),
+    ],
+)
+def test_leaving_out_the_column_that_showed_the_cause_settles_nothing(first, later):
+    doubtful = audit("inconclusive", causes=["records"], interval=INTERVALS["pass"], **first)
+    assert against(doubtful, audit("pass", people=(5000, 5000))) == ["inconclusive"]
+    assert against(doubtful, audit("pass", people=(5000, 5000), **later)) == []
+
+
+def test_an_audit_without_limits_settles_nothing():
+    unjudged = audit("pass", references=8, policy=limited(tpr=None))
+    assert against(audit("inconclusive"), unjudged) == ["inconclusive"]
 
 
 def test_an_untrusted_pass_settles_nothing():

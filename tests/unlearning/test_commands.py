@@ -72,7 +72,9 @@ def test_doing_nothing_fails_and_the_gate_says_so(workspace):
         f"verify models:/forest/1 --original models:/forest/1 --ids ids.txt {ONE}"
     )
     assert (ran.code, ran.finding["status"]) == (1, "fail")
-    assert "verification failed" in workspace.run("promote models:/forest/1 --alias live").text
+    workspace.client.delete_run(ran.result["run_id"])
+    refused = workspace.run("promote models:/forest/1 --alias live")
+    assert f"(run {ran.result['run_id']}) failed, and that stands" in refused.text
 
 
 @pytest.mark.parametrize(
