@@ -26,6 +26,7 @@ OF_VERIFY: tuple[CheckName, ...] = ("unlearning", "utility")  # they need an ori
 DEFAULT_CHECKS: tuple[CheckName, ...] = ("membership", "stored_records")
 # Rates whose limits are a few per cent, so that 1 or 0.5 is far likelier a slip than meant.
 SMALL_RATES = ("tpr_", "extractable_rate")
+SHARES = ("gain", "accuracy", "accuracy_drop", "_rate")  # for these, 0.5 may be meant, but not 1
 
 
 class Limits(Part):
@@ -162,8 +163,10 @@ def _written_limit(name: str, limit: Any) -> Any:
         if limit.strip().endswith("%"):
             return round(number / 100, 12)
     # 0.9 and 0.99 are how people write "nearly anything", and nobody's choice of a percentage.
-    is_small = str(name).startswith(SMALL_RATES) and isinstance(number, int | float)
-    if is_small and (number >= 1 or 0.5 <= number < 0.9):
+    is_small, is_share = str(name).startswith(SMALL_RATES), str(name).endswith(SHARES)
+    if isinstance(number, int | float) and (
+        ((is_small or is_share) and number >= 1) or (is_small and 0.5 <= number < 0.9)
+    ):
         raise ValueError(
             f"{name} is a fraction, so {number:g} would allow {number:.0%}. Write it with a "
             f"per cent sign, as {number:g}%, or write null to turn the limit off"

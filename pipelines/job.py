@@ -258,4 +258,4 @@ def parameters_of(method: Method, job: Job, among: Sequence[Method] = ()) -> Par
 def read_policy(path: Path | None) -> Policy:
     if path is None:
         return Policy.default()
-    return checked(WrittenPolicy, read_yaml(path, "policy file"), str(path))
+    return checked(WrittenPolicy, read_yaml(path, "policy file", blanks=False), str(path))

@@ -24,8 +24,12 @@ def read(tmp_path):
         ("membership: {tpr_at_fpr_0.001: 0.5}", "as 0.5%"),
         ("membership: {tpr_at_fpr_0.001: '1'}", "as 1%"),
         ("extraction: {extractable_rate: 0.5}", "as 0.5%"),
+        ("unlearning: {class_accuracy: 1}", "as 1%"),
+        ("utility: {accuracy_drop: 1}", "as 1%"),
+        ("attribute: {gain: 2}", "as 2%"),
         ("membership: {auc: true}", "null"),
         ("stored_records: {stored_records: true}", "null"),
+        ("checks: [membership]\nmembership:\n  auc:", "without a value, near line 3"),
         ("membership: {auc: 60}", "less than or equal to 1"),
     ],
 )

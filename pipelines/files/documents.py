@@ -35,11 +35,14 @@ def read_text(path: Path, what: str, *, name: bool = True, most: int = limits.TA
         raise InputError(f"{where} cannot be read ({error.strerror}). Check the path.") from None
 
 
-def read_yaml(path: Path, what: str) -> dict[str, Any]:
-    """YAML 1.2, in which 1e-5 is a number and "no" is text. A key given twice is an error."""
+def read_yaml(path: Path, what: str, *, blanks: bool = True) -> dict[str, Any]:
+    """YAML 1.2, in which 1e-5 is a number and "no" is text. A key given twice is an error.
+
+    Without `blanks`, so is a key with nothing after it, which YAML takes for null.
+    """
     limits.check_size(existing(path, what).stat().st_size, limits.SETTINGS, f"The {what} {path}")
     try:
-        _check_shape(text := path.read_bytes(), f"The {what} {path}")
+        _check_shape(text := path.read_bytes(), f"The {what} {path}", blanks)
         content = YAML(typ="safe", pure=True).load(text)
     except (YAMLError, OSError, ValueError) as error:
         mark = getattr(error, "problem_mark", None)
@@ -51,7 +54,7 @@ def read_yaml(path: Path, what: str) -> dict[str, Any]:
     return content
 
 
-def _check_shape(text: bytes, where: str) -> None:
+def _check_shape(text: bytes, where: str, blanks: bool) -> None:
     """Aliases of aliases let a few lines stand for billions of values."""
     opened, sizes, count = list[tuple[str | None, int]](), dict[str | None, int](), 0
     for event in YAML(typ="safe", pure=True).parse(text):
@@ -61,6 +64,11 @@ def _check_shape(text: bytes, where: str) -> None:
         elif isinstance(event, events.CollectionEndEvent):
             anchor, start = opened.pop()
             sizes[anchor] = count - start
+        elif isinstance(event, events.ScalarEvent) and not (event.value or blanks):
+            raise InputError(
+                f"{where} has a key without a value, near line {event.start_mark.line + 1}. Give "
+                "it one, or remove the key. To turn a limit off, write null."
+            )
         count += sizes.get(event.anchor, 1) if isinstance(event, events.AliasEvent) else 1
         if len(opened) > limits.DEEPEST or count > limits.MOST_VALUES:
             raise InputError(
