@@ -45,13 +45,11 @@ def check_sets(
             else "The version's lineage was made with another key, so it is unknown"
         )
         remedy = "" if lineage is None else " Set PRIVAUDIT_KEY to the key of the training run."
-        return Checked(
-            members,
-            non_members,
-            "declared",
-            [f"{why}: the members are as declared, and could not be checked.{remedy}"],
-            [],
-        )
+        note = f"{why}: the members are as declared, and could not be checked.{remedy}"
+        # Under any key, a lineage says how many they were.
+        known = len(np.unique(lineage.pseudonyms["members"]["content"])) if lineage else 0
+        share = min(len(np.unique(members.contents)) / known, 1.0) if known else 1.0
+        return Checked(members, non_members, "declared", [note], [], share)
 
     trained, every = lineage.pseudonyms["members"], lineage.held
     if len(lineage.of("removed", "unlearned")):  # the file still has what was taken out

@@ -157,3 +157,13 @@ def test_a_change_in_a_recipes_module_makes_an_audit_stale(workspace):
     assert [audited(), audited()] == [True, False]
     workspace.write("strength.py", "C = 0.01")
     assert audited()
+
+
+def test_a_few_of_the_members_give_no_pass_under_another_key(workspace, monkeypatch):
+    table = "{path: members.csv, label: outcome, id: id, holdout: 0}"
+    assert workspace.train("sampled", table, "{kind: logistic_regression}").code == 0
+    MEMBERS[:500].to_csv("some.csv", index=False)
+    monkeypatch.setenv("PRIVAUDIT_KEY", "the key of another team")
+    files = "--members some.csv --non-members others.csv"
+    ran = workspace.audit(f"models:/sampled/1 {files} --checks stored_records --workers 1")
+    assert (ran.code, ran.finding["causes"]) == (3, ["records"]), ran.text
