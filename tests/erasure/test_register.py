@@ -1,0 +1,21 @@
+"""The register of erased people, with many cases."""
+
+import mlflow
+import numpy as np
+
+from privaudit.pipelines.erasure import register
+from privaudit.pipelines.erasure.people import People
+from privaudit.pipelines.store import Store
+
+
+def test_many_cases_are_searched_in_one_pass(own_workspace):
+    store, names, tags = Store(), np.arange(300).astype(str).astype(object), {}
+    ids = store.key.of_ids(names)
+    for name, one in zip(names, ids[:, None], strict=True):
+        case = store.key.digest(name)
+        tags |= register.tags_of(store, case, People(["income"], ["id"], one), 1, case)
+    mlflow.MlflowClient().create_registered_model(register.NAME, tags)
+    found = register.read_register(store)
+    [people] = found
+    assert len(found.heads) == len(names)
+    assert sorted(people.ids) == sorted(ids)
