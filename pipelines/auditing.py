@@ -94,7 +94,7 @@ def audit(request: Request, progress: Progress = quiet) -> Audited:
         listing = version.number and locations.listing(
             locations.of_version(version.name, version.number)
         )
-        files = digests_of(job, sets.data)
+        files = digests_of(job, sets.data, store.key)
         checked = sets.checked(lineage, store.key)
         searches = {"stored_records", "all"} & {*checks}
         doubts = [doubt for doubt in opened.doubts if searches or doubt.cause != "unexamined"]

@@ -104,7 +104,8 @@ class _Scanner:
         try:
             stamp = Stamp.model_validate_json(self._artifact(entry.run, STAMP).read_bytes())
             job = self.job_from(entry.job)
-            holds = stamp.covers(job, read_policy(job.policy), job.audit.checks or (), self.digest)
+            policy, checks = read_policy(job.policy), job.audit.checks or ()
+            holds = stamp.covers(job, policy, checks, self.digest, self.store.key)
             if holds and stamp.row.status != "error" and self._same_weights(entry.version, stamp):
                 return self._with_report(stamp.row, entry.run)
         except Exception as error:

@@ -13,10 +13,12 @@ from privaudit.audit.result import GRAPH, LANGUAGE, Result
 from privaudit.audit.scan import Row
 from privaudit.pipelines.files.digests import is_there, source_digest
 from privaudit.pipelines.job import Data, Job
+from privaudit.pipelines.pseudonyms import Key
 from privaudit.pipelines.recipes import files_of_recipe
 
 STAMP = "stamp.json"
 PATHS = ("path", "members", "non_members", "graph", "corpus", "prompts")
+PERSONAL = "update"  # the role of a file that may be of one person, and bear her name
 
 
 class Stamp(Part):
@@ -54,33 +56,42 @@ class Stamp(Part):
         policy: Policy,
         checks: Collection[str],
         digest: Callable[[Path], str | None],
+        key: Key,
     ) -> bool:
         """A job that says nothing of the data leaves it to this audit's own files."""
         wanted = {*checks} or policy.required(language=self.language, graph=self.graph)
-        paths = {role: path for role, (path, _) in self.files.items()} | files_of(job)
+        own = {role: path for role, (path, _) in self.files.items() if role != PERSONAL}
         return (
             wanted <= {*self.checks, *["all"] * self.every}
             and self.limits == _of_limits(policy)
             and (not job.data.model_fields_set or self.job == _of_job(job))
             and all(
-                role in self.files and digest(p) == self.files[role][1] for role, p in paths.items()
+                role in self.files
+                and _noted(role, p, digest(p) or "", key)[1] == self.files[role][1]
+                for role, p in (own | files_of(job)).items()
             )
         )
 
 
-def digests_of(job: Job, data: Data) -> dict[str, tuple[Path, str]]:
+def digests_of(job: Job, data: Data, key: Key) -> dict[str, tuple[Path, str]]:
     """`data` is the job's, laid over the lineage's."""
     return {
-        role: (path.resolve() if path.exists() else path, source_digest(path))
+        role: _noted(role, path, source_digest(path), key)
         for role, path in files_of(job.model_copy(update={"data": data})).items()
         if is_there(path)
     }
 
 
+def _noted(role: str, path: Path, digest: str, key: Key) -> tuple[Path, str]:
+    if role == PERSONAL:
+        return Path(), key.digest(digest)
+    return path.resolve() if path.exists() else path, digest
+
+
 def files_of(job: Job) -> dict[str, Path]:
     found = {role: getattr(job.data, role) for role in PATHS}
     found |= {f"update {n}": one.records for n, one in enumerate(job.data.updates, 1)}
-    found["update"] = job.update.records
+    found[PERSONAL] = job.update.records
     if job.model is not None and job.model.recipe is not None:
         found["recipe"] = recipe = Path(job.model.recipe.rpartition(":")[0])
         found |= {f"recipe {n}": path for n, path in enumerate(files_of_recipe(recipe)[1:], 1)}

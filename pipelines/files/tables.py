@@ -36,9 +36,10 @@ class DataFile:
     def is_value(self, name: str) -> bool:
         """Whether the column's name could as well be one of its cells."""
         cells = self.table[name].head(CELLS_TO_LOOK_AT).dropna()
-        if cells.dtype.kind not in "iuf":
-            return bool((cells.astype(str).str.strip() == str(name).strip()).any())
-        return bool(cells.min() <= pd.to_numeric(str(name), errors="coerce") <= cells.max())
+        texts = cells.astype(str).str.strip()
+        if (numbers := pd.to_numeric(texts, errors="coerce")).isna().any():  # labels stay text
+            return bool((texts == str(name).strip()).any())
+        return bool(numbers.min() <= pd.to_numeric(str(name), errors="coerce") <= numbers.max())
 
     @property
     def starts_with_record(self) -> bool:

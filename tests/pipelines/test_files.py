@@ -210,3 +210,10 @@ def test_an_address_loses_whatever_is_secret_in_it():
         without_credentials(text)
         == "postgresql://db/x?password=…&sslmode=on https://s3/k?X-Amz-Signature=… end"
     )
+
+
+def test_a_measurement_that_is_given_as_the_label_shows_no_header(tmp_path):
+    (path := tmp_path / "bare.csv").write_text("Anna,31,24.5\nBo,20,21.0\nCy,45,30.5\n")
+    data = Data(label="24.5")
+    with pytest.raises(InputError, match="seems to start with a record"):
+        Layout.of(read_data(path, data), data, Expected())

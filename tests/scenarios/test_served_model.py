@@ -12,6 +12,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
 from privaudit.audit.imports import importing_from, path_with, use_path
+from privaudit.pipelines.files.digests import source_digest
 from tests.pipelines.test_model_inputs import awkward, in_numbers
 from tests.pipelines.test_own_modules import write_code
 from tests.samples import people, pipeline
@@ -163,10 +164,12 @@ def test_a_name_that_may_be_a_person_s_is_not_logged(workspace):
     uri = workspace.register("sklearn", "asked", pipeline(LogisticRegression(), MEMBERS))
     workspace.write("policy.yaml", "checks: [membership]")
     ran = workspace.run(
-        f"audit {uri} {FILES} {QUICK} --ask=anna-berg.csv --out anna-berg --policy policy.yaml"
+        f"audit {uri} {FILES} {QUICK} --ask=anna-berg.csv --out anna-berg --policy policy.yaml "
+        "--update-records anna-berg.csv"
     )
     assert Path("anna-berg/answers.csv").exists(), ran.text
     assert "The policy leaves out stored_records" in ran.text
     assert in_mlflow(workspace, "--ask=FILE")
     assert not in_mlflow(workspace, "anna-berg")
+    assert not in_mlflow(workspace, source_digest(Path("anna-berg.csv")))
     assert not in_mlflow(workspace, "Asked: ")
