@@ -8,7 +8,7 @@ from privaudit.audit.exhibits import Part
 CopyKind = Literal[
     "weights",
     "outside_weights",  # that a model's folder only points to
-    "model",  # of a related run, or a deleted version, with no lineage
+    "model",  # that may hold the people, and that no purge touches
     "artifacts",  # of a run
     "checkpoints",
     "references",

@@ -61,7 +61,7 @@ def _source(source: Source, look: Lookout) -> Item:
         )
         return look.unless_declared(copy("yours", note), [place], found=True)
     if not rows:
-        return Item(copy("destroyed", "It no longer has the records."))
+        return Item(copy("destroyed", "It has none of the records."))
     holding = copy("yours", f"Delete its {count(len(rows), 'matching record')}.")
     if is_torchvision(source.path):  # nobody can edit a public set
         return look.unless_declared(holding, [place])

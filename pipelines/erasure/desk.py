@@ -14,7 +14,7 @@ from privaudit.pipelines.erasure import private_copies
 from privaudit.pipelines.erasure.casebook import Casebook, CaseFile
 from privaudit.pipelines.erasure.copies import copies_of
 from privaudit.pipelines.erasure.evidence import result_of
-from privaudit.pipelines.erasure.findings import findings
+from privaudit.pipelines.erasure.findings import findings, inherited
 from privaudit.pipelines.erasure.items import Item, Lookout
 from privaudit.pipelines.erasure.leftovers import Leftovers
 from privaudit.pipelines.erasure.register import read_register
@@ -67,9 +67,10 @@ class Desk:
 
     def copies(self, file: CaseFile, search: Search) -> list[Item]:
         """Those that remain. A closed case opens again if there are any."""
-        case, own = file.case, file.history.folder
+        own = file.history.folder
         others = [one.case for one in self.book.of_this_registry() if one.history.folder != own]
-        look = Lookout(case, search, self.surveyor)
+        file.record("searched", **inherited(file.case, others))
+        look = Lookout(case := file.case, search, self.surveyor)
         leftovers = Leftovers(look, self.traces.setdefault(own, {}))
         items = copies_of(look, leftovers.items(), others)
         if case.closed_on is not None:

@@ -1,16 +1,17 @@
 """What a search found, as the fields of a case."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from privaudit.audit.erasure import Listed, Replacement, Standing
-from privaudit.pipelines.erasure.case import Case, Weights, stored
+from privaudit.pipelines.erasure.case import Case, Source, Weights, stored
 from privaudit.pipelines.erasure.people import People
 from privaudit.pipelines.erasure.search import Search
 from privaudit.pipelines.erasure.survey import Folder
+from privaudit.pipelines.files.digests import is_there
 from privaudit.pipelines.pseudonyms import NOBODY, within
 from privaudit.pipelines.registry import locations
 from privaudit.pipelines.registry.model_files import MLMODEL, sizes_of
@@ -24,6 +25,13 @@ class Judged:
     rows: np.ndarray  # theirs
     standing: Standing
     name: str | None  # one of its names that the request is about
+
+    @property
+    def may_be_a_copy(self) -> bool:
+        """Not if its lineage clears it, or was recorded in a training of its own."""
+        lineage = self.folder.lineage
+        is_declared = lineage is not None and lineage.manifest.declared
+        return self.standing == "unknown" or (self.standing == "holds" and is_declared)
 
 
 def judged(search: Search, people: People, before: Case | None) -> Iterator[Judged]:
@@ -81,6 +89,27 @@ def findings(search: Search, people: People, before: Case | None, reference: str
     }
 
 
+def inherited(case: Case, others: Sequence[Case]) -> dict[str, Any]:
+    """The runs and data files of the versions that other cases destroyed with their lineage."""
+
+    def layout(source: Source) -> tuple[str | None, ...]:
+        return source.data.label, source.data.text, source.data.subject or source.data.id
+
+    def models(weights: Sequence[Weights]) -> set[str]:
+        return {version.name for one in weights for version in one.versions}
+
+    ours = set() if case.closed_on else set(filter(case.people.concern, models(case.weights)))
+    runs, files = set(case.runs), {one.path: one for one in case.sources}
+    layouts = set(map(layout, case.sources))  # a case on all models has the others' files too
+    for other in others:
+        if shared := [one for one in other.weights if ours & models([one])]:
+            runs.update(other.runs if other.names else (), *(one.run_ids for one in shared))
+            for source in other.sources:
+                if layout(source) in layouts and is_there(source.path):
+                    files.setdefault(source.path, source)
+    return {"runs": sorted(runs), "sources": list(files.values())}
+
+
 def _outcomes_that_stand(before: Case | None, weights: list[Weights]) -> dict[str, Any]:
     """A spelling that is confirmed later may be among an exact replacement's records."""
     if before is None:
@@ -115,11 +144,11 @@ def _affected(every: list[Judged], people: People, before: Case | None) -> dict[
             weights[folder.location] = noted.model_copy(update={"overwritten": True})
         else:
             weights[folder.location] = _weights(one, people, noted, like=noted)
-    # The original's lineage may be destroyed by now, or the copy's be by other ids.
+    # The original's lineage may be destroyed by now, and a copy may have one of its own.
     originals = {one.digest: one for one in weights.values() if one.holds and one.digest}
     for one in every:
         like = originals.get(one.folder.weights_digest or "")
-        if like and one.standing == "unknown" and one.folder.location not in weights:
+        if like and one.may_be_a_copy and one.folder.location not in weights:
             weights[one.folder.location] = _weights(one, people, None, like=like)
     for noted in before.unknown_weights if before else ():  # deleting a version leaves its weights
         left = now.get(noted.location)
@@ -148,9 +177,10 @@ def _weights(
     news: dict[str, Any] = {
         "versions": list(known.values()),
         "run_ids": sorted({*weights.run_ids, *folder.run_ids}),
-        "lineage_run_id": folder.lineage_run_id or weights.lineage_run_id,
         "overwritten": False,
     }
+    if found.standing != "clean":  # else it is borrowed from equal weights, which need it
+        news["lineage_run_id"] = folder.lineage_run_id or weights.lineage_run_id
     # Any folder can be registered, also one that is no model. A purge takes MLmodel last.
     is_model = MLMODEL in folder.own or (model_id is not None and folder.own)
     if is_model and (folder.digests is not None or weights.files is None):

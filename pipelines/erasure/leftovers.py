@@ -44,18 +44,23 @@ class Leftovers:
         self.listed, self.trials = dict[str, Item](), set(self.case.trials)
         self.models_searched = self.untraced = 0
         affected = {one.location for one in self.case.weights}
-        untraced = [
+        rest = [
             one
             for one in judged(look.search, self.people, self.case)
+            if one.folder.location not in affected and one.folder.part_of is None
+        ]
+        untraced = [
+            one
+            for one in rest
             if one.standing == "unknown"
             and not (one.folder.live and one.name)  # the case lists that as an unknown version
-            and one.folder.location not in affected
-            and one.folder.part_of is None
         ]
         makers = [set(one.run_ids) for one in self.case.weights]
         makers += [one.folder.run_ids for one in untraced if one.name]
         self.seeds = set(self.case.runs).union(*makers)
         self.runs = related(self.seeds, self.inventory.runs)
+        self._list_holders([one.folder for one in rest if one.standing == "holds"])
+        self._list_clean([one for one in rest if one.standing == "clean" and one.name])
         self._list_models(untraced)
         self.runs |= {run.id for run in self.inventory.runs.values() if run.root in self.watched}
         self._list_artifacts()
@@ -85,6 +90,29 @@ class Leftovers:
             "searched": searched,
         }
 
+    def _list_holders(self, folders: list[Folder]) -> None:
+        """Another registered model is outside the case, unless the case has met it as a trial."""
+        for folder in folders:
+            is_related = not folder.live and not self.runs.isdisjoint(folder.run_ids)
+            if is_related or folder.location in {*self.watched, *self.trials}:
+                note = "By its lineage it was trained on the records. Delete its files."
+                self._list_model(folder, note, found=True)
+
+    def _list_clean(self, clean: list[Judged]) -> None:
+        """A list of categories or an input example can hold someone whom the lineage lacks."""
+        made = (one.replacement for one in self.case.outcomes if one.replacement)
+        searched = {one.digest for one in made}
+        for folder in (one.folder for one in clean if self.people.go_by_id(one.name)):
+            is_due = self.look.surveyor.thorough or folder.location in self.watched
+            if not is_due or (folder.digests and folder.digests.files in searched):
+                continue
+            if found := self._search(folder.location, folder.own)[0]:
+                note = (
+                    "It was trained without the records, but the person's values are in "
+                    f"{self._named(found)}. Delete its files."
+                )
+                self._list_model(folder, note, found=True)
+
     def _list_models(self, untraced: list[Judged]) -> None:
         """One of a related run is listed whatever it shows. One that only shares an experiment
         with them is searched by a thorough look, and listed if the people are found in it."""
@@ -109,14 +137,20 @@ class Leftovers:
             found, _ = self._search(folder.location, folder.own)
             self.models_searched += 1
             if found or why is not None:
-                self.listed[folder.location] = self._model(folder, why or "", found)
+                self._list_model(folder, self._note(folder, why, found), found=bool(found))
                 self.runs |= folder.run_ids & set(runs)
             else:
                 self.trials.add(folder.location)
                 self.untraced += 1
 
-    def _model(self, folder: Folder, why: str, found: list[str]) -> Item:
-        what, place = "A model without lineage", folder.location
+    def _note(self, folder: Folder, why: str | None, found: list[str]) -> str:
+        shown = f"The person's values are in {self._named(found)}." if found else ""
+        shown = shown or "It has no lineage to show whether it was trained on the records."
+        step = "Attach its lineage, or delete it." if folder.live else "Delete its files."
+        return " ".join(filter(None, (why, shown, step)))
+
+    def _list_model(self, folder: Folder, note: str, *, found: bool) -> None:
+        what, place = "An unregistered model", folder.location
         if folder.live:  # a word that was given before it was registered is not about this
             what = f"The model {folder.live[0].version}"
             place = folder.live[0].version.uri
@@ -124,13 +158,9 @@ class Leftovers:
             what = f"The logged model {self._name_of(model_id)}"
         elif folder.run_ids:
             what = f"A model among the files of run {min(folder.run_ids)}"
-        shown = f"The person's values are in {self._named(found)}." if found else ""
-        shown = shown or "It has no lineage to show whether it was trained on the records."
-        step = "Attach its lineage, or delete it." if folder.live else "Delete its files."
-        note = " ".join(filter(None, (why, shown, step)))
         copy = self.look.copy("model", folder.location, what, "yours" if found else "unknown", note)
         self.look.saw(folder.location)
-        return self.look.unless_declared(copy, [place], found=bool(found))
+        self.listed[folder.location] = self.look.unless_declared(copy, [place], found=found)
 
     def _list_artifacts(self) -> None:
         of_models = {
@@ -140,6 +170,8 @@ class Leftovers:
             for name in folder.own
         }
         for run in (self.inventory.runs[one] for one in sorted(self.runs)):
+            if run.root in self.listed and self.listed[run.root].copy.remains:
+                continue  # as a model that lies at its top, which a word on the rest must not hide
             what = f"Files of run {run.id}"
             copy = self.look.copy("artifacts", run.root, what, "unknown")
             if (files := self.inventory.files(run.root)) is None:

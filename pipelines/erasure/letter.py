@@ -9,12 +9,11 @@ from privaudit.pipelines.erasure.case import Case
 
 def letter(case: Case, findings: list[Finding]) -> str:
     received = f"We received your request on {day(case.received)}."
-    sentences = (received, *_found(case), *_removed(case, findings), *_copies(case), _reach(case))
-    return " ".join(sentences)
+    done = (*_found(case), *_removed(case, findings))
+    return " ".join((received, *done, *_unsure(case), *_copies(case), _reach(case)))
 
 
 def _found(case: Case) -> Iterator[str]:
-    unsure = case.unknown or case.weights or case.copies
     if case.matched_records:
         yield (
             f"We found {count(case.matched_records, 'record')} about you among those on which we "
@@ -25,8 +24,13 @@ def _found(case: Case) -> Iterator[str]:
             "We found no record about you among those on which the models that we could check "
             "were trained."
         )
+
+
+def _unsure(case: Case) -> Iterator[str]:
+    unsure = case.unknown or case.weights or any(one.kind == "model" for one in case.copies)
     if case.questions:
-        yield "We are still checking whether some records are about you."
+        further = "further" if case.matched_records else "some"
+        yield f"We are still checking whether {further} records are about you."
     elif unsure and not case.matched_records:
         yield "For some models we cannot tell whether they were trained on records about you."
 

@@ -1,6 +1,6 @@
 """Which models are trained on the same people, so that one id means one person in both."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
 
@@ -20,9 +20,9 @@ AGREEMENT, BY_CHANCE, COLUMNS = 0.9, 0.6, 2
 
 @dataclass(frozen=True)
 class Match:
-    """A model in whose data one of the request's ids stands."""
+    """A model's data, and what it has under the request's ids."""
 
-    contents: np.ndarray  # of the records with that id
+    contents: np.ndarray  # of the records with those ids, if there are any
     source_digests: set[str]
     tables: list[tuple[DataFile, Columns]]
 
@@ -33,16 +33,33 @@ class Match:
             or any(_agree(*ours, *theirs) for ours, theirs in product(self.tables, other.tables))
         )
 
+    def is_numbered_like(self, other: "Match") -> bool:
+        """Then a number in one may have been meant for someone whom the other happens to lack."""
+        pairs = product(self._ranges(), other._ranges())
+        return any(ours[0] <= theirs[1] and theirs[0] <= ours[1] for ours, theirs in pairs)
 
-def related_models(matches: dict[str, Match], scope: Scope, certain: Sequence[str]) -> list[str]:
+    def _ranges(self) -> Iterator[tuple[float, float]]:
+        for file, columns in self.tables:
+            if (ids := as_text(file, columns.subject or columns.id)) is not None:
+                numbers = pd.to_numeric(pd.Series(ids), errors="coerce")
+                yield numbers.min(), numbers.max()
+
+
+def related_models(models: dict[str, Match], scope: Scope, certain: Sequence[str]) -> list[str]:
     """Those related to a model in which the person is certain, or all if they are of one kind.
 
-    Between unrelated matches nothing shows which is the person, so then none is taken.
+    Between unrelated matches nothing shows which is the person, so then none is taken. Nor is the
+    only match, if unrelated data are numbered alike: the person may be in no model at all.
     """
+    matches = {name: one for name, one in models.items() if len(one.contents)}
     if settled := {*(scope.related or ()), *certain}:
         return sorted(_reached(settled, matches))
     group = _reached(set(list(matches)[:1]), matches)
-    return sorted(group) if group == set(matches) and not scope.unrelated else []
+    if group != set(matches) or scope.unrelated:
+        return []
+    unrelated = (models[name] for name in models.keys() - _reached(group, models))
+    is_rivalled = any(a.is_numbered_like(b) for a, b in product(matches.values(), unrelated))
+    return [] if is_rivalled else sorted(group)
 
 
 def _reached(names: set[str], matches: dict[str, Match]) -> set[str]:

@@ -146,11 +146,14 @@ class Search:
             text for text in (ids.values if ids else ()) if spellings.is_unmistakable(text)
         ]:
             certain += self._matches(replace(people, ids=self.key.of_ids(sure), confirmed=NONE))
-        related = related_models(self._matches(people), people.scope, certain)
+        related = related_models(self._models(people), people.scope, certain)
         return replace(people, scope=people.scope.model_copy(update={"related": related}))
 
-    def _matches(self, people: People) -> dict[str, Match]:
+    def _matches(self, people: People) -> list[str]:
         """The models in whose lineage or files one of the ids stands."""
+        return [name for name, one in self._models(people).items() if len(one.contents)]
+
+    def _models(self, people: People) -> dict[str, Match]:
         by_id, found = replace(_by_id(people), scope=Scope()), {}
         for name in dict.fromkeys(name for _, _, name in self._concerned(people)):
             line = [lineage for _, lineage, other in self._concerned(people) if other == name]
@@ -159,9 +162,9 @@ class Search:
                 t.source.path: (t, one.manifest.columns) for one in line for t in self._of(one)
             }
             rows += [table.pseudonyms_of(by_id) for table, _ in tables.values()]
-            if len(contents := np.concatenate(rows)["content"]):
-                digests = {lineage.manifest.source_digest for lineage in line}
-                found[name] = Match(contents, digests, [(t.file, c) for t, c in tables.values()])
+            digests = {lineage.manifest.source_digest for lineage in line}
+            files = [(table.file, columns) for table, columns in tables.values()]
+            found[name] = Match(np.concatenate(rows)["content"], digests, files)
         return found
 
     def _with_records(self, people: People) -> People:

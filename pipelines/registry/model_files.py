@@ -13,8 +13,10 @@ from privaudit.pipelines.registry.locations import Files
 MLMODEL = "MLmodel"
 # What MLflow saves with a model and does not name in its MLmodel file.
 UNNAMED = frozenset(
-    {"metadata", "__pycache__", "components", "processor", "model.sentence_transformer"}
+    {"__pycache__", "model.sentence_transformer", *(f"metadata/{name}" for name in DESCRIPTIONS)}
 )
+# Beside any other flavor, these are the user's.
+OF_TRANSFORMERS = ("components", "processor", "LICENSE.txt", "model_card.md")
 DOCUMENTS = frozenset({"", ".json", ".yaml", ".txt", ".md", ".py", ".csv", ".png", ".html"})
 # How much a file can grow when its model is loaded and saved again, and when skops then saves it.
 LARGEST_GROWTH, GROWTH_IN_SKOPS = 1.3, 200
@@ -23,10 +25,10 @@ Sizes = dict[str, int]  # of the largest file of each suffix
 
 
 def model_folders(files: Files) -> list[str]:
-    """The subfolders that hold a model."""
-    return sorted(
-        name.removesuffix(f"/{MLMODEL}") for name in files if name.endswith(f"/{MLMODEL}")
-    )
+    """The subfolders that hold a model. MLflow may repeat a model's descriptions in metadata/."""
+    found = {path.parent for path in map(PurePosixPath, files) if path.name == MLMODEL}
+    repeats = {folder / "metadata" for folder in found}
+    return sorted(str(folder) for folder in found - repeats if folder.name)
 
 
 def own_files(files: Files, mlmodel: Callable[[], Path], *, shared: bool) -> Files:
@@ -35,7 +37,7 @@ def own_files(files: Files, mlmodel: Callable[[], Path], *, shared: bool) -> Fil
     nested = model_folders(files)
     if MLMODEL not in files or not (shared or nested):
         return files
-    named = {*DESCRIPTIONS - {"README.md"}, *_named(mlmodel())}
+    named = {*DESCRIPTIONS - {"README.md", *OF_TRANSFORMERS}, *_named(mlmodel())}
     others = {folder for folder in nested if not _lies_in(folder, named)}
     return {
         name: size
@@ -76,8 +78,12 @@ def _named(mlmodel: Path) -> Iterator[str]:
         content = YAML(typ="safe").load(mlmodel)
     except (YAMLError, UnicodeError):
         return
-    for section in ("flavors", "saved_input_example_info") if isinstance(content, dict) else ():
-        yield from _texts(content.get(section))
+    if isinstance(content, dict):
+        flavors = content.get("flavors")
+        yield from _texts([flavors, content.get("saved_input_example_info")])
+        yield from (
+            OF_TRANSFORMERS if isinstance(flavors, dict) and "transformers" in flavors else ()
+        )
 
 
 def _texts(value: Any) -> Iterator[str]:

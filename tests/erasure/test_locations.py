@@ -3,7 +3,12 @@
 import pytest
 
 from privaudit.pipelines.registry import locations
-from privaudit.pipelines.registry.model_files import may_be_alike, own_files, sizes_of
+from privaudit.pipelines.registry.model_files import (
+    may_be_alike,
+    model_folders,
+    own_files,
+    sizes_of,
+)
 
 MODEL, RUN = "m-" + "a" * 32, "b" * 32
 
@@ -50,6 +55,17 @@ def test_a_model_owns_what_it_names_in_a_shared_folder_and_all_but_other_models_
     files = dict.fromkeys([*named, *loose, *other], 1)
     assert list(own_files(files, lambda: mlmodel, shared=True)) == named
     assert list(own_files(files, lambda: mlmodel, shared=False)) == [*named, *loose]
+
+
+@pytest.mark.parametrize("flavor", ["sklearn", "transformers"])
+def test_a_users_file_is_not_the_models_for_a_name_that_mlflow_also_uses(tmp_path, flavor):
+    (mlmodel := tmp_path / "MLmodel").write_text(f"flavors: {{{flavor}: {{data: w}}}}")
+    own = ["MLmodel", "w", "metadata/MLmodel", "metadata/conda.yaml"]
+    either = ["model_card.md", "components/tokenizer.json"]
+    files = dict.fromkeys([*own, *either, "metadata/approval.json"], 1)
+    found = list(own_files(files, lambda: mlmodel, shared=True))
+    assert found == own + either * (flavor == "transformers")
+    assert model_folders({f"model/{name}": 1 for name in files}) == ["model"]
 
 
 def test_only_models_of_a_similar_size_are_compared():

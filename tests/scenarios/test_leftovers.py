@@ -109,6 +109,46 @@ def test_files_and_models_of_related_runs_stay_listed_until_gone_or_declared(wor
     assert (case["state"], "For 2 copies we rely on" in case["answer"]) == ("closed", True)
 
 
+def test_a_lineage_clears_neither_a_trial_that_holds_her_nor_a_version_with_her_row(workspace):
+    with mlflow.start_run():
+        log(fitted(), "m")
+        with mlflow.start_run(nested=True):
+            trial = log(fitted(C=0.01), "challenger")
+    request_from_files(workspace)
+    with mlflow.start_run():
+        later = log(fitted(MEMBERS[1:], C=9), "m", input_example=MEMBERS[FEATURES].head())
+    MEMBERS.to_csv("before.csv", index=False)
+    for model, file in (("challenger/1", "before.csv"), ("m/3", "members.csv")):
+        ran = workspace.run(f"lineage models:/{model} --members {file} --label outcome --id id")
+        assert ran.code == 0, ran.text
+    ran, case = purge(workspace)
+    assert (case["state"], states(case, "model")) == ("open", ["yours", "yours"]), ran.text
+    assert "input_example.json" in about(case, "m version 3")["note"]
+    for name, number, model in (("challenger", 1, trial), ("m", 3, later)):
+        workspace.client.delete_model_version(name, number)
+        shutil.rmtree(locations.plain(model.artifact_path))
+    ran, case = purge(workspace)
+    assert case["state"] == "closed", ran.text
+
+
+def test_a_later_case_searches_the_run_and_the_file_of_a_destroyed_version(workspace):
+    with mlflow.start_run() as run:
+        log(fitted(MEMBERS[:200]), "m")
+        mlflow.log_table(MEMBERS[10:20], "sample.json")
+    MEMBERS[:200].to_csv("january.csv", index=False)
+    workspace.run("lineage models:/m/1 --members january.csv --label outcome --id id")
+    with mlflow.start_run():
+        log(fitted(), "m")
+    request_from_files(workspace)
+    MEMBERS[1:200].to_csv("january.csv", index=False)
+    assert (purge(workspace)[1]["state"], loads("models:/m/1")) == ("closed", False)
+    request(workspace, [MEMBERS.id[12]], "R-2")
+    MEMBERS.drop(index=[0, 12]).to_csv("members.csv", index=False)
+    ran, case = purge(workspace, case="R-2")
+    assert (case["state"], about(case, "january.csv")["state"]) == ("open", "yours"), ran.text
+    assert "sample.json" in about(case, run.info.run_id)["note"]
+
+
 def test_the_search_around_an_autologged_estimator_is_named(workspace, autologging):
     with mlflow.start_run():
         GridSearchCV(fitted(), {"logisticregression__C": [0.1, 1]}, cv=2).fit(*pair(MEMBERS))

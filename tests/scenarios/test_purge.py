@@ -17,6 +17,7 @@ from tests.erasure.office import (
     TABLE,
     delete_rows,
     fitted,
+    held,
     loads,
     log,
     numbers,
@@ -120,6 +121,32 @@ def test_lineage_counts_only_for_its_own_weights_and_clears_identical_ones(works
     delete_rows(ids)
     ran, case = purge(workspace)
     assert (case["state"], loads(third), loads(clean_copy)) == ("closed", True, True), ran.text
+
+
+def test_a_copy_stays_a_copy_when_it_has_a_lineage_of_its_own(workspace):
+    save(fitted(), "saved")
+    upload("saved", "m")
+    upload("saved", "released")
+    MEMBERS.to_csv("members.csv", index=False)
+    ran = workspace.run("lineage models:/released/1 --members members.csv --label outcome --id id")
+    assert ran.code == 0, ran.text
+    workspace.client.set_registered_model_alias("released", "production", 1)
+    assert request_from_files(workspace)["affected_versions"] == ["1", "released/1"]
+    ran, case = purge(workspace)
+    assert (case["state"], states(case, "weights")) == ("open", ["in_service"]), ran.text
+
+
+def test_a_replacement_that_learned_the_same_keeps_its_files_and_its_lineage(workspace):
+    recipe = "from sklearn.dummy import DummyClassifier\n\ndef fit(x, y, seed):\n"
+    workspace.write("recipe.py", recipe + "    return DummyClassifier().fit(x[:2], ['no', 'yes'])")
+    ids = start(workspace, model="{recipe: 'recipe.py:fit'}")[:1]
+    with mlflow.start_run():
+        again = log(mlflow.sklearn.load_model("models:/m/1"))
+    request(workspace, ids)
+    delete_rows(ids)
+    ran, case = purge(workspace)
+    assert (case["state"], numbers(workspace)) == ("closed", [2]), ran.text
+    assert (loads(again.model_uri), held("m", 2, ids)) == (False, [])
 
 
 @pytest.mark.parametrize("folder", [None, "release"])

@@ -158,6 +158,18 @@ def test_a_bare_id_in_unrelated_data_waits_and_related_data_goes_along(workspace
     assert held("returns", 2, ["123"]) == ["123"]
 
 
+def test_the_only_match_of_a_number_waits_if_unrelated_data_are_numbered_alike(workspace):
+    start(workspace, TABLE.assign(id=np.arange(500).astype(str)), data=ALL)
+    for name, first in (("returns", 300), ("staff", 100_000)):
+        rng = np.random.default_rng(first)
+        table = pd.DataFrame({"id": range(first, first + 300), "price": rng.random(300)})
+        table.assign(outcome=rng.integers(2, size=300)).to_csv(f"{name}.csv", index=False)
+        workspace.train(name, ALL.replace("people", name), TREE)
+    for case, who, affected in (("R-1", "555", []), ("R-2", "100007", ["staff/1"])):
+        found = request(workspace, [who], case, "--open-only", "--all").result["erasure"]
+        assert (found["state"], found["affected_versions"]) == ("open", affected)
+
+
 def test_an_address_needs_no_word_in_any_model(workspace):
     table = MAILED.drop(columns="id").rename(columns={"email": "id"})
     start(workspace, table[["id", "age", "outcome"]], data=ALL)
