@@ -75,6 +75,7 @@ def show_cases(rows: Sequence["Row"], *, every: bool) -> None:
             else f"OVERDUE by {-left} days"
         )
         step = "erase --pending" if case.to_replace else "lineage" if case.unknown else "purge"
+        step = "cases decide" if case.questions else step
         if case.state != "open":
             step = "cases answer" if left is not None else "" if case.signed_by else "cases sign"
         due = f"{row.due}{' (extended)' if case.extended_on else ''}"

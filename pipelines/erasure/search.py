@@ -260,7 +260,8 @@ class Search:
                     f"There are several cells on {ids.where(np.isin(range(len(lost)), [*rows]))}. "
                     "Give one id on each line, and nothing else."
                 )
-        notes = [f"No record has the id on {ids.where(lost)}."] if lost.any() else []
+        is_lost = lost.any() and any(self._concerned(people))  # else there was nothing to search
+        notes = [f"No record has the id on {ids.where(lost)}."] if is_lost else []
         if (unsure := within(asked["loose"], doubtful["loose"])).any():
             notes.append(f"The data has an id that is almost the one on {ids.where(unsure)}.")
         return notes

@@ -175,9 +175,10 @@ def test_a_model_from_elsewhere_is_unknown_until_declared_and_needs_its_owners_r
     case = ran.result["erasure"]
     assert (ran.code, case["affected_versions"], case["unknown_versions"]) == (
         3,
-        ["1", "tuned/1"],
+        ["1", "tuned/1", "same/1"],
         [],
     ), ran.text
+    assert "No record has" not in ran.text
     assert "Its owner declares" in ran.finding["reason"]
     assert "Declared lineage" in (ran.folder / "report.html").read_text()
     members[3:].to_csv("members.csv", index=False)
