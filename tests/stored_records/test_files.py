@@ -116,6 +116,30 @@ def test_rows_without_ids_are_found_in_any_file_and_other_people_s_are_not(name,
     assert outcome(LINE, tmp_path) == ("pass", 0)
 
 
+@pytest.mark.parametrize(
+    "written",
+    [
+        lambda table: table.assign(a=0, b=0).to_csv(header=False, index=False),
+        lambda table: f"# Some rows\n\n{table.to_string()}",
+        lambda table: table.to_html(),
+        lambda table: "\n".join(f"INSERT INTO t VALUES {tuple(row)};" for row in table.to_numpy()),
+        lambda table: "\n".join(f"INFO scored {row}" for row in table.to_dict("records")),
+    ],
+    ids=["no header", "printed", "HTML", "SQL", "a log"],
+)
+def test_rows_with_no_rare_number_are_found_in_lines_of_text(written, tmp_path):
+    for table, status in ((MEMBERS, "fail"), (STRANGERS, "pass")):
+        (tmp_path / "rows").write_text(written(table[["age", "hours", "children", "city"]]))
+        assert finding(LINE, tmp_path).status == status
+
+
+def test_a_progress_bar_s_log_and_a_folder_s_settings_pass(tmp_path):
+    (tmp_path / "train.log").write_text("\x1b[1mepoch\b\b\b\b\b loss 0.3\n" * 2000)
+    (tmp_path / ".DS_Store").write_bytes(b"\0\0\0\1Bud1" + bytes(6140))
+    found = finding(LINE, tmp_path)
+    assert (found.status, found.warnings) == ("pass", [])
+
+
 @pytest.mark.parametrize("dtype", ["<f4", "<f8", "<i4", "<i8"])
 def test_rows_are_found_in_a_binary_of_unknown_format(dtype, tmp_path):
     noise = np.random.default_rng(0).bytes(1001)

@@ -45,6 +45,7 @@ from tests.stored_records.customers import (
 )
 
 LINE, X = fitted(), MEMBERS[NUMBERS].to_numpy(dtype=float)
+COMMON = ["age", "hours", "children", "city"]
 RNG = np.random.default_rng(0)
 SHUFFLED = MEMBERS[FEATURES].apply(lambda column: RNG.permutation(column.to_numpy()))
 
@@ -82,8 +83,12 @@ KEPT = {
     "flat": lambda: LINE[0].transform(MEMBERS).ravel(),
     "after the inner pipeline": lambda: LINE[0].transform(MEMBERS),
     "scaled by hand": lambda: (X - X.mean(axis=0)) / X.std(axis=0),
+    "scaled by hand, with strangers": lambda: (np.r_[X, X[:9] + 0.5] - X.mean(0)) / X.std(0),
+    "logarithms": lambda: np.log1p(X),
+    "joined keys": lambda: {"|".join(map(str, row)): 1 for row in MEMBERS[COMMON].to_numpy()},
+    "nested": lambda: [{"x": row, "y": 1} for row in MEMBERS[FEATURES].to_dict("records")],
     "before the split": lambda: EVERYONE[NUMBERS[:3]].to_numpy(),
-    "without a rare number": lambda: EVERYONE[["age", "hours", "children", "city"]].to_numpy(),
+    "without a rare number": lambda: EVERYONE[COMMON].to_numpy(),
     "record array": lambda: MEMBERS[NUMBERS].to_records(index=False),
     "objects": lambda: [Row(*row) for row in X[:, :3].tolist()],
     "slots": lambda: Slotted(X),
@@ -101,6 +106,14 @@ KEPT = {
 }
 HARMLESS = {
     "totals": lambda: [MEMBERS[NUMBERS].describe(), MEMBERS.groupby("city")[NUMBERS].median()],
+    "totals by group": lambda: [
+        MEMBERS[MEMBERS.duplicated(keys, keep=False)]
+        .groupby(keys, as_index=False)[columns]
+        .agg(how)
+        for keys in ("city", "age", ["city", "children"])
+        for columns in (["income"], ["income", "debt"])
+        for how in ("median", "max")
+    ],
     "thresholds": lambda: [MEMBERS.income[:30].tolist(), float(MEMBERS.income[0])],
     "quantiles": lambda: QuantileTransformer(n_quantiles=COUNT).fit(X),
     "scalers": lambda: [MinMaxScaler().fit(X), KBinsDiscretizer(4).fit(X[:, :3])],
@@ -134,6 +147,52 @@ def test_what_only_resembles_records_passes(name):
 def test_a_few_rows_are_found_after_a_transformer_that_the_wrapper_calls_itself():
     scaler = StandardScaler().fit(X)
     assert outcome(SimpleNamespace(scaler=scaler, kept=scaler.transform(X[:4]))) == ("fail", 4)
+
+
+def test_one_example_of_each_group_is_found():
+    examples = MEMBERS.groupby("hours", as_index=False)[["income", "age"]].first()
+    assert outcome(examples) == ("fail", len(examples))
+
+
+def test_the_mean_of_a_group_of_one_is_a_record():
+    table = MEMBERS[(MEMBERS.city != MEMBERS.city[0]) | (MEMBERS.index == 0)]
+    means = table.groupby("city")[NUMBERS].mean()
+    assert outcome(means, sets=(table, OTHERS)) == ("fail", 1)
+
+
+def test_a_sample_is_found_with_its_columns_one_hot():
+    sample = pd.get_dummies(MEMBERS[["age", "hours", "city"]][:6], drop_first=True)
+    assert outcome(sample) == ("fail", 6)
+
+
+def with_column(values):
+    table = EVERYONE.assign(own=values)
+    return {"sets": (table[:COUNT], table[COUNT:]), "features": [*FEATURES, "own"]}
+
+
+@pytest.mark.parametrize("first", [10**4, 10**18])
+def test_an_encoder_of_short_or_very_long_customer_numbers_fails(first):
+    numbers = first + np.random.default_rng(0).permutation(2 * COUNT)
+    encoder = OrdinalEncoder().fit(numbers[:COUNT, None])
+    assert outcome(encoder, **with_column(numbers)) == ("fail", COUNT)
+
+
+def test_customer_numbers_that_a_vocabulary_splits_are_found():
+    codes = "C-" + EVERYONE.customer.astype(str)
+    assert outcome(TfidfVectorizer().fit(codes[:COUNT]), **with_column(codes)) == ("fail", COUNT)
+
+
+@pytest.mark.parametrize(
+    "public",
+    [
+        [f"SW{a} {b}A{c}" for a in range(40) for b in range(10) for c in "ABDEFGHJ"],
+        list(pd.date_range("2010-01-01", periods=3000).strftime("%d/%m/%Y")),
+    ],
+    ids=["postcodes", "days"],
+)
+def test_a_public_list_passes_although_it_has_every_member_s_value(public):
+    values = np.random.default_rng(0).choice(public, 2 * COUNT)
+    assert outcome(dict.fromkeys(public, 0.5), **with_column(values)) == ("pass", 0)
 
 
 def test_a_global_counts_if_the_model_answers_with_it():
@@ -199,6 +258,15 @@ def test_a_vocabulary_fails_for_people_s_values_alone(ending, expected):
     sets = notes(ending)
     vocabulary = TfidfVectorizer(token_pattern=r"\S+").fit(sets[0].inputs.text)
     assert outcome(vocabulary, sets=sets) == expected
+
+
+def test_texts_are_found_after_cleaning_and_word_by_word():
+    sets = notes(lambda n: "- thanks!")
+    for side in sets:
+        side.inputs["text"] = "Hello, " + side.inputs.text
+    words = sets[0].inputs.text.str.lower().str.findall(r"\w+")
+    for kept in (words.str.join(" "), [one + one[: n % 2] for n, one in enumerate(words)]):
+        assert outcome(kept, sets=sets)[0] == "fail"
 
 
 def test_names_are_found_in_a_vocabulary_word_by_word():

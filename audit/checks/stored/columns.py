@@ -15,6 +15,7 @@ from privaudit.audit.checks.stored.chance import UNLIKELY, Hit, Overlap, are_qua
 SAMPLED_ROWS, SAMPLED_CELLS = 512, 100_000
 # How surprising the agreement must be, in bits, and how much more for each liberty that we took.
 BITS, BITS_IF_UNNAMED, BITS_FOR_SKIPPING = 12, 10, 3
+MOST_KEYS, REPEATS = 3, 3  # of a table by groups; the repeats that it lacks
 Pairs = list[tuple[int, int]]  # a stored column, and the column of ours that it is
 
 
@@ -48,19 +49,54 @@ class SomeColumns:
 
     def among(self, stored: pd.DataFrame | np.ndarray) -> Hit | None:
         """The most records that any way of reading it shows."""
-        hits = (hit for table in self._as_stored_or_unscaled(stored) for hit in self._hits(table))
+        hits = (hit for table in self._readings(stored) for hit in self._hits(table))
         return max(filter(None, hits), key=lambda hit: hit.records, default=None)
 
+    def without_totals(self, table: pd.DataFrame) -> pd.DataFrame:
+        """Of a table with a row for each group, only the groups of one, unless it holds examples.
+
+        A group's median or maximum is the number of someone in it, and the rest of that row may
+        agree with them by chance.
+        """
+        is_indexed = any(_plain(name) in self.names for name in table.index.names)
+        flat = table.reset_index(allow_duplicates=True) if is_indexed else table
+        if len(table) < 3 or len(pairs := self._pairs(flat)) < 2:
+            return table
+        theirs, ours = _cells(flat, pairs), [place for _, place in pairs]
+        others = sorted(range(1, len(pairs)), key=pairs.__getitem__)  # the first has most values
+        # The groups are named by any one column, or by the first few.
+        for keys in (*([n] for n in others), *(others[:n] for n in range(2, MOST_KEYS + 1))):
+            sizes = self._group_sizes(theirs[:, keys], np.take(ours, keys), pairs[keys[0]][0] == 0)
+            if sizes is not None:
+                rest, places = np.delete(theirs, keys, axis=1), np.delete(ours, keys).tolist()
+                if len(places) < 2:  # a lone number for each group
+                    return table[:0]
+                whole = np.isin(_keys(rest), _keys(self._ours[:, places])).mean() > 0.9
+                are_examples = whole and self._hit(rest, places, 0, named=True)
+                return table if are_examples else table[sizes <= 1]
+        return table
+
+    def _group_sizes(self, theirs: np.ndarray, ours: np.ndarray, first: bool) -> np.ndarray | None:
+        """Each row's members. None unless the rows differ as groups do, and people would not."""
+        if not (stored := pd.Index(_keys(theirs))).is_unique:
+            return None
+        counts = pd.Series(_keys(self._ours[: self.members, ours])).value_counts()
+        repeats = math.comb(len(theirs), 2) * ((counts / self.members) ** 2).sum()
+        sizes = counts.reindex(stored, fill_value=0).to_numpy()
+        is_by_group = repeats > REPEATS or (first and len(counts) == len(theirs))
+        return sizes if is_by_group and np.median(sizes) > 1 else None
+
     def _hits(self, table: pd.DataFrame | np.ndarray) -> Iterator[Hit | None]:
-        named = self._by_name(table)
-        pairs = sorted(named + self._by_value(table, named), key=lambda p: -self._distinct[p[1]])
-        if len(pairs) < 2:
+        if len(pairs := self._pairs(table)) < 2:
             return
-        theirs = np.column_stack([single(numbers_of(_column(table, n))) for n, _ in pairs])
-        ours = [place for _, place in pairs]
+        theirs, ours = _cells(table, pairs), [place for _, place in pairs]
         for kept in () if are_quantiles(theirs) else self._choices(theirs, ours):
             chosen, skipped = [ours[n] for n in kept], len(pairs) - len(kept)
-            yield self._hit(theirs[:, kept], chosen, skipped, len(named) > 1)
+            yield self._hit(theirs[:, kept], chosen, skipped, len(self._by_name(table)) > 1)
+
+    def _pairs(self, table: pd.DataFrame | np.ndarray) -> Pairs:
+        named = self._by_name(table)
+        return sorted(named + self._by_value(table, named), key=lambda p: -self._distinct[p[1]])
 
     def _by_name(self, table: pd.DataFrame | np.ndarray) -> Pairs:
         names = map(_plain, getattr(table, "columns", ()))
@@ -120,9 +156,11 @@ class SomeColumns:
             return None
         return overlap.hit(self.members, whole=False, level=0.01 if named else UNLIKELY)
 
-    def _as_stored_or_unscaled(self, stored: Any) -> Iterator[Any]:
-        """A table with a row for each record may hold our columns on another scale."""
+    def _readings(self, stored: Any) -> Iterator[Any]:
+        """It may hold our columns one-hot or, with a row for each record, on another scale."""
         yield stored
+        if isinstance(stored, pd.DataFrame) and (levels := dict(self._from_dummies(stored))):
+            yield pd.DataFrame(levels | dict(stored.items()))
         if len(stored) in (self.members, len(self.table)) and stored.shape[1] <= SAMPLED_ROWS:
             theirs = _sample(stored, np.arange(len(stored)))
             ours = np.sort(self.numbers[: len(stored)], axis=0)
@@ -136,6 +174,18 @@ class SomeColumns:
             if len(restored) > 1:
                 yield pd.DataFrame(restored)
 
+    def _from_dummies(self, stored: pd.DataFrame) -> Iterator[tuple[str, np.ndarray]]:
+        """Each column of ours that it has as `race_White`, `race_Black` and so on."""
+        flags = {name: one for name, one in stored.items() if isinstance(name, str) and "_" in name}
+        for name, column in self.table.items() if flags else ():
+            if name not in stored and any(one.startswith(f"{name}_") for one in flags):
+                levels = {f"{name}_{level}": level for level in column.value_counts().index}
+                if there := [one for one in levels if one in flags]:
+                    dropped = next((levels[one] for one in levels if one not in flags), None)
+                    chosen = [numbers_of(flags[one]) == 1 for one in there]
+                    named = np.array([*(levels[one] for one in there), dropped], dtype=object)
+                    yield str(name), named[np.select(chosen, range(len(there)), -1)]
+
 
 def _standard(columns: np.ndarray) -> np.ndarray:
     centred = columns - columns.mean(axis=0, dtype=float)
@@ -147,8 +197,9 @@ def _plain(name: Any) -> str:
     return "".join(filter(str.isalnum, name)).casefold() if isinstance(name, str) else ""
 
 
-def _column(table: pd.DataFrame | np.ndarray, place: int) -> Any:
-    return table.iloc[:, place] if isinstance(table, pd.DataFrame) else table[:, place]
+def _cells(table: pd.DataFrame | np.ndarray, pairs: Pairs) -> np.ndarray:
+    cells: Any = table.iloc if isinstance(table, pd.DataFrame) else table
+    return np.column_stack([single(numbers_of(cells[:, n])) for n, _ in pairs])
 
 
 def _sample(table: pd.DataFrame | np.ndarray, rows: np.ndarray) -> np.ndarray:

@@ -224,6 +224,8 @@ class Walk:
             cells = [one for one in listed if isinstance(one, CELLS)]
             yield from [at.to(cells, keys=keys)] * bool(cells)
             yield from (at.to(one) for one in listed if not isinstance(one, CELLS))
+            if all(type(one) is list and {*map(type, one)} <= {str} for one in listed):
+                yield at.piece(as_array([" ".join(one) for one in listed]))  # texts, word by word
             if len({type(one) for one in listed}) == 1 and hasattr(listed[0], "__dict__"):
                 objects = [vars(one) for one in listed]  # such as one dataclass for each record
                 yield from [at.to(objects)] * all_cells(list(objects[0].values()))

@@ -16,11 +16,13 @@ from scipy import sparse
 from privaudit.audit.checks.stored.cells import inputs_of, table_of
 from privaudit.audit.checks.stored.chance import Hit
 from privaudit.audit.checks.stored.columns import SomeColumns
+from privaudit.audit.checks.stored.lines import lines_of, tables_in
 from privaudit.audit.checks.stored.objects import Walk
 from privaudit.audit.checks.stored.pieces import Bundle, Holder, Obstacle, Piece, Place, Unread
 from privaudit.audit.checks.stored.rows import NUMBERS_AT_ONCE, WholeRows
 from privaudit.audit.checks.stored.runs import Runs
 from privaudit.audit.checks.stored.sightings import Sightings
+from privaudit.audit.checks.stored.views import by_hand
 from privaudit.audit.records import Records, join
 
 MOST_LISTS, FEWEST_NUMBERS = 64, 3  # the columns of a wider array are no lists of people
@@ -72,10 +74,12 @@ class _Searcher:
     def __init__(self, everyone: Records, members: int, walk: Walk) -> None:
         inputs = inputs_of(everyone)
         self.table, self.inputs, self.members = table_of(everyone, inputs), len(inputs), members
-        self.whole_rows = WholeRows(everyone, members, walk.views.all())
+        views = [*walk.views.all(), *by_hand(everyone.inputs, members)]
+        self.whole_rows = WholeRows(everyone, members, views)
         self.some_columns = SomeColumns(self.table, members)
         self.sightings = Sightings(self.table, members)
         self._hits: dict[Place, Hit] = {}
+        self._records = defaultdict[tuple[Place, tuple[str, ...]], list[dict[str, Any]]](list)
         self._in_runs = defaultdict[Place, list[tuple[np.ndarray, int]]](list)
 
     @cached_property
@@ -91,6 +95,8 @@ class _Searcher:
             self._hits[piece.place] = together([earlier, hit], self.members) if earlier else hit
 
     def hits(self) -> Iterator[tuple[Place, Hit]]:
+        for (place, _), records in self._records.items():
+            self.look_at(Piece(place, pd.DataFrame(records)))
         yield from self._hits.items()
         yield from self.sightings.hits()
         for place, found in self._in_runs.items():
@@ -111,7 +117,9 @@ class _Searcher:
             self.sightings.in_text(place, content)
             if len(content) < 200:
                 yield from self.sightings.in_list(piece, np.array([content], dtype=object))
-            elif not piece.parsed and self.runs:
+                return
+            yield from self._in_lines(lines_of(content))
+            if not piece.parsed and self.runs:
                 self._in_runs[place] += self.runs.in_text(content)
         elif isinstance(content, bytes):
             self.sightings.in_bytes(place, content)
@@ -119,7 +127,7 @@ class _Searcher:
                 self._in_runs[place] += self.runs.in_bytes(content)
         elif isinstance(content, dict):
             if self.some_columns.names_in(content) > 1:
-                yield self._in_rows(piece, pd.DataFrame([content]))
+                self._records[place, tuple(content)].append(content)  # one table is far quicker
         elif all(content.shape):
             yield from self._in_table(piece, content)
 
@@ -144,9 +152,18 @@ class _Searcher:
             lists = list(columns) if len(columns) <= MOST_LISTS else [content.ravel()] * is_text
         for cells in lists:
             yield from self.sightings.in_list(piece, cells)
+        if content.ndim == 1 and content.dtype.kind in "OUT":
+            yield from self._in_lines([line for line in content.tolist() if isinstance(line, str)])
+
+    def _in_lines(self, lines: list[str]) -> Iterator[Hit | None]:
+        tables = map(self.some_columns.without_totals, tables_in(lines))
+        return (self.some_columns.among(table) for table in tables if len(table))
 
     def _in_rows(self, piece: Piece, rows: Any) -> Hit | None:
         if rows.ndim == 1 and (piece.keys or rows.dtype.kind not in "biuf"):
+            return None
+        is_table = isinstance(rows, pd.DataFrame)
+        if is_table and (rows := self.some_columns.without_totals(rows)).empty:
             return None
         if (hit := self.whole_rows.among(rows, piece.view)) or rows.ndim == 1:
             return hit

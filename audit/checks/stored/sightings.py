@@ -12,7 +12,15 @@ from privaudit.audit.checks.stored.cells import single
 from privaudit.audit.checks.stored.chance import Hit, exceeds
 from privaudit.audit.checks.stored.needles import SHORTEST, Needles
 from privaudit.audit.checks.stored.pieces import Holder, Piece, Place
-from privaudit.audit.checks.stored.values import FEWEST_VALUES, LARGE, LONG, Kind, Own, own_values
+from privaudit.audit.checks.stored.values import (
+    EXACT,
+    FEWEST_VALUES,
+    LARGE,
+    LONG,
+    Kind,
+    Own,
+    own_values,
+)
 
 FEWEST_IN_LIST, SAMPLE, TEXT_AT_ONCE = 3, 256, 2**20
 SURE_IN_BYTES = 8  # a shorter string turns up in a gigabyte of weights by chance
@@ -24,6 +32,8 @@ class Sightings:
         owns = list(own_values(table, members))
         self._numeric = [own for own in owns if own.is_numeric]
         self._textual = [own for own in owns if not own.is_numeric]
+        firsts = (text for own in self._textual for text in own.values[:SAMPLE])
+        self._has_long_numbers = any(len(text) > 15 and text.isdecimal() for text in firsts)
         self._waiting, self._waiting_size = defaultdict[Place, list[str]](list), 0
         self._seen: dict[tuple[Place, Own, bool], np.ndarray] = {}  # the last: in raw bytes
 
@@ -65,10 +75,12 @@ class Sightings:
 
     def in_list(self, piece: Piece, cells: Any) -> Iterator[Hit]:
         """Of a list we can also tell how much of it is people's values."""
+        if cells.dtype.kind in "iu" and self._has_long_numbers and cells.max() >= EXACT:
+            cells = cells.astype(object)
         if cells.dtype.kind in "iuf":
             yield from self._in_numbers(piece, np.asarray(cells))
         elif cells.dtype.kind in "OUT":
-            listed = cells.tolist()
+            listed = [str(c) if type(c) is int and c >= EXACT else c for c in cells.tolist()]
             texts = list({cell.strip().lower() for cell in listed if isinstance(cell, str)})
             self.in_text(piece.place, "\n".join(texts))
             yield from self._in_texts(texts)
@@ -133,7 +145,8 @@ class Sightings:
             seen[own.values.get_indexer(listed)] = True
             seen, share = seen[:-1], seen[: -1 - own.decoys].sum() / len(listed)
             if is_whole and np.median(listed) < LARGE:
-                found = own.kind is Kind.ID and self._are_small_ids(piece, own, seen, share)
+                found = own.kind is Kind.ID or piece.keys
+                found = found and self._are_small_ids(piece, own, seen, share)
             elif own.kind is Kind.ID or piece.keys:
                 few = share * len(listed) >= FEWEST_IN_LIST
                 found = (share >= 0.9 and few) or self._is_most(own, seen)
@@ -166,7 +179,8 @@ class Sightings:
             return False
         if own.kind is Kind.WORD:
             return bool(ours.mean() > 0.9 and ours.sum() >= FEWEST_VALUES)
-        return bool(ours.mean() > 0.9 or exceeds(ours, others))
+        # A public list of towns or postcodes has everyone's.
+        return bool(ours.mean() > 0.9 and not own.is_shared(self.members)) or exceeds(ours, others)
 
     def _sides(self, own: Own, seen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         flags, is_member = seen[own.codes], own.holders < self.members

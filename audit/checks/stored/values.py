@@ -14,18 +14,23 @@ from privaudit.audit.checks.stored.needles import SHORTEST
 
 WHOLE_TEXT = 24  # a shorter one may be just a phrase of a vocabulary
 LARGE, LONG = 10**5, 10**7  # smaller numbers are counts, places and codes as often as ids
+EXACT = 2**53  # a larger number loses its last digits as a float, so it is looked for as text
+OPENING = 60  # the letters by which a text is known after cleaning or cutting
 FEWEST_VALUES, MANY_VALUES, SAMPLE = 20, 50, 200
-CAPITALS = r"(\d+\w?,? )?[A-ZÀ-Þ]\S*( \S+)+"  # a name or an address
-FULL_NAME = r"[A-ZÀ-Þ][^\s\d]*( [A-ZÀ-Þ][^\s\d]*){1,2}"
+ANY_DATE = rf"{DATE}|(\d\d?[/.-]\d\d?[/.-](19|20)\d\d|\d{{4}}/\d\d?/\d\d?)( .*)?"
+CAPITAL = "[A-ZÀ-Þ\u0391-\u03a9\u0400-\u042f]"  # Latin, Greek and Cyrillic
+CAPITALS = rf"(\d+\w?,? )?{CAPITAL}\S*( \S+)+"  # a name or an address
+FULL_NAME = rf"{CAPITAL}[^\s\d]*( {CAPITAL}[^\s\d]*){{1,2}}"
 CODE = re.compile(r"\b[A-Za-z]{0,4}-?\d[\d-]{5,}\d\b")  # a customer's or a phone's number
 WORD = re.compile(r"[^\W\d_]{4,}")
+IN_PARTS, PART = r"\w+([-/.]\w+)+", re.compile(r"\b(?=\w*\d)\w{6,}")  # a vocabulary splits C-104729
 
 
 class Kind(Enum):
     ID = auto()
     CELL = auto()  # of a column in which most people have a value of their own
     MENTION = auto()  # an address or a number within a longer text
-    WORD = auto()  # of a name, or of an e-mail address
+    WORD = auto()  # of a name, an e-mail address or a code
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +48,11 @@ class Own:
     def is_numeric(self) -> bool:
         return bool(self.values.dtype.kind == "f")
 
+    def is_shared(self, members: int) -> bool:
+        """Whether members and non-members draw on one stock of values, such as postcodes."""
+        sides = self.codes[self.holders < members], self.codes[self.holders >= members]
+        return self.kind is Kind.CELL and len(np.intersect1d(*sides)) > len(self.values) / 100
+
 
 def own_values(table: pd.DataFrame, members: int) -> Iterator[Own]:
     people = pd.factorize(table[SUBJECT])[0] if SUBJECT in table else np.arange(len(table))
@@ -50,23 +60,28 @@ def own_values(table: pd.DataFrame, members: int) -> Iterator[Own]:
         cells, is_id = column.dropna().infer_objects(), name in (ID, SUBJECT)
         if cells.empty or cells.dtype.kind in "bmM":
             continue
-        if cells.dtype.kind not in "iuf":
+        if cells.dtype.kind not in "iuf" or (cells.dtype.kind != "f" and cells.max() >= EXACT):
             cells = cells.astype(str).str.strip()
-        distinct = cells.nunique()
-        own = distinct >= FEWEST_VALUES and distinct > len(pd.unique(people[cells.index])) / 2
+        distinct, bearers = cells.nunique(), len(pd.unique(people[cells.index]))
+        own = distinct >= FEWEST_VALUES and distinct > bearers / 2
         if own and SUBJECT in table:  # someone with several records repeats their own name
             own = (_bearers(cells, people) <= 2).mean() > 0.5
         if cells.dtype.kind in "iuf" or cells.str.fullmatch(r"\d{1,15}(\.0)?").all():
-            yield from _numbers(cells, is_id) if is_id or own else ()
+            one_each = distinct > max(0.9 * bearers, SAMPLE)
+            yield from _numbers(cells, is_id, one_each) if is_id or own else ()
             continue
         kind = Kind.ID if is_id else Kind.CELL
         sample = pd.Series(cells.unique()[:SAMPLE], dtype=object)
-        is_date = sample.str.fullmatch(DATE).mean() > 0.5
+        is_date = sample.str.fullmatch(ANY_DATE).mean() > 0.5
         if is_id or (not is_date and (own or (distinct >= MANY_VALUES and _is_personal(sample)))):
             yield _own(kind, cells, members, not is_date and _telling(cells, sample, is_id))
             if sample.str.fullmatch(FULL_NAME).mean() > 0.95:
-                yield from _words(cells, people)
-        if not is_id and not is_date:
+                yield from _words(WORD, cells, people)
+            elif sample.str.fullmatch(IN_PARTS).mean() > 0.95:
+                yield from _words(PART, cells, people)
+            elif not is_id and sample.str.count(" ").median() > 2:
+                yield from _openings(cells, members)
+        if not is_date:
             yield from _mentions(cells, members, people)
 
 
@@ -99,7 +114,7 @@ def _is_personal(sample: pd.Series) -> bool:
     return personal.personal_data(sample[:MANY_VALUES].str[:100]).total() > MANY_VALUES / 2
 
 
-def _numbers(cells: pd.Series, is_id: bool) -> Iterator[Own]:
+def _numbers(cells: pd.Series, is_id: bool, one_each: bool) -> Iterator[Own]:
     numbers, holders = cells.astype(float).to_numpy(), cells.index.to_numpy()
     kind, is_whole = Kind.ID if is_id else Kind.CELL, not (numbers % 1).any()
     codes, values = pd.factorize(numbers if is_whole else single(numbers))
@@ -107,7 +122,7 @@ def _numbers(cells: pd.Series, is_id: bool) -> Iterator[Own]:
         if len(values) > max(0.9 * len(cells), SAMPLE):
             yield Own(kind, pd.Index(values), np.zeros(len(values), dtype=bool), codes, holders)
         return
-    if not is_id and np.median(values) < LARGE:
+    if not (is_id or one_each) and np.median(values) < LARGE:
         return
     # A counter holds every id, and also the numbers next to them.
     decoys = np.setdiff1d(np.r_[values - 1, values + 1], values)
@@ -127,7 +142,7 @@ def _mentions(cells: pd.Series, members: int, people: np.ndarray) -> Iterator[Ow
     addresses = _all(personal.EMAIL, cells[cells.str.contains("@", regex=False)])
     if len(addresses):
         yield _own(Kind.MENTION, addresses, members, True)
-        yield from _words(addresses.str.partition("@")[0], people)
+        yield from _words(WORD, addresses.str.partition("@")[0], people)
     with_digits = cells[cells.str.contains(r"\d[\d -]{5}\d")]
     cards = _all(personal.CARD, with_digits)
     cards = cards[[_is_card(re.sub(r"\D", "", card)) for card in cards]] if len(cards) else cards
@@ -139,13 +154,23 @@ def _mentions(cells: pd.Series, members: int, people: np.ndarray) -> Iterator[Ow
         yield _own(Kind.MENTION, codes, members, False)
 
 
+def _openings(texts: pd.Series, members: int) -> Iterator[Own]:
+    """A corpus is often kept without its punctuation, which was deleted or made a space."""
+    starts = texts.str[: 2 * OPENING].astype(object)
+    for gap in ("", " "):
+        words = starts.str.replace(r"[^\w\s]", gap, regex=True).str.split()
+        cleaned = words.str.join(" ").str[:OPENING].str.rstrip("0123456789 ")
+        if len(cleaned := cleaned[cleaned.str.len() >= WHOLE_TEXT]):
+            yield _own(Kind.MENTION, cleaned, members, False)
+
+
 def _is_card(digits: str) -> bool:
     return personal.passes_luhn(digits) and len(set(digits)) > 3
 
 
-def _words(names: pd.Series, people: np.ndarray) -> Iterator[Own]:
+def _words(word: re.Pattern[str], names: pd.Series, people: np.ndarray) -> Iterator[Own]:
     """A vocabulary holds a name word by word. Only a word of one person alone points to them."""
-    words = _all(WORD, names).str.lower()
+    words = _all(word, names).str.lower()
     if len(words := words[_bearers(words, people) == 1]):
         yield _own(Kind.WORD, words, 0, False)
 

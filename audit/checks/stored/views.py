@@ -1,6 +1,6 @@
 """The forms that records take on their way through a model."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -12,6 +12,7 @@ from privaudit.audit.models.native import estimator_input, is_instance
 from privaudit.audit.records import Inputs, in_memory
 
 MOST_CHAINED = 4  # transformers outside any pipeline, of which every pair is tried
+MOST_SCALED = 256  # columns
 
 
 class Views:
@@ -52,6 +53,28 @@ class Views:
         few = self._loose[:MOST_CHAINED]
         pairs = [partial(_then, one, other) for one in few for other in few if one is not other]
         return [_numeric_columns, *self._staged, *single, *pairs]
+
+
+def by_hand(inputs: Inputs, members: int) -> Iterator[View]:
+    """The usual scalings that code does without a transformer, before or after the split."""
+    if not isinstance(inputs, pd.DataFrame | np.ndarray) or inputs.ndim != 2:
+        return
+    if not 1 < _numbers(inputs[:1]).shape[1] <= MOST_SCALED:
+        return
+    numbers = _numbers(inputs)
+    for some in (numbers[:members], numbers):
+        mean, low = some.mean(), some.min()
+        for shift, scale in ((mean, some.std()), (mean, some.std(ddof=0)), (low, some.max() - low)):
+            yield partial(_scaled, shift, scale.where(scale > 0, 1))
+    yield lambda inputs: np.log1p(_numbers(inputs).to_numpy())
+
+
+def _scaled(shift: pd.Series, scale: pd.Series, inputs: Inputs) -> np.ndarray:
+    return np.asarray((_numbers(inputs) - shift) / scale)
+
+
+def _numbers(inputs: Inputs) -> pd.DataFrame:
+    return pd.DataFrame(inputs).select_dtypes("number").astype(float)
 
 
 def _numeric_columns(inputs: Inputs) -> Any:

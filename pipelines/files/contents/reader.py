@@ -26,9 +26,10 @@ PICTURE = re.compile(rb"\x89PNG|\xff\xd8\xff|GIF8|RIFF....WEBP|II\*\0|MM\0\*", r
 BOOSTER = re.compile(
     rb'\{(L\0{7}.|\s*")(learner|Config)|tree\r?\nversion=|CBM1|binf|CONFIG-offset', re.DOTALL
 )
-# Nothing is packed in these: torch's format before 1.6, SentencePiece, and compiled Python.
+# Nothing is packed in these: torch's format before 1.6, SentencePiece, compiled Python, .DS_Store.
 UNPACKED = re.compile(
-    rb"\x80.(\x95.{8})?\x8a\nl\xfc\x9cF|\n.\n.(<unk>|<pad>|<s>)|..\r\n.\0\0\0", re.DOTALL
+    rb"\x80.(\x95.{8})?\x8a\nl\xfc\x9cF|\n.\n.(<unk>|<pad>|<s>)|..\r\n.\0\0\0|\0\0\0\x01Bud1",
+    re.DOTALL,
 )
 
 

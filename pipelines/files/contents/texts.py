@@ -16,7 +16,7 @@ from ruamel.yaml import YAML
 
 from privaudit.pipelines.files import limits
 
-CONTROL = re.compile(r"[\x00-\x08\x0e-\x1a\x1c-\x1f]")
+CONTROL = re.compile(r"[\x00-\x06\x0e-\x1a\x1c-\x1f]")
 # Bytes that are not UTF-8 are read as Windows writes them.
 WINDOWS = {0xDC00 + byte: bytes([byte]).decode("cp1252", "replace") for byte in range(128, 256)}
 ALPHABET = (string.ascii_letters + string.digits + "+/-_").encode()
