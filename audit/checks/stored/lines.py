@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pandas as pd
 
-MOST_LINES, LONGEST, MOST_LAYOUTS, FEWEST_LINES, FEWEST_CELLS = 2000, 2000, 2, 3, 3
+MOST_LINES, LONGEST, MOST_LAYOUTS, FEWEST_LINES, FEWEST_CELLS = 2000, 2000, 2, 5, 3
 MARKS = r""",;|\t"'()[\]{}=:"""
 CELLS = re.compile(rf"[^\s{MARKS}]+(?: [^\s{MARKS}]+)*"), re.compile(rf"[^\s{MARKS}]+")
 END_OF_CELL = re.compile(r"</t[dh]>\s*")

@@ -26,6 +26,7 @@ from privaudit.audit.checks.stored.views import by_hand
 from privaudit.audit.records import Records, join
 
 MOST_LISTS, FEWEST_NUMBERS = 64, 3  # the columns of a wider array are no lists of people
+LONG_TEXT = 2**20
 NAMES = Place("the names of the files", Holder.FILE)
 UNNAMED = "a file that is named after a person"
 
@@ -80,6 +81,7 @@ class _Searcher:
         self.sightings = Sightings(self.table, members)
         self._hits: dict[Place, Hit] = {}
         self._records = defaultdict[tuple[Place, tuple[str, ...]], list[dict[str, Any]]](list)
+        self._long_tables = set[Place]()
         self._in_runs = defaultdict[Place, list[tuple[np.ndarray, int]]](list)
 
     @cached_property
@@ -118,6 +120,10 @@ class _Searcher:
             if len(content) < 200:
                 yield from self.sightings.in_list(piece, np.array([content], dtype=object))
                 return
+            if piece.parsed and len(content) > LONG_TEXT:  # one stretch of a table shows its layout
+                if place in self._long_tables:
+                    return
+                self._long_tables.add(place)
             yield from self._in_lines(lines_of(content))
             if not piece.parsed and self.runs:
                 self._in_runs[place] += self.runs.in_text(content)
