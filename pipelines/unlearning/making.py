@@ -204,6 +204,9 @@ class Maker:
         if self.holdings.opened.loaded.code.is_dir():
             shutil.copytree(self.holdings.opened.loaded.code, code, dirs_exist_ok=True)
         if given is not None and given.recipe is not None:
+            if draft.removal.exact and manifest.references and manifest.references.recipe:
+                # The old recipe may name the very people who are to go.
+                (code / manifest.references.recipe.rpartition(":")[0]).unlink(missing_ok=True)
             return Model(recipe=load_recipe(given.recipe).copy_to(code))
         spec = given or manifest.job.model
         if draft.removal.exact and spec is not None and spec.recipe is None:
