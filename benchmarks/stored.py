@@ -1,13 +1,13 @@
 """What the search for stored records costs: on a forest, on 1 GB of files, and on an archive.
 
-python -m benchmarks.stored FOLDER [GIGABYTES]
+python -m benchmarks.stored --data FOLDER
 
 FOLDER holds adult/adult.csv, as docs/benchmarks.md describes it.
 """
 
+import argparse
 import gzip
 import pickle
-import sys
 import tempfile
 import threading
 import time
@@ -91,7 +91,11 @@ def zeros_zip(path: Path) -> None:
             member.write(bytes(2**24))
 
 
-def main(data: str, gigabytes: str = "1") -> None:
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, required=True)
+    parser.add_argument("--gigabytes", type=float, default=1)
+    data, gigabytes = vars(parser.parse_args()).values()
     table = (
         pd.read_csv(Path(data, "adult/adult.csv"))
         .sample(frac=1, random_state=0)
@@ -124,7 +128,7 @@ def main(data: str, gigabytes: str = "1") -> None:
                 skops_trusted_types=["sklearn.tree._tree.Tree", "numpy.dtype"],
             )
             measure(f"A forest on Adult, {form}", forest, Path(folder), sets)
-    writers = large_files(int(float(gigabytes) * 1e9), np.ascontiguousarray(rows)) | {
+    writers = large_files(int(gigabytes * 1e9), np.ascontiguousarray(rows)) | {
         "1-GB-of-zeros.zip": zeros_zip,
         "16-GB-of-zeros.gz": lambda path: path.write_bytes(gzip.compress(bytes(2**24)) * 1024),
     }
@@ -135,4 +139,4 @@ def main(data: str, gigabytes: str = "1") -> None:
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()

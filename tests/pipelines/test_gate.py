@@ -16,7 +16,7 @@ from tests.workspace import FILES, QUICK
 
 MEMBERS, OTHERS = people(2500), people(2500, seed=1)
 MEMBERS.loc[0, "id"] = "=HYPERLINK(1)"
-LOOSE = "membership: {auc: 0.99, tpr_at_fpr_0.01: 0.9, tpr_at_fpr_0.001: 0.9}"
+LOOSE = "membership: {group_auc: null, auc: 0.99, tpr_at_fpr_0.01: 0.9, tpr_at_fpr_0.001: 0.9}"
 
 
 @pytest.fixture(scope="module")
@@ -64,6 +64,7 @@ def test_the_result_has_the_documented_shape(audits):
     assert {name: found["limit"] for name, found in finding["metrics"].items()} == {
         "auc": 0.6,
         "tpr_at_fpr_0.01": 0.03,
+        "group_auc": 0.7,
     }
     assert (result["cost"]["references_trained"], result["cost"]["references_reused"]) == (4, 0)
     assert {"loss", "confidence", "modified_entropy", "lira_online", "rmia_offline", "learned"} < {

@@ -134,7 +134,7 @@ def test_several_methods_give_one_comparison(workspace):
     assert (answers == 3).mean() < 0.01
     assert (answers == labels[2000:]).mean() > 0.7
     audit = workspace.audit("models:/net/2 --attacks loss --workers 1")
-    assert "3" not in {group["name"] for group in audit.finding["groups"]}
+    assert [one["members"] for one in audit.finding["groups"] if one["name"] == "3"] == [0]
 
 
 def test_fractions_are_each_drawn_from_the_original_and_sisa_equals_a_fresh_run(workspace):

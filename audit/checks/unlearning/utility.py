@@ -42,12 +42,13 @@ def utility(yardstick: Yardstick, candidate: Reading) -> Finding:
         (as_shown(one.mean(), trial.task) for one in (ours, theirs)),
     )
     what = "R²" if name == "r2" else name
+    change = "It is worse by" if drop.value > 0 else "It is no worse: the loss is"
     return Finding(
         check="utility",
         title=TITLE,
         status=drop.status,
         reason=f"On unseen records its {what} is {figure(name, own)}, and {whose} is "
-        f"{figure(name, usual)}. It is worse by {with_interval(loss, drop)}, "
+        f"{figure(name, usual)}. {change} {with_interval(loss, drop)}, "
         f"{against_limit(loss, drop)}.",
         next_step=NEXT_STEPS.get(drop.status, ""),
         causes=["precision"] if drop.status == "inconclusive" else None,
