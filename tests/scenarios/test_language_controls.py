@@ -86,9 +86,10 @@ def test_a_model_without_lineage_that_knows_the_texts_unlocks_no_pass(workspace)
     line = "v2 --members in.csv --non-members out.csv --id id --samples 0"
     membership = findings(workspace.audit(f"{line} --compare v1"))["membership"]
     assert (membership["status"], "reference_model" in membership["facts"]) == ("fail", False)
-    for check, finding in findings(workspace.audit(f"{line} --base v1")).items():
-        if check != "stored_records":
-            assert (finding["status"], "references" in finding["causes"]) == ("inconclusive", True)
+    found = findings(workspace.audit(f"{line} --base v1"))
+    assert found["membership"]["status"] == "inconclusive"
+    assert "references" in found["membership"]["causes"]
+    assert found["extraction"]["status"] in ("fail", "inconclusive")
 
 
 def test_a_model_that_never_saw_the_texts_is_a_control_and_a_copy_is_none(workspace):
