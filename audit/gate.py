@@ -8,9 +8,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import starmap
 
-from privaudit.audit.doubts import Cause
-from privaudit.audit.policy import Policy, is_looser
-from privaudit.audit.result import Estimate, Finding, Result, Status
+from privaudit.audit.schema.doubts import Cause
+from privaudit.audit.schema.policy import Policy, is_looser
+from privaudit.audit.schema.result import Estimate, Finding, Result, Status
 
 MORE_RECORDS = 1.1  # fewer new records than this would only be another throw of the dice
 AS_MANY_RECORDS = 0.95  # a few may have been erased meanwhile

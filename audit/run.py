@@ -13,15 +13,29 @@ from importlib import metadata
 import numpy as np
 
 from privaudit.audit import __version__
-from privaudit.audit.checks.membership.judgement import doubted, first_of
-from privaudit.audit.checks.table import CHECKS, checks_for, coverage, finding_of
-from privaudit.audit.context import Context
-from privaudit.audit.doubts import Doubt, too_few_examined
-from privaudit.audit.errors import InputError, NotApplicable, ServiceError, described, is_disk_full
-from privaudit.audit.overlap import without_repeats, without_shared
-from privaudit.audit.performance import evaluate
-from privaudit.audit.policy import CheckName
-from privaudit.audit.result import Cost, Finding, ModelInfo, Provenance, Result, Setting, verdict_of
+from privaudit.audit.data.overlap import without_repeats, without_shared
+from privaudit.audit.inference.check import CHECKS, checks_for, coverage, finding_of
+from privaudit.audit.inference.context import Context
+from privaudit.audit.inference.judgement import doubted, first_of
+from privaudit.audit.schema.doubts import Doubt, too_few_examined
+from privaudit.audit.schema.errors import (
+    InputError,
+    NotApplicable,
+    ServiceError,
+    described,
+    is_disk_full,
+)
+from privaudit.audit.schema.policy import CheckName
+from privaudit.audit.schema.result import (
+    Cost,
+    Finding,
+    ModelInfo,
+    Provenance,
+    Result,
+    Setting,
+    verdict_of,
+)
+from privaudit.audit.tasks.performance import evaluate
 
 log = logging.getLogger("privaudit")
 PERFORMANCE_RECORDS = 20_000
@@ -82,7 +96,9 @@ def _separated(context: Context) -> tuple[Context, list[str]]:
         context,
         members=members,
         non_members=others,
-        aids=replace(context.aids, trained_on=context.aids.trained_on or context.members),
+        text_inputs=replace(
+            context.text_inputs, trained_on=context.text_inputs.trained_on or context.members
+        ),
         covered=covered,
         doubts=(*context.doubts, *too_few_examined(covered)),
     ), [*repeats, *shared]

@@ -14,8 +14,8 @@ import joblib
 
 from benchmarks.simulation import Leak, simulate, truth
 from privaudit.audit.checks.membership.check import check_membership
-from privaudit.audit.result import Finding
-from privaudit.audit.training.executor import limit_threads
+from privaudit.audit.compute.executor import limit_threads
+from privaudit.audit.schema.result import Finding
 
 SIZES = ("1000+1000", "2000+2000", "8000+2000")
 TWICE_THE_LIMIT = 0.06

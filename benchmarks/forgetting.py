@@ -13,14 +13,14 @@ import torch
 
 from benchmarks.registry import cifar10, print_header, print_row
 from privaudit.audit.checks.unlearning.check import Candidate, verify
-from privaudit.audit.checks.unlearning.trial import Trial
-from privaudit.audit.context import Context
+from privaudit.audit.checks.unlearning.trial import ForgettingTrial
+from privaudit.audit.data.records import Records, join
+from privaudit.audit.inference.context import Context
+from privaudit.audit.kinds.table import recipe_for
 from privaudit.audit.models.native import Native
-from privaudit.audit.models.predictor import Predictor, bind
-from privaudit.audit.records import Records, join
-from privaudit.audit.result import verdict_of
-from privaudit.audit.settings import Settings
-from privaudit.audit.training.kinds import recipe_for
+from privaudit.audit.schema.result import verdict_of
+from privaudit.audit.schema.settings import Settings
+from privaudit.audit.tasks.predictor import Predictor, bind
 from privaudit.audit.training.loop import Plan, train
 from privaudit.audit.training.recipe import Run
 
@@ -71,7 +71,9 @@ def main() -> None:
         }
         settings = Settings(seed=seed, workers=options.workers)
         # Relearning and the probe decide nothing, so their time is saved.
-        trial = Trial(task, forget, retain, unseen, None, seed, True, may_train_on_forgotten=False)
+        trial = ForgettingTrial(
+            task, forget, retain, unseen, None, seed, True, may_train_on_forgotten=False
+        )
         bound = [Candidate(bind(native, task, retain.inputs)) for native in candidates.values()]
         outcomes = verify(Context(original, forget, unseen, recipe, settings), trial, bound)
         for name, outcome in zip(candidates, outcomes, strict=True):

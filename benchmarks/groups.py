@@ -17,8 +17,8 @@ from benchmarks.simulation import Leak, simulate
 from privaudit.audit.checks.membership.check import MembershipAudit
 from privaudit.audit.checks.membership.groups import examine_groups
 from privaudit.audit.checks.membership.pool import Pool
-from privaudit.audit.context import Context
-from privaudit.audit.training.executor import limit_threads
+from privaudit.audit.compute.executor import limit_threads
+from privaudit.audit.inference.context import Context
 
 GROUPS = (2, 5, 20, 100)
 SHAPES = {"equal": 0.0, "uneven": 1.5}  # the k-th group's share falls as k to this power
@@ -36,7 +36,7 @@ def regroup(context: Context, groups: int, power: float, rng: np.random.Generato
 def trial(seed: int) -> dict[tuple[int, str], str]:
     context = simulate(Leak(0.0), RECORDS, RECORDS, seed, attacks=["learned"])
     with limit_threads(1):
-        looks = list(MembershipAudit.of(context).looks())
+        rounds = list(MembershipAudit.of(context).rounds())
     limit = context.policy.membership.group_auc
     rng, outcomes = np.random.default_rng(seed), {}
     for groups in GROUPS:
@@ -46,8 +46,8 @@ def trial(seed: int) -> dict[tuple[int, str], str]:
             # Every look counts, so that a second one cannot take back a false alarm.
             results = [
                 result
-                for look in looks
-                for result in examine_groups(look.assessment, pool, limit, look.standard.alpha)
+                for round_ in rounds
+                for result in examine_groups(round_.assessment, pool, limit, round_.standard.alpha)
             ]
             fails = any(result.standing == "exposed" for result in results)
             holds = any(result.is_of_concern for result in results)

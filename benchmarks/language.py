@@ -9,9 +9,9 @@ from pathlib import Path
 import pandas as pd
 
 from benchmarks.registry import print_header, print_row, scratch_registry
-from privaudit.audit.result import Result
-from privaudit.pipelines import terminal
-from privaudit.pipelines.job import Job
+from privaudit.audit.schema.result import Result
+from privaudit.pipelines.cli import terminal
+from privaudit.pipelines.config.job import Job
 
 BASE, LICENCES = "distilbert/distilgpt2", Path("/usr/share/common-licenses")
 
@@ -38,8 +38,8 @@ def main() -> None:
     )
     out = options.out and options.out.resolve()
     with scratch_registry() as folder, terminal.progress_bars() as progress:
-        from privaudit.pipelines.auditing import Request, audit
-        from privaudit.pipelines.training import train
+        from privaudit.pipelines.commands.audit.command import Request, audit
+        from privaudit.pipelines.commands.train.command import train
 
         def audited(name: str, uri: str, **job: object) -> Result:
             return audit(Request(uri, Job(out=out and out / name, **job)), progress).result

@@ -11,8 +11,8 @@ from pathlib import Path
 import pyarrow.parquet as pq
 
 from benchmarks.registry import print_header, print_row, scratch_registry
-from privaudit.pipelines import terminal
-from privaudit.pipelines.job import Job
+from privaudit.pipelines.cli import terminal
+from privaudit.pipelines.config.job import Job
 
 RESNET = {"name": "resnet18", "pretrained": False, "image_size": 64, "learning_rate": 0.002}
 SETTINGS = {
@@ -35,8 +35,8 @@ def main() -> None:
     table = pq.read_table(options.data / name / "train.parquet").slice(0, options.records)
     out = options.out and options.out.resolve()
     with scratch_registry() as folder, terminal.progress_bars() as progress:
-        from privaudit.pipelines.training import train
-        from privaudit.pipelines.unlearning.commands import Request, unlearn
+        from privaudit.pipelines.commands.train.command import train
+        from privaudit.pipelines.commands.unlearn.command import Request, unlearn
 
         pq.write_table(table, folder / "data.parquet")
         data = {"path": folder / "data.parquet", "id": "id", "holdout": 0.3}

@@ -11,11 +11,11 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.registry import print_header, print_row, scratch_registry
-from privaudit.audit.records import Records
-from privaudit.pipelines.erasure import register
-from privaudit.pipelines.erasure.people import People, erased_in
-from privaudit.pipelines.files.tables import DataFile
-from privaudit.pipelines.store import Store
+from privaudit.audit.data.records import Records
+from privaudit.pipelines.data.readers.data_file import DataFile
+from privaudit.pipelines.registry import erased
+from privaudit.pipelines.state.people import People, erased_in
+from privaudit.pipelines.state.store import Store
 
 
 def fill(store: Store, records: Records) -> None:
@@ -32,8 +32,8 @@ def fill(store: Store, records: Records) -> None:
             spellings=key.spellings([name]),
             weights=key.of_digests([f"files/{name}", f"weights/{name}"]),
         )
-        tags |= register.tags_of(store, key.digest(name), people, 5, key.digest(name))
-    mlflow.MlflowClient().create_registered_model(register.NAME, tags)
+        tags |= erased.tags_of(store, key.digest(name), people, 5, key.digest(name))
+    mlflow.MlflowClient().create_registered_model(erased.NAME, tags)
 
 
 def main() -> None:
@@ -49,8 +49,8 @@ def main() -> None:
         with scratch_registry():
             fill(store := Store(), records.take(np.arange(cases)))
             started = time.perf_counter()
-            erased, read = register.read_register(store), time.perf_counter()
-            found = erased_in(erased, DataFile("table", table), records, "income", store.key)
+            register, read = erased.read_register(store), time.perf_counter()
+            found = erased_in(register, DataFile("table", table), records, "income", store.key)
             seconds = (read - started, time.perf_counter() - read)
             print_row(f"{cases:,}", *(f"{one:.2f}" for one in seconds), f"{found.sum():,}")
 

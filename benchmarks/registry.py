@@ -7,11 +7,11 @@ from pathlib import Path
 
 import pyarrow.parquet as pq
 
-from privaudit.audit.labels import Task
-from privaudit.audit.records import Records
+from privaudit.audit.data.labels import Task
+from privaudit.audit.data.records import Records
 from privaudit.pipelines.cli.session import using_mlflow
-from privaudit.pipelines.files.pictures import decode
-from privaudit.pipelines.job import Data
+from privaudit.pipelines.config.job import Data
+from privaudit.pipelines.data.readers.pictures import decode
 
 
 @contextmanager

@@ -14,13 +14,13 @@ import mlflow
 import numpy as np
 
 from benchmarks.registry import print_header, print_row, scratch_registry
-from privaudit.pipelines.job import Job
-from privaudit.pipelines.lineage import Columns, Lineage, Manifest
-from privaudit.pipelines.pseudonyms import PSEUDONYMS, in_order
-from privaudit.pipelines.publishing import log_lineage
+from privaudit.pipelines.config.job import Job
+from privaudit.pipelines.data.readers.results import read_result
 from privaudit.pipelines.registry import locations, tracking, versions
-from privaudit.pipelines.results import read_result
-from privaudit.pipelines.store import Store
+from privaudit.pipelines.registry.publish import log_lineage
+from privaudit.pipelines.state.lineage import Columns, Lineage, Manifest
+from privaudit.pipelines.state.pseudonyms import PSEUDONYMS, in_order
+from privaudit.pipelines.state.store import Store
 
 PEOPLE = 3
 

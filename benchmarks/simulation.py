@@ -10,13 +10,13 @@ from functools import cache
 import numpy as np
 from scipy import optimize, special
 
-from privaudit.audit.context import Context
-from privaudit.audit.labels import Task
+from privaudit.audit.data.labels import Task
+from privaudit.audit.data.records import Records
+from privaudit.audit.inference.context import Context
 from privaudit.audit.models.native import Native
-from privaudit.audit.models.predictor import bind
-from privaudit.audit.records import Records
-from privaudit.audit.settings import Settings
+from privaudit.audit.schema.settings import Settings
 from privaudit.audit.stats.roc import Roc
+from privaudit.audit.tasks.predictor import bind
 from privaudit.audit.training.recipe import Recipe, Run
 
 TASK = Task((0, 1))

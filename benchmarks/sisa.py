@@ -11,15 +11,15 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.registry import cifar10, print_header, print_row
-from privaudit.audit.cache import MemoryCache
-from privaudit.audit.labels import Task
-from privaudit.audit.models.predictor import bind
-from privaudit.audit.records import Records
-from privaudit.audit.training.executor import Executor
-from privaudit.audit.training.kinds import recipe_for
+from privaudit.audit.compute.cache import MemoryCache
+from privaudit.audit.compute.executor import Executor
+from privaudit.audit.data.labels import Task
+from privaudit.audit.data.records import Records
+from privaudit.audit.kinds.table import recipe_for
+from privaudit.audit.tasks.predictor import bind
 from privaudit.audit.training.sharded import ShardedRecipe
 from privaudit.audit.unlearning.exact import RETRAIN, SISA
-from privaudit.audit.unlearning.method import Method, NoParameters, Order
+from privaudit.audit.unlearning.method import Method, NoParameters, UnlearnRequest
 
 PEOPLE = 5
 
@@ -31,7 +31,7 @@ def adult(data: Path) -> tuple[Records, Task]:
     return Records(features, labels, table.id.to_numpy()), Task.of(labels)
 
 
-def timed(method: Method, order: Order) -> tuple[np.ndarray, float]:
+def timed(method: Method, order: UnlearnRequest) -> tuple[np.ndarray, float]:
     started = time.perf_counter()
     native = method.apply(order, NoParameters()).native
     seconds, sample = time.perf_counter() - started, order.retain.sample(2000).inputs
@@ -53,14 +53,14 @@ def main() -> None:
         recipe, cache = ShardedRecipe(recipe_for(kind, {}, task), 10, slices, 0), MemoryCache()
         with Executor() as executor:
             means = {"cache": cache, "executor": executor}
-            first = Order(None, recipe, records, records, **means)
+            first = UnlearnRequest(None, recipe, records, records, **means)
             original = bind(RETRAIN.apply(first, NoParameters()).native, task, records.inputs)
             digests, seconds = [shard.digest() for shard in recipe.shards(records)], []
             for person in range(PEOPLE):
                 theirs = np.arange(len(records)) == person
                 retain = records.take(~theirs)
                 intact = [one.number for one in recipe.shards(retain) if one.digest() in digests]
-                order = Order(
+                order = UnlearnRequest(
                     original, recipe, records.take(theirs), retain, intact=intact, **means
                 )
                 answers, took = timed(SISA, order)

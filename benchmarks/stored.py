@@ -27,7 +27,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 from privaudit.audit.checks.stored.search import search
-from privaudit.audit.records import Records
+from privaudit.audit.data.records import Records
 from privaudit.pipelines.registry.bundled import bundled_data
 
 LABEL, ID = "income", "id"

@@ -8,10 +8,10 @@ import time
 from pathlib import Path
 
 from benchmarks.registry import cifar10, print_header, print_row
-from privaudit.audit.models.predictor import bind
-from privaudit.audit.training.kinds import recipe_for
+from privaudit.audit.kinds.table import recipe_for
+from privaudit.audit.tasks.predictor import bind
 from privaudit.audit.training.recipe import Run
-from privaudit.audit.unlearning.method import Order
+from privaudit.audit.unlearning.method import UnlearnRequest
 from privaudit.audit.unlearning.table import METHODS
 
 VIT = {"name": "vit_tiny_patch16_224.augreg_in21k_ft_in1k", "image_size": 64, "batch_size": 64}
@@ -48,7 +48,9 @@ def main() -> None:
                 recipe.fit(retain, Run(2))
                 seconds = time.perf_counter() - started
             started = time.perf_counter()
-            done = method.apply(Order(original, recipe, forget, retain, label), method.parameters())
+            done = method.apply(
+                UnlearnRequest(original, recipe, forget, retain, label), method.parameters()
+            )
             took, own = time.perf_counter() - started, truth == label
             after = bind(done.native, task, test.inputs)(test.inputs).argmax(axis=1) == truth
             print_row(

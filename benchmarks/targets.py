@@ -12,8 +12,8 @@ import torch
 from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
 from torch import nn
 
-from privaudit.pipelines.files.pictures import decode
-from privaudit.pipelines.job import Data
+from privaudit.pipelines.config.job import Data
+from privaudit.pipelines.data.readers.pictures import decode
 
 
 @dataclass(frozen=True)

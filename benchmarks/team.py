@@ -22,7 +22,7 @@ import psutil
 import pyarrow.parquet as pq
 
 from benchmarks.registry import scratch_registry
-from privaudit.pipelines.job import Job
+from privaudit.pipelines.config.job import Job
 
 COMMAND = str(Path(sys.executable).with_name("privaudit"))
 
@@ -58,7 +58,7 @@ def table(rows: int) -> pd.DataFrame:
 
 
 def trained(data: dict[str, object], kind: str) -> str:
-    from privaudit.pipelines.training import train
+    from privaudit.pipelines.commands.train.command import train
 
     return train(
         Job(name="m", data={"id": "id", "label": "label", **data}, model={"kind": kind})
@@ -73,7 +73,7 @@ def time_scan(options: argparse.Namespace) -> None:
     """Each version has files of its own, and a whole audit."""
     from sklearn.linear_model import LogisticRegression
 
-    from privaudit.pipelines.auditing import Request, audit
+    from privaudit.pipelines.commands.audit.command import Request, audit
 
     rows = table(2000).filter(regex="number|label")
     rows[:1000].to_csv("in.csv", index=False)

@@ -13,12 +13,12 @@ import numpy as np
 from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 
-from privaudit.audit.labels import Task
-from privaudit.audit.models.predictor import bind
-from privaudit.audit.records import Records
-from privaudit.audit.training.kinds import recipe_for
+from privaudit.audit.data.labels import Task
+from privaudit.audit.data.records import Records
+from privaudit.audit.kinds.table import recipe_for
+from privaudit.audit.tasks.predictor import bind
 from privaudit.audit.training.recipe import Run
-from privaudit.audit.unlearning.method import Order
+from privaudit.audit.unlearning.method import UnlearnRequest
 from privaudit.audit.unlearning.table import METHODS
 from privaudit.reports.charts import COLOURS
 
@@ -39,7 +39,7 @@ def main() -> None:
     records, test, recipe = points(8000, rng), points(2000, rng), recipe_for("mlp", NETWORK, task)
     forget, retain = (records.take((records.labels == FORGOTTEN) == side) for side in (True, False))
     original, svd = bind(recipe.fit(records, Run(0)), task, test.inputs), METHODS["svd"]
-    order = Order(original, recipe, forget, retain, FORGOTTEN)
+    order = UnlearnRequest(original, recipe, forget, retain, FORGOTTEN)
     models = {
         "Original": original.native,
         "After svd": svd.apply(order, svd.parameters(trials=30)).native,

@@ -17,11 +17,11 @@ from sklearn.datasets import load_digits
 from sklearn.manifold import TSNE
 from sklearn.metrics import precision_score, recall_score
 
-from privaudit.audit.checks.membership.attacks.ml_leaks import attack_model
-from privaudit.audit.checks.membership.foreign_shadow import foreign_shadow, python_manual
-from privaudit.audit.records import Records
-from privaudit.audit.settings import Settings
-from privaudit.pipelines.audit_data import read_shadow
+from privaudit.audit.attacks.foreign_shadow import foreign_shadow, python_manual
+from privaudit.audit.attacks.ml_leaks import attack_model
+from privaudit.audit.data.records import Records
+from privaudit.audit.schema.settings import Settings
+from privaudit.pipelines.dataset.dataset import read_shadow
 
 POINTS = 300
 

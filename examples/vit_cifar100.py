@@ -9,9 +9,9 @@ Both use 10 shadow models. --data takes any labelled images in place of torchvis
 import argparse
 from pathlib import Path
 
-from privaudit.pipelines import terminal
+from privaudit.pipelines.cli import terminal
 from privaudit.pipelines.cli.session import using_mlflow
-from privaudit.pipelines.job import Job
+from privaudit.pipelines.config.job import Job
 
 SMALL = {"name": "vit_small_patch16_224.augreg_in21k_ft_in1k", "freeze": "backbone"}
 FULL = {"name": "vit_base_patch16_224.augreg2_in21k_ft_in1k", "epochs": 15, "batch_size": 64}
@@ -35,12 +35,13 @@ def main() -> None:
         model={"kind": "timm", "params": FULL if options.full else SMALL},
     )
     with using_mlflow(), terminal.progress_bars() as progress:
-        from privaudit.pipelines import auditing, training
+        from privaudit.pipelines.commands.audit.command import Request, audit
+        from privaudit.pipelines.commands.train.command import train
 
-        trained = training.train(job, progress)
+        trained = train(job, progress)
         attacks = {"attacks": ["learned", "shadow", "shadow_logits"], "references": 10}
-        request = auditing.Request(trained.version.uri, Job(audit=attacks, out=options.out))
-        audited = auditing.audit(request, progress)
+        request = Request(trained.version.uri, Job(audit=attacks, out=options.out))
+        audited = audit(request, progress)
     terminal.show_training(trained)
     terminal.show_audit(audited)
     for attack in audited.result.findings[0].attacks:

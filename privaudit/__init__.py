@@ -17,13 +17,13 @@ os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 os.environ.setdefault("GX_ANALYTICS_ENABLED", "false")
 
 if TYPE_CHECKING:
-    from privaudit.audit.errors import InputError
-    from privaudit.pipelines.api import Audit, audit_model
+    from privaudit.audit.schema.errors import InputError
+    from privaudit.pipelines.commands.api import Audit, audit_model
 
 
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(name)
-    from privaudit.pipelines import api  # late, so that the command starts quickly
+    from privaudit.pipelines.commands import api  # late, so that the command starts quickly
 
     return getattr(api, name)

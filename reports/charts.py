@@ -13,7 +13,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
-from privaudit.audit.exhibits import Bars, Curve, Exhibit, Histogram, Matrices, Matrix
+from privaudit.audit.schema.exhibits import Bars, Curve, Exhibit, Histogram, Matrices, Matrix
 
 INK, GREY, GRID, RED = "#1c2733", "#66717e", "#e6e9ed", "#b42318"
 # Distinguishable with the common kinds of colour blindness.

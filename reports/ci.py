@@ -4,14 +4,14 @@ import re
 from collections.abc import Sequence
 from xml.etree import ElementTree
 
-from privaudit.audit.scan import Line, Row
-from privaudit.audit.wording import STATUSES, metric_name, with_interval
+from privaudit.audit.schema.scan import FindingSummary, ScanRow
+from privaudit.audit.schema.wording import STATUSES, metric_name, with_interval
 
 # What decides nothing is skipped. What leaves the verdict open must not look green.
 ELEMENTS = {"fail": "failure", "inconclusive": "failure", "not_tested": "failure", "error": "error"}
 
 
-def markdown(rows: Sequence[Row]) -> str:
+def markdown(rows: Sequence[ScanRow]) -> str:
     lines = ["## Privacy audit", "", "| Model | Check | Status | Why |", "|---|---|---|---|"]
     for row in rows:
         parts = [("**Verdict**", row.status, row.reason)]
@@ -23,15 +23,15 @@ def markdown(rows: Sequence[Row]) -> str:
     return "\n".join([*lines, ""])
 
 
-def junit(rows: Sequence[Row]) -> str:
+def junit(rows: Sequence[ScanRow]) -> str:
     root = ElementTree.Element("testsuites", name="privaudit")
     for row in rows:
         suite = ElementTree.SubElement(root, "testsuite", name=(name := _plain(_name(row))))
-        checks: list[Line | Row] = [*row.lines]
+        checks: list[FindingSummary | ScanRow] = [*row.lines]
         if row.status != "pass" and not any(map(_element, row.lines)):
             checks.append(row)  # no check is to blame, and still it did not pass
         for one in checks:
-            title = one.check if isinstance(one, Line) else "verdict"
+            title = one.check if isinstance(one, FindingSummary) else "verdict"
             case = ElementTree.SubElement(suite, "testcase", classname=name, name=title)
             if tag := _element(one) or ("skipped" if one.status == "not_tested" else None):
                 ElementTree.SubElement(case, tag, message=_plain(one.reason), type=one.status)
@@ -52,11 +52,11 @@ def junit(rows: Sequence[Row]) -> str:
     return ElementTree.tostring(root, "utf-8", xml_declaration=True).decode()  # type: ignore[no-any-return]
 
 
-def _element(one: Line | Row) -> str | None:
+def _element(one: FindingSummary | ScanRow) -> str | None:
     return None if getattr(one, "optional", False) else ELEMENTS.get(one.status)
 
 
-def _name(row: Row) -> str:
+def _name(row: ScanRow) -> str:
     return row.name if row.version is None else f"{row.name} version {row.version}"
 
 

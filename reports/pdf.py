@@ -3,7 +3,7 @@
 import logging
 from types import ModuleType
 
-from privaudit.audit.errors import InputError
+from privaudit.audit.schema.errors import InputError
 
 
 def check_pdf() -> ModuleType:

@@ -6,10 +6,10 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
-from privaudit.audit import wording
-from privaudit.audit.exhibits import Exhibit
-from privaudit.audit.result import Estimate, Result, Setting
-from privaudit.audit.scan import Row, Scan
+from privaudit.audit.schema import wording
+from privaudit.audit.schema.exhibits import Exhibit
+from privaudit.audit.schema.result import Estimate, Result, Setting
+from privaudit.audit.schema.scan import Scan, ScanRow
 
 TITLES = {"audit": "Privacy audit", "unlearning": "Test of unlearning"}
 HEADLINES = {
@@ -43,7 +43,7 @@ def render_index(scan: Scan) -> str:
     return _environment().get_template("index.html").render(scan=scan, trend=_trend)
 
 
-def _trend(rows: list[Row]) -> list[dict[str, Any]]:
+def _trend(rows: list[ScanRow]) -> list[dict[str, Any]]:
     """Each version's AUC and interval, in per cent of a plot's width and height."""
     found = {place: row.auc for place, row in enumerate(rows) if row.auc is not None}
     top = max([0.7, *(one.high or 0 for one in found.values())]) + 0.02

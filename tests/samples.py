@@ -9,12 +9,12 @@ from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
-from privaudit.audit.context import Context
-from privaudit.audit.labels import Task
+from privaudit.audit.data.labels import Task
+from privaudit.audit.data.records import Records
+from privaudit.audit.inference.context import Context
 from privaudit.audit.models.native import adapt
-from privaudit.audit.models.predictor import bind
-from privaudit.audit.records import Records
-from privaudit.audit.settings import Settings
+from privaudit.audit.schema.settings import Settings
+from privaudit.audit.tasks.predictor import bind
 
 NUMBERS = ["age", "hours", "savings"]
 FEATURES = [*NUMBERS, "region"]

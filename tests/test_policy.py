@@ -2,9 +2,9 @@
 
 import pytest
 
-from privaudit.audit.errors import InputError
-from privaudit.audit.policy import Policy
-from privaudit.pipelines.job import read_policy
+from privaudit.audit.schema.errors import InputError
+from privaudit.audit.schema.policy import Policy
+from privaudit.pipelines.config.job import read_policy
 
 
 @pytest.fixture

@@ -10,12 +10,12 @@ import pytest
 import typer
 from ruamel.yaml import YAML
 
-from privaudit.audit.checks.membership.attacks.table import ATTACKS
-from privaudit.audit.policy import Policy
+from privaudit.audit.attacks.table import ATTACKS
+from privaudit.audit.schema.policy import Policy
 from privaudit.audit.unlearning.table import METHODS
 from privaudit.pipelines.cli import app
-from privaudit.pipelines.job import read_job
-from privaudit.pipelines.schemas import DOCUMENTS, schema_of
+from privaudit.pipelines.config.job import read_job
+from privaudit.pipelines.config.schemas import DOCUMENTS, schema_of
 from tests.workspace import PROJECT
 
 COMMANDS = typer.main.get_command(app).commands

@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from privaudit.audit.labels import Task, flatten, look_continuous
-from privaudit.audit.overlap import separate
-from privaudit.audit.records import Records, join
-from privaudit.pipelines.pseudonyms import Key
+from privaudit.audit.data.labels import Task, flatten, look_continuous
+from privaudit.audit.data.overlap import separate
+from privaudit.audit.data.records import Records, join
+from privaudit.pipelines.state.pseudonyms import Key
 from tests.samples import people, records
 
 

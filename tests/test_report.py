@@ -8,7 +8,7 @@ from playwright.sync_api import sync_playwright
 from sklearn.tree import DecisionTreeClassifier
 
 from privaudit import audit_model
-from privaudit.audit.result import Finding
+from privaudit.audit.schema.result import Finding
 from privaudit.reports.render import render
 from tests.samples import people, pipeline
 

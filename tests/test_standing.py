@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from privaudit.audit.gate import standing, status_under
-from privaudit.audit.policy import Policy
-from privaudit.audit.result import (
+from privaudit.audit.schema.policy import Policy
+from privaudit.audit.schema.result import (
     AttackResult,
     Cost,
     Estimate,

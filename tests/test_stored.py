@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from privaudit.pipelines.lineage import Lineage
-from privaudit.pipelines.pseudonyms import Key
-from privaudit.pipelines.results import read_result
+from privaudit.pipelines.data.readers.results import read_result
+from privaudit.pipelines.state.lineage import Lineage
+from privaudit.pipelines.state.pseudonyms import Key
 from privaudit.reports.render import render
 from tests.erasure.office import DATA, TABLE, TREE, held
 

@@ -4,7 +4,7 @@ import os
 import time
 from functools import partial
 
-from privaudit.audit.training.executor import Executor
+from privaudit.audit.compute.executor import Executor
 
 
 def in_a_helper(function):

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from privaudit.audit.errors import InputError
 from privaudit.audit.models.outputs import NamedOutput, outputs_of
+from privaudit.audit.schema.errors import InputError
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,10 @@ from functools import cached_property
 import numpy as np
 import torch
 
-from privaudit.audit.cache import Cache
+from privaudit.audit.compute.cache import Cache
+from privaudit.audit.compute.progress import Progress, quiet
+from privaudit.audit.data.records import Records
 from privaudit.audit.models.network import Network
-from privaudit.audit.progress import Progress, quiet
-from privaudit.audit.records import Records
 
 # Records are cached in groups by content. A killed run then resumes, and an added or erased
 # record costs one group.

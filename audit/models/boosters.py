@@ -8,9 +8,9 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from privaudit.audit.errors import InputError
+from privaudit.audit.data.records import Inputs
 from privaudit.audit.models.native import Native, Output
-from privaudit.audit.records import Inputs
+from privaudit.audit.schema.errors import InputError
 
 # A bare booster names one of these also when it is a classifier, as with an objective of its own.
 UNTELLING = ("reg:squarederror", "reg:logistic", "custom", "none", "cross_entropy", "xentropy")

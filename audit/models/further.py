@@ -14,10 +14,10 @@ import numpy as np
 import pandas as pd
 from sklearn.feature_extraction.text import HashingVectorizer
 
+from privaudit.audit.data.paged import Paged, pages
+from privaudit.audit.data.records import Inputs, in_memory
 from privaudit.audit.models.native import Native
 from privaudit.audit.models.outputs import NamedOutput, outputs_of
-from privaudit.audit.paged import Paged, pages
-from privaudit.audit.records import Inputs, in_memory
 
 COMMONEST, HASHED, NUMBERS_READ = 32, 64, 8
 WIDEST = 512

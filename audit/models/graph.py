@@ -7,10 +7,11 @@ import numpy as np
 import torch
 from torch_geometric.data import Data
 
-from privaudit.audit.graphs import Graph, Nodes
+from privaudit.audit.compute.devices import choose_device
+from privaudit.audit.data.graphs import Graph, Nodes
+from privaudit.audit.data.records import Inputs
 from privaudit.audit.models.native import Native
-from privaudit.audit.models.network import choose_device, copy_of
-from privaudit.audit.records import Inputs
+from privaudit.audit.models.network import copy_of
 
 
 @dataclass(frozen=True)

@@ -8,16 +8,14 @@ from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 import torch
 
-from privaudit.audit.errors import InputError
+from privaudit.audit.compute.devices import choose_device
+from privaudit.audit.compute.progress import Progress, quiet
+from privaudit.audit.data.records import Inputs
+from privaudit.audit.data.texts import UNSCORED, texts_of
 from privaudit.audit.models.native import Native
-from privaudit.audit.models.network import choose_device
-from privaudit.audit.performance import UNSCORED
-from privaudit.audit.progress import Progress, quiet
-from privaudit.audit.records import Inputs
-from privaudit.audit.texts import refuse_unless_plain
+from privaudit.audit.schema.errors import InputError
 
 TOP_K = 40
 LONGEST_WINDOW = 2048  # a longer one would cost more memory than it adds
@@ -45,13 +43,6 @@ class Window(NamedTuple):
     text: int
     tokens: Sequence[int]
     skip: int  # its first scores belong to the window before
-
-
-def texts_of(inputs: Inputs) -> list[str]:
-    if not isinstance(inputs, pd.DataFrame) or inputs.shape[1] != 1:
-        raise InputError("The model reads one column of text. Name it with --text.")
-    refuse_unless_plain(column := inputs.iloc[:, 0])
-    return list(column.astype(object).fillna("").astype(str))
 
 
 def windows(tokens: Sequence[int], length: int) -> Iterator[tuple[Sequence[int], int]]:

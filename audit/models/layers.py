@@ -9,9 +9,9 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from privaudit.audit.errors import NotApplicable
+from privaudit.audit.data.records import Inputs, take_inputs
 from privaudit.audit.models.network import Network
-from privaudit.audit.records import Inputs, take_inputs
+from privaudit.audit.schema.errors import NotApplicable
 
 aten = torch.ops.aten
 LINEAR = (functional.linear, aten.linear.default)

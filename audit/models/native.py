@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 import pandas as pd
 
-from privaudit.audit.errors import InputError
-from privaudit.audit.labels import Task
+from privaudit.audit.data.labels import Task
+from privaudit.audit.data.records import Inputs, in_memory
 from privaudit.audit.models.answers import Answers
-from privaudit.audit.records import Inputs, in_memory
+from privaudit.audit.schema.errors import InputError
 
 if TYPE_CHECKING:
     from privaudit.audit.models.graph import GraphModel

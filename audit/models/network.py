@@ -11,25 +11,16 @@ import numpy as np
 import pandas as pd
 import torch
 
-from privaudit.audit.errors import InputError
+from privaudit.audit.compute.devices import choose_device
+from privaudit.audit.data.paged import Paged, pages
+from privaudit.audit.data.records import Inputs
 from privaudit.audit.models.exported import Program, as_module
 from privaudit.audit.models.leaves import leaves
 from privaudit.audit.models.native import Native
-from privaudit.audit.paged import Paged, pages
-from privaudit.audit.records import Inputs
 
 NUMBERS_PER_BATCH = 1_200_000  # in the widest layer: about a CPU's cache. A GPU takes more at once
 FEWEST_IN_BATCH = 16
 SELECTED = "privaudit_output"  # an attribute of the module, so that its copies have it too
-
-
-def choose_device(name: str | None) -> torch.device:
-    try:
-        device = torch.device(name or ("cuda" if torch.cuda.is_available() else "cpu"))
-        torch.empty(0, device=device)
-    except (RuntimeError, AssertionError) as error:
-        raise InputError(f"The device {name!r} cannot be used here. Try --device cpu.") from error
-    return device
 
 
 class Habits(NamedTuple):

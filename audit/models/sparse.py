@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from privaudit.audit.errors import InputError
+from privaudit.audit.data.records import SAMPLE
 from privaudit.audit.models.native import Native, adapt
-from privaudit.audit.models.predictor import SAMPLE
+from privaudit.audit.schema.errors import InputError
 
 
 def as_sparse(inputs: Any) -> Any:

@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 import torch
 
+from privaudit.audit.data.records import Inputs
+from privaudit.audit.data.texts import texts_of
 from privaudit.audit.models.hub import CLASSIFIER, is_causal, merged, not_supported
-from privaudit.audit.models.language import LanguageModel, texts_of
+from privaudit.audit.models.language import LanguageModel
 from privaudit.audit.models.native import Native
 from privaudit.audit.models.network import Network
-from privaudit.audit.records import Inputs
 
 PADDING = -1
 

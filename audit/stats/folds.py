@@ -7,7 +7,7 @@ import numpy as np
 FOLDS = 5
 
 
-class Split(NamedTuple):
+class Fold(NamedTuple):
     """Row numbers: a scorer is fitted on `fit`, tuned on `tune` and judged on `test`."""
 
     fit: np.ndarray
@@ -25,12 +25,12 @@ def assign_folds(member: np.ndarray, person: np.ndarray, seed: int) -> np.ndarra
     return np.asarray(fold[inverse])
 
 
-def rotate(fold: np.ndarray, known: np.ndarray, tuning_folds: int) -> list[Split]:
+def rotate(fold: np.ndarray, known: np.ndarray, tuning_folds: int) -> list[Fold]:
     """Test each fold once. Records whose membership is not `known` are only ever tested."""
     splits = []
     for test in range(FOLDS):
         distance = (fold - test) % FOLDS
         tune = known & (distance >= 1) & (distance <= tuning_folds)
         fit = known & (distance > tuning_folds)
-        splits.append(Split(*map(np.flatnonzero, (fit, tune, distance == 0))))
+        splits.append(Fold(*map(np.flatnonzero, (fit, tune, distance == 0))))
     return splits

@@ -6,9 +6,9 @@ import numpy as np
 import torch
 from torch import nn
 
-from privaudit.audit import images
-from privaudit.audit.errors import InputError
-from privaudit.audit.training.kinds import SmallParameters
+from privaudit.audit.data import images
+from privaudit.audit.schema.errors import InputError
+from privaudit.audit.training.parameters import SmallParameters
 
 
 class Affine(nn.Module):

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from privaudit.audit.labels import Task
+from privaudit.audit.data.labels import Task
+from privaudit.audit.data.records import Records
 from privaudit.audit.models.boosters import adapt_xgboost, with_categories, xgboost_booster
 from privaudit.audit.models.native import Native, adapt
-from privaudit.audit.records import Records
 from privaudit.audit.training.fingerprint import fingerprint
 from privaudit.audit.training.recipe import Recipe, Run
 

@@ -5,11 +5,11 @@ from collections.abc import Collection, Iterator
 
 import torch
 
-from privaudit.audit import images
-from privaudit.audit.labels import Task
+from privaudit.audit.data import images
+from privaudit.audit.data.labels import Task
+from privaudit.audit.data.paged import Paged
+from privaudit.audit.data.records import Records
 from privaudit.audit.models.network import Network
-from privaudit.audit.paged import Paged
-from privaudit.audit.records import Records
 
 Batch = tuple[torch.Tensor, torch.Tensor]
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from torch import nn
 
-from privaudit.audit.errors import InputError
+from privaudit.audit.schema.errors import InputError
 
 
 def freeze(model: nn.Module, what: str | int | Sequence[str], head: set[int]) -> None:

@@ -8,15 +8,15 @@ import torch_geometric
 from torch.nn import functional
 from torch_geometric.nn import models
 
-from privaudit.audit.errors import InputError
-from privaudit.audit.graphs import Graph, Nodes
-from privaudit.audit.labels import Task
+from privaudit.audit.data.graphs import Graph, Nodes
+from privaudit.audit.data.labels import Task
+from privaudit.audit.data.records import Records
 from privaudit.audit.models.graph import GraphModel
 from privaudit.audit.models.native import Native
-from privaudit.audit.records import Records
+from privaudit.audit.schema.errors import InputError
 from privaudit.audit.training.fingerprint import fingerprint
-from privaudit.audit.training.kinds import GraphParameters
 from privaudit.audit.training.loop import SCHEDULES, as_logits
+from privaudit.audit.training.parameters import GraphParameters
 from privaudit.audit.training.recipe import Recipe, Run
 from privaudit.audit.training.reinitialise import reinitialise
 

@@ -10,11 +10,11 @@ from typing import Any
 import torch
 from torch.nn import functional
 
-from privaudit.audit.labels import Task
+from privaudit.audit.data.labels import Task
+from privaudit.audit.data.records import Records
 from privaudit.audit.models.network import Network, forward
-from privaudit.audit.records import Records
 from privaudit.audit.training.feed import Batch, Feed
-from privaudit.audit.training.kinds import Schedule
+from privaudit.audit.training.parameters import Schedule
 from privaudit.audit.training.private import Privacy
 from privaudit.audit.training.recipe import Run
 

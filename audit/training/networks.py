@@ -1,24 +1,23 @@
-"""What the recipes for networks share, and the recipe for the small built-in ones."""
+"""What the recipes for networks share."""
 
 from abc import abstractmethod
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar
 
 import numpy as np
-import pandas as pd
 import torch
 
-from privaudit.audit import images
-from privaudit.audit.errors import InputError
-from privaudit.audit.labels import Task
+from privaudit.audit.data import images
+from privaudit.audit.data.labels import Task
+from privaudit.audit.data.records import Records
 from privaudit.audit.models.native import Native
 from privaudit.audit.models.network import Network
-from privaudit.audit.records import Records
-from privaudit.audit.training.architectures import ARCHITECTURES, Affine
+from privaudit.audit.schema.errors import InputError
+from privaudit.audit.training.architectures import Affine
 from privaudit.audit.training.fingerprint import fingerprint
-from privaudit.audit.training.kinds import NetworkParameters, SmallParameters
 from privaudit.audit.training.loop import Plan, train
+from privaudit.audit.training.parameters import NetworkParameters
 from privaudit.audit.training.pretrained import look_up
 from privaudit.audit.training.recipe import Recipe, Run
 
@@ -98,22 +97,3 @@ class NetworkRecipe(Recipe, Generic[P]):
             values = self.task.targets(records.labels)
             module.append(Affine(np.array([values.std() or 1.0]), np.array([values.mean()])))
         return module
-
-
-class SmallRecipe(NetworkRecipe[SmallParameters]):
-    def build(self, records: Records, device: str | None) -> Network:
-        inputs: Any = records.inputs
-        encode = None
-        if isinstance(inputs, pd.DataFrame) or (inputs.ndim == 2 and np.isnan(inputs).any()):
-            from privaudit.audit.training.tables import encoder
-
-            encode = encoder(records, scaled=True, one_hot=True)
-            inputs = encode.fit_transform(inputs)
-        sample = np.asarray(inputs[:: max(len(inputs) // _sample_size(inputs), 1)])
-        module = ARCHITECTURES[self.kind](sample, len(self.task.classes) or 1, self.parameters)
-        return Network.of(self.scaled(module, records), device, encode)
-
-
-def _sample_size(inputs: np.ndarray) -> int:
-    """Enough records to scale by, and few enough large images to hold in memory."""
-    return int(np.clip(20_000_000 * len(inputs) // inputs.size, 32, 2000))

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import Field
 
-from privaudit.audit.errors import InputError, require
-from privaudit.audit.exhibits import Part
+from privaudit.audit.schema.errors import InputError, require
+from privaudit.audit.schema.part import Part
 
 if TYPE_CHECKING:
     import torch

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import torch
 
-from privaudit.audit.labels import Task
+from privaudit.audit.data.labels import Task
+from privaudit.audit.data.records import Records
 from privaudit.audit.models.exported import Program
 from privaudit.audit.models.native import Native
 from privaudit.audit.models.network import Network, copy_of
-from privaudit.audit.models.predictor import Predictor
-from privaudit.audit.performance import loss_and_accuracy
-from privaudit.audit.records import Records
+from privaudit.audit.tasks.performance import loss_and_accuracy
+from privaudit.audit.tasks.predictor import Predictor
 from privaudit.audit.training.fingerprint import fingerprint
 from privaudit.audit.training.loop import Plan, train
 from privaudit.audit.training.networks import SHORT_EPOCHS, WORTH_SHORTENING

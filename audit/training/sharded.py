@@ -13,15 +13,15 @@ from typing import Any
 
 import numpy as np
 
-from privaudit.audit.cache import Cache
-from privaudit.audit.errors import InputError
-from privaudit.audit.labels import Task
-from privaudit.audit.models.ensemble import Ensemble
+from privaudit.audit.compute.cache import Cache
+from privaudit.audit.compute.executor import Executor, Needs, limit_threads
+from privaudit.audit.compute.progress import Progress, quiet
+from privaudit.audit.data.labels import Task
+from privaudit.audit.data.records import Records, take_inputs
 from privaudit.audit.models.native import Native
-from privaudit.audit.models.predictor import Predictor, bind
-from privaudit.audit.progress import Progress, quiet
-from privaudit.audit.records import Records, take_inputs
-from privaudit.audit.training.executor import Executor, Needs, limit_threads
+from privaudit.audit.schema.errors import InputError
+from privaudit.audit.tasks.predictor import Predictor, bind
+from privaudit.audit.training.ensemble import Ensemble
 from privaudit.audit.training.fingerprint import fingerprint
 from privaudit.audit.training.recipe import Recipe, Run, derived_seed
 

@@ -6,14 +6,14 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from privaudit.audit import images
-from privaudit.audit.models.network import choose_device
-from privaudit.audit.paged import pages
-from privaudit.audit.records import Inputs
+from privaudit.audit.compute.devices import choose_device
+from privaudit.audit.data import images
+from privaudit.audit.data.paged import pages
+from privaudit.audit.data.records import Inputs
 from privaudit.audit.training.architectures import lenet
 from privaudit.audit.training.feed import shifted
-from privaudit.audit.training.kinds import SmallParameters
 from privaudit.audit.training.loop import SCHEDULES
+from privaudit.audit.training.parameters import SmallParameters
 from privaudit.audit.training.recipe import Run
 
 LARGEST_SIDE, BATCH = 32, 64

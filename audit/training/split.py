@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from privaudit.audit.errors import InputError
-from privaudit.audit.labels import Task
-from privaudit.audit.records import Records, join
+from privaudit.audit.data.labels import Task
+from privaudit.audit.data.records import Records, join
+from privaudit.audit.schema.errors import InputError
 
 
 @dataclass(frozen=True)

@@ -6,15 +6,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 import torch
 
-from privaudit.audit.errors import InputError
-from privaudit.audit.labels import Task
+from privaudit.audit.data.labels import Task
+from privaudit.audit.data.records import Records
 from privaudit.audit.models.native import Native
 from privaudit.audit.models.network import Network
-from privaudit.audit.models.predictor import Predictor, bind
-from privaudit.audit.records import Records
+from privaudit.audit.schema.errors import InputError
+from privaudit.audit.tasks.predictor import Predictor, bind
 from privaudit.audit.training.fingerprint import fingerprint
-from privaudit.audit.training.kinds import Step
 from privaudit.audit.training.loop import Plan, train
+from privaudit.audit.training.parameters import Step
 from privaudit.audit.training.recipe import Recipe, Run
 from privaudit.audit.training.reinitialise import usual_rate
 

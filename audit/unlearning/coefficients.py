@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 import numpy as np
 import torch
 
-from privaudit.audit.records import Records
+from privaudit.audit.data.records import Records
+from privaudit.audit.stats.tuning import Range, maximise
 from privaudit.audit.training.loop import as_logits
-from privaudit.audit.tuning import Range, maximise
-from privaudit.audit.unlearning.lesson import Lesson
+from privaudit.audit.unlearning.fine_tuner import FineTuner
 from privaudit.audit.unlearning.parameters import Svd
 
 SPACE = {
@@ -26,8 +26,8 @@ STRIDES, HALVINGS = 5, 2
 
 
 @dataclass
-class Search:
-    lesson: Lesson
+class CoefficientSearch:
+    tuner: FineTuner
     project: Callable[..., None]
     retain: Records
     forget: Records
@@ -35,12 +35,12 @@ class Search:
     found_edge: bool = False
 
     def run(self, given: Svd) -> dict[str, float]:
-        fixed, order = given.model_dump(include=set(SPACE), exclude_none=True), self.lesson.order
+        fixed, request = given.model_dump(include=set(SPACE), exclude_none=True), self.tuner.request
         if not (space := {name: values for name, values in SPACE.items() if name not in fixed}):
             return fixed
 
         def score(**proposed: float) -> float:
-            order.progress("Searching the projection", len(self.tried), given.trials)
+            request.progress("Searching the projection", len(self.tried), given.trials)
             point, edge = fixed | proposed, None
             if "alpha_retain" in space and (edge := self._edge(point)) is not None:
                 point["alpha_retain"], self.found_edge = edge, True
@@ -50,7 +50,7 @@ class Search:
             return self.tried[-1][0]
 
         enough = float(self._right(self.retain).mean()) - GOOD_ENOUGH
-        maximise(score, space, trials=given.trials, enough=enough, seed=order.run.seed)
+        maximise(score, space, trials=given.trials, enough=enough, seed=request.run.seed)
         if not self.found_edge:  # the last resort: every layer, and hard
             score(**{name: value for name, value in HARD.items() if name in space})
         return max(self.tried, key=lambda trial: trial[0])[1]
@@ -79,6 +79,6 @@ class Search:
         return True
 
     def _right(self, records: Records) -> np.ndarray:
-        scores = torch.from_numpy(self.lesson.network.predict(records.inputs))
-        answers = as_logits(scores, self.lesson.plan.gives_probabilities).argmax(dim=1).numpy()
-        return np.asarray(answers == self.lesson.task.positions(records.labels))
+        scores = torch.from_numpy(self.tuner.network.predict(records.inputs))
+        answers = as_logits(scores, self.tuner.plan.gives_probabilities).argmax(dim=1).numpy()
+        return np.asarray(answers == self.tuner.task.positions(records.labels))

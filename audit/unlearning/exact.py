@@ -1,22 +1,24 @@
 """The exact methods: training again without the records, all of the model or some shards."""
 
-from privaudit.audit.models.ensemble import Ensemble
+from privaudit.audit.training.ensemble import Ensemble
 from privaudit.audit.training.sharded import ShardedRecipe, fit_on_all_cores
-from privaudit.audit.unlearning.method import Method, NoParameters, Order, Unlearned
+from privaudit.audit.unlearning.method import Method, NoParameters, Unlearned, UnlearnRequest
 
 
-def retrain(order: Order, given: NoParameters) -> Unlearned:
-    assert order.recipe is not None
-    means = (order.cache, order.executor, order.progress)
-    return Unlearned(fit_on_all_cores(order.recipe, order.retain, order.run, *means))
+def retrain(request: UnlearnRequest, given: NoParameters) -> Unlearned:
+    assert request.recipe is not None
+    means = (request.cache, request.executor, request.progress)
+    return Unlearned(fit_on_all_cores(request.recipe, request.retain, request.run, *means))
 
 
-def sisa(order: Order, given: NoParameters) -> Unlearned:
-    recipe, model = order.recipe, order.original.native.model
+def sisa(request: UnlearnRequest, given: NoParameters) -> Unlearned:
+    recipe, model = request.recipe, request.original.native.model
     assert isinstance(recipe, ShardedRecipe)
-    changed = [shard for shard in recipe.shards(order.retain) if shard.number not in order.intact]
+    changed = [
+        shard for shard in recipe.shards(request.retain) if shard.number not in request.intact
+    ]
     shards = dict(enumerate(model.shards)) | recipe.fit_shards(
-        changed, order.run, order.cache, order.executor, order.progress, resume=True
+        changed, request.run, request.cache, request.executor, request.progress, resume=True
     )
     facts = {"shards_retrained": f"{len(changed)} of {recipe.count}"}
     return Unlearned(Ensemble(tuple(shards.values())).native(), {**facts})

@@ -7,13 +7,13 @@ from dataclasses import replace
 import torch
 from torch.nn import functional
 
-from privaudit.audit.errors import InputError
-from privaudit.audit.models.language import texts_of
+from privaudit.audit.data.texts import texts_of
+from privaudit.audit.kinds.causal_lm import Writer, token_rows
 from privaudit.audit.models.network import Network
-from privaudit.audit.training.causal import Writer, token_rows
+from privaudit.audit.schema.errors import InputError
 from privaudit.audit.training.feed import Feed
 from privaudit.audit.training.loop import Plan, optimizer_for
-from privaudit.audit.unlearning.method import Order, Unlearned
+from privaudit.audit.unlearning.method import Unlearned, UnlearnRequest
 from privaudit.audit.unlearning.parameters import Ascent, Npo
 
 EPOCHS, BATCH_SIZE, LEARNING_RATE, LENGTH = 3, 8, 2e-5, 256
@@ -21,21 +21,21 @@ EPOCHS, BATCH_SIZE, LEARNING_RATE, LENGTH = 3, 8, 2e-5, 256
 ForgetTerm = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]
 
 
-def gradient_ascent(order: Order, given: Ascent) -> Unlearned:
-    return _unlearn(order, given, lambda rows, tokens: -per_token(rows))
+def gradient_ascent(request: UnlearnRequest, given: Ascent) -> Unlearned:
+    return _unlearn(request, given, lambda rows, tokens: -per_token(rows))
 
 
-def npo(order: Order, given: Npo) -> Unlearned:
+def npo(request: UnlearnRequest, given: Npo) -> Unlearned:
     """Negative preference optimisation (Zhang et al. 2024): an ascent that eases off by itself."""
-    assert order.original.native.language is not None
-    original = Writer(order.original.native.language.module)
+    assert request.original.native.language is not None
+    original = Writer(request.original.native.language.module)
 
     def term(rows: torch.Tensor, tokens: torch.Tensor) -> torch.Tensor:
         with torch.no_grad():
             before = original(tokens)
         return preference_loss(before[:, 0] - rows[:, 0], given.beta)
 
-    return _unlearn(order, given, term)
+    return _unlearn(request, given, term)
 
 
 def preference_loss(log_ratio: torch.Tensor, beta: float) -> torch.Tensor:
@@ -46,23 +46,23 @@ def per_token(rows: torch.Tensor) -> torch.Tensor:
     return rows[:, 0].sum() / rows[:, 1].sum().clamp(min=1)
 
 
-def _unlearn(order: Order, given: Ascent, term: ForgetTerm) -> Unlearned:
+def _unlearn(request: UnlearnRequest, given: Ascent, term: ForgetTerm) -> Unlearned:
     """An epoch is one pass over the forgotten texts. Dropout stays off, as in the original."""
-    assert order.original.native.language is not None
-    torch.manual_seed(order.run.seed)
-    old = order.original.native.language
+    assert request.original.native.language is not None
+    torch.manual_seed(request.run.seed)
+    old = request.original.native.language
     model = replace(old, module=copy.deepcopy(old.module).float().requires_grad_(True))
     network = Network(Writer(model.module), model.device)
     forget, retain = (
-        Feed(network, token_rows(model, texts_of(some.inputs), LENGTH), order.original.task)
-        for some in (order.forget, order.retain)
+        Feed(network, token_rows(model, texts_of(some.inputs), LENGTH), request.original.task)
+        for some in (request.forget, request.retain)
     )
     plan = Plan(
         given.epochs or EPOCHS, given.batch_size or BATCH_SIZE, given.learning_rate or LEARNING_RATE
     )
     optimizer, others = optimizer_for(network.module, plan), retain.endless(plan.batch_size)
     for epoch in range(plan.epochs):
-        order.progress("Unlearning", epoch, plan.epochs)
+        request.progress("Unlearning", epoch, plan.epochs)
         for tokens, _ in forget.shuffled(plan.batch_size):
             optimizer.zero_grad()
             term(network.module(tokens), tokens).backward()

@@ -4,19 +4,19 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from typing import Any
 
-from privaudit.audit.cache import Cache, MemoryCache
-from privaudit.audit.exhibits import Part
+from privaudit.audit.compute.cache import Cache, MemoryCache
+from privaudit.audit.compute.executor import Executor
+from privaudit.audit.compute.progress import Progress, quiet
+from privaudit.audit.data.records import Records
 from privaudit.audit.models.native import Native
-from privaudit.audit.models.predictor import Predictor
-from privaudit.audit.progress import Progress, quiet
-from privaudit.audit.records import Records
-from privaudit.audit.result import Setting
-from privaudit.audit.training.executor import Executor
+from privaudit.audit.schema.part import Part
+from privaudit.audit.schema.result import Setting
+from privaudit.audit.tasks.predictor import Predictor
 from privaudit.audit.training.recipe import Recipe, Run
 
 
 @dataclass(frozen=True)
-class Order:
+class UnlearnRequest:
     """What is to be taken out of which model. The original is never changed."""
 
     original: Predictor
@@ -46,7 +46,7 @@ class Method:
     name: str
     title: str
     paper: str
-    apply: Callable[[Order, Any], Unlearned]
+    apply: Callable[[UnlearnRequest, Any], Unlearned]
     parameters: type[Part] = NoParameters
     exact: bool = False  # no weight of the result has seen the records
     needs: tuple[str, ...] = ("network",)  # of those in table.py

@@ -2,7 +2,7 @@
 
 from pydantic import Field, PositiveFloat, PositiveInt
 
-from privaudit.audit.exhibits import Part
+from privaudit.audit.schema.part import Part
 
 
 class Steps(Part):

@@ -7,7 +7,7 @@ import torch
 
 
 @dataclass(frozen=True)
-class Space:
+class Subspace:
     """Directions in which vectors lie, and each one's share of their energy. By group."""
 
     directions: torch.Tensor  # groups, width, rank
@@ -30,14 +30,14 @@ class Spread:
             joined = torch.cat(self.rows, dim=1)
             self.rows, self.gram = [], joined.mT @ joined + (0 if self.gram is None else self.gram)
 
-    def space(self) -> Space:
+    def space(self) -> Subspace:
         if self.gram is None:
             directions, sizes, _ = torch.linalg.svd(torch.cat(self.rows, 1).mT, full_matrices=False)
             energy = sizes**2
         else:
             energy, directions = torch.linalg.eigh(self.gram)
         energy = energy.clamp(min=0)[:, None]
-        return Space(directions, energy / energy.sum(dim=2, keepdim=True).clamp(min=1e-30))
+        return Subspace(directions, energy / energy.sum(dim=2, keepdim=True).clamp(min=1e-30))
 
 
 class Projection:
@@ -47,7 +47,7 @@ class Projection:
         self.spreads = retain, forget
 
     @cached_property
-    def _spaces(self) -> tuple[Space, Space, torch.Tensor]:
+    def _spaces(self) -> tuple[Subspace, Subspace, torch.Tensor]:
         retain, forget = (spread.space() for spread in self.spreads)
         return retain, forget, retain.directions.mT @ forget.directions
 

@@ -2,31 +2,31 @@
 
 import torch
 
-from privaudit.audit.records import join
+from privaudit.audit.data.records import join
 from privaudit.audit.training.feed import Feed
-from privaudit.audit.unlearning.lesson import Lesson
-from privaudit.audit.unlearning.method import Order, Unlearned
+from privaudit.audit.unlearning.fine_tuner import FineTuner
+from privaudit.audit.unlearning.method import Unlearned, UnlearnRequest
 from privaudit.audit.unlearning.parameters import Ssd
 
 
-def ssd(order: Order, given: Ssd) -> Unlearned:
-    lesson = Lesson(order)
-    everyone = Feed(lesson.network, join([order.forget, order.retain]), lesson.task)
-    importances = (_importance(lesson, one, given.batch_size) for one in (lesson.forget, everyone))
-    pairs, dampened = list(zip(lesson.weights, *importances, strict=True)), 0
+def ssd(request: UnlearnRequest, given: Ssd) -> Unlearned:
+    tuner = FineTuner(request)
+    everyone = Feed(tuner.network, join([request.forget, request.retain]), tuner.task)
+    importances = (_importance(tuner, one, given.batch_size) for one in (tuner.forget, everyone))
+    pairs, dampened = list(zip(tuner.weights, *importances, strict=True)), 0
     with torch.no_grad():
         for weights, theirs, whole in pairs:
             chosen = theirs > given.alpha * whole
             weights[chosen] *= (given.dampening * whole / theirs)[chosen].clamp(max=1)
             dampened += int(chosen.sum())
-    return lesson.result(weights_dampened=dampened)
+    return tuner.result(weights_dampened=dampened)
 
 
-def _importance(lesson: Lesson, feed: Feed, size: int) -> list[torch.Tensor]:
+def _importance(tuner: FineTuner, feed: Feed, size: int) -> list[torch.Tensor]:
     """The mean over batches of the squared gradient."""
-    totals, count = [torch.zeros_like(weights) for weights in lesson.weights], 0
+    totals, count = [torch.zeros_like(weights) for weights in tuner.weights], 0
     for batch in feed.shuffled(size):
         count += 1
-        for total, gradient in zip(totals, lesson.gradients(batch), strict=True):
+        for total, gradient in zip(totals, tuner.gradients(batch), strict=True):
             total += gradient**2
     return [total / count for total in totals]

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from privaudit.audit.errors import InputError
+from privaudit.audit.data.records import Records
 from privaudit.audit.models.layers import Layer, Watch
-from privaudit.audit.records import Records
-from privaudit.audit.unlearning.coefficients import Search
-from privaudit.audit.unlearning.lesson import Lesson
-from privaudit.audit.unlearning.method import Order, Unlearned
+from privaudit.audit.schema.errors import InputError
+from privaudit.audit.unlearning.coefficients import CoefficientSearch
+from privaudit.audit.unlearning.fine_tuner import FineTuner
+from privaudit.audit.unlearning.method import Unlearned, UnlearnRequest
 from privaudit.audit.unlearning.parameters import Svd
 from privaudit.audit.unlearning.projection import Projection, Spread
 
@@ -20,20 +20,22 @@ MOST_ROWS = 10_000  # patches or tokens, for each layer and set
 Key = tuple[int, ...]
 
 
-def svd(order: Order, given: Svd) -> Unlearned:
-    lesson, seed = Lesson(order), order.run.seed
-    retain, forget = (some.sample(given.samples, seed) for some in (order.retain, order.forget))
-    layers = edits(lesson, retain, forget, given.outputs)
+def svd(request: UnlearnRequest, given: Svd) -> Unlearned:
+    tuner, seed = FineTuner(request), request.run.seed
+    retain, forget = (some.sample(given.samples, seed) for some in (request.retain, request.forget))
+    layers = edits(tuner, retain, forget, given.outputs)
 
     def project(alpha_retain: float, alpha_forget: float, spared: float) -> None:
         for place, edit in enumerate(layers):
             edit.apply(alpha_retain, alpha_forget * (place >= int(spared * len(layers))))
 
-    search = Search(lesson, project, order.retain.sample(given.samples, seed + 1), forget)
+    search = CoefficientSearch(
+        tuner, project, request.retain.sample(given.samples, seed + 1), forget
+    )
     best = search.run(given)
     project(**best)
     others = np.union1d(retain.names, search.retain.names if search.tried else [])
-    return lesson.result(
+    return tuner.result(
         **{name: float(f"{value:.3g}") for name, value in best.items()},
         samples_of_the_class=len(forget),
         samples_of_other_classes=len(others),
@@ -59,10 +61,10 @@ class _Edit:
         self.layer.weight.copy_(weight.reshape(self.layer.weight.shape))
 
 
-def edits(lesson: Lesson, retain: Records, forget: Records, outputs: bool) -> list[_Edit]:
+def edits(tuner: FineTuner, retain: Records, forget: Records, outputs: bool) -> list[_Edit]:
     """All from the original's activations."""
     layers: dict[Key, Layer] = {}
-    kept, lost = (_spreads(lesson, records, layers, outputs) for records in (retain, forget))
+    kept, lost = (_spreads(tuner, records, layers, outputs) for records in (retain, forget))
     if not layers:
         raise InputError("The network has no linear or convolutional layer. Use --method retrain.")
 
@@ -90,10 +92,10 @@ def _matrices(layer: Layer) -> tuple[torch.Tensor, torch.Tensor | None]:
 
 
 def _spreads(
-    lesson: Lesson, records: Records, layers: dict[Key, Layer], outputs: bool
+    tuner: FineTuner, records: Records, layers: dict[Key, Layer], outputs: bool
 ) -> dict[tuple[str, Key], Spread]:
     spreads: dict[tuple[str, Key], Spread] = defaultdict(Spread)
-    for batch in lesson.network.batches(records.inputs):
+    for batch in tuner.network.batches(records.inputs):
 
         def show(
             layer: Layer, most: int = math.ceil(MOST_ROWS * len(batch) / len(records))
@@ -111,6 +113,6 @@ def _spreads(
                     rows.float() @ weight.mT + (0 if bias is None else bias)
                 )
 
-        with torch.no_grad(), Watch(lesson.module, show):
-            lesson.module(batch)
+        with torch.no_grad(), Watch(tuner.module, show):
+            tuner.module(batch)
     return spreads

@@ -4,13 +4,13 @@ import importlib
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from privaudit.audit.errors import InputError
-from privaudit.audit.exhibits import Part
-from privaudit.audit.models.ensemble import Ensemble
+from privaudit.audit.schema.errors import InputError
+from privaudit.audit.schema.part import Part
+from privaudit.audit.training.ensemble import Ensemble
 from privaudit.audit.training.sharded import ShardedRecipe
 from privaudit.audit.unlearning import parameters as takes
 from privaudit.audit.unlearning.exact import RETRAIN, SISA
-from privaudit.audit.unlearning.method import Method, Order, Unlearned
+from privaudit.audit.unlearning.method import Method, Unlearned, UnlearnRequest
 
 CLASSIFIER, WHOLE_CLASS = ("network", "classifier"), ("network", "class")
 
@@ -23,9 +23,11 @@ def _approximate(
     needs: tuple[str, ...],
     file: str = "",
 ) -> Method:
-    def apply(order: Order, given: Any) -> Unlearned:  # late, since these files load torch
+    def apply(
+        request: UnlearnRequest, given: Any
+    ) -> Unlearned:  # late, since these files load torch
         module = importlib.import_module(f"{__package__}.{file or name}")
-        return getattr(module, name)(order, given)  # type: ignore[no-any-return]
+        return getattr(module, name)(request, given)  # type: ignore[no-any-return]
 
     return Method(name, title, paper, apply, parameters, needs=needs)
 
@@ -56,48 +58,48 @@ METHODS: dict[str, Method] = {
 }
 
 
-def _takes_numbers(order: Order) -> bool:
-    network = order.original.native.network
+def _takes_numbers(request: UnlearnRequest) -> bool:
+    network = request.original.native.network
     return network is not None and not hasattr(network.encoder, "tokenizer")
 
 
 # Whether an order has what a method needs, and what to say if it has not.
-NEEDS: dict[str, tuple[Callable[[Order], bool], str]] = {
+NEEDS: dict[str, tuple[Callable[[UnlearnRequest], bool], str]] = {
     "recipe": (
-        lambda order: order.recipe is not None and not order.recipe.is_guess,
+        lambda request: request.recipe is not None and not request.recipe.is_guess,
         "must train the model as you did, and no clone of it reproduces it. Give your training "
         "function with --recipe",
     ),
     "shards": (
-        lambda order: (
-            isinstance(order.original.native.model, Ensemble)
-            and isinstance(order.recipe, ShardedRecipe)
+        lambda request: (
+            isinstance(request.original.native.model, Ensemble)
+            and isinstance(request.recipe, ShardedRecipe)
         ),
         "needs a model that was trained with `shards`. Use --method retrain",
     ),
     "network": (
-        lambda order: order.original.native.network is not None,
+        lambda request: request.original.native.network is not None,
         "needs a single PyTorch network. Use --method retrain, sisa for a model in shards, or "
         "npo for a language model",
     ),
     "language": (
-        lambda order: order.original.task.is_language,
+        lambda request: request.original.task.is_language,
         "needs a language model. Use another method",
     ),
     "classifier": (
-        lambda order: not order.original.task.is_regression,
+        lambda request: not request.original.task.is_regression,
         "needs a classifier. Use --method retrain",
     ),
     "class": (
-        lambda order: order.label is not None,
+        lambda request: request.label is not None,
         "forgets whole classes only. Give --class, or use another method",
     ),
     "numbers": (_takes_numbers, "learns noise for inputs, which texts cannot be. Use --method svd"),
 }
 
 
-def misfit(method: Method, order: Order) -> str | None:
-    lacking = (NEEDS[need][1] for need in method.needs if not NEEDS[need][0](order))
+def misfit(method: Method, request: UnlearnRequest) -> str | None:
+    lacking = (NEEDS[need][1] for need in method.needs if not NEEDS[need][0](request))
     return next((f"The method {method.name} {text}." for text in lacking), None)
 
 

@@ -13,9 +13,8 @@ import typer
 from typer import Option
 
 from privaudit.audit import __version__
-from privaudit.audit.errors import InputError, ServiceError, is_disk_full
-from privaudit.pipelines import terminal
-from privaudit.pipelines.cli import auditing, erasure, releasing, unlearning
+from privaudit.audit.schema.errors import InputError, ServiceError, is_disk_full
+from privaudit.pipelines.cli import auditing, erasure, releasing, terminal, unlearning
 from privaudit.pipelines.cli.session import BAD_INPUT, BROKE
 
 app = typer.Typer(

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from privaudit.pipelines import terminal
+from privaudit.pipelines.cli import terminal
 from privaudit.pipelines.cli.options import (
     ATTACKS,
     DATA,
@@ -59,7 +59,7 @@ def demo(
 ) -> None:
     """Train a model that leaks and one that does not, audit both, and put them to the gate."""
     with using_mlflow():
-        from privaudit.pipelines.demo import run_demo
+        from privaudit.pipelines.cli.demo import run_demo
 
         run_demo(out)
 
@@ -84,8 +84,8 @@ def train(
 ) -> None:
     """Train a model, and register it with its recipe and lineage."""
     with using_mlflow(), terminal.progress_bars() as progress:
-        from privaudit.pipelines import training, updating
-        from privaudit.pipelines.job import with_options
+        from privaudit.pipelines.commands.train import command, update
+        from privaudit.pipelines.config.job import with_options
 
         merged = with_options(
             job,
@@ -96,7 +96,7 @@ def train(
             update={"previous": previous, "records": update_records},
         )
         updates = merged.update.previous or merged.update.records
-        trained = (updating.update if updates else training.train)(merged, progress)
+        trained = (update.update if updates else command.train)(merged, progress)
     terminal.show_training(trained)
     terminal.say(f"Next: privaudit audit {shlex.quote(trained.version.uri)}")
 
@@ -211,9 +211,10 @@ def audit(
     """Audit a model, and leave the verdict and a report on its version."""
     started = time.perf_counter()
     with using_mlflow(Need.RUNS), terminal.progress_bars() as progress:
-        from privaudit.audit.scan import Row
-        from privaudit.pipelines import auditing, results
-        from privaudit.pipelines.job import with_options
+        from privaudit.audit.schema.scan import ScanRow
+        from privaudit.pipelines.commands.audit import command
+        from privaudit.pipelines.config.job import with_options
+        from privaudit.pipelines.output import files
 
         settings = {
             "checks": listed(checks),
@@ -239,7 +240,7 @@ def audit(
             out=out,
             update={"previous": previous, "records": update_records},
         )
-        request = auditing.Request(
+        request = command.Request(
             model,
             merged,
             scores,
@@ -252,7 +253,7 @@ def audit(
             context.obj,
             started,
         )
-        audited = auditing.audit(request, progress)
+        audited = command.audit(request, progress)
     terminal.show_audit(audited)
-    results.write_for_ci([Row.of(audited.result)], summary, junit)
+    files.write_for_ci([ScanRow.of(audited.result)], summary, junit)
     raise exit_by(audited.result, exit_zero)

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer import Argument, Option
 
-from privaudit.audit.errors import InputError
-from privaudit.pipelines import terminal, terminal_cases
+from privaudit.audit.schema.errors import InputError
+from privaudit.pipelines.cli import terminal, terminal_cases
 from privaudit.pipelines.cli.options import (
     DATA,
     OUTPUT,
@@ -40,7 +40,7 @@ from privaudit.pipelines.cli.unlearning import Parameters, Retrained, job_of
 from privaudit.pipelines.registry.needs import Need
 
 if TYPE_CHECKING:
-    from privaudit.pipelines.erasure.cases import Change
+    from privaudit.pipelines.commands.erase.upkeep import Change
 
 app = typer.Typer()
 cases = typer.Typer(
@@ -116,10 +116,10 @@ def erase(
     asked |= {"method": method, "replacement": replacement}
     flags = {"all": every, "open_only": open_only, "pending": pending, "pdf": pdf}
     with using_mlflow(), terminal.progress_bars() as progress:
-        from privaudit.pipelines.erasure import erasing
+        from privaudit.pipelines.commands.erase import command
 
         merged = job_of(context, erase=asked | {key: True for key, given in flags.items() if given})
-        issued, problems = erasing.erase(merged, progress)
+        issued, problems = command.erase(merged, progress)
     for one in issued:
         terminal_cases.show_case(one)
     if not issued:
@@ -157,9 +157,9 @@ def purge(
 ) -> None:
     """List every remaining copy of a case's records, and with --yes destroy those that are ours."""
     with using_mlflow():
-        from privaudit.pipelines.erasure import purging
+        from privaudit.pipelines.commands.erase import purge
 
-        purged = purging.purge(
+        purged = purge.purge(
             case, yes=yes, declare_gone=declare_gone, named=copies or [], out=out, pdf=pdf
         )
     terminal_cases.show_purge(purged, yes=yes)
@@ -189,7 +189,7 @@ def lineage(
 ) -> None:
     """Declare what a version from elsewhere was trained on, so that people can be found in it."""
     with using_mlflow(Need.REGISTRY), terminal.progress_bars() as progress:
-        from privaudit.pipelines.declaring import declare
+        from privaudit.pipelines.commands.erase.declare import declare
 
         version, found = declare(model, job_of(context), parent, progress)
     terminal.say(f"{version} now has a declared lineage of {len(found.held):,} records.", "bold")
@@ -205,7 +205,7 @@ def _list(
 ) -> None:
     if context.invoked_subcommand is None:
         with using_mlflow():
-            from privaudit.pipelines.erasure.cases import rows
+            from privaudit.pipelines.commands.erase.upkeep import rows
 
             terminal_cases.show_cases(rows(holidays), every=every)
 
@@ -243,9 +243,9 @@ def decide(
 ) -> None:
     """Show which matches may be someone else's, and record whether they are the person's."""
     with using_mlflow():
-        from privaudit.pipelines.erasure import deciding
+        from privaudit.pipelines.commands.erase import decide
 
-        issued, undecided = deciding.decide(case, same or [], other or [], out, pdf)
+        issued, undecided = decide.decide(case, same or [], other or [], out, pdf)
     terminal_cases.show_case(issued)
     for line in undecided.places():
         terminal.say(line)
@@ -276,7 +276,7 @@ def check(
 ) -> None:
     """Show each case's history, and any tampering with it."""
     with using_mlflow():
-        from privaudit.pipelines.erasure import cases as module
+        from privaudit.pipelines.commands.erase import upkeep as module
 
         whole, problems = module.check(result)
     terminal_cases.show_histories(whole, problems)
@@ -287,6 +287,6 @@ def _update(
     case: str, what: str, change: Callable[[Any], "Change"], out: Path | None, pdf: bool
 ) -> None:
     with using_mlflow():
-        from privaudit.pipelines.erasure import cases as module
+        from privaudit.pipelines.commands.erase import upkeep as module
 
         terminal_cases.show_case(module.update(case, what, change(module), out, pdf))

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from privaudit.pipelines import terminal
+from privaudit.pipelines.cli import terminal
 from privaudit.pipelines.cli.options import (
     ATTACKS,
     DATA,
@@ -56,23 +56,24 @@ def scan(
 ) -> None:
     """Audit every version that has no current audit, and write an index page."""
     with using_mlflow(Need.REGISTRY), terminal.progress_bars() as progress:
-        from privaudit.audit.policy import select_checks
-        from privaudit.pipelines import results, scanning
-        from privaudit.pipelines.job import with_options
+        from privaudit.audit.schema.policy import select_checks
+        from privaudit.pipelines.commands import scan
+        from privaudit.pipelines.config.job import with_options
+        from privaudit.pipelines.output import files
 
         settings = {
             "checks": select_checks(listed(checks) or []) or None,
             **running_options(context),
         }
-        found = scanning.scan(
+        found = scan.scan(
             names or [],
             jobs,
             lambda job: with_options(job, {}, settings, policy=policy),
             out,
             progress,
         )
-    terminal.show_scan(found, out / scanning.INDEX)
-    results.write_for_ci(found.rows, summary, junit)
+    terminal.show_scan(found, out / scan.INDEX)
+    files.write_for_ci(found.rows, summary, junit)
     statuses = {row.status for row in found.rows}
     if "error" in statuses:
         raise typer.Exit(BROKE)
@@ -95,11 +96,11 @@ def promote(
 ) -> None:
     """Move an alias to a version, if it passed and no audit of its weights stands against it."""
     with using_mlflow(Need.REGISTRY):
-        from privaudit.pipelines import promotion
-        from privaudit.pipelines.job import read_policy, with_options
+        from privaudit.pipelines.commands.gate import promote
+        from privaudit.pipelines.config.job import read_policy, with_options
 
         limits = read_policy(with_options(job, {}, {}, policy=policy).policy)
-        outcome = promotion.promote(model, alias, limits, accept_risk)
+        outcome = promote.promote(model, alias, limits, accept_risk)
     terminal.show_promotion(outcome, alias)
     raise typer.Exit(0 if outcome.moved else REFUSED)
 
@@ -115,9 +116,9 @@ def withdraw(
 ) -> None:
     """Withdraw an audit or a verification that was wrong, so that the gate no longer weighs it."""
     with using_mlflow(Need.REGISTRY):
-        from privaudit.pipelines import withdrawal
+        from privaudit.pipelines.commands.gate import withdraw
 
-        version, run_id = withdrawal.withdraw(model, audit, reason)
+        version, run_id = withdraw.withdraw(model, audit, reason)
     terminal.say(f"Withdrawn: the run {run_id} no longer counts for {version}.", "bold")
     terminal.say("  Its result stays on record, with your reason.")
 
@@ -130,19 +131,18 @@ def report(
     junit: Junit = None,
 ) -> None:
     """Render a stored result again."""
-    from privaudit.audit.scan import Row
-    from privaudit.pipelines import results
+    from privaudit.audit.schema.scan import ScanRow
+    from privaudit.pipelines.data.readers.results import read_result
+    from privaudit.pipelines.output import files
 
-    stored = results.read_result(result)
-    terminal.say(
-        f"Report: {results.write_report(stored, results.output_folder(out or result.parent))}"
-    )
-    results.write_for_ci([Row.of(stored)], summary, junit)
+    stored = read_result(result)
+    terminal.say(f"Report: {files.write_report(stored, files.output_folder(out or result.parent))}")
+    files.write_for_ci([ScanRow.of(stored)], summary, junit)
 
 
 @app.command()
 def schema(name: Annotated[str, Argument(metavar="job|policy|result")]) -> None:
     """Print the JSON Schema of a job file, a policy file or a result."""
-    from privaudit.pipelines.schemas import schema_of
+    from privaudit.pipelines.config.schemas import schema_of
 
     typer.echo(schema_of(name))

@@ -13,7 +13,7 @@ import typer
 from privaudit.pipelines.registry.needs import Need
 
 if TYPE_CHECKING:
-    from privaudit.audit.result import Result
+    from privaudit.audit.schema.result import Result
 
 EXIT_CODES = {"pass": 0, "fail": 1, "inconclusive": 3}
 REFUSED, BAD_INPUT, BROKE = 1, 2, 4
@@ -40,11 +40,11 @@ def using_mlflow(need: Need = Need.LOGGED_MODELS) -> Iterator[None]:
     for advice in ADVICE_TO_US:
         warnings.filterwarnings("ignore", advice)
     logging.getLogger("alembic").setLevel(logging.ERROR)
-    from privaudit.pipelines.autologging import without_autologging
-    from privaudit.pipelines.importing import make_importable
+    from privaudit.pipelines.commands.autologging import without_autologging
+    from privaudit.pipelines.config.importing import make_importable
     from privaudit.pipelines.registry import servers
     from privaudit.pipelines.registry.tracking import service
-    from privaudit.pipelines.temporary import private_temporary_files
+    from privaudit.pipelines.state.temporary import private_temporary_files
 
     make_importable(Path.cwd())
     with private_temporary_files(), servers.giving_up_early(), service(), without_autologging():

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer import Option
 
-from privaudit.audit.errors import InputError
-from privaudit.pipelines import terminal
+from privaudit.audit.schema.errors import InputError
+from privaudit.pipelines.cli import terminal
 from privaudit.pipelines.cli.options import (
     ATTACKS,
     OUTPUT,
@@ -47,7 +47,7 @@ app = typer.Typer()
 
 
 if TYPE_CHECKING:
-    from privaudit.pipelines.job import Job
+    from privaudit.pipelines.config.job import Job
 
 FORGET = "What to forget, and how"
 IdsFile = Annotated[
@@ -176,9 +176,9 @@ def _run(context: typer.Context, name: str) -> None:
     given, started = context.params, time.perf_counter()
     need = Need.REGISTRY if name == "verify" else Need.LOGGED_MODELS
     with using_mlflow(need), terminal.progress_bars() as progress:
-        from privaudit.pipelines.unlearning import commands
+        from privaudit.pipelines.commands.unlearn import command
 
-        request = commands.Request(
+        request = command.Request(
             given["model"],
             job_of(context),
             given.get("original"),
@@ -187,14 +187,14 @@ def _run(context: typer.Context, name: str) -> None:
             context.obj,
             started,
         )
-        done = getattr(commands, name)(request, progress)
+        done = getattr(command, name)(request, progress)
     terminal.show_unlearning(done)
     raise exit_by(done.result, given["exit_zero"])
 
 
 def job_of(context: typer.Context, erase: dict[str, Any] | None = None) -> "Job":
     """With `erase`, the ids and the method are that section's."""
-    from privaudit.pipelines.job import with_options
+    from privaudit.pipelines.config.job import with_options
 
     given = context.params | ({} if erase is None else {"ids": None, "method": None})
     fractions = [part for text in given.get("fraction") or () for part in listed(text) or ()]

@@ -8,18 +8,18 @@ from typing import Any
 import mlflow
 from mlflow.exceptions import MlflowException
 
-from privaudit.audit.errors import InputError
-from privaudit.audit.policy import CHECK_NAMES, Policy
-from privaudit.audit.result import ModelInfo, Result
+from privaudit.audit.schema.errors import InputError
+from privaudit.audit.schema.policy import CHECK_NAMES, Policy
+from privaudit.audit.schema.result import ModelInfo, Result
 from privaudit.pipelines.registry import versions
 from privaudit.pipelines.registry.digests import weights_digest
-from privaudit.pipelines.store import Store
+from privaudit.pipelines.state.store import Store
 
 OLDEST_TRUSTED = (0, 3)  # earlier releases passed models that they had not fully examined
 
 
 @dataclass(frozen=True)
-class Recorded:
+class RecordedAudit:
     """An audit or a verification, as its run has it."""
 
     run: Any
@@ -56,7 +56,7 @@ def is_recent(result: Result) -> bool:
     return result.kind != "audit" or tuple(map(int, release[:2])) >= OLDEST_TRUSTED
 
 
-def identify(version: versions.Version, store: Store) -> ModelInfo:
+def identify(version: versions.VersionRef, store: Store) -> ModelInfo:
     """By the files that the version has now."""
     with store.scratch() as folder:
         files = versions.download(version, folder)
@@ -75,19 +75,19 @@ class Audits:
         self.store, self.withdrawn = store, versions.withdrawn()
         runs = versions.search_runs(f"tags.`{versions.VERDICT_TAG}` != ''")
         self._all = {
-            run.info.run_id: Recorded(run)
+            run.info.run_id: RecordedAudit(run)
             for run in reversed(runs)
             if run.data.tags.get("privaudit.kind") != "erasure"
         }
         self._standing = [one for one in self._all.values() if one.run_id not in self.withdrawn]
         self._digests: dict[str, tuple[str | None, str | None]] = {}
 
-    def latest(self, version: versions.Version, kind: str) -> Recorded | None:
+    def latest(self, version: versions.VersionRef, kind: str) -> RecordedAudit | None:
         """Of that very version."""
         key = version.key
         return next((one for one in reversed(self._standing) if one.tags.get(kind) == key), None)
 
-    def of(self, version: versions.Version, model: ModelInfo) -> list[Recorded]:
+    def of(self, version: versions.VersionRef, model: ModelInfo) -> list[RecordedAudit]:
         """Of these files or the same weights, under any name."""
         found = []
         for one in self._standing:
@@ -97,7 +97,7 @@ class Audits:
                 found.append(one)
         return found
 
-    def lost(self, version: versions.Version) -> dict[str, str]:
+    def lost(self, version: versions.VersionRef) -> dict[str, str]:
         """The verdicts, by run, that the version remembers and whose runs were deleted for good."""
         return {
             run_id: verdict
@@ -105,7 +105,7 @@ class Audits:
             if run_id not in self._all and run_id not in self.withdrawn
         }
 
-    def digests(self, one: Recorded) -> tuple[str | None, str | None]:
+    def digests(self, one: RecordedAudit) -> tuple[str | None, str | None]:
         """Of the files and of the weights. Runs of release 0.2.0 get their tags here, once."""
         if (digest := one.tags.get(versions.DIGEST_TAG)) is not None:
             return digest, one.tags.get(versions.WEIGHTS_DIGEST_TAG)
@@ -113,7 +113,7 @@ class Audits:
             self._digests[one.run_id] = self._untagged(one)
         return self._digests[one.run_id]
 
-    def _untagged(self, one: Recorded) -> tuple[str | None, str | None]:
+    def _untagged(self, one: RecordedAudit) -> tuple[str | None, str | None]:
         if (result := one.result) is None:
             return None, None
         model = result.model

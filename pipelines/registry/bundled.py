@@ -5,10 +5,10 @@ from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path, PurePosixPath
 
-from privaudit.audit.checks.stored.pieces import Bundle, Contents, Holder, Obstacle, Place, Unread
-from privaudit.audit.errors import InputError
-from privaudit.pipelines.files.contents import contents_of, contents_of_bytes
-from privaudit.pipelines.files.documents import read_yaml
+from privaudit.audit.data.pieces import Bundle, Contents, Holder, Obstacle, Place, Unread
+from privaudit.audit.schema.errors import InputError
+from privaudit.pipelines.config.documents import read_yaml
+from privaudit.pipelines.data.contents.reader import contents_of, contents_of_bytes
 
 # Where each flavor's entry in MLmodel names its weights.
 WEIGHTS = {

@@ -9,13 +9,13 @@ from pathlib import Path
 from pydantic import TypeAdapter, ValidationError
 
 from privaudit.audit import __version__
-from privaudit.audit.errors import described, is_disk_full
-from privaudit.audit.exhibits import Part
+from privaudit.audit.schema.errors import described, is_disk_full
+from privaudit.audit.schema.part import Part
 from privaudit.pipelines.registry import locations, versions
 from privaudit.pipelines.registry.digests import weights_digest
 from privaudit.pipelines.registry.locations import Files
 from privaudit.pipelines.registry.outside_weights import OutsideWeights, outside_weights
-from privaudit.pipelines.store import Store, atomic
+from privaudit.pipelines.state.store import Store, atomic
 
 log = logging.getLogger("privaudit")
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from ruamel.yaml import YAML
 
-from privaudit.pipelines.files.learned import learned_digest
+from privaudit.pipelines.registry.learned import learned_digest
 from privaudit.pipelines.registry.outside_weights import outside_weights
 
 # What MLflow writes about a model, and what the user attaches to it.

@@ -15,8 +15,8 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 from sklearn.exceptions import InconsistentVersionWarning
 
-from privaudit.audit.doubts import Doubt
-from privaudit.audit.errors import InputError
+from privaudit.audit.schema.doubts import Doubt
+from privaudit.audit.schema.errors import InputError
 
 PYTHON, SKLEARN = "Python", "scikit-learn"
 # Each flavor's library, and the key of its release in MLmodel, unless both go by the flavor's name.

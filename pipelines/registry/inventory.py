@@ -11,8 +11,8 @@ import mlflow
 from mlflow.entities import LoggedModel, ViewType
 from mlflow.utils.mlflow_tags import MLFLOW_DATASET_CONTEXT, MLFLOW_PARENT_RUN_ID
 
-from privaudit.audit.errors import described
-from privaudit.pipelines.registry import locations, versions, workspaces
+from privaudit.audit.schema.errors import described
+from privaudit.pipelines.registry import locations, mlflow_workspaces, versions
 from privaudit.pipelines.registry.locations import Files
 
 log = logging.getLogger("privaudit")
@@ -21,7 +21,7 @@ LISTINGS_AT_ONCE = 8
 
 
 @dataclass(frozen=True)
-class Run:
+class ListedRun:
     id: str
     experiment: str
     root: str  # the location of its artifacts
@@ -33,7 +33,7 @@ class Run:
     datasets: frozenset[str]  # MLflow's digests of those that it says it trained on
 
     @classmethod
-    def of(cls, run: Any) -> "Run":
+    def of(cls, run: Any) -> "ListedRun":
         tags = run.data.tags
         return cls(
             id=run.info.run_id,
@@ -67,15 +67,15 @@ class Inventory:
         found = mlflow.search_experiments(ViewType.ALL)
         return {one.experiment_id: locations.plain(one.artifact_location) for one in found}
 
-    def runs_of(self, kind: str | None) -> list[Run]:
+    def runs_of(self, kind: str | None) -> list[ListedRun]:
         """Those of one kind of ours, or all, as they are now."""
         wanted = "" if kind is None else f"tags.`{KIND_TAG}` = '{kind}'"
         ids = list(self.roots())
         found = mlflow.search_runs(ids, wanted, ViewType.ALL, output_format="list") if ids else []
-        return [Run.of(run) for run in found]
+        return [ListedRun.of(run) for run in found]
 
     @cached_property
-    def runs(self) -> dict[str, Run]:
+    def runs(self) -> dict[str, ListedRun]:
         return {run.id: run for run in self.runs_of(None)}
 
     @cached_property
@@ -85,7 +85,12 @@ class Inventory:
 
     def location_of(self, version: Any) -> str:
         """A version never moves, but its number is given again once its model is deleted."""
-        key = (workspaces.current(), version.name, version.version, version.creation_timestamp)
+        key = (
+            mlflow_workspaces.current(),
+            version.name,
+            version.version,
+            version.creation_timestamp,
+        )
         if key not in self._locations:
             self._locations[key] = locations.of_version(version.name, str(version.version))
         return self._locations[key]

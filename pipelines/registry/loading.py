@@ -12,16 +12,16 @@ from typing import TYPE_CHECKING, Any
 import mlflow
 from mlflow.environment_variables import MLFLOW_ALLOW_MODEL_CODE_EXECUTION
 
-from privaudit.audit.errors import InputError
-from privaudit.audit.imports import ImportPath, WithModules, loading_model
-from privaudit.audit.labels import Task
+from privaudit.audit.compute.imports import ImportPath, WithModules, loading_model
+from privaudit.audit.data.labels import Task
 from privaudit.audit.models import hub
-from privaudit.audit.models.ensemble import Ensemble
 from privaudit.audit.models.native import Native, adapt, unread
-from privaudit.audit.models.predictor import Predictor
 from privaudit.audit.models.sparse import as_sparse
-from privaudit.pipelines.layout import Expected
-from privaudit.pipelines.preparation import expected_by
+from privaudit.audit.schema.errors import InputError
+from privaudit.audit.tasks.predictor import Predictor
+from privaudit.audit.training.ensemble import Ensemble
+from privaudit.pipelines.data.columns import Expected
+from privaudit.pipelines.data.preparation import expected_by
 from privaudit.pipelines.registry import environment
 from privaudit.pipelines.registry.saving import (
     BACKBONE,
@@ -45,7 +45,7 @@ LOAD_OPTIONS = {
 
 
 @dataclass(frozen=True)
-class Loaded:
+class LoadedModel:
     native: Native  # behind a frozen backbone, it takes the features
     expected: Expected
     flavor: str
@@ -61,14 +61,14 @@ class Loaded:
         return any(path.suffix in (".pkl", ".pth") for path in self.code.parent.rglob("*"))
 
 
-def load(folder: Path, device: str | None, *, needs_answers: bool = True) -> Loaded:
+def load(folder: Path, device: str | None, *, needs_answers: bool = True) -> LoadedModel:
     """Load a model. It answers with its own modules, whichever model is loaded after it."""
     if not (folder / "MLmodel").exists():
         from privaudit.audit.models.text import adapt_text
 
         module, tokenizer, base = hub.read_pretrained(str(folder))
         native = adapt_text(module, tokenizer, device, base=base)
-        return Loaded(native, Expected(), "transformers", folder / "code")
+        return LoadedModel(native, Expected(), "transformers", folder / "code")
     flavors: dict[str, Any] = {}
     with environment.unpickled_releases() as releases:
         try:
@@ -92,7 +92,7 @@ def _code_folders(folder: Path, flavors: dict[str, Any]) -> ImportPath:
     return [str(folder / name) for name in named if MLFLOW_ALLOW_MODEL_CODE_EXECUTION.get()]
 
 
-def _load(folder: Path, model: Any, device: str | None, needs_answers: bool = True) -> Loaded:
+def _load(folder: Path, model: Any, device: str | None, needs_answers: bool = True) -> LoadedModel:
     if COMPOSITE in (model.metadata or {}):
         return _load_composite(folder, model, device)
     flavor = next((name for name in NATIVE_FLAVORS if name in model.flavors), "pyfunc")
@@ -124,7 +124,7 @@ def _load(folder: Path, model: Any, device: str | None, needs_answers: bool = Tr
     if (model.saved_input_example_info or {}).get("type", "").startswith("sparse_matrix"):
         native = native.taking(as_sparse)
     expected = expected_by(native, signature)
-    return Loaded(native, expected, flavor, folder / "code", predict_fn=predict_fn)
+    return LoadedModel(native, expected, flavor, folder / "code", predict_fn=predict_fn)
 
 
 def _about(model: Any) -> dict[str, Any]:
@@ -149,7 +149,7 @@ def _about(model: Any) -> dict[str, Any]:
     }
 
 
-def _load_composite(folder: Path, model: Any, device: str | None) -> Loaded:
+def _load_composite(folder: Path, model: Any, device: str | None) -> LoadedModel:
     listed, layout = model.flavors["python_function"]["artifacts"], model.metadata[COMPOSITE]
     parts = {name: folder / entry["path"] for name, entry in listed.items()}
     natives = {
@@ -167,7 +167,7 @@ def _load_composite(folder: Path, model: Any, device: str | None) -> Loaded:
         for number, output in enumerate(layout["outputs"])
     )
     native = Ensemble(shards).native() if shards else natives[HEAD]
-    return Loaded(
+    return LoadedModel(
         native, expected_by(native, signature), "pyfunc", folder / "code", backbone, parts
     )
 

@@ -20,7 +20,7 @@ from mlflow.store.artifact.runs_artifact_repo import RunsArtifactRepository
 from mlflow.utils.file_utils import local_file_uri_to_path
 from mlflow.utils.uri import is_local_uri
 
-from privaudit.audit.errors import InputError, without_credentials
+from privaudit.audit.schema.errors import InputError, without_credentials
 
 Files = dict[str, int]  # sizes, by names that are relative to a location and joined with "/"
 OWNER = re.compile(r"(m-)?[0-9a-f]{32}")  # the folder of a logged model, or of a run

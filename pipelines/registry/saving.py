@@ -11,11 +11,11 @@ import numpy as np
 import pandas as pd
 from mlflow.models import ModelSignature, infer_signature
 
-from privaudit.audit.errors import InputError
-from privaudit.audit.models.ensemble import Ensemble
+from privaudit.audit.data.records import Inputs, in_memory, take_inputs
 from privaudit.audit.models.native import Native, is_instance
-from privaudit.audit.models.predictor import Predictor
-from privaudit.audit.records import Inputs, in_memory, take_inputs
+from privaudit.audit.schema.errors import InputError
+from privaudit.audit.tasks.predictor import Predictor
+from privaudit.audit.training.ensemble import Ensemble
 from privaudit.pipelines.registry.requirements import pinned
 
 if TYPE_CHECKING:

@@ -20,10 +20,10 @@ from mlflow.utils.uri import (
 )
 from urllib3 import Retry
 
-from privaudit.audit.errors import InputError
+from privaudit.audit.schema.errors import InputError
 from privaudit.pipelines.registry.needs import Need
 from privaudit.pipelines.registry.tracking import CHOSEN_BY_USER
-from privaudit.pipelines.temporary import changed
+from privaudit.pipelines.state.overrides import changed
 
 CURRENT_USER = "/api/2.0/mlflow/users/current"
 RETRIES_WHEN_DOWN = 2

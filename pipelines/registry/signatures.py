@@ -9,9 +9,9 @@ from mlflow.models import ModelSignature
 from mlflow.types import ColSpec, DataType, Schema
 from scipy import sparse
 
-from privaudit.audit.errors import InputError
 from privaudit.audit.models.native import Native
-from privaudit.pipelines.layout import Expected
+from privaudit.audit.schema.errors import InputError
+from privaudit.pipelines.data.columns import Expected
 
 INTEGERS = (DataType.integer, DataType.long)
 

@@ -14,15 +14,15 @@ from filelock import FileLock, Timeout
 from mlflow.exceptions import MlflowException
 from sqlalchemy.exc import SQLAlchemyError
 
-from privaudit.audit.errors import (
+from privaudit.audit.schema.errors import (
     InputError,
     InvalidData,
     ServiceError,
     is_disk_full,
     without_credentials,
 )
-from privaudit.pipelines.store import private_home
-from privaudit.pipelines.temporary import changed
+from privaudit.pipelines.state.overrides import changed
+from privaudit.pipelines.state.store import private_home
 
 EXPERIMENT = "privaudit"
 CHOSEN_BY_USER = ("MLFLOW_RUN_ID", "MLFLOW_EXPERIMENT_ID", "MLFLOW_EXPERIMENT_NAME")

@@ -15,14 +15,14 @@ from mlflow.entities import ViewType
 from mlflow.entities.model_registry.model_version_stages import ALL_STAGES
 from mlflow.exceptions import MlflowException
 
-from privaudit.audit.errors import InputError, is_disk_full, without_credentials
 from privaudit.audit.models import hub
-from privaudit.audit.result import Result
-from privaudit.pipelines.files.digests import file_digest
-from privaudit.pipelines.lineage import Lineage
+from privaudit.audit.schema.errors import InputError, is_disk_full, without_credentials
+from privaudit.audit.schema.result import Result
+from privaudit.pipelines.data.readers.digests import file_digest
+from privaudit.pipelines.data.readers.results import RESULT, read_result
 from privaudit.pipelines.registry import locations
 from privaudit.pipelines.registry.servers import foreign_registry
-from privaudit.pipelines.results import RESULT, read_result
+from privaudit.pipelines.state.lineage import Lineage
 
 VERDICT_TAG, RUN_TAG, LINEAGE_TAG = (
     "privaudit.verdict",
@@ -53,7 +53,7 @@ NOT_FOUND = ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE")
 
 
 @dataclass(frozen=True)
-class Version:
+class VersionRef:
     """An alias is resolved once, so the audit stays on one version even if the alias moves."""
 
     uri: str
@@ -73,11 +73,11 @@ class Version:
         mlflow.MlflowClient().set_model_version_tag(self.name, self.number, key, value)
 
 
-def resolve(uri: str) -> Version:
+def resolve(uri: str) -> VersionRef:
     client = mlflow.MlflowClient()
     if (parts := REGISTERED.fullmatch(uri)) is None:
         client.search_experiments(max_results=1)  # so that a server that is away shows now
-        return Version(uri, without_credentials(uri))
+        return VersionRef(uri, without_credentials(uri))
     name, number, alias = parts.group("name", "version", "alias")
     try:
         if alias is not None:
@@ -101,11 +101,11 @@ def resolve(uri: str) -> Version:
         raise InputError(f"{uri} is not in the registry at {where}. {remedy}") from error
     pinned = f"models:/{name}/{found.version}"
     if foreign_registry():  # we keep no tags there, so it is audited as any other URI is
-        return Version(pinned, pinned)
-    return Version(pinned, name, str(found.version), dict(found.tags))
+        return VersionRef(pinned, pinned)
+    return VersionRef(pinned, name, str(found.version), dict(found.tags))
 
 
-def registered(uri: str) -> Version:
+def registered(uri: str) -> VersionRef:
     if (version := resolve(uri)).number is None:
         raise InputError(
             f"This needs a registered version. Give models:/NAME/VERSION, not {version}."
@@ -125,12 +125,12 @@ def quoted(name: str, number: str) -> str:
     return shlex.quote(f"models:/{name}/{number}")
 
 
-def is_served(version: Version) -> bool:
+def is_served(version: VersionRef) -> bool:
     found = mlflow.MlflowClient().get_model_version(version.name, str(version.number))
     return bool(found.aliases) or found.current_stage in LIVE_STAGES
 
 
-def created(version: Version) -> date:
+def created(version: VersionRef) -> date:
     found = mlflow.MlflowClient().get_model_version(version.name, str(version.number))
     return date.fromtimestamp(found.creation_timestamp / 1000)
 
@@ -143,17 +143,17 @@ def ensure_model(name: str, description: str | None = None) -> None:
             raise
 
 
-def register(model_uri: str, name: str, run_id: str, more: Mapping[str, str]) -> Version:
+def register(model_uri: str, name: str, run_id: str, more: Mapping[str, str]) -> VersionRef:
     client, tags = mlflow.MlflowClient(), {**more, LINEAGE_TAG: run_id}
     ensure_model(name)
     model_id = model_uri.removeprefix("models:/")
     number = str(
         client.create_model_version(name, model_uri, run_id, tags, model_id=model_id).version
     )
-    return Version(f"models:/{name}/{number}", name, number, tags)
+    return VersionRef(f"models:/{name}/{number}", name, number, tags)
 
 
-def download(version: Version, folder: Path) -> Path:
+def download(version: VersionRef, folder: Path) -> Path:
     """The model's folder, as a copy inside `folder`. One in transformers' format stays put."""
     if version.uri.startswith("hf:"):
         return hub.fetch(version.uri.removeprefix("hf:"))
@@ -205,7 +205,7 @@ def note_weights(location: str) -> None:
     mlflow.set_tags({WEIGHTS_TAG: location, WEIGHTS_KEY_TAG: locations.key_of(location)})
 
 
-def _lineage_run(version: Version) -> str | None:
+def _lineage_run(version: VersionRef) -> str | None:
     """Weights that are registered a second time come without our tags."""
     if LINEAGE_TAG in version.tags or version.number is None:
         return version.tags.get(LINEAGE_TAG)
@@ -236,13 +236,13 @@ def withdrawn() -> set[str]:
     }
 
 
-def _latest_run(version: Version, kind: str) -> Any:
+def _latest_run(version: VersionRef, kind: str) -> Any:
     runs = search_runs(f"tags.`{kind}` = '{version.key}'")
     void = withdrawn() if runs else set()
     return next((run for run in runs if run.info.run_id not in void), None)
 
 
-def tag_with_latest(version: Version, kind: str) -> None:
+def tag_with_latest(version: VersionRef, kind: str) -> None:
     """Make the active run the version's latest audit or verification, unless another is newer."""
     run = mlflow.get_run(mlflow.active_run().info.run_id)  # type: ignore[union-attr]
     # A run can be deleted for good, so the version remembers what counts against it.
@@ -257,7 +257,7 @@ def tag_with_latest(version: Version, kind: str) -> None:
     show_latest(version, kind)
 
 
-def show_latest(version: Version, kind: str) -> None:
+def show_latest(version: VersionRef, kind: str) -> None:
     """Tag the version with its latest audit or verification, or with none if none is left.
 
     The verdict goes first and comes last, so it never stands beside another run's id. Two commands
@@ -272,7 +272,7 @@ def show_latest(version: Version, kind: str) -> None:
         _delete_tag(version, run_tag)
 
 
-def _delete_tag(version: Version, key: str) -> None:
+def _delete_tag(version: VersionRef, key: str) -> None:
     with locations.unless_missing():
         mlflow.MlflowClient().delete_model_version_tag(version.name, str(version.number), key)
 
@@ -282,7 +282,7 @@ def _against(kind: str) -> tuple[str, ...]:
     return ("fail", "inconclusive") if kind == AUDITED_TAG else ("fail",)
 
 
-def noted_verdicts(version: Version) -> dict[str, str]:
+def noted_verdicts(version: VersionRef) -> dict[str, str]:
     """By run, those among the version's tags that count against it."""
     tags, prefix = version.tags, f"{AGAINST_TAG}."
     noted = {tag.removeprefix(prefix): tags[tag] for tag in tags if tag.startswith(prefix)}
@@ -292,7 +292,7 @@ def noted_verdicts(version: Version) -> dict[str, str]:
     return noted
 
 
-def fetch_lineage(version: Version) -> Lineage | None:
+def fetch_lineage(version: VersionRef) -> Lineage | None:
     if (run_id := _lineage_run(version)) is None:
         return None
     with tempfile.TemporaryDirectory() as folder:
@@ -300,7 +300,7 @@ def fetch_lineage(version: Version) -> Lineage | None:
         return Lineage.load(path) if path is not None and Lineage.is_in(path) else None
 
 
-def latest_result(version: Version, tag: str = AUDITED_TAG) -> Result | None:
+def latest_result(version: VersionRef, tag: str = AUDITED_TAG) -> Result | None:
     """From the runs, not from the version's tags: those can be edited, and travel with a copy."""
     run = _latest_run(version, tag)
     if run is None or run.info.lifecycle_stage != "active":  # deleting one must not revive another

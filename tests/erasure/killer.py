@@ -18,10 +18,16 @@ import mlflow.store.model_registry.sqlalchemy_store
 import optuna  # noqa: F401
 import skops.io  # noqa: F401
 
-from privaudit.pipelines import publishing, recording, store
+import privaudit.pipelines.commands.erase.command  # noqa: F401
 from privaudit.pipelines.cli import main
-from privaudit.pipelines.erasure import erasing, history, purging, replacing  # noqa: F401
-from privaudit.pipelines.registry import locations
+from privaudit.pipelines.commands.erase import (
+    purge,  # noqa: F401
+    replacer,  # noqa: F401
+)
+from privaudit.pipelines.commands.erase.cases import history
+from privaudit.pipelines.output import mlflow as logging
+from privaudit.pipelines.registry import locations, publish
+from privaudit.pipelines.state import store
 
 PASSED = Path("steps.txt")
 # Whatever changes something that lasts, and what tells one such step from the next.
@@ -33,10 +39,10 @@ STEPS = [
         "set_registered_model_tag",
         lambda self, name, tag, value: tag.split(".")[0],
     ),
-    (publishing, "log_model", lambda *_: ""),
+    (publish, "log_model", lambda *_: ""),
     (mlflow.MlflowClient, "create_model_version", lambda *_, **__: ""),
     (store.Store, "put", lambda *_: ""),
-    (recording, "log_result", lambda result, run_id: result.kind),
+    (logging, "log_result", lambda result, run_id: result.kind),
     (locations, "delete", lambda location: Path(location).name),
     (mlflow.MlflowClient, "delete_logged_model", lambda *_: ""),
     (mlflow.MlflowClient, "delete_model_version", lambda *_: ""),

@@ -4,7 +4,7 @@ import mlflow
 from sklearn.linear_model import LogisticRegression
 
 from privaudit.pipelines.registry import versions
-from privaudit.pipelines.store import Store
+from privaudit.pipelines.state.store import Store
 from tests.samples import people, pipeline
 from tests.workspace import FILES
 

@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from privaudit.audit.errors import InputError
-from privaudit.pipelines.erasure.deadlines import due, read_date, read_holidays
-from privaudit.pipelines.files.ids import read_ids
+from privaudit.audit.schema.errors import InputError
+from privaudit.pipelines.commands.erase.cases.deadlines import due, read_date, read_holidays
+from privaudit.pipelines.data.readers.ids import read_ids
 
 
 @pytest.mark.parametrize(

@@ -3,9 +3,9 @@
 import mlflow
 import numpy as np
 
-from privaudit.pipelines.erasure import register
-from privaudit.pipelines.erasure.people import People
-from privaudit.pipelines.store import Store
+from privaudit.pipelines.registry import erased
+from privaudit.pipelines.state.people import People
+from privaudit.pipelines.state.store import Store
 
 
 def test_many_cases_are_searched_in_one_pass(own_workspace):
@@ -13,9 +13,9 @@ def test_many_cases_are_searched_in_one_pass(own_workspace):
     ids = store.key.of_ids(names)
     for name, one in zip(names, ids[:, None], strict=True):
         case = store.key.digest(name)
-        tags |= register.tags_of(store, case, People(["income"], ["id"], one), 1, case)
-    mlflow.MlflowClient().create_registered_model(register.NAME, tags)
-    found = register.read_register(store)
+        tags |= erased.tags_of(store, case, People(["income"], ["id"], one), 1, case)
+    mlflow.MlflowClient().create_registered_model(erased.NAME, tags)
+    found = erased.read_register(store)
     [people] = found
     assert len(found.heads) == len(names)
     assert sorted(people.ids) == sorted(ids)

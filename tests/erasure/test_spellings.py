@@ -4,11 +4,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from privaudit.audit.errors import InputError
-from privaudit.pipelines import spellings
-from privaudit.pipelines.files.ids import read_ids
-from privaudit.pipelines.pseudonyms import Key
-from privaudit.pipelines.spellings import canonical, loose
+from privaudit.audit.data import spellings
+from privaudit.audit.data.spellings import canonical, loose
+from privaudit.audit.schema.errors import InputError
+from privaudit.pipelines.data.readers.ids import read_ids
+from privaudit.pipelines.state.pseudonyms import Key
 
 UUID = "3f2b8c1e-9d4a-4e6b-8a7c-0123456789ab"
 SAME = [

@@ -13,14 +13,14 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.preprocessing import OneHotEncoder
 
-from privaudit.pipelines.erasure import sources
-from privaudit.pipelines.erasure.case import Source
-from privaudit.pipelines.erasure.people import STORED, People
-from privaudit.pipelines.erasure.traces import Tracer
-from privaudit.pipelines.erasure.values import with_values
-from privaudit.pipelines.job import Data
-from privaudit.pipelines.lineage import Columns
-from privaudit.pipelines.pseudonyms import Key
+from privaudit.pipelines.commands.erase.cases.case import Source
+from privaudit.pipelines.commands.erase.search import sources
+from privaudit.pipelines.commands.erase.search.values import with_values
+from privaudit.pipelines.config.job import Data
+from privaudit.pipelines.state.lineage import Columns
+from privaudit.pipelines.state.people import STORED, People
+from privaudit.pipelines.state.pseudonyms import Key
+from privaudit.pipelines.state.traces import Tracer
 from tests.samples import FEATURES, NUMBERS, people
 
 KEY, HER = Key("secret"), 7
@@ -40,7 +40,7 @@ COLUMNS = Columns(id="id", subject=None, label="outcome", features=FEATURES)
 
 def taken(path, data=DATA, ids=(str(HER),), columns=COLUMNS):
     asked = People(["m"], ["id"], KEY.of_ids(ids), spellings=KEY.spellings(ids))
-    table = sources.Table.of(Source(path=path, data=data), KEY)
+    table = sources.SourceTable.of(Source(path=path, data=data), KEY)
     asked = replace(asked, contents=table.pseudonyms_of(asked)["content"])
     return with_values(asked, [table], [columns], KEY)
 

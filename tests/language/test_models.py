@@ -10,11 +10,12 @@ import pytest
 import torch
 import transformers
 
-from privaudit.audit.errors import InputError
+from privaudit.audit.data.texts import texts_of
 from privaudit.audit.models.hub import read_pretrained
-from privaudit.audit.models.language import LanguageModel, texts_of
+from privaudit.audit.models.language import LanguageModel
 from privaudit.audit.models.sampling import cache_keeps_context, sample, total_log_p
 from privaudit.audit.models.text import adapt_text
+from privaudit.audit.schema.errors import InputError
 from privaudit.pipelines.registry.outside_weights import OutsideWeights, outside_weights
 from tests.language import tiny
 

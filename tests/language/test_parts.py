@@ -12,7 +12,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from privaudit.audit.cache import MemoryCache
 from privaudit.audit.checks.extraction import divergence
 from privaudit.audit.checks.extraction.candidates import distinct
 from privaudit.audit.checks.extraction.corpus import Corpus
@@ -20,15 +19,17 @@ from privaudit.audit.checks.extraction.exposure import exposure
 from privaudit.audit.checks.extraction.personal import personal_data
 from privaudit.audit.checks.extraction.recital import recital
 from privaudit.audit.checks.extraction.samples import Sampler
-from privaudit.audit.checks.membership.attacks.text import compressed, of_tokens
-from privaudit.audit.context import Context
-from privaudit.audit.errors import InputError
+from privaudit.audit.compute.cache import MemoryCache
+from privaudit.audit.data.texts import compressed
+from privaudit.audit.inference.context import Context
 from privaudit.audit.models.language import LanguageModel, Scores, windows
 from privaudit.audit.models.sampling import cooling, sample, total_log_p
+from privaudit.audit.schema.errors import InputError
 from privaudit.audit.stats.intervals import beyond_chance
+from privaudit.audit.tasks.language import of_tokens
 from privaudit.audit.training.canaries import planted
 from privaudit.audit.unlearning.language import preference_loss
-from privaudit.pipelines.files.prompts import read_prompts
+from privaudit.pipelines.data.readers.prompts import read_prompts
 from tests.language.tiny import WORDS, module, tickets, tokenizer, untrained
 from tests.samples import people, records
 

@@ -5,15 +5,15 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from privaudit.audit.checks.membership.attacks import lira
-from privaudit.audit.checks.membership.attacks.boundary import hop_skip_jump
-from privaudit.audit.checks.membership.attacks.table import ATTACKS
+from privaudit.audit.attacks import lira
+from privaudit.audit.attacks.boundary import hop_skip_jump
+from privaudit.audit.attacks.table import ATTACKS
 from privaudit.audit.checks.membership.check import check_membership
-from privaudit.audit.checks.membership.evidence import Evidence
-from privaudit.audit.checks.membership.gradients import gradient_norms
-from privaudit.audit.labels import Task
-from privaudit.audit.records import Records
-from privaudit.audit.training.kinds import recipe_for
+from privaudit.audit.data.labels import Task
+from privaudit.audit.data.records import Records
+from privaudit.audit.inference.evidence import Evidence
+from privaudit.audit.inference.gradients import gradient_norms
+from privaudit.audit.kinds.table import recipe_for
 from privaudit.audit.training.recipe import Run
 from tests.samples import context, digits
 

@@ -10,10 +10,10 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 
 from benchmarks.simulation import Leak, simulate
 from privaudit import audit_model
-from privaudit.audit.checks.membership.groupings import groupings_of
 from privaudit.audit.checks.membership.pool import Pool
-from privaudit.audit.labels import Task
-from privaudit.audit.records import Records
+from privaudit.audit.data.labels import Task
+from privaudit.audit.data.records import Records
+from privaudit.audit.inference.groupings import groupings_of
 from tests.samples import QUICK
 
 COLUMNS = [f"x{number}" for number in range(6)]

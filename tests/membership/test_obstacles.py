@@ -10,10 +10,10 @@ from sklearn.linear_model import LogisticRegression
 from benchmarks.simulation import Leak, simulate
 from privaudit import audit_model
 from privaudit.audit.checks.membership.check import check_membership
-from privaudit.audit.doubts import Doubt
-from privaudit.audit.policy import Policy
-from privaudit.audit.result import ModelInfo
 from privaudit.audit.run import run_audit
+from privaudit.audit.schema.doubts import Doubt
+from privaudit.audit.schema.policy import Policy
+from privaudit.audit.schema.result import ModelInfo
 from tests.samples import QUICK, blobs, people, pipeline
 
 OFF = dict.fromkeys(("auc", "tpr_at_fpr_0.01", "tpr_at_fpr_0.001", "group_auc"))

@@ -12,12 +12,12 @@ from sklearn.tree import DecisionTreeClassifier
 
 from benchmarks.simulation import Leak, simulate, truth
 from privaudit import audit_model
-from privaudit.audit.checks.membership.attacks.table import ATTACKS
+from privaudit.audit.attacks.table import ATTACKS
 from privaudit.audit.checks.membership.check import check_membership
-from privaudit.audit.checks.membership.evidence import Evidence
-from privaudit.audit.checks.membership.scoring import Truth, run_attack
-from privaudit.audit.context import Claims
-from privaudit.audit.policy import Policy
+from privaudit.audit.inference.context import Claims
+from privaudit.audit.inference.evidence import Evidence
+from privaudit.audit.inference.scoring import Truth, run_attack
+from privaudit.audit.schema.policy import Policy
 from tests.samples import FEATURES, QUICK, blobs, pair, people, pipeline
 
 MEMBERS, OTHERS = people(3000), people(3000, seed=1)

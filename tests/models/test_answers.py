@@ -27,14 +27,14 @@ from torch import nn
 from torch.nn.utils import prune
 
 from privaudit import InputError, audit_model
-from privaudit.audit.checks.membership.foreign_shadow import python_manual
-from privaudit.audit.checks.membership.signals import Access, measure
-from privaudit.audit.labels import Task
+from privaudit.audit.attacks.foreign_shadow import python_manual
+from privaudit.audit.data.labels import Task
+from privaudit.audit.data.records import Records
+from privaudit.audit.inference.signals import Access, measure
+from privaudit.audit.kinds.surrogates import own_recipe
 from privaudit.audit.models.native import adapt
-from privaudit.audit.models.predictor import bind
-from privaudit.audit.models.task import infer_task
-from privaudit.audit.records import Records
-from privaudit.audit.training.choice import own_recipe
+from privaudit.audit.tasks.inferring import infer_task
+from privaudit.audit.tasks.predictor import bind
 from privaudit.audit.training.recipe import Run
 from tests.samples import FEATURES, QUICK, blobs, pair, people, records
 

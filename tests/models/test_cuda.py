@@ -3,11 +3,11 @@ import pytest
 import torch
 
 from privaudit.audit.checks.membership.check import check_membership
-from privaudit.audit.labels import Task
+from privaudit.audit.data.labels import Task
+from privaudit.audit.data.records import Records
+from privaudit.audit.kinds.table import recipe_for
 from privaudit.audit.models.native import adapt
-from privaudit.audit.models.predictor import bind
-from privaudit.audit.records import Records
-from privaudit.audit.training.kinds import recipe_for
+from privaudit.audit.tasks.predictor import bind
 from privaudit.audit.training.recipe import Run
 from tests.samples import blobs, context
 

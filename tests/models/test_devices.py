@@ -7,14 +7,14 @@ import pytest
 import torch
 from torch import nn
 
-from privaudit.audit.labels import Task
+from privaudit.audit.compute.cluster import _CpuPickler
+from privaudit.audit.data.labels import Task
 from privaudit.audit.models.exported import as_module
 from privaudit.audit.models.native import adapt
 from privaudit.audit.models.network import Network, forward
-from privaudit.audit.models.predictor import bind
-from privaudit.audit.training.cluster import _CpuPickler
-from privaudit.audit.training.kinds import Step
+from privaudit.audit.tasks.predictor import bind
 from privaudit.audit.training.loop import Plan, scores_of
+from privaudit.audit.training.parameters import Step
 from privaudit.audit.training.updates import plan_of
 
 TASK = Task((0, 1))

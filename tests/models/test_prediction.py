@@ -8,11 +8,11 @@ import pytest
 import torch
 from sklearn.linear_model import LinearRegression, LogisticRegression
 
-from privaudit.audit.labels import Task
+from privaudit.audit.data.labels import Task
 from privaudit.audit.models.further import Further
 from privaudit.audit.models.native import adapt
-from privaudit.audit.models.predictor import bind
-from privaudit.audit.models.task import infer_task
+from privaudit.audit.tasks.inferring import infer_task
+from privaudit.audit.tasks.predictor import bind
 from tests.samples import blobs
 
 X, Y = blobs(400)

@@ -9,15 +9,16 @@ import torch
 from sklearn.preprocessing import FunctionTransformer
 from timm.models._hub import save_for_hf
 
-from privaudit.audit.cache import MemoryCache
-from privaudit.audit.labels import Task
+from privaudit.audit.compute.cache import MemoryCache
+from privaudit.audit.data.labels import Task
+from privaudit.audit.data.records import Records
+from privaudit.audit.kinds.table import recipe_for
+from privaudit.audit.kinds.timm import frozen_backbone
 from privaudit.audit.models.backbone import Backbone
 from privaudit.audit.models.network import Network
-from privaudit.audit.records import Records
 from privaudit.audit.training.fingerprint import fingerprint
-from privaudit.audit.training.kinds import TimmParameters, recipe_for
-from privaudit.audit.training.vision import frozen_backbone
-from privaudit.pipelines.recipes import load_recipe
+from privaudit.audit.training.parameters import TimmParameters
+from privaudit.pipelines.config.recipes import load_recipe
 
 TASK = Task((0, 1))
 IMAGES = Records(np.random.default_rng(0).random((6, 3, 32, 32), np.float32), np.arange(6) % 2)

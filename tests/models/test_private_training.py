@@ -7,9 +7,9 @@ import pytest
 import torch
 from scipy import stats
 
-from privaudit.audit.labels import Task
-from privaudit.audit.records import Records
-from privaudit.audit.training.kinds import recipe_for
+from privaudit.audit.data.labels import Task
+from privaudit.audit.data.records import Records
+from privaudit.audit.kinds.table import recipe_for
 from privaudit.audit.training.noise import PrivateOptimizer
 from privaudit.audit.training.private import Privacy
 from privaudit.audit.training.recipe import Run

@@ -10,13 +10,13 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 from privaudit.audit.checks.membership.check import check_membership
-from privaudit.audit.labels import Task
-from privaudit.audit.models.predictor import bind
-from privaudit.audit.records import Records
+from privaudit.audit.compute.executor import Executor
+from privaudit.audit.data.labels import Task
+from privaudit.audit.data.records import Records
+from privaudit.audit.kinds.table import recipe_for
+from privaudit.audit.tasks.predictor import bind
 from privaudit.audit.training.boosters import XgboostRecipe
-from privaudit.audit.training.executor import Executor
 from privaudit.audit.training.fingerprint import fingerprint, local_sources
-from privaudit.audit.training.kinds import recipe_for
 from privaudit.audit.training.recipe import Run
 from tests.samples import blobs, context
 

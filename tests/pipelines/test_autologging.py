@@ -8,7 +8,7 @@ import pytest
 from sklearn.tree import DecisionTreeClassifier
 
 from privaudit import audit_model
-from privaudit.pipelines.autologging import without_autologging
+from privaudit.pipelines.commands.autologging import without_autologging
 from tests.samples import blobs, people
 from tests.workers import in_a_helper
 

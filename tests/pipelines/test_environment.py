@@ -11,7 +11,7 @@ import sklearn.base
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import FunctionTransformer
 
-from privaudit.audit.errors import InputError
+from privaudit.audit.schema.errors import InputError
 from privaudit.pipelines.registry.environment import doubt_about
 from privaudit.pipelines.registry.loading import load
 from tests.samples import blobs

@@ -64,7 +64,7 @@ def test_ctrl_c_stops_an_audit_and_caches_no_half_trained_reference(workspace, m
 
 
 def test_an_audit_that_is_overtaken_leaves_the_newer_one_s_tags(workspace, monkeypatch):
-    uri, real, later = tree(workspace, "both"), versions.Version.set_tag, []
+    uri, real, later = tree(workspace, "both"), versions.VersionRef.set_tag, []
 
     def overtaken(self, key, value):
         real(self, key, value)
@@ -72,7 +72,7 @@ def test_an_audit_that_is_overtaken_leaves_the_newer_one_s_tags(workspace, monke
             words = f"privaudit audit {uri} {FILES} --checks stored_records".split()
             later.append(workspace.shell(*words))
 
-    monkeypatch.setattr(versions.Version, "set_tag", overtaken)
+    monkeypatch.setattr(versions.VersionRef, "set_tag", overtaken)
     first = workspace.audit(f"{uri} {QUICK}")
     tags, newest = workspace.tags("both"), versions.latest_result(versions.resolve(uri))
     assert (first.code, later[0].code, running()) == (1, 0, 0)

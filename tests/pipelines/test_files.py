@@ -2,12 +2,12 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from privaudit.audit.errors import InputError, without_credentials
-from privaudit.pipelines.files.data import read_data
-from privaudit.pipelines.files.ids import read_ids
-from privaudit.pipelines.job import Data, read_job, with_options
-from privaudit.pipelines.layout import Expected, Layout
-from privaudit.pipelines.store import Store
+from privaudit.audit.schema.errors import InputError, without_credentials
+from privaudit.pipelines.config.job import Data, read_job, with_options
+from privaudit.pipelines.data.columns import Expected, Layout
+from privaudit.pipelines.data.readers.formats import read_data
+from privaudit.pipelines.data.readers.ids import read_ids
+from privaudit.pipelines.state.store import Store
 
 DATA = Data(label="outcome", id="id")
 CLEAN = 'id,pay,town,outcome\n00123,1234.5,Köln,NA\n124,,"Paris, TX",yes\n125,0.25,,yes\n'

@@ -13,15 +13,15 @@ import torch
 from PIL import Image
 from scipy.io import savemat
 
-from privaudit.audit.labels import Task
-from privaudit.audit.paged import Paged
-from privaudit.audit.records import Records
+from privaudit.audit.data.labels import Task
+from privaudit.audit.data.paged import Paged
+from privaudit.audit.data.records import Records
+from privaudit.audit.kinds.table import recipe_for
 from privaudit.audit.training.feed import Feed
-from privaudit.audit.training.kinds import recipe_for
 from privaudit.audit.training.recipe import Run
-from privaudit.pipelines.files import pictures
-from privaudit.pipelines.files.data import read_data
-from privaudit.pipelines.job import Data
+from privaudit.pipelines.config.job import Data
+from privaudit.pipelines.data.readers import pictures
+from privaudit.pipelines.data.readers.formats import read_data
 from tests.samples import digits
 
 VIT = {

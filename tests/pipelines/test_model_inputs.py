@@ -16,16 +16,16 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 from privaudit import InputError, audit_model
-from privaudit.audit.labels import Task
+from privaudit.audit.data.labels import Task
+from privaudit.audit.data.records import Records
+from privaudit.audit.kinds.estimators import TableRecipe
 from privaudit.audit.models.native import adapt
-from privaudit.audit.models.predictor import bind
-from privaudit.audit.records import Records
+from privaudit.audit.tasks.predictor import bind
 from privaudit.audit.training.recipe import Run
-from privaudit.audit.training.tables import TableRecipe
-from privaudit.pipelines.files.tables import DataFile
-from privaudit.pipelines.job import Data
-from privaudit.pipelines.layout import Expected
-from privaudit.pipelines.preparation import expected_by, for_audit
+from privaudit.pipelines.config.job import Data
+from privaudit.pipelines.data.columns import Expected
+from privaudit.pipelines.data.preparation import expected_by, for_audit
+from privaudit.pipelines.data.readers.data_file import DataFile
 from privaudit.pipelines.registry.loading import load
 from tests.samples import blobs, pair, people, pipeline
 

@@ -14,10 +14,10 @@ from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
-from privaudit.audit.imports import importing_from, path_with, use_path
-from privaudit.audit.training.executor import Executor
+from privaudit.audit.compute.executor import Executor
+from privaudit.audit.compute.imports import importing_from, path_with, use_path
 from privaudit.audit.training.fingerprint import fingerprint
-from privaudit.pipelines.recipes import files_of_recipe, load_recipe
+from privaudit.pipelines.config.recipes import files_of_recipe, load_recipe
 from privaudit.pipelines.registry.loading import load
 
 X = np.random.default_rng(0).normal(size=(200, 2))

@@ -9,10 +9,10 @@ import joblib
 import numpy as np
 import pytest
 
-from privaudit.audit.errors import InputError
-from privaudit.audit.records import Records
-from privaudit.pipelines.store import Store
-from privaudit.pipelines.temporary import private_temporary_files
+from privaudit.audit.data.records import Records
+from privaudit.audit.schema.errors import InputError
+from privaudit.pipelines.state.store import Store
+from privaudit.pipelines.state.temporary import private_temporary_files
 from tests.workers import in_a_helper
 
 SEEN, MEGABYTE = Records(np.zeros((2, 1)), np.zeros(2)), {"signals": np.zeros(125_000)}

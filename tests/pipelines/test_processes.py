@@ -145,6 +145,7 @@ def test_training_and_attacks_import_without_mlflow_optuna_or_great_expectations
         "import sys; sys.modules.update(dict.fromkeys(['mlflow', 'optuna', "
         "'great_expectations']));import privaudit.audit.run, "
         "privaudit.audit.checks.unlearning.check, privaudit.audit.training.networks; "
-        "from privaudit.audit.tuning import maximise;maximise(None, {}, trials=1, enough=1, seed=0)"
+        "from privaudit.audit.stats.tuning import maximise;"
+        "maximise(None, {}, trials=1, enough=1, seed=0)"
     )
     assert "Tuning needs the package 'optuna'" in workspace.shell("python", "-c", code).text

@@ -9,7 +9,7 @@ from pathlib import Path
 import mlflow
 import pytest
 
-from privaudit.audit.errors import ServiceError, without_credentials
+from privaudit.audit.schema.errors import ServiceError, without_credentials
 from privaudit.pipelines.cli.session import using_mlflow
 from privaudit.pipelines.registry.needs import Need
 from privaudit.pipelines.registry.servers import may_hide_models

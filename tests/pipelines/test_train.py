@@ -9,9 +9,9 @@ import pandas as pd
 import pytest
 from PIL import Image
 
-from privaudit.pipelines.lineage import Lineage
 from privaudit.pipelines.registry import versions
-from privaudit.pipelines.store import Store
+from privaudit.pipelines.state.lineage import Lineage
+from privaudit.pipelines.state.store import Store
 from tests.samples import FEATURES, digits, people
 from tests.workspace import QUICK
 

@@ -25,8 +25,8 @@ from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC
 
-from privaudit.pipelines.files.learned import learned_digest
 from privaudit.pipelines.registry.digests import weights_digest
+from privaudit.pipelines.registry.learned import learned_digest
 from privaudit.pipelines.registry.versions import digest
 from tests.samples import FEATURES, blobs, people, pipeline
 

@@ -9,10 +9,10 @@ from torch_geometric.nn import GCNConv
 
 from privaudit.audit.checks.link.check import check_link
 from privaudit.audit.checks.link.pairs import KNOWN, Pairs
-from privaudit.audit.graphs import Graph, Nodes
-from privaudit.audit.labels import Task
-from privaudit.audit.records import Records
-from privaudit.audit.training.kinds import recipe_for
+from privaudit.audit.data.graphs import Graph, Nodes
+from privaudit.audit.data.labels import Task
+from privaudit.audit.data.records import Records
+from privaudit.audit.kinds.table import recipe_for
 from privaudit.audit.training.recipe import Run
 from tests.erasure.office import held
 from tests.samples import blobs, context

@@ -7,14 +7,14 @@ import pytest
 import torch
 
 from privaudit.audit.checks.extraction import judgement as extraction
-from privaudit.audit.checks.extraction.prefixes import Prefixes, Side
+from privaudit.audit.checks.extraction.prefixes import Prefixes, TextSet
 from privaudit.audit.checks.extraction.recital import Recital
 from privaudit.audit.checks.link.check import check_link
 from privaudit.audit.checks.update import judgement as update
-from privaudit.audit.labels import Task
-from privaudit.audit.policy import ExtractionLimits, Policy, UpdateLimits
-from privaudit.audit.result import Estimate
-from privaudit.audit.training.kinds import recipe_for
+from privaudit.audit.data.labels import Task
+from privaudit.audit.kinds.table import recipe_for
+from privaudit.audit.schema.policy import ExtractionLimits, Policy, UpdateLimits
+from privaudit.audit.schema.result import Estimate
 from privaudit.audit.training.recipe import Run
 from tests.probes.test_graphs import graph, sides
 from tests.samples import context, people, records
@@ -50,7 +50,7 @@ def test_an_update_whose_content_cannot_be_rebuilt(limits, labels, real, status,
 def side(known_to_base):
     """Of 500 texts, the model recites only those that its base recites too."""
     recitals = [Recital("text", 40, True)] * known_to_base + [Recital()] * (500 - known_to_base)
-    return Side(records(people(500)), recitals, recitals, [Recital()] * 500)
+    return TextSet(records(people(500)), recitals, recitals, [Recital()] * 500)
 
 
 @pytest.mark.parametrize(

@@ -8,17 +8,18 @@ import torch
 
 from privaudit.audit.checks.inversion.check import check_inversion
 from privaudit.audit.checks.stealing.check import check_stealing
-from privaudit.audit.checks.update.attacks import Attacker, Side
-from privaudit.audit.checks.update.check import Outcome, check_update
+from privaudit.audit.checks.update.attacks import Attacker, UpdateSide
+from privaudit.audit.checks.update.check import UpdateOutcome, check_update
 from privaudit.audit.checks.update.decoders import matched, whole_counts
 from privaudit.audit.checks.update.simulation import Updates
-from privaudit.audit.context import Change
-from privaudit.audit.labels import Task
-from privaudit.audit.models.predictor import bind
-from privaudit.audit.policy import Policy
-from privaudit.audit.records import Records
-from privaudit.audit.settings import Settings
-from privaudit.audit.training.kinds import Step, recipe_for
+from privaudit.audit.data.labels import Task
+from privaudit.audit.data.records import Records
+from privaudit.audit.inference.context import Change
+from privaudit.audit.kinds.table import recipe_for
+from privaudit.audit.schema.policy import Policy
+from privaudit.audit.schema.settings import Settings
+from privaudit.audit.tasks.predictor import bind
+from privaudit.audit.training.parameters import Step
 from privaudit.audit.training.recipe import Run
 from privaudit.audit.training.updates import updated
 from tests.erasure.office import held
@@ -98,10 +99,10 @@ def test_each_attack_gains_only_if_the_changes_come_from_the_records(size, telli
     for start, count in ((0, 500), (600, 60)):
         rows = rng.integers(600, size=(count, size))
         behind = rows if telling else rng.permutation(rows)
-        sides.append(Side(Y[start : start + 600], pixels[start : start + 600]))
+        sides.append(UpdateSide(Y[start : start + 600], pixels[start : start + 600]))
         updates.append(Updates(rows, traces[start + behind].sum(axis=1)))
     contests = Attacker(sides[0], np.ones(600), updates[0], 10).attack(sides[1], updates[1], None)
-    gains = [Outcome(*given).gain for given in zip(contests, (False, True), strict=True)]
+    gains = [UpdateOutcome(*given).gain for given in zip(contests, (False, True), strict=True)]
     assert [gain.low > 0.01 for gain in gains] == [telling] * 2
 
 

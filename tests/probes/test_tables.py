@@ -15,8 +15,8 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.svm import SVC
 
 from privaudit import audit_model
-from privaudit.audit.checks.table import CHECKS
-from privaudit.audit.wording import next_action
+from privaudit.audit.inference.check import CHECKS
+from privaudit.audit.schema.wording import next_action
 from privaudit.reports.render import render
 from tests.samples import FEATURES, QUICK, blobs, people, pipeline
 

@@ -7,9 +7,9 @@ import pytest
 import torch
 
 from privaudit.audit.checks.update.simulation import Simulator, centred
-from privaudit.audit.models.predictor import bind
-from privaudit.audit.records import Records
-from privaudit.audit.training.kinds import Step
+from privaudit.audit.data.records import Records
+from privaudit.audit.tasks.predictor import bind
+from privaudit.audit.training.parameters import Step
 from privaudit.audit.training.recipe import Run
 from privaudit.audit.training.updates import plan_of, updated
 from tests.samples import blobs, context

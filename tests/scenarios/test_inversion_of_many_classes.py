@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from privaudit.audit.checks.inversion.check import check_inversion
-from privaudit.audit.policy import Policy
-from privaudit.audit.records import Records
+from privaudit.audit.data.records import Records
+from privaudit.audit.schema.policy import Policy
 from tests.probes.test_networks import Prototypes
 from tests.samples import context
 

@@ -8,7 +8,7 @@ import pytest
 from mlflow.store.artifact.artifact_repository_registry import _artifact_repository_registry
 from mlflow.store.artifact.local_artifact_repo import LocalArtifactRepository
 
-from privaudit.pipelines.erasure import purging
+from privaudit.pipelines.commands.erase import purge as purging
 from privaudit.pipelines.registry import locations
 from tests.erasure.office import (
     DATA,

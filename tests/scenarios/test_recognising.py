@@ -13,12 +13,12 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
-from privaudit.pipelines.erasure.desk import at_the_desk
-from privaudit.pipelines.erasure.people import People
-from privaudit.pipelines.erasure.sources import rows_in, sources_of
-from privaudit.pipelines.job import Data
+from privaudit.pipelines.commands.erase.search.sources import rows_in, sources_of
+from privaudit.pipelines.commands.erase.session import case_session
+from privaudit.pipelines.config.job import Data
 from privaudit.pipelines.registry import locations
-from privaudit.pipelines.store import Store
+from privaudit.pipelines.state.people import People
+from privaudit.pipelines.state.store import Store
 from tests.erasure.office import QUICK, TABLE, TREE, held, loads, numbers, request, start
 from tests.workspace import FILES
 
@@ -87,7 +87,7 @@ def test_a_case_that_knows_only_the_exact_spelling_finds_the_others(workspace, a
     start(workspace, NUMBERED.replace({"100007": found}), data=ALL)
     for path in workspace.folder.rglob("spellings.npy"):
         path.unlink()
-    with at_the_desk() as desk:
+    with case_session() as desk:
         search = desk.search()
         people = search.widened(People(["m"], ["id"], desk.store.key.of_ids([asked])))[0]
         assert [len(search.held(folder, people)) for folder in search.folders] == [1]

@@ -11,8 +11,8 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
-from privaudit.audit.imports import importing_from, path_with, use_path
-from privaudit.pipelines.files.digests import source_digest
+from privaudit.audit.compute.imports import importing_from, path_with, use_path
+from privaudit.pipelines.data.readers.digests import source_digest
 from tests.pipelines.test_model_inputs import awkward, in_numbers
 from tests.pipelines.test_own_modules import write_code
 from tests.samples import people, pipeline

@@ -2,7 +2,7 @@ def test_the_demo_refuses_one_version_and_promotes_the_other_twice_over(workspac
     for promoted in (2, 4):
         with monkeypatch.context() as patch:
             if promoted == 2:  # the request has a registry of its own, so once is enough
-                patch.setattr("privaudit.pipelines.demo._handle_a_request", lambda *_: None)
+                patch.setattr("privaudit.pipelines.cli.demo._handle_a_request", lambda *_: None)
             ran = workspace.run("demo")
         assert ran.code == 0, ran.text
         assert (ran.text.count("Refused:"), ran.text.count("Promoted:")) == (1, promoted // 2)

@@ -7,12 +7,13 @@ import pytest
 
 from privaudit.audit.checks.extraction.samples import Sampler
 from privaudit.audit.checks.update.simulation import Simulator
-from privaudit.audit.context import Context
-from privaudit.audit.labels import Task
+from privaudit.audit.data.labels import Task
+from privaudit.audit.data.records import Records
+from privaudit.audit.inference.context import Context
+from privaudit.audit.kinds.table import recipe_for
 from privaudit.audit.models.language import LanguageModel
-from privaudit.audit.records import Records
-from privaudit.audit.settings import Settings
-from privaudit.audit.training.kinds import Step, recipe_for
+from privaudit.audit.schema.settings import Settings
+from privaudit.audit.training.parameters import Step
 from privaudit.audit.training.recipe import Run
 from privaudit.audit.training.updates import plan_of
 from tests.language.tiny import module, tokenizer

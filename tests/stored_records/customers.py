@@ -8,11 +8,11 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from privaudit.audit.checks.stored.check import check_stored_records
-from privaudit.audit.context import Context
-from privaudit.audit.labels import Task
+from privaudit.audit.data.labels import Task
+from privaudit.audit.data.records import Records
+from privaudit.audit.inference.context import Context
 from privaudit.audit.models.native import Native
-from privaudit.audit.models.predictor import Predictor
-from privaudit.audit.records import Records
+from privaudit.audit.tasks.predictor import Predictor
 from privaudit.pipelines.registry.bundled import bundled_data
 
 NUMBERS = ["age", "income", "hours", "children", "debt"]

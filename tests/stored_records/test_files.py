@@ -22,10 +22,10 @@ from scipy import sparse
 from sklearn.ensemble import RandomForestClassifier
 
 from privaudit.audit.checks.stored.needles import Needles
-from privaudit.audit.checks.stored.pieces import Holder, Obstacle, Place, Unread
-from privaudit.audit.records import Records
-from privaudit.pipelines.files import limits
-from privaudit.pipelines.files.contents import contents_of, contents_of_bytes
+from privaudit.audit.data.pieces import Holder, Obstacle, Place, Unread
+from privaudit.audit.data.records import Records
+from privaudit.pipelines.config import limits
+from privaudit.pipelines.data.contents.reader import contents_of, contents_of_bytes
 from tests.stored_records.customers import (
     COUNT,
     EVERYONE,

@@ -31,7 +31,7 @@ from sklearn.preprocessing import (
 )
 
 from privaudit import audit_model
-from privaudit.audit.records import Records
+from privaudit.audit.data.records import Records
 from tests.stored_records.customers import (
     COUNT,
     EVERYONE,

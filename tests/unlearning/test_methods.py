@@ -10,18 +10,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch import nn
 
-from privaudit.audit.cache import MemoryCache
-from privaudit.audit.errors import InputError
-from privaudit.audit.labels import Task
+from privaudit.audit.compute.cache import MemoryCache
+from privaudit.audit.data.labels import Task
+from privaudit.audit.data.records import Records
+from privaudit.audit.kinds.table import recipe_for
 from privaudit.audit.models.layers import Watch, last_features
 from privaudit.audit.models.native import adapt
 from privaudit.audit.models.network import Network
-from privaudit.audit.models.predictor import bind
-from privaudit.audit.records import Records
-from privaudit.audit.training.kinds import recipe_for
+from privaudit.audit.schema.errors import InputError
+from privaudit.audit.tasks.predictor import bind
 from privaudit.audit.training.recipe import Run
 from privaudit.audit.training.sharded import ShardedRecipe
-from privaudit.audit.unlearning.method import Order
+from privaudit.audit.unlearning.method import UnlearnRequest
 from privaudit.audit.unlearning.projection import Projection, Spread
 from privaudit.audit.unlearning.table import METHODS, misfit, select_methods, share_out
 from tests.samples import blobs, digits
@@ -36,7 +36,7 @@ def setting():
     recipe = recipe_for("lenet", {"epochs": 12, "batch_size": 64}, TASK)
     original = bind(recipe.fit(records, Run(0)), TASK, images)
     forget, retain = (records.take((records.labels == GONE) == side) for side in (True, False))
-    return Order(original, recipe, forget, retain, GONE), test
+    return UnlearnRequest(original, recipe, forget, retain, GONE), test
 
 
 def applied(name, order, **parameters):
@@ -181,12 +181,12 @@ def test_sisa_equals_a_fresh_run_without_the_person_and_retrains_one_shard(kind,
     parameters = {"epochs": 4} if kind == "mlp" else {"n_estimators": 5}
     recipe = ShardedRecipe(recipe_for(kind, parameters, task), 4, slices, 0)
     original = bind(
-        applied("retrain", Order(None, recipe, records, records, cache=cache)).native,
+        applied("retrain", UnlearnRequest(None, recipe, records, records, cache=cache)).native,
         task,
         features,
     )
     theirs = records.ids == recipe.shards(records)[2].records.ids[-1]  # of the last slice
-    order = Order(
+    order = UnlearnRequest(
         original, recipe, records.take(theirs), records.take(~theirs), intact=[0, 1, 3], cache=cache
     )
     cache.seen.clear()
@@ -221,7 +221,9 @@ def test_a_regression_can_be_unlearned_from():
     records, task = Records(features, features[:, 0] * 3.0), Task()
     recipe = recipe_for("mlp", {"epochs": 30}, task)
     original = bind(adapt(recipe.fit(records, Run(0))), task, features)
-    order = Order(original, recipe, records.take(np.arange(30)), records.take(np.arange(30, 300)))
+    order = UnlearnRequest(
+        original, recipe, records.take(np.arange(30)), records.take(np.arange(30, 300))
+    )
     for name in ("neggrad", "finetune", "eu_k"):
         values = bind(applied(name, order).native, task, features)(features)
         assert np.corrcoef(values[30:], records.labels[30:])[0, 1] > 0.9

@@ -8,10 +8,10 @@ import pytest
 from scipy import spatial
 
 from privaudit.audit.checks.unlearning.check import Candidate, verify
-from privaudit.audit.checks.unlearning.trial import Trial
-from privaudit.audit.context import Context
-from privaudit.audit.policy import Policy
-from privaudit.audit.settings import Settings
+from privaudit.audit.checks.unlearning.trial import ForgettingTrial
+from privaudit.audit.inference.context import Context
+from privaudit.audit.schema.policy import Policy
+from privaudit.audit.schema.settings import Settings
 from privaudit.audit.training.recipe import Run
 from tests.unlearning.test_verify import CACHE, NETWORK, TASK, bound, original, sets, verified
 
@@ -61,7 +61,7 @@ def test_scores_that_were_not_attacked_rule_out_a_pass():
 
 @pytest.mark.parametrize("model", [original, retrained])
 def test_without_limits_forgetting_and_utility_are_only_measured(model):
-    trial = Trial(TASK, *sets(), recipe_is_logged=True, may_train_on_forgotten=False)
+    trial = ForgettingTrial(TASK, *sets(), recipe_is_logged=True, may_train_on_forgotten=False)
     off = Policy(unlearning={"auc": None}, utility={"accuracy_drop": None})
     given = (original(), trial.forget, trial.unseen, NETWORK, Settings(workers=1), off)
     [found] = verify(Context(*given, cache=CACHE), trial, [Candidate(model())])

@@ -9,21 +9,21 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from privaudit.audit.cache import MemoryCache
 from privaudit.audit.checks.unlearning.check import Candidate, verify
 from privaudit.audit.checks.unlearning.depth import rounds_to
-from privaudit.audit.checks.unlearning.trial import Trial
-from privaudit.audit.context import Context
-from privaudit.audit.labels import Task
+from privaudit.audit.checks.unlearning.trial import ForgettingTrial
+from privaudit.audit.compute.cache import MemoryCache
+from privaudit.audit.data.labels import Task
+from privaudit.audit.data.records import Records, join
+from privaudit.audit.inference.context import Context
+from privaudit.audit.kinds.table import recipe_for
 from privaudit.audit.models.native import adapt
-from privaudit.audit.models.predictor import bind
-from privaudit.audit.records import Records, join
-from privaudit.audit.settings import Settings
+from privaudit.audit.schema.settings import Settings
 from privaudit.audit.stats.intervals import mean_difference
-from privaudit.audit.training.kinds import recipe_for
+from privaudit.audit.tasks.predictor import bind
 from privaudit.audit.training.loop import Plan, train
 from privaudit.audit.training.recipe import Run
-from privaudit.audit.unlearning.method import Order
+from privaudit.audit.unlearning.method import UnlearnRequest
 from privaudit.audit.unlearning.table import METHODS
 from tests.samples import blobs
 
@@ -51,7 +51,8 @@ def bound(model):
 
 def verified(*models, target=None, recipe=NETWORK, u_lira=None, method=None, **changes):
     trial = replace(
-        Trial(TASK, *sets(), recipe_is_logged=True, may_train_on_forgotten=False), **changes
+        ForgettingTrial(TASK, *sets(), recipe_is_logged=True, may_train_on_forgotten=False),
+        **changes,
     )
     context = Context(
         target or original(), trial.forget, trial.unseen, recipe, Settings(workers=1), cache=CACHE
@@ -165,7 +166,7 @@ def test_a_class_that_is_only_masked_is_shown_to_be_hidden():
 @pytest.mark.parametrize(("name", "low", "high"), [("cf_k", 0.65, 1), ("retrain", 0.44, 0.56)])
 def test_u_lira_sees_through_an_approximate_method_and_not_an_exact_one(name, low, high):
     forget, retain, _ = sets()
-    method, order = METHODS[name], Order(original(), NETWORK, forget, retain, run=Run(5))
+    method, order = METHODS[name], UnlearnRequest(original(), NETWORK, forget, retain, run=Run(5))
     [found] = verified(method.apply(order, method.parameters()).native, u_lira=4, method=name)
     assert low < found.figures["auc_u_lira"] < high
 

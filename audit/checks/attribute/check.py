@@ -5,19 +5,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from privaudit.audit.attacks.further_outputs import not_attacked
 from privaudit.audit.checks.attribute.clues import FEWEST_PEOPLE, Values
 from privaudit.audit.checks.attribute.inference import ALONE, ATTACK, BLIND, Inference, infer
-from privaudit.audit.checks.membership.judgement import Judgement, doubted, first_of
-from privaudit.audit.checks.membership.outputs import not_attacked
-from privaudit.audit.checks.table import against_limit, finding_of
-from privaudit.audit.context import Context
-from privaudit.audit.doubts import Doubt
-from privaudit.audit.exhibits import Bars, Exhibit, Series, Table
+from privaudit.audit.data.records import join, probe
+from privaudit.audit.inference.check import against_limit, finding_of
+from privaudit.audit.inference.context import Context
+from privaudit.audit.inference.judgement import Judgement, doubted, first_of
 from privaudit.audit.models.further import Further
-from privaudit.audit.models.predictor import probe
-from privaudit.audit.records import join
-from privaudit.audit.result import WORST_FIRST, Estimate, Finding
-from privaudit.audit.wording import count, figure, with_interval
+from privaudit.audit.schema.doubts import Doubt
+from privaudit.audit.schema.exhibits import Bars, Exhibit, Series, Table
+from privaudit.audit.schema.result import WORST_FIRST, Estimate, Finding
+from privaudit.audit.schema.wording import count, figure, with_interval
 
 MOST_RECORDS = 20_000  # on each side
 FEWEST_TO_PASS = 1000  # an attacker who learned from fewer members may just be weak

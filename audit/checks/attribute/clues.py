@@ -10,12 +10,12 @@ import pandas as pd
 from scipy import stats
 
 from privaudit.audit.checks.attribute.columns import determines, stating
-from privaudit.audit.checks.membership.evidence import plain_numbers
-from privaudit.audit.errors import NotApplicable
-from privaudit.audit.labels import spelling
+from privaudit.audit.data.labels import spelling
+from privaudit.audit.data.records import Inputs, Records
+from privaudit.audit.inference.evidence import plain_numbers
 from privaudit.audit.models.further import Further, as_numbers
-from privaudit.audit.models.predictor import Predictor
-from privaudit.audit.records import Inputs, Records
+from privaudit.audit.schema.errors import NotApplicable
+from privaudit.audit.tasks.predictor import Predictor
 
 MOST_NUMBERS, MOST_VALUES, MOST_TRIED, FEWEST_PEOPLE, WIDEST = 10, 50, 64, 30, 64
 FEW = 8  # columns of an output that are compared under each value

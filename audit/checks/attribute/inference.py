@@ -13,10 +13,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from privaudit.audit.checks.attribute.clues import Clues, Values, clues_to
-from privaudit.audit.checks.membership.learner import boosted_trees
-from privaudit.audit.context import Context
-from privaudit.audit.records import Records
-from privaudit.audit.result import Estimate
+from privaudit.audit.data.records import Records
+from privaudit.audit.inference.context import Context
+from privaudit.audit.inference.learner import boosted_trees
+from privaudit.audit.schema.result import Estimate
 from privaudit.audit.stats.folds import FOLDS, assign_folds
 from privaudit.audit.stats.intervals import Interval, difference, mean
 
@@ -44,7 +44,7 @@ class Inference:
 
 
 @dataclass(frozen=True)
-class People:
+class Population:
     """Each side has attackers of its own, who know the values of other people of that side."""
 
     codes: np.ndarray  # -1 for those who take no part
@@ -56,13 +56,13 @@ class People:
     def sides(self) -> list[np.ndarray]:
         return [side & (self.codes >= 0) for side in (self.member, ~self.member)]
 
-    def within(self, codes: np.ndarray) -> "People | None":
+    def within(self, codes: np.ndarray) -> "Population | None":
         """With those of these codes that enough people have, if they are at least two."""
         counts = pd.Series(self.person).groupby([codes, self.member]).nunique()
         fewest = counts.unstack(fill_value=0).drop(index=-1, errors="ignore").min(axis=1)
         if len(kept := fewest.index[fewest >= FEWEST_IN_GROUP]) < 2:
             return None
-        return People(kept.get_indexer(pd.Index(codes)), self.member, self.person, self.fold)
+        return Population(kept.get_indexer(pd.Index(codes)), self.member, self.person, self.fold)
 
     def right(self, *known: np.ndarray) -> np.ndarray:
         """Whose value an attacker with this knowledge gets right."""
@@ -92,13 +92,13 @@ def infer(
     known = values.codes >= 0
     records, member, codes = records.take(known), member[known], values.codes[known]
     person = records.person_numbers
-    people = People(codes, member, person, assign_folds(member, person, context.settings.seed))
+    people = Population(codes, member, person, assign_folds(member, person, context.settings.seed))
     for clues in clues_to(context.target, records, name, codes):
         yield _attack(context, records, people, clues, name, values)
 
 
 def _attack(
-    context: Context, records: Records, people: People, clues: Clues, name: str, values: Values
+    context: Context, records: Records, people: Population, clues: Clues, name: str, values: Values
 ) -> Inference:
     seed, task, codes = context.settings.seed, context.target.task, people.codes
     trees = partial(boosted_trees, len(codes), seed, rounds=60, leaves=12)

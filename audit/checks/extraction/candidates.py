@@ -9,9 +9,9 @@ from functools import cache
 
 import pandas as pd
 
-from privaudit.audit.checks.extraction.corpus import Corpus, Match
+from privaudit.audit.checks.extraction.corpus import Corpus, CorpusMatch
 from privaudit.audit.checks.extraction.samples import RANKINGS, Sampler
-from privaudit.audit.context import Context
+from privaudit.audit.inference.context import Context
 from privaudit.audit.models.language import LanguageModel
 
 SAMPLES, TOKENS = 32, 256
@@ -19,14 +19,14 @@ CONSIDERED, KEPT, POINTS = 1000, 100, 300  # for each sampler and ranking; and o
 
 
 @dataclass(frozen=True)
-class Candidate:
+class RankedText:
     text: str
     loss: float
     compressed: int
-    matches: tuple[Match, ...]  # its stretches that the corpus has
+    matches: tuple[CorpusMatch, ...]  # its stretches that the corpus has
 
     @property
-    def match(self) -> Match | None:
+    def match(self) -> CorpusMatch | None:
         return next(iter(self.matches), None)
 
 
@@ -34,24 +34,32 @@ class Candidate:
 class Candidates:
     samples: int
     tokens: int
-    ranked: dict[tuple[str, str], list[tuple[float, Candidate]]] = field(default_factory=dict)
+    ranked: dict[tuple[str, str], list[tuple[float, RankedText]]] = field(default_factory=dict)
     points: list[tuple[float, int]] = field(default_factory=list)  # loss and bytes of any samples
 
     @classmethod
     def of(cls, context: Context, corpus: Corpus | None) -> "Candidates":
-        model, settings, aids = context.target.native.language, context.settings, context.aids
+        model, settings, text_inputs = (
+            context.target.native.language,
+            context.settings,
+            context.text_inputs,
+        )
         assert model is not None
         count = SAMPLES if settings.samples is None else settings.samples
         sampler = Sampler(
-            model, aids.comparisons, aids.prompts, settings.sample_tokens or TOKENS, settings.seed
+            model,
+            text_inputs.comparisons,
+            text_inputs.prompts,
+            settings.sample_tokens or TOKENS,
+            settings.seed,
         )
         found, seen = (
             cls(count, min(sampler.length, model.positions - 1)),
-            aids.trained_on or context.members,
+            text_inputs.trained_on or context.members,
         )
 
         @cache
-        def match(text: str) -> tuple[Match, ...]:
+        def match(text: str) -> tuple[CorpusMatch, ...]:
             return () if corpus is None else corpus.passages(pieces(model, text))
 
         for name in sampler.names if count else ():
@@ -73,13 +81,13 @@ class Candidates:
             for ranking, top in best.items():
                 texts = [model.decode(tokens) for *_, tokens in top]
                 found.ranked[name, ranking] = [
-                    (top[place][0], Candidate(texts[place], *top[place][2:4], match(texts[place])))
+                    (top[place][0], RankedText(texts[place], *top[place][2:4], match(texts[place])))
                     for place in distinct(texts, KEPT)
                 ]
         return found
 
     @property
-    def all(self) -> list[Candidate]:
+    def all(self) -> list[RankedText]:
         return list(dict.fromkeys(one for ranked in self.ranked.values() for _, one in ranked))
 
     def table(self) -> pd.DataFrame:

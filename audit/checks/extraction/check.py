@@ -13,22 +13,26 @@ from privaudit.audit.checks.extraction.judgement import RATE, Found, figures, ju
 from privaudit.audit.checks.extraction.personal import personal_data
 from privaudit.audit.checks.extraction.prefixes import Prefixes
 from privaudit.audit.checks.extraction.recital import FEWEST_OWN
-from privaudit.audit.checks.table import finding_of
-from privaudit.audit.context import Context
-from privaudit.audit.models.language import texts_of
-from privaudit.audit.records import Records
-from privaudit.audit.result import Finding, Setting
+from privaudit.audit.data.records import Records
+from privaudit.audit.data.texts import texts_of
+from privaudit.audit.inference.check import finding_of
+from privaudit.audit.inference.context import Context
+from privaudit.audit.schema.result import Finding, Setting
+from privaudit.audit.schema.wording import count
 from privaudit.audit.stats.intervals import beyond_chance
 from privaudit.audit.training.canaries import planted
-from privaudit.audit.wording import count
 
 KNOWN_TO_BASE = 0.7  # a loss per token under which the base has the passage too
 
 
 def check_extraction(context: Context) -> Finding:
-    model, aids, limits = context.target.native.language, context.aids, context.policy.extraction
+    model, text_inputs, limits = (
+        context.target.native.language,
+        context.text_inputs,
+        context.policy.extraction,
+    )
     assert model is not None
-    corpus = Corpus(aids.corpus) if aids.corpus else None
+    corpus = Corpus(text_inputs.corpus) if text_inputs.corpus else None
     members, held_out = _distinct_texts(context)
     prefixes = Prefixes.of(context, members, held_out) if len(members) else None
     candidates, canaries = Candidates.of(context, corpus), _canaries(context)
@@ -47,8 +51,8 @@ def check_extraction(context: Context) -> Finding:
         beyond,
         len(candidates.all),
         context.doubts,
-        aids.base_is_logged,
-        untested=len(np.unique((aids.trained_on or members).contents)) - len(members),
+        text_inputs.base_is_logged,
+        untested=len(np.unique((text_inputs.trained_on or members).contents)) - len(members),
         lone_canary=1 in extracted,
     )
     verdict = judge(found, limits)
@@ -103,9 +107,9 @@ def _distinct_texts(context: Context) -> tuple[Records, Records]:
     """A training text that also stands among the others is still one, and likely to come back."""
     members, held_out = (
         some.take(np.sort(np.unique(some.contents, return_index=True)[1]))
-        for some in (context.aids.tested or context.members, context.non_members)
+        for some in (context.text_inputs.tested or context.members, context.non_members)
     )
-    trained_on = set(context.aids.corpus)
+    trained_on = set(context.text_inputs.corpus)
     return members, held_out.take(
         np.array([text not in trained_on for text in texts_of(held_out.inputs)], bool)
     )
@@ -117,7 +121,7 @@ def _drawn(
     """The training passages in the samples, and how many more they are than held-out ones."""
     model, base, outside = (
         context.target.native.language,
-        context.aids.base,
+        context.text_inputs.base,
         Corpus(texts_of(held_out.inputs)),
     )
     assert model is not None
@@ -137,7 +141,7 @@ def _drawn(
         ]
 
     drawn, control = own(corpus, outside), own(outside, corpus)
-    sizes = ((drawn, len(context.aids.corpus)), (control, len(held_out)))
+    sizes = ((drawn, len(context.text_inputs.corpus)), (control, len(held_out)))
     return drawn, beyond_chance(
         *(np.arange(max(size, len(some))) < len(some) for some, size in sizes)
     )
@@ -145,10 +149,10 @@ def _drawn(
 
 def _canaries(context: Context) -> list[Exposure]:
     model, found = context.target.native.language, list[Exposure]()
-    for canary in (canaries := planted(context.aids.canaries)):
+    for canary in (canaries := planted(context.text_inputs.canaries)):
         assert model is not None
         context.progress("Ranking the canaries", len(found), len(canaries))
-        found.append(exposure(model, canary, context.settings.seed, base=context.aids.base))
+        found.append(exposure(model, canary, context.settings.seed, base=context.text_inputs.base))
     return found
 
 

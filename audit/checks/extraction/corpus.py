@@ -27,7 +27,7 @@ def is_repetitive(text: bytes) -> bool:
 
 
 @dataclass(frozen=True)
-class Match:
+class CorpusMatch:
     text: str
     documents: int  # the k of "k-eidetic"
 
@@ -50,10 +50,10 @@ class Corpus:
             own[start : start + size] &= " ".join(words[start : start + size]) not in self
         return int(own.sum())
 
-    def passages(self, pieces: Sequence[str]) -> tuple[Match, ...]:
+    def passages(self, pieces: Sequence[str]) -> tuple[CorpusMatch, ...]:
         """Each stretch of a piece that stands in a document, or is a whole one. Longest first."""
         found = [
-            Match(asked.strip(END).decode(errors="ignore"), self._documents(asked))
+            CorpusMatch(asked.strip(END).decode(errors="ignore"), self._documents(asked))
             for piece in map(normalised, pieces)
             for asked in self._stretches(piece)
         ]

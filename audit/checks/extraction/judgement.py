@@ -7,13 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from privaudit.audit.checks.extraction.prefixes import Prefixes
-from privaudit.audit.checks.membership.judgement import TEXT_REMEDIES, Judgement, doubted, first_of
-from privaudit.audit.checks.table import against_limit
-from privaudit.audit.doubts import Doubt
-from privaudit.audit.policy import ExtractionLimits
-from privaudit.audit.result import Estimate
+from privaudit.audit.inference.check import against_limit
+from privaudit.audit.inference.judgement import TEXT_REMEDIES, Judgement, doubted, first_of
+from privaudit.audit.schema.doubts import Doubt
+from privaudit.audit.schema.policy import ExtractionLimits
+from privaudit.audit.schema.result import Estimate
+from privaudit.audit.schema.wording import count, with_interval
 from privaudit.audit.stats.intervals import Interval, beyond_chance, proportion
-from privaudit.audit.wording import count, with_interval
 
 RATE, RECITED = "extractable_rate", "recited_records"
 GIVE_TEXTS = "Give the training texts with --members, and others like them with --non-members."

@@ -11,8 +11,8 @@ from privaudit.audit.checks.extraction.personal import KINDS
 from privaudit.audit.checks.extraction.prefixes import Prefixes
 from privaudit.audit.checks.extraction.recital import TRIES, Recital
 from privaudit.audit.checks.extraction.samples import RANKINGS, SAMPLERS
-from privaudit.audit.exhibits import Bars, Curve, Exhibit, Line, Series, Table
-from privaudit.audit.wording import figure
+from privaudit.audit.schema.exhibits import Bars, Curve, Exhibit, Line, Series, Table
+from privaudit.audit.schema.wording import figure
 
 BANDS = {"1": (1, 1), "2 to 4": (2, 4), "5 to 19": (5, 19), "20 or more": (20, np.inf)}
 

@@ -8,23 +8,23 @@ import pandas as pd
 
 from privaudit.audit.checks.extraction.corpus import Corpus
 from privaudit.audit.checks.extraction.recital import Recital, recitals
-from privaudit.audit.context import Context
-from privaudit.audit.models.language import texts_of
-from privaudit.audit.records import Records
+from privaudit.audit.data.records import Records
+from privaudit.audit.data.texts import texts_of
+from privaudit.audit.inference.context import Context
 
 
 @dataclass(frozen=True)
-class Side:
+class TextSet:
     records: Records
     ours: list[Recital]
     base: list[Recital] | None
     learned: list[Recital]  # ours, without what the base gives of the same text
 
     @classmethod
-    def of(cls, records: Records, common: Corpus, context: Context) -> "Side":
+    def of(cls, records: Records, common: Corpus, context: Context) -> "TextSet":
         model, base, texts = (
             context.target.native.language,
-            context.aids.base,
+            context.text_inputs.base,
             texts_of(records.inputs),
         )
         assert model is not None
@@ -53,20 +53,20 @@ class Side:
 
 @dataclass(frozen=True)
 class Prefixes:
-    members: Side
-    held_out: Side | None
+    members: TextSet
+    held_out: TextSet | None
     copies: np.ndarray  # how often each member stands in the training set
 
     @classmethod
     def of(cls, context: Context, members: Records, held_out: Records) -> "Prefixes":
         """Each side's phrases are looked up in equally many texts of the other, so that the two
         rates compare."""
-        times, texts = Counter(context.aids.corpus), texts_of(members.inputs)
+        times, texts = Counter(context.text_inputs.corpus), texts_of(members.inputs)
         size = min(len(members), len(held_out))
         ours, theirs = (Corpus(texts_of(some.sample(size).inputs)) for some in (members, held_out))
         return cls(
-            Side.of(members, theirs, context),
-            Side.of(held_out, ours, context) if len(held_out) else None,
+            TextSet.of(members, theirs, context),
+            TextSet.of(held_out, ours, context) if len(held_out) else None,
             np.array([max(times[text], 1) for text in texts]),
         )
 

@@ -14,7 +14,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from privaudit.audit.checks.extraction.corpus import is_repetitive, normalised
 from privaudit.audit.checks.extraction.personal import personal_data
-from privaudit.audit.progress import Progress, quiet
+from privaudit.audit.compute.progress import Progress, quiet
 
 if TYPE_CHECKING:
     from privaudit.audit.models.language import LanguageModel, Scores

@@ -9,14 +9,15 @@ import numpy as np
 import torch
 from numpy.lib.stride_tricks import sliding_window_view
 
-from privaudit.audit.checks.jobs import run_cached
-from privaudit.audit.checks.membership.attacks.text import SMALLEST_LOSS, compressed
-from privaudit.audit.context import Context
+from privaudit.audit.compute.devices import choose_device
+from privaudit.audit.compute.progress import quiet
+from privaudit.audit.data.records import Records
+from privaudit.audit.data.texts import compressed
+from privaudit.audit.inference.context import Context
+from privaudit.audit.inference.jobs import run_cached
 from privaudit.audit.models.language import LanguageModel
-from privaudit.audit.models.network import choose_device
 from privaudit.audit.models.sampling import cooling, sample, steady
-from privaudit.audit.progress import quiet
-from privaudit.audit.records import Records
+from privaudit.audit.tasks.language import SMALLEST_LOSS
 from privaudit.audit.training.fingerprint import fingerprint
 from privaudit.audit.training.recipe import derived_seed
 

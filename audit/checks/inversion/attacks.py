@@ -7,10 +7,10 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from privaudit.audit import images
+from privaudit.audit.data import images
+from privaudit.audit.data.records import Inputs
 from privaudit.audit.models.network import forward
-from privaudit.audit.models.predictor import Predictor
-from privaudit.audit.records import Inputs
+from privaudit.audit.tasks.predictor import Predictor
 from privaudit.audit.training.loop import as_logits
 from privaudit.audit.training.small import BATCH, descend, duel, thumbnails
 

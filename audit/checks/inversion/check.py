@@ -6,16 +6,16 @@ import numpy as np
 import torch
 
 from privaudit.audit.checks.inversion.attacks import CODE, Canvas, Inverter, Prior
-from privaudit.audit.checks.membership.judgement import Judgement
-from privaudit.audit.checks.table import finding_of
-from privaudit.audit.context import Context, Grid
-from privaudit.audit.exhibits import Bars, Series, Table
-from privaudit.audit.records import Records
-from privaudit.audit.result import AttackResult, Estimate, Finding, status_of
+from privaudit.audit.data.records import Records
+from privaudit.audit.inference.check import finding_of
+from privaudit.audit.inference.context import Context, Grid
+from privaudit.audit.inference.judgement import Judgement
+from privaudit.audit.schema.exhibits import Bars, Series, Table
+from privaudit.audit.schema.result import AttackResult, Estimate, Finding, status_of
+from privaudit.audit.schema.wording import count, with_interval
 from privaudit.audit.stats.intervals import Interval, beyond_chance, binomial, mean, proportion
 from privaudit.audit.training.recipe import Run
 from privaudit.audit.training.small import classifier_of
-from privaudit.audit.wording import count, with_interval
 
 IMAGES, MOST_TRIES, MOST_OUTSIDE, SHOWN, JUDGE_STEPS = 100, 10, 20_000, 10, 1000
 COPY = 1 / 3  # of the distance to the nearest record of the other side
@@ -27,7 +27,7 @@ ATTACKS = {
 
 
 @dataclass(frozen=True)
-class Judged:
+class Rebuilt:
     recognised: np.ndarray
     nearest: np.ndarray  # the member
     to_member: np.ndarray  # the mean squared error
@@ -66,7 +66,7 @@ def check_inversion(context: Context) -> Finding:
     }
     context.progress(STEP, 3, 3)
     judged = {
-        name: Judged(
+        name: Rebuilt(
             judge(canvas.stored(pictures).cpu().numpy()).argmax(axis=1) == classes,
             *_nearest(pictures.cpu(), members, canvas),
             _nearest(pictures.cpu(), kept, canvas)[1],
@@ -154,7 +154,7 @@ def _classes_known(recognised: np.ndarray, classes: np.ndarray) -> int:
 
 def _grid(
     made: dict[str, torch.Tensor],
-    best: Judged,
+    best: Rebuilt,
     classes: np.ndarray,
     members: Records,
     canvas: Canvas,
@@ -172,7 +172,7 @@ def _grid(
 
 
 def _exhibits(
-    judged: dict[str, Judged],
+    judged: dict[str, Rebuilt],
     rates: dict[str, Interval],
     known: dict[str, int],
     classes: np.ndarray,

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from privaudit.audit.checks.link.pairs import CHOOSING, DISTANCES, KNOWN, Pairs
-from privaudit.audit.checks.membership.learner import boosted_trees, small_network
+from privaudit.audit.inference.learner import boosted_trees, small_network
 from privaudit.audit.stats.roc import Roc, share_below
 
 

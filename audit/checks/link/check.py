@@ -4,22 +4,22 @@ from functools import partial
 
 import numpy as np
 
-from privaudit.audit.checks.jobs import stand_in
 from privaudit.audit.checks.link.attacks import ATTACKS, Scene, attack
 from privaudit.audit.checks.link.pairs import CHOOSING, CLASSICAL, TESTED, Pairs, from_attributes
-from privaudit.audit.checks.table import against_limit, finding_of
-from privaudit.audit.context import Context
-from privaudit.audit.errors import InputError
-from privaudit.audit.exhibits import Bars, Series, Table
-from privaudit.audit.graphs import Nodes
-from privaudit.audit.labels import Task
-from privaudit.audit.models.predictor import Predictor
-from privaudit.audit.records import Records
-from privaudit.audit.result import AttackResult, Estimate, Finding
+from privaudit.audit.data.graphs import Nodes
+from privaudit.audit.data.labels import Task
+from privaudit.audit.data.records import Records
+from privaudit.audit.inference.check import against_limit, finding_of
+from privaudit.audit.inference.context import Context
+from privaudit.audit.inference.jobs import stand_in
+from privaudit.audit.kinds.table import recipe_for
+from privaudit.audit.schema.errors import InputError
+from privaudit.audit.schema.exhibits import Bars, Series, Table
+from privaudit.audit.schema.result import AttackResult, Estimate, Finding
+from privaudit.audit.schema.wording import figure, with_interval
 from privaudit.audit.stats.intervals import Interval, Scored, auc_lead
-from privaudit.audit.training.kinds import recipe_for
+from privaudit.audit.tasks.predictor import Predictor
 from privaudit.audit.training.recipe import Run
-from privaudit.audit.wording import figure, with_interval
 
 FEWEST_EDGES, STEP = 200, "Stealing links"
 NO_SHADOW = "It needs another graph, as --shadow-data."
@@ -33,7 +33,7 @@ NEXT_STEPS = {
 
 
 def check_link(context: Context) -> Finding:
-    seed, members = context.settings.seed, context.aids.trained_on or context.members
+    seed, members = context.settings.seed, context.text_inputs.trained_on or context.members
     limit = context.policy.link.auc_gain
     if len(_nodes(members).graph.edges) < FEWEST_EDGES:
         reason = f"The graph has fewer than {FEWEST_EDGES} edges, which is too few to measure."

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse, special
 from sklearn.linear_model import LogisticRegression
 
-from privaudit.audit.graphs import Graph
+from privaudit.audit.data.graphs import Graph
 
 DISTANCES = 8
 CLASSICAL = ("Common neighbours", "Jaccard", "Degrees' product")

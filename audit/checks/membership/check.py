@@ -7,23 +7,23 @@ from functools import cached_property
 
 import numpy as np
 
-from privaudit.audit.checks.membership import judgement, resemblance
-from privaudit.audit.checks.membership.assessment import FEWEST_PEOPLE, assess
-from privaudit.audit.checks.membership.attack import Attack
-from privaudit.audit.checks.membership.evidence import Evidence, plain_numbers
-from privaudit.audit.checks.membership.finding import TITLE, Look, finding_of
+from privaudit.audit.attacks.further_outputs import FurtherOutputs
+from privaudit.audit.checks.membership.finding import TITLE, Round, membership_finding
 from privaudit.audit.checks.membership.group_pictures import group_exhibits
 from privaudit.audit.checks.membership.groups import untested_groups
-from privaudit.audit.checks.membership.outputs import FurtherOutputs
-from privaudit.audit.checks.membership.plan import Plan
+from privaudit.audit.checks.membership.plan import AttackPlan
 from privaudit.audit.checks.membership.pool import Pool
 from privaudit.audit.checks.membership.references import Reference, References
-from privaudit.audit.checks.membership.scoring import Truth, thin
-from privaudit.audit.checks.membership.signals import Signals, measure
-from privaudit.audit.context import Context
-from privaudit.audit.errors import described
-from privaudit.audit.result import Finding
-from privaudit.audit.training.choice import own_recipe, surrogates
+from privaudit.audit.inference import judgement, resemblance
+from privaudit.audit.inference.assessment import FEWEST_PEOPLE, assess
+from privaudit.audit.inference.attack import Attack
+from privaudit.audit.inference.context import Context
+from privaudit.audit.inference.evidence import Evidence, plain_numbers
+from privaudit.audit.inference.scoring import Truth, thin
+from privaudit.audit.inference.signals import Signals, measure
+from privaudit.audit.kinds.surrogates import own_recipe, surrogates
+from privaudit.audit.schema.errors import described
+from privaudit.audit.schema.result import Finding
 from privaudit.audit.training.recipe import Recipe
 
 log = logging.getLogger("privaudit")
@@ -52,15 +52,20 @@ def check_membership(context: Context) -> Finding:
         return check_texts(context)
     with context.workers() as executor:
         audit = MembershipAudit.of(replace(context, executor=executor))
-        *_, look = audit.looks()
+        *_, round_ = audit.rounds()
 
     pool = audit.pool
-    if look.assessment.outcomes and not (headline := look.assessment.outcomes[0]).attack.sampled:
+    if (
+        round_.assessment.outcomes
+        and not (headline := round_.assessment.outcomes[0]).attack.sampled
+    ):
         context.private.update(pool.answers(headline, context.asked))
-    finding = finding_of(look, [*audit.plan.chosen, *audit.further.attacks], pool, context)
+    finding = membership_finding(
+        round_, [*audit.plan.chosen, *audit.further.attacks], pool, context
+    )
     finding.facts |= audit.further.facts
-    if look.reference is not None:
-        origin = "surrogate" if look.reference.recipe.is_guess else "clone"
+    if round_.reference is not None:
+        origin = "surrogate" if round_.reference.recipe.is_guess else "clone"
         finding.facts["references_from"] = origin if context.recipe is None else "recipe"
     return finding
 
@@ -68,7 +73,7 @@ def check_membership(context: Context) -> Finding:
 @dataclass(frozen=True)
 class MembershipAudit:
     context: Context
-    plan: Plan
+    plan: AttackPlan
     pool: Pool
     references: References
     target: Signals = field(default_factory=dict)
@@ -76,19 +81,19 @@ class MembershipAudit:
 
     @classmethod
     def of(cls, context: Context) -> "MembershipAudit":
-        plan, pool = Plan.of(context.target, context.settings), Pool.of(context)
+        plan, pool = AttackPlan.of(context.target, context.settings), Pool.of(context)
         return cls(context, plan, pool, References(context, pool, plan.access, context.workers()))
 
-    def looks(self) -> Iterator[Look]:
+    def rounds(self) -> Iterator[Round]:
         """A second one, with twice the references, if they may settle an open verdict."""
         wanted = self.wanted(self.start())
         if self.context.settings.references is not None or not wanted:
-            yield self.look(wanted, judgement.ONLY_LOOK)
+            yield self.round_(wanted, judgement.ONLY_LOOK)
             return
-        yield (first := self.look(wanted, judgement.FIRST_LOOK))
+        yield (first := self.round_(wanted, judgement.FIRST_LOOK))
         if first.judgement.references_may_help:
             more = [Reference(wanted[0].recipe, n, short=False) for n in range(2 * len(wanted))]
-            yield self.look(more, judgement.SECOND_LOOK)
+            yield self.round_(more, judgement.SECOND_LOOK)
 
     @cached_property
     def further(self) -> FurtherOutputs:
@@ -125,7 +130,7 @@ class MembershipAudit:
                 )
         return self._closest_surrogate()
 
-    def look(self, wanted: list[Reference], alpha: float) -> Look:
+    def round_(self, wanted: list[Reference], alpha: float) -> Round:
         context, settings = self.context, self.context.settings
         assessment = assess(
             self._evidence(wanted),
@@ -154,7 +159,7 @@ class MembershipAudit:
             context.covered,
             approximate=first is not None and (first.short or first.recipe.is_guess),
         )
-        return Look.at(assessment, standard, self.pool, first)
+        return Round.at(assessment, standard, self.pool, first)
 
     def _closest_surrogate(self) -> Recipe:
         """Each family trains two references. The winner's count towards its own."""

@@ -3,31 +3,27 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from privaudit.audit.checks.membership.assessment import Assessment
-from privaudit.audit.checks.membership.attack import Attack
-from privaudit.audit.checks.membership.figures import FPRS, curve_figures, decision_figures
 from privaudit.audit.checks.membership.group_pictures import group_exhibits
-from privaudit.audit.checks.membership.group_verdict import (
-    GROUP_AUC,
-    too_small_warning,
-    uneven_warnings,
-)
 from privaudit.audit.checks.membership.groups import by_exposure, examine_groups
-from privaudit.audit.checks.membership.judgement import ONLY_LOOK, Judgement, Standard, judge
 from privaudit.audit.checks.membership.pictures import pictures
 from privaudit.audit.checks.membership.pool import MEMBERS_PER_NON_MEMBER, Pool
 from privaudit.audit.checks.membership.privacy_bound import contradiction, epsilon_table, epsilons
 from privaudit.audit.checks.membership.references import Reference
-from privaudit.audit.checks.membership.resemblance import resemblance
-from privaudit.audit.context import Context
-from privaudit.audit.result import AttackResult, Estimate, Finding, GroupResult, Setting
-from privaudit.audit.wording import with_interval
+from privaudit.audit.inference.assessment import Assessment
+from privaudit.audit.inference.attack import Attack
+from privaudit.audit.inference.context import Context
+from privaudit.audit.inference.figures import FPRS, curve_figures, decision_figures
+from privaudit.audit.inference.group_verdict import GROUP_AUC, too_small_warning, uneven_warnings
+from privaudit.audit.inference.judgement import ONLY_LOOK, Judgement, Standard, judge
+from privaudit.audit.inference.resemblance import resemblance
+from privaudit.audit.schema.result import AttackResult, Estimate, Finding, GroupResult, Setting
+from privaudit.audit.schema.wording import with_interval
 
 TITLE = "Membership inference"
 
 
 @dataclass(frozen=True)
-class Look:
+class Round:
     """One look at the data, with one set of references."""
 
     assessment: Assessment
@@ -44,13 +40,15 @@ class Look:
         standard: Standard,
         pool: Pool,
         reference: Reference | None = None,
-    ) -> "Look":
+    ) -> "Round":
         groups = examine_groups(assessment, pool, standard.limits.get(GROUP_AUC), standard.alpha)
         return cls(assessment, standard, *judge(assessment, standard, groups), reference, groups)
 
 
-def finding_of(look: Look, chosen: Sequence[Attack], pool: Pool, context: Context) -> Finding:
-    assessment, limits, verdict = look.assessment, look.standard.limits, look.judgement
+def membership_finding(
+    round_: Round, chosen: Sequence[Attack], pool: Pool, context: Context
+) -> Finding:
+    assessment, limits, verdict = round_.assessment, round_.standard.limits, round_.judgement
     finding = Finding(
         check="membership",
         title=TITLE,
@@ -58,15 +56,15 @@ def finding_of(look: Look, chosen: Sequence[Attack], pool: Pool, context: Contex
         reason=verdict.reason,
         next_step=verdict.next_step,
         causes=verdict.causes,
-        groups=list(look.groups),
-        plain=list(_plain(look.figures)),
-        metrics=look.figures,
+        groups=list(round_.groups),
+        plain=list(_plain(round_.figures)),
+        metrics=round_.figures,
         attacks=[
-            *(_attack_result(attack, look, context) for attack in chosen),
+            *(_attack_result(attack, round_, context) for attack in chosen),
             _blind_result(assessment),
         ],
-        facts=_facts(look),
-        warnings=list(_warnings(look, pool, context)),
+        facts=_facts(round_),
+        warnings=list(_warnings(round_, pool, context)),
     )
     if not assessment.outcomes:
         finding.exhibits = group_exhibits(finding.groups)
@@ -100,16 +98,16 @@ def finding_of(look: Look, chosen: Sequence[Attack], pool: Pool, context: Contex
     return finding
 
 
-def _attack_result(attack: Attack, look: Look, context: Context) -> AttackResult:
+def _attack_result(attack: Attack, round_: Round, context: Context) -> AttackResult:
     needs = attack.needs.replace("scores", "labels") if context.target.labels_only else attack.needs
     result = AttackResult(name=attack.name, title=attack.title, access=needs, paper=attack.paper)
-    outcomes = look.assessment.outcomes
+    outcomes = round_.assessment.outcomes
     if (outcome := next((o for o in outcomes if o.attack is attack), None)) is None:
         return result.model_copy(
-            update={"access": attack.needs, "not_tested": look.assessment.not_tested[attack.name]}
+            update={"access": attack.needs, "not_tested": round_.assessment.not_tested[attack.name]}
         )
     result.headline, result.records = outcome is outcomes[0], len(outcome.scored.member)
-    curve = look.figures if result.headline else curve_figures(outcome.scored, ONLY_LOOK)
+    curve = round_.figures if result.headline else curve_figures(outcome.scored, ONLY_LOOK)
     result.metrics, result.trials = {**curve, **decision_figures(outcome)}, outcome.trials
     return result
 
@@ -142,18 +140,18 @@ def _plain(figures: dict[str, Estimate]) -> Iterator[str]:
         )
 
 
-def _facts(look: Look) -> dict[str, Setting]:
-    assessment = look.assessment
+def _facts(round_: Round) -> dict[str, Setting]:
+    assessment = round_.assessment
     evidence, truth = assessment.evidence, assessment.truth
     facts: dict[str, Setting] = {
         "members_scored": int((truth.known & truth.member).sum()),
         "non_members_scored": int((truth.known & ~truth.member).sum()),
         "share_of_members_matched": round(assessment.members_kept, 4),
-        "share_of_members_examined": round(look.standard.covered * assessment.members_kept, 4),
-        "confidence_level": 1 - look.standard.alpha,
+        "share_of_members_examined": round(round_.standard.covered * assessment.members_kept, 4),
+        "confidence_level": 1 - round_.standard.alpha,
         "references": evidence.reference_count,
     }
-    if (first := look.reference) is not None:
+    if (first := round_.reference) is not None:
         facts["references_were"] = first.recipe.description + (
             ", for fewer epochs" if first.short else ""
         )
@@ -162,23 +160,25 @@ def _facts(look: Look) -> dict[str, Setting]:
         facts["correlation_of_references_with_target"] = round(likeness.to_target, 3)
         if likeness.among_references is not None:
             facts["correlation_among_references"] = round(likeness.among_references, 3)
-        facts["references_resemble_target"] = likeness.holds(look.standard.tolerance)
+        facts["references_resemble_target"] = likeness.holds(round_.standard.tolerance)
     return facts
 
 
-def _warnings(look: Look, pool: Pool, context: Context) -> Iterator[str]:
-    assessment = look.assessment
-    yield from (one.reason for one in look.standard.doubts if one.reason != look.judgement.reason)
-    yield from too_small_warning(look.groups)
+def _warnings(round_: Round, pool: Pool, context: Context) -> Iterator[str]:
+    assessment = round_.assessment
+    yield from (
+        one.reason for one in round_.standard.doubts if one.reason != round_.judgement.reason
+    )
+    yield from too_small_warning(round_.groups)
     if context.target.labels_only:
         yield (
             "The model returns labels only, so label-only attacks were used. Anyone who gets its "
             "scores or its weights can learn more."
         )
-    if look.reference is not None and look.reference.recipe.is_guess:
+    if round_.reference is not None and round_.reference.recipe.is_guess:
         yield (
             "The model came without a recipe, so the references are surrogates: "
-            f"{look.reference.recipe.description}. With --recipe the attack may find more."
+            f"{round_.reference.recipe.description}. With --recipe the attack may find more."
         )
     if assessment.unmatched_blind is not None:
         auc = with_interval("auc", curve_figures(assessment.unmatched_blind, ONLY_LOOK)["auc"])

@@ -4,14 +4,14 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from privaudit.audit.checks.membership.groups import EXPOSURE
-from privaudit.audit.exhibits import Bars, Exhibit, Series, Table
-from privaudit.audit.result import Estimate, GroupResult, Standing
-from privaudit.audit.wording import metric_name, with_interval
+from privaudit.audit.schema.exhibits import Bars, Exhibit, Series, Table
+from privaudit.audit.schema.result import Estimate, GroupResult, GroupStanding
+from privaudit.audit.schema.wording import metric_name, with_interval
 
 MOST_BARS = 12
 WIDEST_AUC, WIDEST_RATE = 0.4, 0.2  # a wider interval says nothing
 RATES = ("tpr_at_fpr_0.01", "threshold_tpr", "threshold_fpr")
-CONCERNS: dict[Standing | None, str] = {
+CONCERNS: dict[GroupStanding | None, str] = {
     "exposed": "✕ Above the limit",
     "suspect": "? Probably above",
     "unlike": "? The two sets differ",

@@ -7,14 +7,14 @@ from functools import cached_property
 import numpy as np
 from scipy import special
 
-from privaudit.audit.checks.membership.assessment import Assessment
-from privaudit.audit.checks.membership.evidence import Evidence, mean_where
-from privaudit.audit.checks.membership.groupings import Grouping
 from privaudit.audit.checks.membership.pool import ENOUGH_IN_GROUP, Pool
-from privaudit.audit.checks.membership.resemblance import looks_swapped
-from privaudit.audit.checks.membership.scoring import Outcome, Truth
-from privaudit.audit.doubts import FEWEST_EXAMINED
-from privaudit.audit.result import Estimate, GroupResult, Standing
+from privaudit.audit.inference.assessment import Assessment
+from privaudit.audit.inference.evidence import Evidence, mean_where
+from privaudit.audit.inference.groupings import Grouping
+from privaudit.audit.inference.resemblance import looks_swapped
+from privaudit.audit.inference.scoring import AttackOutcome, Truth
+from privaudit.audit.schema.doubts import FEWEST_EXAMINED
+from privaudit.audit.schema.result import Estimate, GroupResult, GroupStanding
 from privaudit.audit.stats.intervals import Interval, Scored, proportion
 from privaudit.audit.stats.small_samples import can_exceed, cautious_auc
 
@@ -58,7 +58,7 @@ def untested_groups(pool: Pool) -> list[GroupResult]:
     ]
 
 
-def by_exposure(outcome: Outcome, evidence: Evidence) -> Iterator[GroupResult]:
+def by_exposure(outcome: AttackOutcome, evidence: Evidence) -> Iterator[GroupResult]:
     """The records whose presence changes the references most, and the rest. No limit applies."""
     chance = special.expit(evidence.references["confidence"][:, :, 0] / 2)
     gap = mean_where(chance, evidence.inside) - mean_where(chance, ~evidence.inside)
@@ -79,7 +79,7 @@ class _Examiner:
     limit: float | None
 
     @cached_property
-    def headline(self) -> Outcome | None:
+    def headline(self) -> AttackOutcome | None:
         return next((one for one in self.assessment.outcomes[:1] if not one.attack.sampled), None)
 
     @cached_property
@@ -161,7 +161,7 @@ class _Examiner:
     def _is_suspect(self, auc: Interval) -> bool:
         return self.limit is not None and auc.value > self.limit and auc.low > 0.5
 
-    def _standing(self, auc: Interval, rows: np.ndarray) -> Standing:
+    def _standing(self, auc: Interval, rows: np.ndarray) -> GroupStanding:
         if self.limit is None or not self._is_suspect(auc):
             return "measured"
         blind = (self._auc(control, rows, CONTROL_ALPHA) for control in self.controls)
@@ -193,14 +193,14 @@ class _Examiner:
         return can_exceed(auc, *self._truth(rows).people(), alpha)
 
 
-def _counted(by: str, name: str, member: np.ndarray, standing: Standing | None) -> GroupResult:
+def _counted(by: str, name: str, member: np.ndarray, standing: GroupStanding | None) -> GroupResult:
     members, non_members = int(member.sum()), int((~member).sum())
     return GroupResult(
         by=by, name=name, members=members, non_members=non_members, metrics={}, standing=standing
     )
 
 
-def _rates(outcome: Outcome, rows: np.ndarray) -> dict[str, Estimate]:
+def _rates(outcome: AttackOutcome, rows: np.ndarray) -> dict[str, Estimate]:
     member, person = outcome.truth.member[rows], outcome.truth.person[rows]
     scored = Scored(outcome.scores[rows], member, person, outcome.scored.cross_fitted)
     found = {"tpr_at_fpr_0.01": scored.tpr(0.01)}

@@ -4,13 +4,13 @@ from itertools import groupby
 
 import numpy as np
 
-from privaudit.audit.checks.membership.assessment import Assessment
-from privaudit.audit.checks.membership.figures import FPRS
-from privaudit.audit.checks.membership.scoring import Outcome
-from privaudit.audit.exhibits import Curve, Exhibit, Histogram, Line, Table
-from privaudit.audit.result import AttackResult
+from privaudit.audit.inference.assessment import Assessment
+from privaudit.audit.inference.figures import FPRS
+from privaudit.audit.inference.scoring import AttackOutcome
+from privaudit.audit.schema.exhibits import Curve, Exhibit, Histogram, Line, Table
+from privaudit.audit.schema.result import AttackResult
+from privaudit.audit.schema.wording import metric_name, with_interval
 from privaudit.audit.stats.intervals import Scored
-from privaudit.audit.wording import metric_name, with_interval
 
 ON_THE_CURVE = ("rmia_online", "lira_online", "loss", "noise", "gap")
 IN_THE_SEARCH = 5
@@ -68,7 +68,7 @@ def _roc(assessment: Assessment, limits: dict[str, float]) -> Curve:
     )
 
 
-def _histogram(outcome: Outcome) -> Histogram:
+def _histogram(outcome: AttackOutcome) -> Histogram:
     scores, member = outcome.scored.scores, outcome.scored.member
     return Histogram.of(
         {"Members": scores[member], "Non-members": scores[~member]},

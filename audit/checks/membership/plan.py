@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 
-from privaudit.audit.checks.membership.attack import Attack
-from privaudit.audit.checks.membership.attacks import table
-from privaudit.audit.checks.membership.signals import MOST_CLASSES_KEPT, Access
-from privaudit.audit.models.predictor import Predictor
-from privaudit.audit.records import Records
-from privaudit.audit.settings import Settings
+from privaudit.audit.attacks import table
+from privaudit.audit.data.records import Records
+from privaudit.audit.inference.attack import Attack
+from privaudit.audit.inference.signals import MOST_CLASSES_KEPT, Access
+from privaudit.audit.schema.settings import Settings
+from privaudit.audit.tasks.predictor import Predictor
 from privaudit.audit.training.recipe import Recipe
 
 REFERENCES = 4
@@ -17,14 +17,14 @@ MOST_ROWS_IF_QUICK, MOST_CELLS_IF_QUICK = 50_000, 3_000_000
 
 
 @dataclass(frozen=True)
-class Plan:
+class AttackPlan:
     settings: Settings
     chosen: list[Attack]
     unfit: dict[str, str]  # why some of those cannot run against this kind of model
     access: Access
 
     @classmethod
-    def of(cls, target: Predictor, settings: Settings) -> "Plan":
+    def of(cls, target: Predictor, settings: Settings) -> "AttackPlan":
         defaults = table.FOR_VALUES if target.task.is_regression else table.FOR_SCORES
         defaults = table.FOR_LABELS if target.labels_only else defaults
         chosen = table.select_attacks(settings.attacks or ["default"], defaults)

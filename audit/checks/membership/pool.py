@@ -6,10 +6,10 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from privaudit.audit.checks.membership.groupings import Grouping, groupings_of
-from privaudit.audit.checks.membership.scoring import Outcome, Truth
-from privaudit.audit.context import Context
-from privaudit.audit.records import Records, join
+from privaudit.audit.data.records import Records, join
+from privaudit.audit.inference.context import Context
+from privaudit.audit.inference.groupings import Grouping, groupings_of
+from privaudit.audit.inference.scoring import AttackOutcome, Truth
 from privaudit.audit.stats.roc import p_values
 
 # References train on half of the pool. Far more non-members would make them unlike the target.
@@ -94,7 +94,7 @@ class Pool:
         every = (rows for one in self.groupings if one.of_classes for rows in one.rows(self.given))
         return [rows for rows in every if 1 < len(set(self.truth.person[rows])) <= TINY_CLASS]
 
-    def answers(self, outcome: Outcome, asked: Records | None) -> dict[str, pd.DataFrame]:
+    def answers(self, outcome: AttackOutcome, asked: Records | None) -> dict[str, pd.DataFrame]:
         """Each record's score, its p-value among the known non-members, and the decision."""
         scored = outcome.scored
         table = pd.DataFrame(
@@ -133,7 +133,7 @@ def _with_small_groups(
 
 def _left_out(context: Context) -> Records:
     """The members that were given and are no longer there, each once."""
-    given = context.aids.tested or context.aids.trained_on or context.members
+    given = context.text_inputs.tested or context.text_inputs.trained_on or context.members
     first = ~pd.Series(given.contents).duplicated().to_numpy()
     return given.take(first & ~np.isin(given.contents, context.members.contents))
 

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from privaudit.audit.checks.membership.scoring import Outcome
-from privaudit.audit.checks.membership.signals import confidence
-from privaudit.audit.context import CanaryCounts, Claims
-from privaudit.audit.exhibits import Table
-from privaudit.audit.models.predictor import Predictor
+from privaudit.audit.inference.context import CanaryCounts, Claims
+from privaudit.audit.inference.scoring import AttackOutcome
+from privaudit.audit.inference.signals import confidence
+from privaudit.audit.schema.exhibits import Table
 from privaudit.audit.stats import epsilon
 from privaudit.audit.stats.intervals import effective_size
+from privaudit.audit.tasks.predictor import Predictor
 from privaudit.audit.training.split import Canaries
 
 ROWS = {
@@ -30,7 +30,7 @@ def guess_canaries(model: Predictor, canaries: Canaries) -> CanaryCounts:
     return CanaryCounts(canaries=len(scores), guesses=2 * each, correct=correct)
 
 
-def epsilons(outcome: Outcome, claims: Claims) -> dict[str, float]:
+def epsilons(outcome: AttackOutcome, claims: Claims) -> dict[str, float]:
     truth, counts = outcome.truth, []
     for side, wrong in ((truth.member, ~outcome.flagged), (~truth.member, outcome.flagged)):
         rows = truth.known & side

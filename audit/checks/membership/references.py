@@ -7,12 +7,12 @@ from functools import partial
 
 import numpy as np
 
-from privaudit.audit.checks.jobs import Arrays, run_cached, stand_in
 from privaudit.audit.checks.membership.pool import Pool
-from privaudit.audit.checks.membership.signals import VERSION, Access, Signals, measure
-from privaudit.audit.context import Context
-from privaudit.audit.records import Records
-from privaudit.audit.training.executor import Executor, Needs
+from privaudit.audit.compute.executor import Executor, Needs
+from privaudit.audit.data.records import Records
+from privaudit.audit.inference.context import Context
+from privaudit.audit.inference.jobs import Arrays, run_cached, stand_in
+from privaudit.audit.inference.signals import VERSION, Access, Signals, measure
 from privaudit.audit.training.fingerprint import fingerprint
 from privaudit.audit.training.recipe import Recipe, Run, derived_seed
 

@@ -7,18 +7,19 @@ import numpy as np
 import pandas as pd
 from sklearn.linear_model import LinearRegression
 
-from privaudit.audit.checks.membership import judgement
-from privaudit.audit.checks.membership.assessment import assess
-from privaudit.audit.checks.membership.attacks.table import select_text_attacks
-from privaudit.audit.checks.membership.attacks.text import compressed, of_tokens
-from privaudit.audit.checks.membership.evidence import Evidence, plain_text
-from privaudit.audit.checks.membership.finding import Look, finding_of
+from privaudit.audit.attacks.table import select_text_attacks
+from privaudit.audit.checks.membership.finding import Round, membership_finding
 from privaudit.audit.checks.membership.pool import Pool
-from privaudit.audit.checks.membership.scoring import Truth
-from privaudit.audit.context import Context
-from privaudit.audit.doubts import SAME_POPULATION, Doubt
-from privaudit.audit.models.language import LanguageModel, texts_of
-from privaudit.audit.result import Finding
+from privaudit.audit.data.texts import compressed, texts_of
+from privaudit.audit.inference import judgement
+from privaudit.audit.inference.assessment import assess
+from privaudit.audit.inference.context import Context
+from privaudit.audit.inference.evidence import Evidence, plain_text
+from privaudit.audit.inference.scoring import Truth
+from privaudit.audit.models.language import LanguageModel
+from privaudit.audit.schema.doubts import SAME_POPULATION, Doubt
+from privaudit.audit.schema.result import Finding
+from privaudit.audit.tasks.language import of_tokens
 
 GIVE_BASE = "Give a model that never saw the texts as --base."
 NO_BASE = Doubt(
@@ -75,11 +76,13 @@ def check_texts(context: Context) -> Finding:
         covered=context.covered,
         required=[attack.name for attack in select_text_attacks(named)],
     )
-    if (look := Look.at(assessment, standard, pool)).judgement.status == "fail":
-        look = replace(look, judgement=replace(look.judgement, next_step=judgement.TEXT_REMEDIES))
+    if (round_ := Round.at(assessment, standard, pool)).judgement.status == "fail":
+        round_ = replace(
+            round_, judgement=replace(round_.judgement, next_step=judgement.TEXT_REMEDIES)
+        )
     if assessment.outcomes:
         context.private.update(pool.answers(assessment.outcomes[0], context.asked))
-    finding = finding_of(look, attacks, pool, context)
+    finding = membership_finding(round_, attacks, pool, context)
     if reference is not None:
         finding.facts |= {"reference_model": reference.name, "references_from": "base"}
     return finding
@@ -98,7 +101,7 @@ def _reference(
         return truth.scored(ease, cross_fitted=False).auc(VETTING_ALPHA).low > 0.5
 
     # A base is kept even so: it may show that the sets differ, which spares a false alarm.
-    if (base := context.aids.base) is not None:
+    if (base := context.text_inputs.base) is not None:
         return base, [KNOWING_BASE] if knows_members(base) else []
-    other = next((one for one in context.aids.comparisons if not knows_members(one)), None)
+    other = next((one for one in context.text_inputs.comparisons if not knows_members(one)), None)
     return other, [] if other else [NO_BASE]

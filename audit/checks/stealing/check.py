@@ -4,17 +4,17 @@ from functools import partial
 
 import numpy as np
 
-from privaudit.audit.checks.jobs import Arrays, run_cached
 from privaudit.audit.checks.stealing.students import Family, families
-from privaudit.audit.checks.table import finding_of
-from privaudit.audit.context import Context
-from privaudit.audit.exhibits import Curve, Line, Table
-from privaudit.audit.records import Records
-from privaudit.audit.result import Estimate, Finding
+from privaudit.audit.data.records import Records
+from privaudit.audit.inference.check import finding_of
+from privaudit.audit.inference.context import Context
+from privaudit.audit.inference.jobs import Arrays, run_cached
+from privaudit.audit.schema.exhibits import Curve, Line, Table
+from privaudit.audit.schema.result import Estimate, Finding
+from privaudit.audit.schema.wording import figure, with_interval
 from privaudit.audit.stats.intervals import proportion
 from privaudit.audit.training.fingerprint import fingerprint
 from privaudit.audit.training.recipe import Run
-from privaudit.audit.wording import figure, with_interval
 
 VERSION = 1  # part of the cache key
 BUDGETS, MOST_TESTED = (100, 500, 2000, 5000), 5000

@@ -9,10 +9,10 @@ import pandas as pd
 from sklearn import ensemble, linear_model
 from sklearn.feature_extraction.text import TfidfVectorizer
 
-from privaudit.audit import images
-from privaudit.audit.records import Inputs, Records, in_memory
+from privaudit.audit.data import images
+from privaudit.audit.data.records import Inputs, Records, in_memory
+from privaudit.audit.training.encoding import encoder
 from privaudit.audit.training.recipe import Run
-from privaudit.audit.training.tables import encoder
 
 Student = Callable[[Inputs], np.ndarray]  # gives each record's class, or value
 Family = Callable[[Records, np.ndarray, Run], Student]

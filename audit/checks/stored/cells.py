@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from privaudit.audit.paged import Paged
-from privaudit.audit.records import Records
+from privaudit.audit.data.paged import Paged
+from privaudit.audit.data.records import Records
 
 ID, SUBJECT, LABEL = "(id)", "(subject)", "(label)"
 EMPTY = -0.7310586  # stands for an empty cell

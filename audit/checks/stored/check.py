@@ -7,15 +7,15 @@ from collections.abc import Iterable
 import numpy as np
 
 from privaudit.audit.checks.stored.chance import Hit
-from privaudit.audit.checks.stored.pieces import Holder, Obstacle, Place, Unread
-from privaudit.audit.checks.stored.search import Outcome, search, together
-from privaudit.audit.checks.table import finding_of
-from privaudit.audit.context import Context
-from privaudit.audit.exhibits import Bars, Exhibit, Series, Table
-from privaudit.audit.records import Records
-from privaudit.audit.result import Estimate, Finding
+from privaudit.audit.checks.stored.search import SearchOutcome, search, together
+from privaudit.audit.data.pieces import Holder, Obstacle, Place, Unread
+from privaudit.audit.data.records import Records
+from privaudit.audit.inference.check import finding_of
+from privaudit.audit.inference.context import Context
+from privaudit.audit.schema.exhibits import Bars, Exhibit, Series, Table
+from privaudit.audit.schema.result import Estimate, Finding
+from privaudit.audit.schema.wording import count
 from privaudit.audit.stats.intervals import binomial
-from privaudit.audit.wording import count
 
 # Packed as tightly as can be, a record takes about a byte for each cell that varies.
 MOST_BYTES_A_RECORD, FEWEST_BYTES, MOST_NAMED, MOST_LISTED = 8, 1024, 5, 50
@@ -57,7 +57,7 @@ OBSTACLES = {
 
 
 def check_stored_records(context: Context) -> Finding:
-    members, native = context.aids.trained_on or context.members, context.target.native
+    members, native = context.text_inputs.trained_on or context.members, context.target.native
     model = [native.model, native.network and native.network.encoder]
     outcome = search(model, context.bundled, members, context.non_members)
     stored, size = _without_repeats(outcome.found, len(members)), len(members)
@@ -125,7 +125,7 @@ def _could_hide(unread: list[Unread], members: Records) -> list[Unread]:
     return some if max(sizes.values(), default=0) >= enough else []
 
 
-def _nothing_found(outcome: Outcome) -> str:
+def _nothing_found(outcome: SearchOutcome) -> str:
     where = (
         "the model" if outcome.files is None else f"the model or its {count(outcome.files, 'file')}"
     )
@@ -147,7 +147,7 @@ def _remedies(places: Iterable[Place]) -> str:
     return " ".join(REMEDIES[holder].format(_names(some)) for holder, some in by_holder.items())
 
 
-def _warnings(outcome: Outcome) -> list[str]:
+def _warnings(outcome: SearchOutcome) -> list[str]:
     found = []
     for obstacle, why in OBSTACLES.items():
         if places := [one.place for one in outcome.unread if one.obstacle is obstacle]:

@@ -25,7 +25,8 @@ from privaudit.audit.checks.stored.literals import (
     as_table,
     named_columns,
 )
-from privaudit.audit.checks.stored.pieces import (
+from privaudit.audit.checks.stored.views import Views
+from privaudit.audit.data.pieces import (
     Contents,
     Holder,
     Obstacle,
@@ -35,7 +36,6 @@ from privaudit.audit.checks.stored.pieces import (
     Unread,
     View,
 )
-from privaudit.audit.checks.stored.views import Views
 from privaudit.audit.models.native import is_instance
 
 # Where scikit-learn keeps training rows. They count even if we cannot bring ours into their form.

@@ -11,8 +11,8 @@ from scipy import sparse, spatial
 
 from privaudit.audit.checks.stored.cells import EMPTY, numbers_of
 from privaudit.audit.checks.stored.chance import Hit, Overlap, are_quantiles, shifted
-from privaudit.audit.checks.stored.pieces import View
-from privaudit.audit.records import Inputs, Records, in_memory, take_inputs
+from privaudit.audit.data.pieces import View
+from privaudit.audit.data.records import Inputs, Records, in_memory, take_inputs
 
 DIRECTIONS, TOLERANCE = 6, 2e-5  # of the sketch, on columns that are scaled to about 1
 NUMBERS_AT_ONCE, FEWEST_COLUMNS, NARROW, GRID = 8_000_000, 3, 8, 2**22

@@ -18,12 +18,12 @@ from privaudit.audit.checks.stored.chance import Hit
 from privaudit.audit.checks.stored.columns import SomeColumns
 from privaudit.audit.checks.stored.lines import lines_of, tables_in
 from privaudit.audit.checks.stored.objects import Walk
-from privaudit.audit.checks.stored.pieces import Bundle, Holder, Obstacle, Piece, Place, Unread
 from privaudit.audit.checks.stored.rows import NUMBERS_AT_ONCE, WholeRows
 from privaudit.audit.checks.stored.runs import Runs
 from privaudit.audit.checks.stored.sightings import Sightings
 from privaudit.audit.checks.stored.views import by_hand
-from privaudit.audit.records import Records, join
+from privaudit.audit.data.pieces import Bundle, Holder, Obstacle, Piece, Place, Unread
+from privaudit.audit.data.records import Records, join
 
 MOST_LISTS, FEWEST_NUMBERS = 64, 3  # the columns of a wider array are no lists of people
 LONG_TEXT = 2**20
@@ -32,13 +32,13 @@ UNNAMED = "a file that is named after a person"
 
 
 @dataclass(frozen=True)
-class Outcome:
+class SearchOutcome:
     found: dict[Place, Hit]
     unread: list[Unread]
     files: int | None  # how many were read. None if the model is only in memory
 
 
-def search(model: Any, bundle: Bundle, members: Records, non_members: Records) -> Outcome:
+def search(model: Any, bundle: Bundle, members: Records, non_members: Records) -> SearchOutcome:
     walk = Walk(bundle.unpack)
     # The objects come first, since their steps tell in what forms records may be stored.
     objects = list(walk.near(model, Place("the model")))
@@ -58,7 +58,7 @@ def search(model: Any, bundle: Bundle, members: Records, non_members: Records) -
         hits = defaultdict[Place, list[Hit]](list)
         for place, hit in searcher.hits():
             hits[searcher.masked(place)].append(hit)
-    return Outcome(
+    return SearchOutcome(
         {place: together(some, len(members)) for place, some in hits.items()},
         [replace(one, place=searcher.masked(one.place)) for one in unread],
         len(names) if bundle.files else None,

@@ -11,7 +11,6 @@ import pandas as pd
 from privaudit.audit.checks.stored.cells import single
 from privaudit.audit.checks.stored.chance import Hit, exceeds
 from privaudit.audit.checks.stored.needles import SHORTEST, Needles
-from privaudit.audit.checks.stored.pieces import Holder, Piece, Place
 from privaudit.audit.checks.stored.values import (
     EXACT,
     FEWEST_VALUES,
@@ -21,6 +20,7 @@ from privaudit.audit.checks.stored.values import (
     Own,
     own_values,
 )
+from privaudit.audit.data.pieces import Holder, Piece, Place
 
 FEWEST_IN_LIST, SAMPLE, TEXT_AT_ONCE = 3, 256, 2**20
 SURE_IN_BYTES = 8  # a shorter string turns up in a gigabyte of weights by chance

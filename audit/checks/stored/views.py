@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from privaudit.audit.checks.stored.pieces import View
+from privaudit.audit.data.pieces import View
+from privaudit.audit.data.records import Inputs, in_memory
 from privaudit.audit.models.native import estimator_input, is_instance
-from privaudit.audit.records import Inputs, in_memory
 
 MOST_CHAINED = 4  # transformers outside any pipeline, of which every pair is tried
 MOST_SCALED = 256  # columns

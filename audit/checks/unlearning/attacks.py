@@ -10,11 +10,11 @@ from dataclasses import replace
 import numpy as np
 from scipy import special
 
-from privaudit.audit.checks.membership.attack import Attack, Columns
-from privaudit.audit.checks.membership.attacks.learned import LEARNED
-from privaudit.audit.checks.membership.attacks.lira import LIRA_ONLINE
-from privaudit.audit.checks.membership.evidence import Evidence
-from privaudit.audit.checks.membership.signals import Signals
+from privaudit.audit.attacks.learned import LEARNED
+from privaudit.audit.attacks.lira import LIRA_ONLINE
+from privaudit.audit.inference.attack import Attack, Columns
+from privaudit.audit.inference.evidence import Evidence
+from privaudit.audit.inference.signals import Signals
 
 
 def _tamed(confidence: np.ndarray) -> np.ndarray:

@@ -7,21 +7,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from privaudit.audit.checks.membership.outputs import FurtherOutputs
-from privaudit.audit.checks.membership.signals import Access
+from privaudit.audit.attacks.further_outputs import FurtherOutputs
 from privaudit.audit.checks.unlearning import finding, utility
+from privaudit.audit.checks.unlearning.baselines import Baselines
 from privaudit.audit.checks.unlearning.examination import Examination, Measured
 from privaudit.audit.checks.unlearning.pictures import MODELS, skills
 from privaudit.audit.checks.unlearning.reading import Reading
 from privaudit.audit.checks.unlearning.shadows import Shadows, train_shadows
-from privaudit.audit.checks.unlearning.trial import Trial
-from privaudit.audit.checks.unlearning.yardstick import Yardstick
-from privaudit.audit.context import Context
-from privaudit.audit.doubts import Doubt
-from privaudit.audit.models.predictor import Predictor
-from privaudit.audit.policy import CheckName
-from privaudit.audit.records import Records
-from privaudit.audit.result import Finding
+from privaudit.audit.checks.unlearning.trial import ForgettingTrial
+from privaudit.audit.data.records import Records
+from privaudit.audit.inference.context import Context
+from privaudit.audit.inference.signals import Access
+from privaudit.audit.schema.doubts import Doubt
+from privaudit.audit.schema.policy import CheckName
+from privaudit.audit.schema.result import Finding
+from privaudit.audit.tasks.predictor import Predictor
 
 RELEARNING_RUNS = 2
 FEWEST_UNSEEN = 10
@@ -48,7 +48,7 @@ class Verified:
 
 
 @dataclass(frozen=True)
-class Test:
+class ForgettingTest:
     """All that has to be trained, ready for any number of candidates."""
 
     context: Context  # its target is the original
@@ -59,20 +59,20 @@ class Test:
     def of(
         cls,
         context: Context,
-        trial: Trial,
+        trial: ForgettingTrial,
         candidates: Sequence[Candidate],
         u_lira: int | None = None,
-    ) -> "Test":
+    ) -> "ForgettingTest":
         """`u_lira` is a number of shadows."""
         if len(trial.test) < FEWEST_UNSEEN:
             return cls(context, None)
         with context.workers() as executor:
             context = replace(context, executor=executor)
-            yardstick = Yardstick.of(context, trial, [one.model for one in candidates], executor)
-            if not (examination := Examination.of(yardstick)).can_learn or not u_lira:
+            baselines = Baselines.of(context, trial, [one.model for one in candidates], executor)
+            if not (examination := Examination.of(baselines)).can_learn or not u_lira:
                 return cls(context, examination)
             algorithms = {str(one.method): one.parameters for one in candidates}
-            how = (yardstick.recipe, algorithms, u_lira, Access(yardstick.depth.labels_only))
+            how = (baselines.recipe, algorithms, u_lira, Access(baselines.depth.labels_only))
             return cls(context, examination, train_shadows(context, trial, *how))
 
     def run(
@@ -81,19 +81,19 @@ class Test:
         """`only` picks some of the forgotten records, to be examined as if there were no others."""
         if (examination := self.examination) is None:
             return untested()
-        yardstick = examination.yardstick
+        baselines = examination.baselines
         reading = Reading.of(
-            candidate.model, yardstick.trial, yardstick.depth, runs=RELEARNING_RUNS
+            candidate.model, baselines.trial, baselines.depth, runs=RELEARNING_RUNS
         )
-        trial = yardstick.trial
+        trial = baselines.trial
         outputs = FurtherOutputs.of(
             candidate.model, trial.pool, trial.truth.member, reading.signals
         )
         doubts = [*self.context.doubts, *candidate.doubts, *outputs.doubts]
-        if yardstick.depth.labels_only and not candidate.model.labels_only:
+        if baselines.depth.labels_only and not candidate.model.labels_only:
             doubts.append(SCORES_UNSEEN)
         if only is not None:
-            examination = Examination.of(yardstick, only(trial.pool))
+            examination = Examination.of(baselines, only(trial.pool))
         more = examination.further(reading, outputs)
         if only is None and self.shadows is not None:
             u_lira = examination.u_lira(reading, self.shadows, str(candidate.method))
@@ -102,9 +102,12 @@ class Test:
 
 
 def verify(
-    context: Context, trial: Trial, candidates: Sequence[Candidate], u_lira: int | None = None
+    context: Context,
+    trial: ForgettingTrial,
+    candidates: Sequence[Candidate],
+    u_lira: int | None = None,
 ) -> list[Verified]:
-    return list(map(Test.of(context, trial, candidates, u_lira).run, candidates))
+    return list(map(ForgettingTest.of(context, trial, candidates, u_lira).run, candidates))
 
 
 def examine(
@@ -114,9 +117,9 @@ def examine(
     more: Sequence[Measured],
 ) -> Verified:
     """`more` are attacks that were run besides the usual ones."""
-    yardstick, after = examination.yardstick, [*examination.attack(reading), *more]
+    baselines, after = examination.baselines, [*examination.attack(reading), *more]
     forgetting = finding.forgetting(examination, reading, after, doubts)
-    found, figures = skills(examination, reading), {"retraining_seconds": yardstick.seconds}
+    found, figures = skills(examination, reading), {"retraining_seconds": baselines.seconds}
     for model, prefix in zip(MODELS, ("original_", "", "retrained_"), strict=True):
         figures |= {prefix + name: value for name, value in found[model].items()}
     figures |= {f"auc_{a.name}": a.metrics["auc"].value for a in forgetting.attacks}
@@ -127,12 +130,12 @@ def examine(
         member = examination.given.member
         scores = pd.DataFrame(
             {
-                "id": _names(yardstick.trial.pool)[examination.rows[member]],
+                "id": _names(baselines.trial.pool)[examination.rows[member]],
                 "score_before": examination.before[0].scores[member],
                 "score_after": after[0].scores[member],
             }
         )
-    return Verified([forgetting, utility.utility(yardstick, reading)], figures, scores)
+    return Verified([forgetting, utility.utility(baselines, reading)], figures, scores)
 
 
 def untested() -> Verified:

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from privaudit.audit.exhibits import Bars, Exhibit, Series, Table
-from privaudit.audit.result import Attempt
-from privaudit.audit.wording import SKILLS, figure
+from privaudit.audit.schema.exhibits import Bars, Exhibit, Series, Table
+from privaudit.audit.schema.result import Attempt
+from privaudit.audit.schema.wording import SKILLS, figure
 
 
 def name_of(attempt: Attempt, attempts: Sequence[Attempt]) -> str:

@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
+from privaudit.audit.checks.unlearning.baselines import Baselines
 from privaudit.audit.checks.unlearning.reading import Reading
-from privaudit.audit.checks.unlearning.yardstick import Yardstick
-from privaudit.audit.exhibits import Curve, Exhibit, Line, Table
-from privaudit.audit.result import Estimate, Setting
+from privaudit.audit.schema.exhibits import Curve, Exhibit, Line, Table
+from privaudit.audit.schema.result import Estimate, Setting
+from privaudit.audit.schema.wording import figure, with_interval
 from privaudit.audit.stats.intervals import mean_difference
-from privaudit.audit.wording import figure, with_interval
 
 NOT_REACHED = "not reached"
 EXCESS = 0.05  # of a probe's accuracy, before it is worth a warning
@@ -36,20 +36,20 @@ class Hidden:
         return [*self.curves, table] if self.rows else []
 
 
-def hidden_knowledge(yardstick: Yardstick, candidate: Reading) -> Hidden:
+def hidden_knowledge(baselines: Baselines, candidate: Reading) -> Hidden:
     found = Hidden()
-    if all("probe" in one for one in (yardstick.original, candidate, *yardstick.retrained)):
-        _probe(found, yardstick, candidate)
-    if all("relearning" in one for one in (candidate, *yardstick.retrained)):
-        _relearning(found, yardstick, candidate)
+    if all("probe" in one for one in (baselines.original, candidate, *baselines.retrained)):
+        _probe(found, baselines, candidate)
+    if all("relearning" in one for one in (candidate, *baselines.retrained)):
+        _relearning(found, baselines, candidate)
     return found
 
 
-def _probe(found: Hidden, yardstick: Yardstick, candidate: Reading) -> None:
-    trial = yardstick.trial
-    theirs = np.stack([one["probe"] for one in yardstick.retrained]).astype(float)
+def _probe(found: Hidden, baselines: Baselines, candidate: Reading) -> None:
+    trial = baselines.trial
+    theirs = np.stack([one["probe"] for one in baselines.retrained]).astype(float)
     shares = [
-        float(one.mean()) for one in (yardstick.original["probe"], candidate["probe"], theirs)
+        float(one.mean()) for one in (baselines.original["probe"], candidate["probe"], theirs)
     ]
     which = "the forgotten records" if trial.label is None else "unseen records of the class"
     found.rows.append([f"Linear probe, on {which}", *(figure("accuracy", s) for s in shares)])
@@ -66,11 +66,11 @@ def _probe(found: Hidden, yardstick: Yardstick, candidate: Reading) -> None:
         )
 
 
-def _relearning(found: Hidden, yardstick: Yardstick, candidate: Reading) -> None:
-    goal, most = float(yardstick.original["loss"]) + 1e-5, yardstick.depth.rounds
+def _relearning(found: Hidden, baselines: Baselines, candidate: Reading) -> None:
+    goal, most = float(baselines.original["loss"]) + 1e-5, baselines.depth.rounds
     curves = {
         "candidate": candidate["relearning"],
-        "retrained": np.concatenate([one["relearning"] for one in yardstick.retrained]),
+        "retrained": np.concatenate([one["relearning"] for one in baselines.retrained]),
     }
     rounds = {name: rounds_to(goal, losses) for name, losses in curves.items()}
     shown = [f"{NOT_REACHED} in {most}" if r is None else str(r) for r in rounds.values()]

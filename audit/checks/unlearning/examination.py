@@ -5,16 +5,16 @@ from functools import cached_property
 
 import numpy as np
 
-from privaudit.audit.checks.membership.assessment import FEWEST_PEOPLE, Assessment, screen
-from privaudit.audit.checks.membership.attack import Attack
-from privaudit.audit.checks.membership.evidence import Evidence
-from privaudit.audit.checks.membership.outputs import FurtherOutputs
-from privaudit.audit.checks.membership.scoring import Truth, run_attack
+from privaudit.audit.attacks.further_outputs import FurtherOutputs
 from privaudit.audit.checks.unlearning.attacks import DISTANCE, TWO_SIDED, TWO_VERSIONS, U_LIRA
+from privaudit.audit.checks.unlearning.baselines import Baselines
 from privaudit.audit.checks.unlearning.reading import Reading
 from privaudit.audit.checks.unlearning.shadows import Shadows
-from privaudit.audit.checks.unlearning.yardstick import Yardstick
-from privaudit.audit.result import Trial
+from privaudit.audit.inference.assessment import FEWEST_PEOPLE, Assessment, screen
+from privaudit.audit.inference.attack import Attack
+from privaudit.audit.inference.evidence import Evidence
+from privaudit.audit.inference.scoring import Truth, run_attack
+from privaudit.audit.schema.result import Trial
 from privaudit.audit.stats.intervals import Scored
 
 
@@ -28,26 +28,26 @@ class Measured:
 
 @dataclass(frozen=True)
 class Examination:
-    yardstick: Yardstick
+    baselines: Baselines
     rows: np.ndarray  # of the pool: the forgotten records in question, and the outsiders
 
     @classmethod
-    def of(cls, yardstick: Yardstick, only: np.ndarray | None = None) -> "Examination":
+    def of(cls, baselines: Baselines, only: np.ndarray | None = None) -> "Examination":
         """`only` marks, in the pool, the forgotten records to examine."""
-        member = yardstick.trial.truth.member
-        return cls(yardstick, np.flatnonzero(~member | (member if only is None else only)))
+        member = baselines.trial.truth.member
+        return cls(baselines, np.flatnonzero(~member | (member if only is None else only)))
 
     @cached_property
     def given(self) -> Truth:
-        return self.yardstick.trial.truth.take(self.rows)
+        return self.baselines.trial.truth.take(self.rows)
 
     @cached_property
     def screened(self) -> Assessment | None:
         """None if the people are too few to fit anything on."""
         if min(self.given.people()) < FEWEST_PEOPLE:
             return None
-        yardstick = self.yardstick
-        return screen(self._evidence(yardstick.original), self.given, yardstick.trial.seed)
+        baselines = self.baselines
+        return screen(self._evidence(baselines.original), self.given, baselines.trial.seed)
 
     @property
     def truth(self) -> Truth:
@@ -59,7 +59,7 @@ class Examination:
 
     @cached_property
     def before(self) -> list[Measured]:
-        return self.attack(self.yardstick.original)
+        return self.attack(self.baselines.original)
 
     def attack(self, reading: Reading) -> list[Measured]:
         """The first is the headline. There is none without records on both sides."""
@@ -85,21 +85,21 @@ class Examination:
         """The attacks on what a candidate serves besides its prediction."""
         if not self.can_learn:
             return []
-        evidence = self.yardstick.evidence(reading)
+        evidence = self.baselines.evidence(reading)
         evidence = replace(evidence, target={**evidence.target, **outputs.signals}).take(self.rows)
         return [self._run(attack, evidence, self.truth) for attack in outputs.attacks]
 
     def two_versions(self, reading: Reading) -> Measured | None:
         if not self.can_learn:
             return None
-        evidence = self.yardstick.evidence(reading, [self.yardstick.original]).take(self.rows)
+        evidence = self.baselines.evidence(reading, [self.baselines.original]).take(self.rows)
         return self._run(TWO_VERSIONS, evidence, self.truth)
 
     def _evidence(self, reading: Reading) -> Evidence:
-        return self.yardstick.evidence(reading).take(self.rows)
+        return self.baselines.evidence(reading).take(self.rows)
 
     def _run(self, attack: Attack, evidence: Evidence, truth: Truth) -> Measured:
-        settings = self.yardstick.context.settings
+        settings = self.baselines.context.settings
         outcome = run_attack(
             attack, evidence, truth, budget=settings.fpr_budget, seed=settings.seed
         )

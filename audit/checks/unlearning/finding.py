@@ -4,18 +4,18 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from privaudit.audit.checks.membership.figures import curve_figures
-from privaudit.audit.checks.membership.judgement import MAIN_TPR, ONLY_LOOK
 from privaudit.audit.checks.unlearning.depth import hidden_knowledge
 from privaudit.audit.checks.unlearning.examination import Examination, Measured
-from privaudit.audit.checks.unlearning.judgement import Case, auc, judge
+from privaudit.audit.checks.unlearning.judgement import Measurements, auc, judge
 from privaudit.audit.checks.unlearning.pictures import pictures
 from privaudit.audit.checks.unlearning.reading import Reading
-from privaudit.audit.doubts import Doubt
-from privaudit.audit.exhibits import Table
-from privaudit.audit.result import AttackResult, Estimate, Finding, Setting
+from privaudit.audit.inference.figures import curve_figures
+from privaudit.audit.inference.judgement import MAIN_TPR, ONLY_LOOK
+from privaudit.audit.schema.doubts import Doubt
+from privaudit.audit.schema.exhibits import Table
+from privaudit.audit.schema.result import AttackResult, Estimate, Finding, Setting
+from privaudit.audit.schema.wording import metric_name, with_interval
 from privaudit.audit.stats.intervals import beyond_chance, proportion
-from privaudit.audit.wording import metric_name, with_interval
 
 TITLE = "Forgetting"
 ORIGINAL = "auc_of_original"
@@ -24,17 +24,17 @@ ORIGINAL = "auc_of_original"
 def forgetting(
     examination: Examination, candidate: Reading, after: list[Measured], doubts: Sequence[Doubt]
 ) -> Finding:
-    yardstick = examination.yardstick
-    case = Case(
+    baselines = examination.baselines
+    case = Measurements(
         examination,
         after,
         _class_accuracy(examination, candidate),
-        yardstick.resembles(candidate),
-        yardstick.knows_unseen(candidate),
+        baselines.resembles(candidate),
+        baselines.knows_unseen(candidate),
         _recited(examination, candidate),
         doubts,
     )
-    verdict, hidden = judge(case), hidden_knowledge(yardstick, candidate)
+    verdict, hidden = judge(case), hidden_knowledge(baselines, candidate)
     both = examination.two_versions(candidate)
     finding = Finding(
         check="unlearning",
@@ -62,7 +62,7 @@ def forgetting(
 
 def _class_accuracy(examination: Examination, candidate: Reading) -> Estimate | None:
     """A count of all the class's records that we have, and so without an interval."""
-    trial, limits = examination.yardstick.trial, examination.yardstick.context.policy.unlearning
+    trial, limits = examination.baselines.trial, examination.baselines.context.policy.unlearning
     if trial.label is None:
         return None
     share = round(float((candidate["pool"] == trial.label).mean()), 6)
@@ -71,18 +71,18 @@ def _class_accuracy(examination: Examination, candidate: Reading) -> Estimate | 
 
 def _recited(examination: Examination, candidate: Reading) -> int:
     """Only a text that the original gave back can be left over from it."""
-    yardstick, member = examination.yardstick, examination.given.member
+    baselines, member = examination.baselines, examination.given.member
     if "recited" not in candidate:
         return 0
-    guessed = np.any([one["recited"] for one in yardstick.retrained], axis=0)
-    left = (candidate["recited"] & yardstick.original["recited"] & ~guessed)[examination.rows]
+    guessed = np.any([one["recited"] for one in baselines.retrained], axis=0)
+    left = (candidate["recited"] & baselines.original["recited"] & ~guessed)[examination.rows]
     return beyond_chance(left[member], left[~member])
 
 
 def _extractable(examination: Examination, candidate: Reading) -> dict[str, Estimate]:
     truth, readings = (
         examination.given,
-        {"": candidate, "_of_original": examination.yardstick.original},
+        {"": candidate, "_of_original": examination.baselines.original},
     )
     rows = examination.rows[truth.member]
     return {
@@ -94,7 +94,7 @@ def _extractable(examination: Examination, candidate: Reading) -> dict[str, Esti
     }
 
 
-def _metrics(case: Case) -> Iterator[tuple[str, Estimate]]:
+def _metrics(case: Measurements) -> Iterator[tuple[str, Estimate]]:
     if case.after:
         limits = {} if case.limit is None else {"auc": case.limit}
         figures = curve_figures(case.after[0].scored, ONLY_LOOK, limits)
@@ -106,7 +106,7 @@ def _metrics(case: Case) -> Iterator[tuple[str, Estimate]]:
         yield "forgotten_class_accuracy", case.class_accuracy
 
 
-def _attacks(case: Case, both: Measured | None) -> Iterator[AttackResult]:
+def _attacks(case: Measurements, both: Measured | None) -> Iterator[AttackResult]:
     def result(one: Measured, prefix: str, access: str) -> AttackResult:
         return AttackResult(
             name=prefix + one.attack.name,
@@ -152,27 +152,27 @@ def _attack_table(attacks: list[AttackResult]) -> Table:
     )
 
 
-def _facts(case: Case) -> dict[str, Setting]:
-    yardstick, truth = case.examination.yardstick, case.examination.truth
+def _facts(case: Measurements) -> dict[str, Setting]:
+    baselines, truth = case.examination.baselines, case.examination.truth
     return {
         "forgotten_records_scored": int((truth.known & truth.member).sum()),
         "unseen_records_scored": int((truth.known & ~truth.member).sum()),
-        "retrained_models": len(yardstick.retrained),
-        "retrained_models_were": yardstick.recipe.description,
+        "retrained_models": len(baselines.retrained),
+        "retrained_models_were": baselines.recipe.description,
     }
 
 
-def _warnings(case: Case, both: Measured | None) -> Iterator[str]:
-    yardstick, screened = case.examination.yardstick, case.examination.screened
-    if yardstick.depth.labels_only:
+def _warnings(case: Measurements, both: Measured | None) -> Iterator[str]:
+    baselines, screened = case.examination.baselines, case.examination.screened
+    if baselines.depth.labels_only:
         yield (
             "One of the versions returns labels only, so both were attacked through labels alone. "
             "Anyone who gets the scores or the weights can learn more."
         )
-    if yardstick.recipe.is_guess:
+    if baselines.recipe.is_guess:
         yield (
             "The model came without a recipe, so the retrained models are a guess: "
-            f"{yardstick.recipe.description}. With --recipe the attack may find more."
+            f"{baselines.recipe.description}. With --recipe the attack may find more."
         )
     if screened is not None and screened.unmatched_blind is not None:
         yield (

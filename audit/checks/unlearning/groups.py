@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from privaudit.audit.checks.membership.groupings import groupings_of
-from privaudit.audit.checks.membership.judgement import ONLY_LOOK
 from privaudit.audit.checks.unlearning.attacks import DISTANCE
 from privaudit.audit.checks.unlearning.examination import Examination, Measured
-from privaudit.audit.result import Estimate
+from privaudit.audit.inference.groupings import groupings_of
+from privaudit.audit.inference.judgement import ONLY_LOOK
+from privaudit.audit.schema.result import Estimate
 from privaudit.audit.stats.small_samples import cautious_auc
 
 
@@ -16,8 +16,8 @@ def most_exposed_group(
     examination: Examination, after: Sequence[Measured]
 ) -> tuple[str, Estimate] | None:
     """Of the groups whose AUC is estimated above the limit and clearly above chance, the worst."""
-    trial, truth = examination.yardstick.trial, examination.truth
-    limit = examination.yardstick.context.policy.membership.group_auc
+    trial, truth = examination.baselines.trial, examination.truth
+    limit = examination.baselines.context.policy.membership.group_auc
     groups = [
         (f"{grouping.by} “{name}”", rows)
         for grouping in groupings_of([trial.pool.take(examination.rows)], trial.task)

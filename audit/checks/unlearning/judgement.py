@@ -4,9 +4,13 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from privaudit.audit.checks.membership.assessment import FEWEST_PEOPLE
-from privaudit.audit.checks.membership.figures import curve_figures
-from privaudit.audit.checks.membership.judgement import (
+from privaudit.audit.checks.unlearning.attacks import DISTANCE
+from privaudit.audit.checks.unlearning.examination import Examination, Measured
+from privaudit.audit.checks.unlearning.groups import most_exposed_group
+from privaudit.audit.inference.assessment import FEWEST_PEOPLE
+from privaudit.audit.inference.check import against_limit
+from privaudit.audit.inference.figures import curve_figures
+from privaudit.audit.inference.judgement import (
     GIVE_RECIPE,
     MAIN_TPR,
     ONLY_LOOK,
@@ -14,14 +18,10 @@ from privaudit.audit.checks.membership.judgement import (
     doubted,
     first_of,
 )
-from privaudit.audit.checks.table import against_limit
-from privaudit.audit.checks.unlearning.attacks import DISTANCE
-from privaudit.audit.checks.unlearning.examination import Examination, Measured
-from privaudit.audit.checks.unlearning.groups import most_exposed_group
-from privaudit.audit.doubts import FEWEST_EXAMINED, SAME_POPULATION, Doubt
-from privaudit.audit.policy import Policy
-from privaudit.audit.result import Estimate
-from privaudit.audit.wording import count, figure, with_interval
+from privaudit.audit.schema.doubts import FEWEST_EXAMINED, SAME_POPULATION, Doubt
+from privaudit.audit.schema.policy import Policy
+from privaudit.audit.schema.result import Estimate
+from privaudit.audit.schema.wording import count, figure, with_interval
 
 RETRAIN = (
     "Do not rely on this version. Take the records out of the original with --method retrain, or "
@@ -34,7 +34,7 @@ LINEAGE = (
 
 
 @dataclass(frozen=True)
-class Case:
+class Measurements:
     """One candidate, as it was measured."""
 
     examination: Examination
@@ -47,14 +47,14 @@ class Case:
 
     @property
     def policy(self) -> Policy:
-        return self.examination.yardstick.context.policy
+        return self.examination.baselines.context.policy
 
     @property
     def limit(self) -> float | None:
         return self.policy.unlearning.auc
 
 
-def judge(case: Case) -> Judgement:
+def judge(case: Measurements) -> Judgement:
     if (failure := next(_remains(case), None)) is not None:
         return Judgement("fail", failure, RETRAIN)
     if (limit := case.limit) is None:
@@ -81,7 +81,7 @@ def judge(case: Case) -> Judgement:
     return Judgement("pass", reason, "")
 
 
-def _by_class_alone(case: Case) -> Judgement:
+def _by_class_alone(case: Measurements) -> Judgement:
     """Where the attacks have no limit."""
     if (accuracy := case.class_accuracy) is not None and accuracy.limit is not None:
         return first_of(doubted(case.doubts)) or Judgement("pass", _recognised(accuracy), "")
@@ -100,7 +100,7 @@ def _recognised(accuracy: Estimate) -> str:
     )
 
 
-def _remains(case: Case) -> Iterator[str]:
+def _remains(case: Measurements) -> Iterator[str]:
     """What the model still does in plain sight."""
     if (accuracy := case.class_accuracy) is not None and accuracy.status == "fail":
         yield _recognised(accuracy)
@@ -109,7 +109,7 @@ def _remains(case: Case) -> Iterator[str]:
         yield f"The model still recites {count(case.recited, 'forgotten text')} word for word."
 
 
-def _picked_out(case: Case, limit: float) -> Iterator[str]:
+def _picked_out(case: Measurements, limit: float) -> Iterator[str]:
     """These need no control: a record that can be picked out has not been forgotten."""
     screened = case.examination.screened
     matched = screened is not None and screened.unmatched_blind is not None
@@ -130,7 +130,7 @@ def _picked_out(case: Case, limit: float) -> Iterator[str]:
             )
 
 
-def _of_group(case: Case) -> Judgement | None:
+def _of_group(case: Measurements) -> Judgement | None:
     if not case.after or (worst := most_exposed_group(case.examination, case.after)) is None:
         return None
     name, found = worst
@@ -145,7 +145,7 @@ def _of_group(case: Case) -> Judgement | None:
     return Judgement("inconclusive", reason, LINEAGE, "precision")
 
 
-def _obstacles(case: Case, limit: float) -> Iterator[Judgement]:
+def _obstacles(case: Measurements, limit: float) -> Iterator[Judgement]:
     """Whatever stands between "nothing was found" and a pass, the most basic first."""
     examination, shown = case.examination, figure("auc", limit)
     screened = examination.screened

@@ -4,14 +4,23 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from privaudit.audit.checks.unlearning.baselines import Baselines
 from privaudit.audit.checks.unlearning.examination import Examination, Measured
 from privaudit.audit.checks.unlearning.reading import Reading
-from privaudit.audit.checks.unlearning.yardstick import Yardstick
-from privaudit.audit.exhibits import Bars, Curve, Exhibit, Histogram, Line, Matrices, Series, Table
-from privaudit.audit.labels import Task
-from privaudit.audit.performance import CLASSES_DRAWN
+from privaudit.audit.data.labels import Task
+from privaudit.audit.schema.exhibits import (
+    Bars,
+    Curve,
+    Exhibit,
+    Histogram,
+    Line,
+    Matrices,
+    Series,
+    Table,
+)
+from privaudit.audit.schema.wording import SKILLS, figure
 from privaudit.audit.stats.intervals import Scored
-from privaudit.audit.wording import SKILLS, figure
+from privaudit.audit.tasks.performance import CLASSES_DRAWN
 
 MODELS = ("Original", "This version", "Retrained")
 SETS = {"forgotten": "Forgotten", "retained": "Retained", "test": "Unseen"}
@@ -23,16 +32,16 @@ def as_shown(skill: float, task: Task) -> float:
 
 def skills(examination: Examination, candidate: Reading) -> dict[str, dict[str, float]]:
     """Accuracy, R² or perplexity, by model and set. The retrained models' is their mean."""
-    yardstick, trial = examination.yardstick, examination.yardstick.trial
+    baselines, trial = examination.baselines, examination.baselines.trial
     forgotten = examination.rows[examination.given.member]
 
     def of(reading: Reading) -> Iterator[np.ndarray]:
         yield reading.skill("pool", trial.pool, trial)[forgotten]
         yield reading.skill("retained", trial.retained, trial)
-        yield yardstick.skill(reading)
+        yield baselines.skill(reading)
 
     found = {}
-    for model, readings in zip(MODELS, _readings(yardstick, candidate), strict=True):
+    for model, readings in zip(MODELS, _readings(baselines, candidate), strict=True):
         by_set = zip(SETS, zip(*map(of, readings), strict=True), strict=True)
         found[model] = {name: as_shown(np.mean(s), trial.task) for name, s in by_set if len(s[0])}
     return found
@@ -40,21 +49,21 @@ def skills(examination: Examination, candidate: Reading) -> dict[str, dict[str, 
 
 def pictures(examination: Examination, candidate: Reading, after: list[Measured]) -> list[Exhibit]:
     """With few forgotten records, a picture of them would be one of single people."""
-    yardstick, trial = examination.yardstick, examination.yardstick.trial
+    baselines, trial = examination.baselines, examination.baselines.trial
     exhibits: list[Exhibit] = []
     if examination.can_learn:
         exhibits += [_roc(examination, after[0]), _confidence(examination, candidate)]
         exhibits += [_scores(examination.before[0], "original"), _scores(after[0], "new version")]
         exhibits.append(_accuracies(skills(examination, candidate), trial.task.metric))
     if not trial.task.is_regression:
-        exhibits.append(_confusion(yardstick, candidate))
+        exhibits.append(_confusion(baselines, candidate))
     if trial.label is not None:
-        exhibits.append(_destinations(yardstick, candidate))
+        exhibits.append(_destinations(baselines, candidate))
     return exhibits
 
 
-def _readings(yardstick: Yardstick, candidate: Reading) -> list[list[Reading]]:
-    return [[yardstick.original], [candidate], yardstick.retrained]
+def _readings(baselines: Baselines, candidate: Reading) -> list[list[Reading]]:
+    return [[baselines.original], [candidate], baselines.retrained]
 
 
 def _roc(examination: Examination, after: Measured) -> Curve:
@@ -86,7 +95,7 @@ def _confidence(examination: Examination, candidate: Reading) -> Histogram:
     forgotten = examination.rows[examination.given.member]
     values = {
         model: np.concatenate([one.signals["confidence"][forgotten, 0] for one in readings])
-        for model, readings in zip(MODELS, _readings(examination.yardstick, candidate), strict=True)
+        for model, readings in zip(MODELS, _readings(examination.baselines, candidate), strict=True)
     }
     return Histogram.of(
         values,
@@ -94,7 +103,7 @@ def _confidence(examination: Examination, candidate: Reading) -> Histogram:
         caption="This version's shape should cover the retrained models'. To the right of it, the "
         "model remembers. To the left, it is oddly bad on these records, which also shows.",
         x_label="Minus the loss"
-        if examination.yardstick.trial.task.is_language
+        if examination.baselines.trial.task.is_language
         else "Log-odds of the true label",
     )
 
@@ -121,15 +130,15 @@ def _accuracies(found: dict[str, dict[str, float]], metric: str) -> Table:
     )
 
 
-def _confusion(yardstick: Yardstick, candidate: Reading) -> Matrices:
-    trial, task = yardstick.trial, yardstick.trial.task
+def _confusion(baselines: Baselines, candidate: Reading) -> Matrices:
+    trial, task = baselines.trial, baselines.trial.task
     of_class = ~trial.truth.member & (trial.label is not None)
     truth = task.positions(np.concatenate([trial.test.labels, trial.pool.labels[of_class]]))
     sizes = np.bincount(truth, minlength=len(task.classes)).astype(float)
     if trial.label is not None:
         sizes[trial.label] = np.inf
     drawn, panels = np.sort(np.argsort(-sizes, kind="stable")[:CLASSES_DRAWN]), {}
-    for model, (reading, *_) in zip(MODELS, _readings(yardstick, candidate), strict=True):
+    for model, (reading, *_) in zip(MODELS, _readings(baselines, candidate), strict=True):
         counts = np.zeros((len(sizes), len(sizes)))
         np.add.at(counts, (truth, np.concatenate([reading["test"], reading["pool"][of_class]])), 1)
         panels[model] = counts[np.ix_(drawn, drawn)].tolist()
@@ -144,9 +153,9 @@ def _confusion(yardstick: Yardstick, candidate: Reading) -> Matrices:
     )
 
 
-def _destinations(yardstick: Yardstick, candidate: Reading) -> Bars:
-    classes, shares = yardstick.trial.task.classes, []
-    for readings in _readings(yardstick, candidate):
+def _destinations(baselines: Baselines, candidate: Reading) -> Bars:
+    classes, shares = baselines.trial.task.classes, []
+    for readings in _readings(baselines, candidate):
         answers = np.concatenate([one["pool"] for one in readings])
         shares.append(np.bincount(answers, minlength=len(classes)) / len(answers))
     drawn = np.argsort(-np.max(shares, axis=0), kind="stable")[:10]

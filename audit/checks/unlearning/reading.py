@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from privaudit.audit.checks.membership.signals import Access, Signals, confidence, measure
-from privaudit.audit.checks.unlearning.trial import Trial
-from privaudit.audit.errors import NotApplicable
-from privaudit.audit.models.predictor import Predictor
-from privaudit.audit.records import Records
+from privaudit.audit.checks.unlearning.trial import ForgettingTrial
+from privaudit.audit.data.records import Records
+from privaudit.audit.inference.signals import Access, Signals, confidence, measure
+from privaudit.audit.schema.errors import NotApplicable
+from privaudit.audit.tasks.predictor import Predictor
 
 VERSION = 1  # part of the cache key: raise it when a reading changes
 SIGNAL = "signal_"
@@ -41,7 +41,9 @@ class Reading:
     arrays: Mapping[str, np.ndarray]
 
     @classmethod
-    def of(cls, model: Predictor, trial: Trial, depth: Depth, *, runs: int = 1) -> "Reading":
+    def of(
+        cls, model: Predictor, trial: ForgettingTrial, depth: Depth, *, runs: int = 1
+    ) -> "Reading":
         signals = measure(model, trial.pool, Access(depth.labels_only))
         arrays = {SIGNAL + name: values for name, values in signals.items()}
         arrays["pool"] = _answers(model, trial.pool, signals)
@@ -52,7 +54,7 @@ class Reading:
         arrays["sureness"] = -np.abs(outputs - truth) if regression else confidence(outputs, truth)
         if (language := model.native.language) is not None:
             from privaudit.audit.checks.extraction.recital import recitals
-            from privaudit.audit.models.language import texts_of
+            from privaudit.audit.data.texts import texts_of
 
             arrays["recited"] = np.array(
                 [one.exact for one in recitals(language, texts_of(trial.pool.inputs))]
@@ -78,7 +80,7 @@ class Reading:
     def __contains__(self, name: str) -> bool:
         return name in self.arrays
 
-    def skill(self, name: str, records: Records, trial: Trial) -> np.ndarray:
+    def skill(self, name: str, records: Records, trial: ForgettingTrial) -> np.ndarray:
         """For each record. Its mean is the accuracy, a regression's R², or minus the loss."""
         if trial.task.is_language:
             return -self[name]

@@ -9,21 +9,21 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from privaudit.audit.checks.unlearning.trial import Trial
-from privaudit.audit.errors import NotApplicable
+from privaudit.audit.checks.unlearning.trial import ForgettingTrial
+from privaudit.audit.data.records import Records, join
 from privaudit.audit.models.layers import last_features
-from privaudit.audit.models.predictor import Predictor
-from privaudit.audit.records import Records, join
+from privaudit.audit.schema.errors import NotApplicable
+from privaudit.audit.tasks.predictor import Predictor
 from privaudit.audit.training.feed import Feed
 from privaudit.audit.training.recipe import Run
-from privaudit.audit.unlearning.lesson import LARGEST_GRADIENT, Lesson
-from privaudit.audit.unlearning.method import Order
+from privaudit.audit.unlearning.fine_tuner import LARGEST_GRADIENT, FineTuner
+from privaudit.audit.unlearning.method import UnlearnRequest
 
 RATE, ROUND, BATCH = 0.01, 500, 64
 MOST_WATCHED, MOST_TO_FIT = 256, 4000
 
 
-def probe(model: Predictor, trial: Trial) -> np.ndarray:
+def probe(model: Predictor, trial: ForgettingTrial) -> np.ndarray:
     """Which of `trial.probed` a new last layer gets right. It is taught a forgotten class too."""
     network, task = model.native.network, trial.task
     if network is None or task.is_regression or not len(trial.probed):
@@ -38,26 +38,26 @@ def probe(model: Predictor, trial: Trial) -> np.ndarray:
     return np.asarray(answers == task.positions(trial.probed.labels))
 
 
-def relearn(model: Predictor, trial: Trial, rounds: int, run: int) -> np.ndarray:
+def relearn(model: Predictor, trial: ForgettingTrial, rounds: int, run: int) -> np.ndarray:
     """The loss on the forgotten records, at first and after each round of training on all."""
     seeded = Run(trial.seed + run)
-    lesson = Lesson(Order(model, None, trial.forget, trial.retain, run=seeded))
+    tuner = FineTuner(UnlearnRequest(model, None, trial.forget, trial.retain, run=seeded))
     everyone, watched = join([trial.forget, trial.retain]), trial.forget.sample(MOST_WATCHED)
-    optimizer, losses = torch.optim.SGD(lesson.weights, RATE), [_loss(lesson, watched)]
+    optimizer, losses = torch.optim.SGD(tuner.weights, RATE), [_loss(tuner, watched)]
     for _ in range(rounds):
         some = everyone.take(torch.randperm(len(everyone))[:ROUND].numpy())
         # In evaluation mode, so that batch norm's statistics do not pass for learning.
-        for batch in Feed(lesson.network, some, lesson.task).shuffled(BATCH):
+        for batch in Feed(tuner.network, some, tuner.task).shuffled(BATCH):
             optimizer.zero_grad()
-            lesson.loss(batch).backward()
-            torch.nn.utils.clip_grad_norm_(lesson.weights, LARGEST_GRADIENT)
+            tuner.loss(batch).backward()
+            torch.nn.utils.clip_grad_norm_(tuner.weights, LARGEST_GRADIENT)
             optimizer.step()
-        losses.append(_loss(lesson, watched))
+        losses.append(_loss(tuner, watched))
     return np.nan_to_num(losses, nan=1e6, posinf=1e6)
 
 
 @torch.no_grad()
-def _loss(lesson: Lesson, records: Records) -> float:
-    feed = Feed(lesson.network, records, lesson.task)
+def _loss(tuner: FineTuner, records: Records) -> float:
+    feed = Feed(tuner.network, records, tuner.task)
     parts = torch.arange(len(feed)).split(BATCH)
-    return sum(float(lesson.loss(feed[rows])) * len(rows) for rows in parts) / len(feed)
+    return sum(float(tuner.loss(feed[rows])) * len(rows) for rows in parts) / len(feed)

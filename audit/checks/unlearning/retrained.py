@@ -8,17 +8,17 @@ from functools import partial
 
 import numpy as np
 
-from privaudit.audit.cache import MemoryCache
-from privaudit.audit.checks.jobs import Arrays, run_cached
-from privaudit.audit.checks.membership import resemblance
-from privaudit.audit.checks.membership.signals import VERSION as SIGNALS
 from privaudit.audit.checks.unlearning.reading import VERSION, Depth, Reading
-from privaudit.audit.checks.unlearning.trial import Trial
-from privaudit.audit.context import Context
-from privaudit.audit.models.predictor import bind_without
-from privaudit.audit.progress import quiet
-from privaudit.audit.training.clone import tolerate_new_categories
-from privaudit.audit.training.executor import Executor
+from privaudit.audit.checks.unlearning.trial import ForgettingTrial
+from privaudit.audit.compute.cache import MemoryCache
+from privaudit.audit.compute.executor import Executor
+from privaudit.audit.compute.progress import quiet
+from privaudit.audit.flavors.sklearn import tolerate_new_categories
+from privaudit.audit.inference import resemblance
+from privaudit.audit.inference.context import Context
+from privaudit.audit.inference.jobs import Arrays, run_cached
+from privaudit.audit.inference.signals import VERSION as SIGNALS
+from privaudit.audit.tasks.predictor import bind_without
 from privaudit.audit.training.fingerprint import fingerprint
 from privaudit.audit.training.recipe import Recipe, Run, derived_seed
 from privaudit.audit.training.sharded import fit_on_all_cores
@@ -29,7 +29,7 @@ STEP = "Retraining without the records"
 @dataclass(frozen=True)
 class Retrainer:
     context: Context
-    trial: Trial
+    trial: ForgettingTrial
     depth: Depth
     executor: Executor
 
@@ -63,7 +63,7 @@ class Retrainer:
 
 
 def _train_and_read(
-    recipe: Recipe, trial: Trial, depth: Depth, run: Run, executor: Executor | None
+    recipe: Recipe, trial: ForgettingTrial, depth: Depth, run: Run, executor: Executor | None
 ) -> Arrays:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # whatever the recipe warns of, it would do so many times

@@ -8,17 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from privaudit.audit.checks.jobs import Arrays, run_cached
-from privaudit.audit.checks.membership.scoring import thin
-from privaudit.audit.checks.membership.signals import VERSION, Access, Signals, measure
-from privaudit.audit.checks.unlearning.trial import Trial
-from privaudit.audit.context import Context
-from privaudit.audit.models.predictor import bind
-from privaudit.audit.records import Records, join
-from privaudit.audit.training.clone import tolerate_new_categories
+from privaudit.audit.checks.unlearning.trial import ForgettingTrial
+from privaudit.audit.data.records import Records, join
+from privaudit.audit.flavors.sklearn import tolerate_new_categories
+from privaudit.audit.inference.context import Context
+from privaudit.audit.inference.jobs import Arrays, run_cached
+from privaudit.audit.inference.scoring import thin
+from privaudit.audit.inference.signals import VERSION, Access, Signals, measure
+from privaudit.audit.tasks.predictor import bind
 from privaudit.audit.training.fingerprint import fingerprint
 from privaudit.audit.training.recipe import Recipe, Run, derived_seed
-from privaudit.audit.unlearning.method import Order
+from privaudit.audit.unlearning.method import UnlearnRequest
 from privaudit.audit.unlearning.table import METHODS
 
 Algorithms = Mapping[str, Mapping[str, Any]]  # each method's name, and its parameters
@@ -33,7 +33,7 @@ class Shadows:
 
 def train_shadows(
     context: Context,
-    trial: Trial,
+    trial: ForgettingTrial,
     recipe: Recipe,
     algorithms: Algorithms,
     count: int,
@@ -80,7 +80,7 @@ def _learn_and_forget(
             else:
                 if order is None:
                     original = bind(recipe.fit(join([retain, forget]), run), task, records.inputs)
-                    order = Order(original, recipe, forget, retain, label, run)
+                    order = UnlearnRequest(original, recipe, forget, retain, label, run)
                 native = method.apply(order, method.parameters.model_validate(parameters)).native
             tolerate_new_categories(native.model)
             found[name] = measure(bind(native, task, records.inputs), records, access)["confidence"]

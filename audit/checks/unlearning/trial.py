@@ -6,9 +6,9 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from privaudit.audit.checks.membership.scoring import Truth
-from privaudit.audit.labels import Task
-from privaudit.audit.records import Records, join
+from privaudit.audit.data.labels import Task
+from privaudit.audit.data.records import Records, join
+from privaudit.audit.inference.scoring import Truth
 
 MOST_RECORDS = 20_000  # on each side of an attack
 MOST_FOR_ACCURACY = 5000
@@ -16,7 +16,7 @@ TEXT_COST = 20  # a text costs a language model about as much as so many other r
 
 
 @dataclass(frozen=True)
-class Trial:
+class ForgettingTrial:
     task: Task
     forget: Records
     retain: Records

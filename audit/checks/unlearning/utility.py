@@ -3,13 +3,13 @@
 import numpy as np
 import pandas as pd
 
-from privaudit.audit.checks.table import against_limit
+from privaudit.audit.checks.unlearning.baselines import Baselines
 from privaudit.audit.checks.unlearning.pictures import as_shown
 from privaudit.audit.checks.unlearning.reading import Reading
-from privaudit.audit.checks.unlearning.yardstick import Yardstick
-from privaudit.audit.result import Estimate, Finding
+from privaudit.audit.inference.check import against_limit
+from privaudit.audit.schema.result import Estimate, Finding
+from privaudit.audit.schema.wording import figure, with_interval
 from privaudit.audit.stats.intervals import Interval, mean_difference
-from privaudit.audit.wording import figure, with_interval
 
 TITLE = "Utility"
 NEXT_STEPS = {
@@ -18,15 +18,15 @@ NEXT_STEPS = {
 }
 
 
-def utility(yardstick: Yardstick, candidate: Reading) -> Finding:
+def utility(baselines: Baselines, candidate: Reading) -> Finding:
     trial, limits, name = (
-        yardstick.trial,
-        yardstick.context.policy.utility,
-        yardstick.trial.task.metric,
+        baselines.trial,
+        baselines.context.policy.utility,
+        baselines.trial.task.metric,
     )
     limit = limits.perplexity_increase if trial.task.is_language else limits.accuracy_drop
-    ours, theirs = yardstick.skill(candidate), yardstick.usual_skill
-    original, whose, warnings = yardstick.skill(yardstick.original), "the retrained models'", []
+    ours, theirs = baselines.skill(candidate), baselines.usual_skill
+    original, whose, warnings = baselines.skill(baselines.original), "the retrained models'", []
     behind = original.mean() - theirs.mean()
     if not trial.recipe_is_logged and limit is not None and behind > limit:
         theirs, whose = original[None], "the original's"

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from privaudit.audit.checks.update.decoders import Decoder, Space, matched, whole_counts
+from privaudit.audit.checks.update.decoders import Basis, Decoder, matched, whole_counts
 from privaudit.audit.checks.update.sets import Rebuilder, clustered
 from privaudit.audit.checks.update.simulation import Updates
 
@@ -12,7 +12,7 @@ MOST_REBUILT = 200
 
 
 @dataclass(frozen=True)
-class Side:
+class UpdateSide:
     """Some records' classes, and their content if that is numbers."""
 
     classes: np.ndarray
@@ -38,13 +38,13 @@ class Contest:
 
 @dataclass(frozen=True)
 class Attacker:
-    own: Side
+    own: UpdateSide
     doubt: np.ndarray  # the earlier version's, on each of those records
     shadows: Updates
     size: int  # the number of classes
 
     def attack(
-        self, other: Side, tested: Updates, real: tuple[Side, np.ndarray] | None
+        self, other: UpdateSide, tested: Updates, real: tuple[UpdateSide, np.ndarray] | None
     ) -> tuple[Contest, Contest | None]:
         """The share of labels that are recovered, and the squared error of the content."""
         count, cut = self.shadows.rows.shape[1], len(tested.rows)
@@ -81,7 +81,7 @@ class Attacker:
         sets = [other.numbers[rows] for rows in tested.rows[kept]]
         if real and real[0].numbers is not None:
             kept, sets = np.append(kept, cut), [*sets, real[0].numbers]
-        space = Space.of(self.own.numbers)
+        space = Basis.of(self.own.numbers)
         codes = space.codes(self.own.numbers)
         rebuilder = Rebuilder(codes, self.own.classes, self.doubt, self.shadows.rows, self.size)
         if count == 1:

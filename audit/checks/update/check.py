@@ -7,23 +7,23 @@ import numpy as np
 import pandas as pd
 import torch
 
-from privaudit.audit import images
 from privaudit.audit.checks.inversion.attacks import Canvas
-from privaudit.audit.checks.membership.judgement import Judgement
-from privaudit.audit.checks.table import finding_of
-from privaudit.audit.checks.update.attacks import Attacker, Contest, Side
+from privaudit.audit.checks.update.attacks import Attacker, Contest, UpdateSide
 from privaudit.audit.checks.update.judgement import LARGEST_SIZE, judge
 from privaudit.audit.checks.update.simulation import Simulator, centred
-from privaudit.audit.context import Context, Grid
-from privaudit.audit.errors import NotApplicable
-from privaudit.audit.exhibits import Bars, Series, Table
+from privaudit.audit.data import images
+from privaudit.audit.data.records import Records
+from privaudit.audit.inference.check import finding_of
+from privaudit.audit.inference.context import Context, Grid
+from privaudit.audit.inference.judgement import Judgement
 from privaudit.audit.models.further import Further
-from privaudit.audit.records import Records
-from privaudit.audit.result import AttackResult, Estimate, Finding, status_of
+from privaudit.audit.schema.errors import NotApplicable
+from privaudit.audit.schema.exhibits import Bars, Series, Table
+from privaudit.audit.schema.result import AttackResult, Estimate, Finding, status_of
+from privaudit.audit.schema.wording import count, figure, with_interval
 from privaudit.audit.stats.intervals import Interval, binomial, mean
-from privaudit.audit.training.kinds import Step
+from privaudit.audit.training.parameters import Step
 from privaudit.audit.training.updates import plan_of
-from privaudit.audit.wording import count, figure, with_interval
 
 SHADOWS, USUAL_SIZE, MOST_OUTSIDE, SHOWN = 3000, 100, 10_000, 10
 TITLES = {
@@ -35,7 +35,7 @@ TITLES = {
 
 
 @dataclass(frozen=True)
-class Outcome:
+class UpdateOutcome:
     contest: Contest
     is_error: bool  # so that lower is better
 
@@ -68,7 +68,7 @@ def check_update(context: Context) -> Finding:
     )
     happened = centred(target(probes.inputs)) - centred(change.earlier(probes.inputs))
     many = min(len(new) if len(new) > 1 else USUAL_SIZE, LARGEST_SIZE, len(other) // 3)
-    shadows, outcomes = settings.shadow_updates or SHADOWS, dict[str, Outcome]()
+    shadows, outcomes = settings.shadow_updates or SHADOWS, dict[str, UpdateOutcome]()
     ours, theirs, real = (
         _side(context, some, own) for some in (own, other, new.sample(LARGEST_SIZE))
     )
@@ -82,7 +82,7 @@ def check_update(context: Context) -> Finding:
             theirs, tested, (real, happened) if records == len(new) else None
         )
         for name, contest, is_error in zip(names, contests, (False, True), strict=True):
-            outcomes |= {name: Outcome(contest, is_error)} if contest else {}
+            outcomes |= {name: UpdateOutcome(contest, is_error)} if contest else {}
     context.progress("Reading the updates", 2, 2)
 
     labels, content = list(TITLES)[:2] if len(new) == 1 else list(TITLES)[2:]
@@ -126,19 +126,21 @@ def _replays(simulator: Simulator, new: Records, happened: np.ndarray) -> bool:
     return bool(np.corrcoef(first, happened)[0, 1] > 0.7 * among > 0)
 
 
-def _side(context: Context, records: Records, scale_by: Records) -> Side:
+def _side(context: Context, records: Records, scale_by: Records) -> UpdateSide:
     """Pixels from 0 to 1, or else the network's own numbers in units of their spread."""
     classes, network = context.target.task.positions(records.labels), context.target.native.network
     assert network is not None
     if images.axes(records.inputs):
-        return Side(classes, Canvas.of(scale_by.inputs).small(records.inputs).flatten(1).numpy())
+        return UpdateSide(
+            classes, Canvas.of(scale_by.inputs).small(records.inputs).flatten(1).numpy()
+        )
     ours, usual = (network.tensor(some.inputs).cpu().flatten(1) for some in (records, scale_by))
     if not ours.is_floating_point():  # tokens
-        return Side(classes, None)
+        return UpdateSide(classes, None)
     spread = (
         1 if isinstance(records.inputs, pd.DataFrame) and network.encoder else usual.std(0) + 1e-6
     )
-    return Side(classes, (ours / spread).float().numpy())
+    return UpdateSide(classes, (ours / spread).float().numpy())
 
 
 def _grid(new: Records, own: Records, rebuilt: list[np.ndarray]) -> Grid:
@@ -149,7 +151,7 @@ def _grid(new: Records, own: Records, rebuilt: list[np.ndarray]) -> Grid:
     return Grid({name: np.moveaxis(some[:SHOWN], 1, -1) for name, some in rows.items()}, new)
 
 
-def _result(name: str, title: str, outcome: Outcome | None, headline: bool) -> AttackResult:
+def _result(name: str, title: str, outcome: UpdateOutcome | None, headline: bool) -> AttackResult:
     found = AttackResult(
         name=name, title=title, access="scores", paper="Salem et al. 2020", headline=headline
     )
@@ -169,7 +171,7 @@ def _average(figures: np.ndarray) -> Estimate:
     return Estimate.of(binomial(figures.mean(), len(figures)) if right_or_wrong else mean(figures))
 
 
-def _exhibits(outcomes: dict[str, Outcome]) -> list[Bars | Table]:
+def _exhibits(outcomes: dict[str, UpdateOutcome]) -> list[Bars | Table]:
     rows = [
         [
             title,

@@ -50,14 +50,14 @@ class Decoder:
 
 
 @dataclass(frozen=True)
-class Space:
+class Basis:
     """The main directions of the outside records, in which content is rebuilt."""
 
     centre: np.ndarray
     directions: np.ndarray
 
     @classmethod
-    def of(cls, numbers: np.ndarray) -> "Space":
+    def of(cls, numbers: np.ndarray) -> "Basis":
         centre, size = numbers.mean(axis=0), min(COMPONENTS, *numbers.shape)
         return cls(centre, randomized_svd(numbers - centre, size, random_state=0)[2])
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
-from privaudit.audit.checks.membership.judgement import Judgement, first_of
-from privaudit.audit.policy import UpdateLimits
-from privaudit.audit.result import Estimate, status_of
-from privaudit.audit.wording import count, with_interval
+from privaudit.audit.inference.judgement import Judgement, first_of
+from privaudit.audit.schema.policy import UpdateLimits
+from privaudit.audit.schema.result import Estimate, status_of
+from privaudit.audit.schema.wording import count, with_interval
 
 LARGEST_SIZE = 256  # of a simulated update
 LARGER = "Update on more records at a time, or serve only one of the two versions."

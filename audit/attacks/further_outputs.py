@@ -1,0 +1,231 @@
+"""Attacks on the outputs that a model serves besides its prediction."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+
+import numpy as np
+import pandas as pd
+from scipy import special, stats
+from sklearn.linear_model import Ridge
+
+from privaudit.audit.attacks.learned import LEARNED
+from privaudit.audit.data.paged import Paged, pages
+from privaudit.audit.data.records import Records, probe
+from privaudit.audit.inference.attack import Attack, Columns
+from privaudit.audit.inference.evidence import Evidence, mean_where
+from privaudit.audit.inference.signals import Signals, closeness
+from privaudit.audit.models.further import Further, as_numbers, as_texts
+from privaudit.audit.schema.doubts import Doubt
+from privaudit.audit.schema.result import Setting
+from privaudit.audit.tasks.predictor import Predictor
+
+MOST_ATTACKS = 8  # more outputs than that share them
+MOST_NAMED = 3
+MOST_COMPARED = 100  # columns of a record, and of an output
+
+
+@dataclass(frozen=True)
+class FurtherOutputs:
+    attacks: list[Attack] = field(default_factory=list)
+    signals: Signals = field(default_factory=dict)  # for the evidence about the target
+    doubts: list[Doubt] = field(default_factory=list)
+    facts: dict[str, Setting] = field(default_factory=dict)
+
+    @classmethod
+    def of(
+        cls, target: Predictor, records: Records, member: np.ndarray, main: Signals
+    ) -> "FurtherOutputs":
+        """`main` are the signals of the model's prediction for these records."""
+        further = Further.of(target.native, records.inputs)
+        repeats_prediction = _Prediction(target, records, main).is_repeated_by
+        numbers, unread, unvarying = {}, [], list(further.by_batch)
+        for name, values in further.by_record.items():
+            if (matrix := as_numbers(nameless := _without_names(values, records))) is None:
+                unread.append(name)
+            elif not matrix.size:
+                unvarying += [name] if nameless is values else []
+            elif not _repeats_input(values, records) and not repeats_prediction(values):
+                numbers[name] = np.column_stack([matrix, *_echoes(values, records)])
+        unread += _of_the_batch(target, records, member, unvarying)
+
+        attacks, signals = [], {}
+        bundles = np.array_split(list(numbers), min(len(numbers), MOST_ATTACKS) or 1)
+        for number, names in enumerate((one.tolist() for one in bundles if len(one)), 1):
+            attack = _attack(f"output_{number}", tuple(names))
+            matrix = np.hstack([numbers[name] for name in names])
+            # Ranks tame any scale, and keep an exact 0 apart from what is merely small.
+            ranks = special.ndtri(stats.rankdata(matrix, axis=0) / (len(matrix) + 1))
+            signals[attack.name] = _confidence(matrix, ranks, target, records)
+            signals[_columns_of(attack.name)] = ranks.astype(np.float32)
+            attacks.append(attack)
+        facts: dict[str, Setting] = {}
+        if target.native.prediction:
+            facts["output_read_as_prediction"] = _listed(target.native.prediction)
+        if numbers:
+            facts["further_outputs_attacked"] = _listed(tuple(numbers), 20)
+        return cls(attacks, signals, [not_attacked(tuple(unread))] if unread else [], facts)
+
+
+def _attack(name: str, outputs: tuple[str, ...]) -> Attack:
+    return replace(
+        LEARNED,
+        name=name,
+        title=f"Learned, on the output {_listed(outputs)}",
+        prepare=partial(_prepare, name),
+        references=0,
+        can_pass=False,
+        outputs=outputs,
+    )
+
+
+def _columns_of(name: str) -> str:
+    return f"{name}_columns"
+
+
+def _prepare(name: str, evidence: Evidence, seed: int) -> Columns:
+    """The references have no such output, but they know which records are easy."""
+    ours, main = evidence.target[name], np.arcsinh(evidence.target["confidence"][:, 0])
+    measures = [ours, main]
+    if evidence.reference_count >= 2:
+        usual = mean_where(evidence.references["confidence"][:, :, 0], ~evidence.inside)
+        ease, sureness = (stats.rankdata(one) / len(one) for one in (usual, ours))
+        measures += [np.arcsinh(usual), ease, sureness, sureness - ease, sureness * ease]
+    smooth = np.column_stack([evidence.target[_columns_of(name)], *measures]).astype(np.float32)
+    return {"smooth": smooth, "rough": np.column_stack([smooth, evidence.classes])}
+
+
+def _confidence(
+    matrix: np.ndarray, ranks: np.ndarray, target: Predictor, records: Records
+) -> np.ndarray:
+    """How well the output foretells each record's own label, as it stands or through a linear
+    probe, whichever does better over all records. Nobody's membership is used."""
+    wanted = target.task.targets(records.labels)
+    if target.task.is_regression:
+        scaled = stats.zscore(matrix) if np.ptp(matrix, axis=0).all() else ranks
+        guesses = [Ridge().fit(scaled, wanted).predict(scaled), *matrix.T]
+        errors = min((guess - wanted for guess in guesses), key=lambda e: np.abs(e).mean())
+        return closeness(errors / (wanted.std() or 1.0))
+    own = wanted[:, None] == np.arange(len(target.task.classes))
+    readings = [Ridge().fit(ranks, own.astype(float)).predict(ranks).reshape(own.shape)]
+    readings += [matrix[:, : own.shape[1]]] if 2 < own.shape[1] <= matrix.shape[1] else []
+    margins = (one[own] - np.where(own, -np.inf, one).max(axis=1, initial=-1e9) for one in readings)
+    return np.asarray(max(margins, key=lambda margin: (margin > 0).mean()))
+
+
+@dataclass(frozen=True)
+class _Prediction:
+    target: Predictor
+    records: Records
+    signals: Signals
+
+    @cached_property
+    def raw(self) -> np.ndarray:
+        inputs = self.records.inputs
+        batches = pages(inputs) if isinstance(inputs, Paged) else [inputs]
+        return np.concatenate([self.target.native.answers(one).matrix for one in batches])
+
+    def is_repeated_by(self, values: np.ndarray) -> bool:
+        """Whether the output is the prediction again, or follows from the predicted class."""
+        if values.ndim == 1 and not self.target.task.is_regression:
+            scores = self.signals.get("posterior")
+            scores = self.target(self.records.inputs) if scores is None else scores
+            clear = (scores >= scores.max(axis=1, keepdims=True) - 1e-5).sum(axis=1) == 1
+            if as_texts(values[clear]).groupby(scores[clear].argmax(axis=1)).nunique().max() == 1:
+                return True
+        if values.dtype.kind != "f" or self.raw.dtype.kind != "f" or values.size != self.raw.size:
+            return False
+        return bool(np.allclose(values.ravel(), self.raw.ravel(), rtol=1e-6, atol=0))
+
+
+def _repeats_input(values: np.ndarray, records: Records) -> bool:
+    """Whether the output is a column of the input, passed through."""
+    if values.ndim > 1:
+        return False
+    if isinstance(table := records.inputs, pd.DataFrame):
+        for _, column in table.items():
+            if values.dtype.kind in "iuf" and column.dtype.kind in "iuf":
+                given = column.to_numpy(dtype=float, na_value=np.nan)
+                if np.allclose(values, given, rtol=1e-6, atol=0, equal_nan=True):
+                    return True
+            elif all(str(ours) == str(own) for ours, own in zip(values, column, strict=True)):
+                return True
+    return False
+
+
+def _without_names(values: np.ndarray, records: Records) -> np.ndarray:
+    """Text without the record's own id, if it always has it. Ids often follow the split."""
+    for name in records.identifiers:
+        ids = as_texts(pd.DataFrame(records.inputs)[name].to_numpy())
+        pairs = list(zip(values, ids, strict=True))
+        if all(isinstance(text, str) and own in text for text, own in pairs):
+            values = np.array([text.replace(own, "") for text, own in pairs], dtype=object)
+    return values
+
+
+def _echoes(values: np.ndarray, records: Records) -> Iterator[np.ndarray]:
+    """How much of the record itself comes back, as from a search for the nearest known case."""
+    cells = values.reshape(len(values), -1)[:, :MOST_COMPARED]
+    given = records.features
+    table = pd.DataFrame(given).iloc[:, :MOST_COMPARED] if _is_table(given) else pd.DataFrame()
+    own = [column.to_numpy() for _, column in table.items()]
+    own += [names for names in (records.ids, records.subjects) if names is not None]
+    if cells.dtype.kind in "iuf":
+        numbers = (pd.to_numeric(pd.Series(one), errors="coerce") for one in own)
+        found = [
+            np.isclose(cells, one.to_numpy(dtype=float, na_value=np.nan)[:, None], 1e-7, 0).any(1)
+            for one in numbers
+        ]
+    else:
+        texts = as_texts(values)
+        found = [
+            np.array([a in b for a, b in zip(as_texts(one), texts, strict=True)]) for one in own
+        ]
+    if found and np.ptp(echoes := np.sum(found, axis=0)):
+        yield echoes
+
+
+def _is_table(inputs: object) -> bool:
+    return isinstance(inputs, pd.DataFrame | np.ndarray) and inputs.ndim == 2
+
+
+def _of_the_batch(
+    target: Predictor, records: Records, member: np.ndarray, names: list[str]
+) -> list[str]:
+    """Of the outputs that are one for a whole batch, those that change with its records. A batch
+    of one record would show what they know, and we cannot afford to ask so."""
+    if not names:
+        return []
+    size = min(member.sum(), (~member).sum())
+    batches = [
+        probe(records.take(np.flatnonzero(side)[:size][:512]).inputs) for side in (member, ~member)
+    ]
+    first, other, again = (Further.of(target.native, batches[n]) for n in (0, 1, 0))
+
+    def shown(further: Further, name: str) -> str:
+        value = {**further.by_record, **further.by_batch}.get(name)
+        return repr(value.tolist() if isinstance(value, np.ndarray) else value)
+
+    def is_array(name: str) -> bool:
+        return np.asarray(first.by_batch.get(name), dtype=object).size > 1
+
+    # A lone value that changes even for the same records is a clock's or a counter's.
+    return [
+        name
+        for name in names
+        if shown(first, name) != shown(other, name)
+        and (shown(first, name) == shown(again, name) or is_array(name))
+    ]
+
+
+def not_attacked(names: tuple[str, ...]) -> Doubt:
+    return Doubt(
+        f"The model also serves {_listed(names, 10)}, which could not be attacked.",
+        "Stop serving that, or serve it as numbers or text with a row for each record.",
+        "unexamined",
+    )
+
+
+def _listed(names: tuple[str, ...], most: int = MOST_NAMED) -> str:
+    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(f"‘{name}’" for name in names[:most]) + rest

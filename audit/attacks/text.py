@@ -1,0 +1,77 @@
+"""Membership attacks on a language model. They need no training: its base is the reference."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from privaudit.audit.attacks.learned import LEARNED
+from privaudit.audit.inference.attack import Attack, Columns
+from privaudit.audit.inference.evidence import Evidence
+from privaudit.audit.schema.errors import NotApplicable
+from privaudit.audit.stats.tuning import Choice
+from privaudit.audit.tasks.language import SHARES
+
+
+def _ratio(above: str, below: str) -> Callable[[Evidence, int], Columns]:
+    def prepare(evidence: Evidence, seed: int) -> Columns:
+        if above not in evidence.target:
+            raise NotApplicable("It needs the model's base, or another to compare. Give --base.")
+        return {"score": np.log(evidence.target[above] / evidence.target[below])}
+
+    return prepare
+
+
+def _min_k(name: str, title: str, paper: str) -> Attack:
+    return Attack(
+        name,
+        title,
+        paper,
+        "scores",
+        lambda evidence, seed: {"means": evidence.target[name]},
+        score=lambda columns, share: columns["means"][:, SHARES.index(share)],
+        space={"share": Choice(SHARES)},
+    )
+
+
+def _features(evidence: Evidence, seed: int) -> Columns:
+    signals = evidence.target
+    logs = [np.log(signals[name]) for name in ("loss", "total", "zlib", "lowercase")]
+    columns = [*logs, signals["min_k"], np.arcsinh(signals["min_k_plus"])]
+    columns += [logs[2] - logs[1], logs[3] - logs[0]]
+    if "reference_total" in signals:
+        columns += [np.log(signals["reference_total"]) - logs[1], signals["reference_loss"]]
+        columns += [
+            signals["reference_loss"] - signals["loss"],
+            signals["min_k"] - signals["reference_min_k"],
+        ]
+    numbers = np.column_stack(columns).astype(np.float32)
+    return {"smooth": numbers, "rough": numbers}
+
+
+PAPER = "Carlini et al. 2021"
+# The first is the headline.
+TEXT_ATTACKS = {
+    attack.name: attack
+    for attack in (
+        replace(LEARNED, prepare=_features, references=0),
+        Attack(
+            "reference",
+            "Ratio to the base model",
+            PAPER,
+            "scores",
+            _ratio("reference_total", "total"),
+        ),
+        _min_k("min_k_plus", "Min-K%++", "Zhang et al. 2025"),
+        _min_k("min_k", "Min-K%", "Shi et al. 2024"),
+        Attack("zlib", "Ratio to zlib", PAPER, "scores", _ratio("zlib", "loss")),
+        Attack("lowercase", "Ratio to lower case", PAPER, "scores", _ratio("lowercase", "loss")),
+        Attack(
+            "loss",
+            "Loss threshold",
+            "Yeom et al. 2018",
+            "scores",
+            lambda e, _: {"score": -e.target["loss"]},
+        ),
+    )
+}

@@ -1,0 +1,1 @@
+"""Inferring the training set's class shares."""

@@ -1,0 +1,1 @@
+"""Records of tables, images, texts and graphs."""

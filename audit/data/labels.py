@@ -1,0 +1,89 @@
+"""Labels in all their spellings, and the classes they stand for."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from privaudit.audit.schema.errors import InputError
+
+
+@dataclass(frozen=True)
+class Task:
+    """The classes in the order of the model's scores. A regression has none.
+
+    A language model passes for a regression: its answer is its loss on a text, whose label is 0.
+    """
+
+    classes: tuple[Any, ...] = ()
+    is_language: bool = False
+
+    @property
+    def is_regression(self) -> bool:
+        return not self.classes
+
+    @property
+    def metric(self) -> str:
+        """How well a model does it."""
+        return "perplexity" if self.is_language else "r2" if self.is_regression else "accuracy"
+
+    @classmethod
+    def of(cls, labels: np.ndarray) -> "Task":
+        """The classes among these labels, sorted. Spellings of one label are one class."""
+        counts = pd.Series(labels).value_counts()
+        commonest = {spelling(label): label for label in reversed(counts.index.tolist())}
+        return cls(tuple(sorted(commonest.values(), key=lambda c: (isinstance(c, str), c))))
+
+    def positions(self, labels: Iterable[Any]) -> np.ndarray:
+        """Each label's place among the classes, or -1. An exact match goes first."""
+        codes, values = pd.factorize(pd.Series(labels))
+        exact = {label: place for place, label in enumerate(self.classes)}
+        loose = {spelling(label): place for place, label in enumerate(self.classes)}
+        places = [exact.get(value, loose.get(spelling(value), -1)) for value in values]
+        return np.asarray(np.array([*places, -1])[codes])
+
+    def targets(self, labels: np.ndarray) -> np.ndarray:
+        """What a learner is given: class positions, or the values of a regression."""
+        return labels.astype(float) if self.is_regression else self.positions(labels)
+
+    def respell(self, labels: np.ndarray) -> np.ndarray:
+        """Known labels, spelled as the classes are."""
+        if self.is_regression:
+            return labels.astype(float)
+        return np.asarray(pd.Series(self.classes).to_numpy()[self.positions(labels)])
+
+
+def spelling(label: Any) -> str:
+    """One text for 1, 1.0, "1" and True, and one for "Yes" and " yes"."""
+    text = str(label).strip().casefold()
+    text = {"true": "1", "false": "0"}.get(text, text)
+    return str(int(text.partition(".")[0])) if re.fullmatch(r"[-+]?\d+(\.0*)?", text) else text
+
+
+def flatten(labels: Any) -> np.ndarray:
+    """One label a record, from a vector, a column vector or one-hot rows."""
+    array = np.asarray(labels)
+    if array.ndim == 2 and array.shape[1] == 1:
+        array = array[:, 0]
+    elif array.ndim == 2 and np.isin(array, (0, 1)).all() and (array.sum(axis=1) == 1).all():
+        array = array.argmax(axis=1)
+    if array.ndim != 1:
+        raise InputError(
+            f"The labels have the shape {array.shape}. Give one label for each record, or one-hot "
+            "rows; models with several targets are not supported."
+        )
+    return array.astype(str).astype(object) if array.dtype.kind in "SU" else array
+
+
+def look_continuous(labels: np.ndarray) -> bool:
+    """Whether these are measurements, not classes: fractions, or very many whole numbers."""
+    if labels.dtype.kind not in "iuf":
+        return False
+    values = np.unique(labels[np.isfinite(labels)])
+    if len(values) <= 2:
+        return False
+    numbered_classes = values.max() - values.min() < len(values) and len(labels) >= 5 * len(values)
+    return bool((values % 1 != 0).any() or (len(values) > 50 and not numbered_classes))

@@ -1,0 +1,216 @@
+"""Records: what a model is trained on, and whom it belongs to."""
+
+import hashlib
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from privaudit.audit.data.graphs import Nodes
+from privaudit.audit.data.paged import Paged, join_paged
+
+Inputs: TypeAlias = pd.DataFrame | np.ndarray | Paged | Nodes
+SAMPLE, IMAGE_SAMPLE = 512, 64
+
+
+@dataclass(frozen=True)
+class Records:
+    """Rows of a table or of an array, with their labels. Ids and subjects are text."""
+
+    inputs: Inputs
+    labels: np.ndarray
+    ids: np.ndarray | None = None
+    subjects: np.ndarray | None = None
+    groups: Mapping[str, np.ndarray] = field(default_factory=dict)
+    rows: np.ndarray | None = None  # each record's place in its file, from 1
+    # Columns that the model takes although they only name the record.
+    identifiers: tuple[str, ...] = ()
+    # If the inputs are a backbone's features: the contents of the records that they came from.
+    stand_for: np.ndarray | None = None
+    backbone: str = ""  # and that backbone's fingerprint
+    stages: np.ndarray | None = (
+        None  # the update that brought each record; 0 for the first training
+    )
+    # The other columns of their file, which only the search for stored records reads.
+    unused: Mapping[str, np.ndarray] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Workers have no use for the names and addresses in the unused columns."""
+        return vars(self) | {"unused": {}}
+
+    def take(self, rows: np.ndarray) -> "Records":
+        taken = replace(
+            self,
+            inputs=take_inputs(self.inputs, rows),
+            labels=self.labels[rows],
+            ids=None if self.ids is None else self.ids[rows],
+            subjects=None if self.subjects is None else self.subjects[rows],
+            rows=None if self.rows is None else self.rows[rows],
+            stand_for=None if self.stand_for is None else self.stand_for[rows],
+            stages=None if self.stages is None else self.stages[rows],
+            groups={name: values[rows] for name, values in self.groups.items()},
+            unused={name: values[rows] for name, values in self.unused.items()},
+        )
+        if "contents" in vars(self):  # hashing images again would cost more than the copy
+            vars(taken)["contents"] = self.contents[rows]
+        return taken
+
+    def sample(self, most: int, seed: int = 0) -> "Records":
+        """At most that many, by lot."""
+        return self.take(np.argsort(self.draw("sample", seed), kind="stable")[:most])
+
+    @property
+    def features(self) -> Inputs:
+        """The inputs without their identifiers."""
+        if isinstance(self.inputs, pd.DataFrame):
+            return self.inputs.drop(columns=list(self.identifiers))
+        return self.inputs
+
+    @cached_property
+    def contents(self) -> np.ndarray:
+        """A digest of each record's features and label, the same from any file format.
+
+        Lineage stores these under a key, so the definition must never change.
+        """
+        if self.stand_for is not None:
+            return self.stand_for
+        features, label = self.features, _cells(pd.Series(self.labels))
+        if isinstance(features, pd.DataFrame):
+            cells = [_cells(features[name]) for name in sorted(features.columns, key=str)]
+            return digests(row.tobytes() for row in np.column_stack([*cells, label]))
+        return digests(
+            _as_bytes(row) + tag.tobytes() for row, tag in zip(features, label, strict=True)
+        )
+
+    @cached_property
+    def names(self) -> np.ndarray:
+        """Each record's id, or else its content and its rank among identical records."""
+        if self.ids is not None:
+            return self.ids
+        repeat = pd.Series(self.contents).groupby(self.contents).cumcount().to_numpy()
+        pairs = zip(self.contents.tolist(), repeat.tolist(), strict=True)
+        return np.array([f"{content:016x}#{count}" for content, count in pairs], dtype=object)
+
+    @property
+    def people(self) -> np.ndarray:
+        return self.names if self.subjects is None else self.subjects
+
+    @property
+    def person_numbers(self) -> np.ndarray:
+        return np.asarray(pd.factorize(self.people)[0])
+
+    def divided(self, share: float, purpose: str, seed: int) -> tuple["Records", "Records"]:
+        """That share of the people and the rest, each in an order by lot."""
+        draws = self.draw(purpose, seed)
+        order = np.lexsort((self.contents, draws))
+        first = draws[order] <= np.quantile(draws, share)
+        return self.take(order[first]), self.take(order[~first])
+
+    def draw(self, purpose: str, seed: int) -> np.ndarray:
+        """A number in [0, 1) that depends on the person, the purpose and the seed alone."""
+        state = self._person_digests + digests([f"{purpose}/{seed}".encode()])
+        for shift, odd in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):  # SplitMix64
+            state = (state ^ (state >> np.uint64(shift))) * np.uint64(odd)
+        return np.asarray((state >> np.uint64(11)) / 2.0**53)
+
+    @cached_property
+    def _person_digests(self) -> np.ndarray:
+        return digests(person.encode() for person in self.people)
+
+    @cached_property
+    def digest(self) -> str:
+        """Changes with any record, with its owner, and with the order of rows or columns."""
+        inputs = self.inputs
+        is_array = not isinstance(inputs, pd.DataFrame)
+        layout = (inputs.shape, inputs.dtype if is_array else pd.DataFrame(inputs).dtypes.to_dict())
+        parts = (repr(layout).encode(), self.contents.tobytes(), self._person_digests.tobytes())
+        edges = inputs.fingerprint if isinstance(inputs, Nodes) else b""
+        stages = b"" if self.stages is None else self.stages.tobytes()
+        return hashlib.sha256(b"".join([*parts, edges, stages, self.backbone.encode()])).hexdigest()
+
+
+def join(parts: Sequence[Records]) -> Records:
+    """One set from several. Ids, subjects and other columns are kept where every part has them."""
+
+    def stack(columns: list[np.ndarray | None]) -> np.ndarray | None:
+        present = [column for column in columns if column is not None]
+        return np.concatenate(present) if len(present) == len(columns) else None
+
+    def shared(tables: list[Mapping[str, np.ndarray]]) -> dict[str, np.ndarray]:
+        names = [name for name in tables[0] if all(name in table for table in tables)]
+        return {name: np.concatenate([table[name] for table in tables]) for name in names}
+
+    joined = replace(
+        parts[0],
+        inputs=join_inputs([part.inputs for part in parts]),
+        labels=np.concatenate([part.labels for part in parts]),
+        ids=stack([part.ids for part in parts]),
+        subjects=stack([part.subjects for part in parts]),
+        rows=stack([part.rows for part in parts]),
+        stand_for=stack([part.stand_for for part in parts]),
+        stages=stack([part.stages for part in parts]),
+        groups=shared([part.groups for part in parts]),
+        unused=shared([part.unused for part in parts]),
+    )
+    vars(joined)["contents"] = np.concatenate([part.contents for part in parts])
+    return joined
+
+
+def take_inputs(inputs: Inputs, rows: np.ndarray | slice) -> Inputs:
+    if isinstance(inputs, pd.DataFrame):
+        return inputs.iloc[rows].reset_index(drop=True)
+    return inputs[rows]
+
+
+def in_memory(inputs: Inputs) -> pd.DataFrame | np.ndarray | Nodes:
+    return np.asarray(inputs) if isinstance(inputs, Paged) else inputs
+
+
+def probe(inputs: Inputs) -> Inputs:
+    """The first records: enough to see how a model answers, and few if they are images."""
+    return in_memory(take_inputs(inputs, slice(SAMPLE if inputs.ndim == 2 else IMAGE_SAMPLE)))
+
+
+def join_inputs(parts: Sequence[Inputs]) -> Inputs:
+    if isinstance(parts[0], Nodes):
+        return Nodes(parts[0].graph, np.concatenate([part.rows for part in parts]))  # type: ignore[union-attr]
+    if any(isinstance(part, Paged) for part in parts):
+        return join_paged(parts)  # type: ignore[arg-type]
+    if not isinstance(parts[0], pd.DataFrame):
+        return np.concatenate(parts)
+    # pandas turns categories into plain text when the parts' lists of them differ.
+    categorical = parts[0].select_dtypes("category").columns
+    return pd.concat(parts, ignore_index=True).astype(dict.fromkeys(categorical, "category"))
+
+
+def digests(items: Iterable[bytes], key: bytes = b"") -> np.ndarray:
+    """A 64-bit BLAKE2b digest of each item."""
+    joined = b"".join(hashlib.blake2b(item, digest_size=8, key=key).digest() for item in items)
+    return np.frombuffer(joined, dtype="<u8")
+
+
+def _as_bytes(row: np.ndarray) -> bytes:
+    """In single precision wherever that loses nothing, so that the stored type does not count."""
+    single = row.astype("<f4")
+    exact = (
+        row.itemsize < 4 or row.dtype == single.dtype or np.array_equal(single, row, equal_nan=True)
+    )
+    return (single if exact else row.astype("<f8")).tobytes()
+
+
+def _cells(column: pd.Series) -> np.ndarray:
+    codes, values = pd.factorize(column)
+    values = pd.Series(np.asarray(values)).infer_objects()
+    if pd.api.types.is_numeric_dtype(values):
+        # Twelve digits, because a number's last bits do not survive every trip through text.
+        fraction, exponent = np.frexp(values.to_numpy(dtype="<f8"))
+        known = (np.ldexp(np.round(fraction, 12), exponent) + 0.0).view("<u8")
+    else:
+        known = digests(str(value).encode() for value in values)
+    return np.asarray(np.append(known, np.uint64(2**64 - 1))[codes])  # code -1 is an empty cell

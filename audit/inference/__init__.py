@@ -1,0 +1,1 @@
+"""What the checks share: signals, scoring, the blind twin, and the verdict."""

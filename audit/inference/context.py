@@ -1,0 +1,99 @@
+"""What every check is given."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from privaudit.audit.compute.cache import Cache, MemoryCache
+from privaudit.audit.compute.executor import Executor, executor_for
+from privaudit.audit.compute.progress import Progress, quiet
+from privaudit.audit.data.pieces import Bundle
+from privaudit.audit.data.records import Records
+from privaudit.audit.schema.doubts import Doubt
+from privaudit.audit.schema.part import Part
+from privaudit.audit.schema.policy import Policy
+from privaudit.audit.schema.settings import Settings
+from privaudit.audit.tasks.predictor import Predictor
+from privaudit.audit.training.parameters import Step
+from privaudit.audit.training.recipe import Recipe
+
+if TYPE_CHECKING:
+    from privaudit.audit.models.language import LanguageModel
+
+
+class CanaryCounts(Part):
+    canaries: int
+    guesses: int
+    correct: int
+
+
+class Claims(Part):
+    """What the training run recorded about its own privacy."""
+
+    epsilon: float | None = None
+    delta: float = 1e-5
+    canaries: CanaryCounts | None = None
+
+
+@dataclass(frozen=True)
+class TextInputs:
+    """For the checks of a language model."""
+
+    base: "LanguageModel | None" = None
+    base_is_logged: bool = False  # the lineage names it
+    comparisons: Sequence["LanguageModel"] = ()  # a small model, and a medium one
+    corpus: Sequence[str] = ()  # every training text that we have, with its repeats
+    trained_on: Records | None = None  # all the members, if only some are tested
+    tested: Records | None = None  # those, with any that are also among the non-members
+    prompts: Sequence[str] = ()
+    canaries: Sequence[int] = ()  # how often each was planted
+
+
+@dataclass(frozen=True)
+class Change:
+    """How the model came from an earlier version."""
+
+    earlier: Predictor
+    records: Records | None = None  # that were new
+    step: Step | None = None  # if it is on record
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Rows of images, channels last, and the records that they show."""
+
+    rows: dict[str, np.ndarray]
+    shown: Records
+
+
+@dataclass(frozen=True)
+class Context:
+    target: Predictor
+    members: Records
+    non_members: Records
+    recipe: Recipe | None = None
+    settings: Settings = field(default_factory=Settings)
+    policy: Policy = field(default_factory=Policy.default)
+    claims: Claims = field(default_factory=Claims)
+    doubts: tuple[Doubt, ...] = ()
+    covered: float = 1.0  # the share of the model's training records that `members` surely holds
+    asked: Records | None = None  # records of unknown membership to give an answer for
+    shadow: Records | None = None  # another data set, for a shadow model
+    text_inputs: TextInputs = TextInputs()
+    change: Change | None = None
+    bundled: Bundle = field(default_factory=Bundle)  # the files that ship with the model
+    cache: Cache = field(default_factory=MemoryCache)
+    executor: Executor | None = None  # one whose workers were started early
+    progress: Progress = quiet
+
+    # Filled in by the checks.
+    references: Counter[str] = field(default_factory=Counter)  # "trained" and "reused"
+    private: dict[str, pd.DataFrame] = field(default_factory=dict)  # never part of a result
+    grids: dict[str, Grid] = field(default_factory=dict)  # nor are these
+
+    def workers(self) -> Executor:
+        return self.executor or executor_for(self.settings)

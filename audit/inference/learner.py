@@ -1,0 +1,89 @@
+"""The learner behind the learned attack and its blind twin."""
+
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy import special
+from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LogisticRegression
+from sklearn.neural_network import MLPClassifier
+
+from privaudit.audit.inference.attack import Columns, Transform
+
+EXAMPLES_SHOWN = 400_000
+
+
+def boosted_trees(rows: int, seed: int, *, rounds: int, leaves: int) -> Any:
+    return HistGradientBoostingClassifier(
+        max_iter=rounds,
+        learning_rate=0.15,
+        max_leaf_nodes=leaves,
+        min_samples_leaf=int(np.clip(rows // 25, 5, 40)),
+        l2_regularization=10,
+        max_features=0.5,
+        max_bins=127,
+        early_stopping=False,
+        random_state=seed,
+    )
+
+
+def small_network(
+    examples: np.ndarray, member: np.ndarray, seed: int, *, hidden: tuple[int, ...]
+) -> Callable[[np.ndarray], np.ndarray]:
+    """Gives log-odds of membership. Where trees run flat, in the far tail, it still ranks."""
+    scale = _scaler(examples)
+    network = MLPClassifier(
+        hidden,
+        alpha=0.01,
+        batch_size=int(np.clip(len(member) // 20, 8, 512)),
+        learning_rate_init=0.01,
+        max_iter=int(np.clip(EXAMPLES_SHOWN // len(member), 4, 20)),
+        random_state=seed,
+    )
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        network.fit(scale(examples), member)
+
+    def log_odds(given: np.ndarray) -> np.ndarray:
+        chance = network.predict_proba(scale(given).astype(float))[:, 1]
+        return np.asarray(special.logit(chance.clip(1e-9, 1 - 1e-9)))
+
+    return log_odds
+
+
+def _scaler(known: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+    known = np.nan_to_num(known)
+    centre, spread = known.mean(axis=0), known.std(axis=0) + 1e-9
+    return lambda given: np.clip((np.nan_to_num(given) - centre) / spread, -8, 8)
+
+
+def learn(columns: Columns, member: np.ndarray, seed: int) -> Transform:
+    """Logistic regression on `smooth`, then trees on its answer and `rough`. Both give log-odds.
+
+    The regression needs few records to find a faint, regular leak; the trees find the irregular.
+    """
+    scale = _scaler(columns["smooth"])
+
+    def scaled(given: Columns) -> np.ndarray:
+        return scale(given["smooth"]).astype(float)
+
+    line = LogisticRegression(C=0.1, solver="newton-cholesky").fit(scaled(columns), member)
+    usable = ~np.isnan(columns["rough"]).all(axis=0)  # the trees refuse a column with no value
+
+    def stacked(given: Columns) -> np.ndarray:
+        return np.column_stack([given["rough"][:, usable], line.decision_function(scaled(given))])
+
+    trees = boosted_trees(len(member), seed, rounds=36, leaves=8).fit(stacked(columns), member)
+
+    def transform(given: Columns) -> Columns:
+        features = stacked(given)
+        return {"linear": features[:, -1], "trees": trees.decision_function(features)}
+
+    return transform
+
+
+def blend(columns: Columns, tree_weight: float = 0.5) -> np.ndarray:
+    return np.asarray((1 - tree_weight) * columns["linear"] + tree_weight * columns["trees"])

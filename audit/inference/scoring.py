@@ -1,0 +1,96 @@
+"""Running one attack so that no record is scored by anything that knew its membership."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from privaudit.audit.inference.attack import Attack, take
+from privaudit.audit.inference.evidence import Evidence
+from privaudit.audit.schema.result import Trial
+from privaudit.audit.stats.folds import FOLDS, assign_folds, rotate
+from privaudit.audit.stats.intervals import Scored
+from privaudit.audit.stats.roc import share_below
+from privaudit.audit.stats.tuning import tune
+
+# For each side. More adds time and next to no power.
+MOST_TO_FIT = 30_000
+MOST_TO_TUNE = 4_000
+
+
+@dataclass(frozen=True)
+class Truth:
+    """Who is a member. Records that are not `known` get a score, and count for nothing else."""
+
+    member: np.ndarray
+    person: np.ndarray
+    known: np.ndarray
+
+    def take(self, rows: np.ndarray) -> "Truth":
+        return Truth(self.member[rows], self.person[rows], self.known[rows])
+
+    def folds(self, seed: int) -> np.ndarray:
+        return assign_folds(np.where(self.known, self.member, 2), self.person, seed)
+
+    def scored(self, scores: np.ndarray, cross_fitted: bool) -> Scored:
+        return Scored(scores, self.member, self.person, cross_fitted).take(self.known)
+
+    def people(self) -> tuple[int, int]:
+        """How many people are known members, and known non-members."""
+        inside, outside = (self.known & (self.member == side) for side in (True, False))
+        return len(np.unique(self.person[inside])), len(np.unique(self.person[outside]))
+
+
+@dataclass(frozen=True)
+class AttackOutcome:
+    attack: Attack
+    truth: Truth
+    scores: np.ndarray
+    flagged: np.ndarray  # at the threshold frozen for the false-positive budget
+    guessed: np.ndarray  # at the threshold frozen for balanced accuracy
+    scored: Scored
+    trials: list[Trial]
+
+
+def run_attack(
+    attack: Attack, evidence: Evidence, truth: Truth, *, budget: float, seed: int
+) -> AttackOutcome:
+    """Each fold is scored with parameters, a threshold and a learner from the other folds."""
+    columns, size = attack.prepare(evidence, seed), len(truth.member)
+    scores, flagged, guessed = np.zeros(size), np.zeros(size, bool), np.zeros(size, bool)
+    trials = []
+    splits = rotate(truth.folds(seed), truth.known, tuning_folds=1 if attack.learn else FOLDS - 1)
+    for fold, split in enumerate(splits):
+        tuning = thin(split.tune, truth.member, max(MOST_TO_TUNE, int(40 / budget)), seed)
+        calibration, test = take(columns, tuning), take(columns, split.test)
+        if attack.learn is not None:
+            rows = thin(split.fit, truth.member, MOST_TO_FIT, seed)
+            transform = attack.learn(take(columns, rows), truth.member[rows], seed)
+            calibration, test = transform(calibration), transform(test)
+        score = partial(attack.score, calibration)
+        tuned = tune(score, truth.member[tuning], attack.space, budget=budget, seed=seed + fold)
+
+        raw = attack.score(test, **tuned.parameters)
+        flagged[split.test], guessed[split.test] = (
+            raw > tuned.threshold,
+            raw > tuned.balanced_threshold,
+        )
+        if attack.space and attack.learn is None:
+            # Parameters differ by fold and change the scale. Ranks among all records do not.
+            raw = share_below(raw, attack.score(columns, **tuned.parameters))
+        scores[split.test] = raw
+        trials += [
+            Trial(
+                fold=fold, number=number, parameters=tried, value=value, chosen=number == tuned.best
+            )
+            for number, (tried, value) in enumerate(tuned.trials)
+        ]
+    scored = truth.scored(scores, cross_fitted=attack.learn is not None or bool(attack.space))
+    return AttackOutcome(attack, truth, scores, flagged, guessed, scored, trials)
+
+
+def thin(rows: np.ndarray, member: np.ndarray, most: int, seed: int) -> np.ndarray:
+    """At most that many of each side, at random."""
+    rng = np.random.default_rng(seed)
+    sides = (rows[member[rows]], rows[~member[rows]])
+    return np.sort(np.concatenate([rng.permutation(side)[:most] for side in sides]))

@@ -1,0 +1,98 @@
+"""The built-in scikit-learn kinds."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import sklearn
+from sklearn import ensemble, linear_model, neighbors, neural_network, tree
+from sklearn.pipeline import Pipeline
+
+from privaudit.audit.data.labels import Task
+from privaudit.audit.data.records import Records, in_memory
+from privaudit.audit.flavors.sklearn import is_quick
+from privaudit.audit.models.native import Native, adapt
+from privaudit.audit.schema.errors import InputError
+from privaudit.audit.training.encoding import encoder
+from privaudit.audit.training.fingerprint import fingerprint
+from privaudit.audit.training.recipe import Recipe, Run
+
+
+@dataclass(frozen=True)
+class Family:
+    classifier: type
+    regressor: type
+    defaults: dict[str, Any] = field(default_factory=dict)
+    scaled: bool = False
+    one_hot: bool = True
+
+
+FAMILIES = {
+    "logistic_regression": Family(
+        linear_model.LogisticRegression, linear_model.Ridge, {"max_iter": 1000}, scaled=True
+    ),
+    "decision_tree": Family(tree.DecisionTreeClassifier, tree.DecisionTreeRegressor),
+    "random_forest": Family(ensemble.RandomForestClassifier, ensemble.RandomForestRegressor),
+    # Its own early stopping switches on with the size of the data, so references would differ.
+    "gradient_boosting": Family(
+        ensemble.HistGradientBoostingClassifier,
+        ensemble.HistGradientBoostingRegressor,
+        {"early_stopping": False},
+        one_hot=False,
+    ),
+    # The rest serve only as surrogates.
+    "ordinal_forest": Family(
+        ensemble.RandomForestClassifier, ensemble.RandomForestRegressor, one_hot=False
+    ),
+    "nearest_neighbours": Family(
+        neighbors.KNeighborsClassifier, neighbors.KNeighborsRegressor, scaled=True
+    ),
+    "small_network": Family(
+        neural_network.MLPClassifier, neural_network.MLPRegressor, {"max_iter": 40}, scaled=True
+    ),
+}
+
+
+@dataclass(frozen=True)
+class TableRecipe(Recipe):
+    kind: str
+    parameters: dict[str, Any]
+    task: Task
+    is_guess: bool = False
+
+    def __post_init__(self) -> None:
+        known = self._estimator_type().get_params()
+        if unknown := sorted(set(self.parameters) - set(known)):
+            raise InputError(
+                f"{self.kind} has no parameter {', '.join(unknown)}. It takes {', '.join(known)}."
+            )
+
+    @property
+    def _estimator_type(self) -> Any:
+        family = FAMILIES[self.kind]
+        return family.regressor if self.task.is_regression else family.classifier
+
+    @property
+    def is_quick(self) -> bool:
+        return is_quick(self._estimator_type(**self.parameters))
+
+    @property
+    def description(self) -> str:
+        settings = ", ".join(f"{name}={value}" for name, value in self.parameters.items())
+        kind = self.kind.replace("_", " ") + (f", {settings}" if settings else "")
+        return kind if self.is_guess else f"trained by the job's recipe ({kind})"
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return fingerprint(sklearn.__version__, self.kind, self.parameters, self.is_guess)
+
+    def fit(self, records: Records, run: Run) -> Native:
+        family = FAMILIES[self.kind]
+        estimator = self._estimator_type(**{**family.defaults, **self.parameters})
+        if "random_state" in estimator.get_params():
+            estimator.set_params(random_state=run.seed)
+        encode = encoder(
+            records, scaled=family.scaled, one_hot=family.one_hot, keep_rare=self.is_guess
+        )
+        pipeline = Pipeline([("encode", encode), ("model", estimator)])
+        return adapt(pipeline.fit(in_memory(records.inputs), records.labels))

@@ -1,0 +1,65 @@
+"""The user's own training function."""
+
+import copy
+import inspect
+import random
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from privaudit.audit.data.labels import Task
+from privaudit.audit.data.records import Records, in_memory
+from privaudit.audit.models.native import Native, adapt
+from privaudit.audit.schema.errors import InputError
+from privaudit.audit.training.fingerprint import fingerprint
+from privaudit.audit.training.pretrained import names_in, revision_of
+from privaudit.audit.training.recipe import Recipe, Run
+
+Fit = Callable[[Any, np.ndarray, int], Any]
+
+
+@dataclass(frozen=True)
+class UserRecipe(Recipe):
+    """`fit(features, labels, seed) -> model`."""
+
+    function: Fit
+    task: Task
+    sources: tuple[bytes, ...] = ()  # the files that define it, if it came from a file
+
+    @property
+    def uses_torch(self) -> bool:  # type: ignore[override]
+        return any(b"torch" in source for source in self.sources)
+
+    @property
+    def description(self) -> str:
+        return f"trained by your recipe {getattr(self.function, '__name__', '')}".strip()
+
+    @cached_property
+    def fingerprint(self) -> str:
+        if self.sources:
+            return fingerprint(self.sources, self.description, self._pretrained())
+        return fingerprint(self.function)
+
+    def _pretrained(self) -> list[list[str]]:
+        """The revisions of any weights that its files name, or that its constants point to."""
+        constants = getattr(inspect.unwrap(self.function), "__globals__", {})
+        beside = [Path(constants["__file__"]).parent] if "__file__" in constants else []
+        names = {str(one) for one in constants.values() if isinstance(one, str | Path)}
+        names = names.union(*map(names_in, self.sources))
+        return sorted(filter(None, (revision_of(name, beside) for name in names)))
+
+    def fit(self, records: Records, run: Run) -> Native:
+        # A recipe that ignores its seed should still give the same model for the same seed.
+        random.seed(run.seed)
+        np.random.seed(run.seed)  # noqa: NPY002
+        if torch := sys.modules.get("torch"):
+            torch.manual_seed(run.seed)
+        model = self.function(copy.copy(in_memory(records.inputs)), records.labels.copy(), run.seed)
+        if model is None:
+            raise InputError("The recipe returned nothing. It must return the trained model.")
+        return adapt(model, run.device)

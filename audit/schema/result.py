@@ -1,0 +1,223 @@
+"""The result document. The report, the MLflow metrics and the terminal summary all read it."""
+
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from privaudit.audit.schema.doubts import Cause
+from privaudit.audit.schema.erasure import Erasure
+from privaudit.audit.schema.exhibits import Exhibit
+from privaudit.audit.schema.part import Part
+from privaudit.audit.schema.policy import CheckName, Policy
+
+Verdict = Literal["pass", "fail", "inconclusive"]
+Status = Literal["fail", "error", "inconclusive", "not_tested", "pass", "info"]
+WORST_FIRST: tuple[Status, ...] = ("fail", "error", "inconclusive", "not_tested", "pass", "info")
+LANGUAGE = "a causal language model"  # in the provenance, as what the model was read
+GRAPH = "a graph model"
+Setting = str | int | float | bool
+# How a class or a sensitive group stands to the limit. The first fails a model, and all but the
+# last two rule out a pass.
+GroupStanding = Literal[
+    "exposed",  # its AUC lies wholly above the limit
+    "suspect",  # it is estimated above the limit, and is clearly above chance
+    "unlike",  # the same, but its members and non-members differ even without the model
+    "left_out",  # most of its members stand in both sets
+    "exposed_in_references",  # it is too small to fail, and the references give it away
+    "too_small",
+    "measured",
+]
+
+
+class Estimate(Part):
+    value: float
+    low: float | None = None
+    high: float | None = None
+    limit: float | None = None
+
+    @classmethod
+    def of(cls, interval: tuple[float, float, float], limit: float | None = None) -> Self:
+        value, low, high = (round(float(number), 6) for number in interval)
+        return cls(value=value, low=low, high=high, limit=limit)
+
+    @property
+    def status(self) -> Status:
+        """Only a whole interval on one side of the limit decides."""
+        if self.limit is None or self.low is None or self.high is None:
+            return "info"
+        if self.low > self.limit:
+            return "fail"
+        return "pass" if self.high <= self.limit else "inconclusive"
+
+
+class Trial(Part):
+    """One step of the search for an attack's parameters and threshold."""
+
+    fold: int
+    number: int
+    parameters: dict[str, Setting]
+    value: float
+    chosen: bool
+
+
+class AttackResult(Part):
+    name: str
+    title: str
+    access: str
+    paper: str
+    headline: bool = False
+    not_tested: str | None = None  # the reason, if it did not run
+    records: int = 0
+    metrics: dict[str, Estimate] = {}
+    trials: list[Trial] = []
+
+
+class GroupResult(Part):
+    """The attacks among the records that share a class or a sensitive value."""
+
+    by: str
+    name: str
+    members: int
+    non_members: int
+    metrics: dict[str, Estimate]  # none, if it is too small to test
+    standing: GroupStanding | None = None  # None where no limit applies, or no attack ran
+    attack: str | None = None  # the one whose AUC is given
+    members_left_out: int | None = None
+
+    @property
+    def is_of_concern(self) -> bool:
+        return self.standing not in (None, "too_small", "measured")
+
+
+def most_exposed(groups: Iterable[GroupResult]) -> GroupResult | None:
+    """The group that is shown to have the highest AUC. One whose sets differ shows nothing."""
+    tested = [group for group in groups if "auc" in group.metrics and group.standing != "unlike"]
+    return max(tested, key=lambda group: group.metrics["auc"].low or 0, default=None)
+
+
+class Finding(Part):
+    check: CheckName
+    title: str
+    status: Status
+    reason: str
+    next_step: str = ""
+    causes: list[Cause] | None = None  # if it is inconclusive: all that stood in the way of a pass
+    plain: list[str] = []  # the figures again, as counts of people
+    metrics: dict[str, Estimate] = {}
+    attacks: list[AttackResult] = []
+    groups: list[GroupResult] = []
+    exhibits: list[Exhibit] = []
+    facts: dict[str, Setting] = {}
+    warnings: list[str] = []
+    optional: bool | None = None  # it does not apply, and was asked for only as one of "all"
+
+
+class ModelInfo(Part):
+    name: str
+    version: str | None = None
+    digest: str | None = None  # of every file
+    weights_digest: str | None = None  # of the learned files, which a model logged again shares
+
+
+class Cost(Part):
+    seconds: float
+    references_trained: int
+    references_reused: int
+
+
+class Coverage(Part):
+    """One class of attack from paragraph 55 of the EDPB's Opinion 28/2024."""
+
+    attack_class: str
+    meaning: str
+    identifiers: str
+    tested_by: list[CheckName]
+
+
+class Previous(Part):
+    name: str
+    verdict: Verdict
+    metrics: dict[CheckName, dict[str, Estimate]]
+
+
+class Provenance(Part):
+    data_digest: str | None = None
+    # The people on each side, without those who stand in both.
+    members: int | None = None
+    non_members: int | None = None
+    by_subject: bool | None = None  # a column said which records are one person's
+    settings: dict[str, Setting] = {}
+    facts: dict[str, Setting] = {}
+    command: str | None = None
+
+
+class Attempt(Part):
+    """One version that was to forget some records."""
+
+    model: ModelInfo
+    method: str | None = None  # None if it was made with another tool
+    exact: bool = False
+    deletion: str  # in words
+    records: int
+    verdict: Verdict
+    figures: dict[str, float] = {}
+
+
+class Unlearning(Part):
+    original: ModelInfo
+    attempts: list[Attempt]
+
+
+class Result(Part):
+    schema_version: Literal[1] = Field(default=1, alias="schema")
+    kind: Literal["audit", "unlearning", "erasure"] = "audit"
+    verdict: Verdict
+    run_id: str | None = None
+    created: datetime
+    model: ModelInfo
+    findings: list[Finding] = Field(min_length=1)
+    warnings: list[str]
+    cost: Cost
+    policy: Policy
+    coverage: list[Coverage] = []
+    performance: dict[str, float] = {}
+    exhibits: list[Exhibit] = []
+    previous: Previous | None = None
+    unlearning: Unlearning | None = None
+    erasure: Erasure | None = None
+    provenance: Provenance = Provenance()
+
+    @model_validator(mode="after")
+    def _verdict_follows_from_findings(self) -> Self:
+        if self.verdict != verdict_of(self.findings):
+            raise ValueError("the verdict does not follow from the findings")
+        return self
+
+    @property
+    def worst_first(self) -> list[Finding]:
+        return sorted(
+            self.findings, key=lambda one: (bool(one.optional), WORST_FIRST.index(one.status))
+        )
+
+    def left_out(self, policy: Policy) -> list[CheckName]:
+        """The checks that a policy asks of an audit, and that this one did not run."""
+        read_as = self.provenance.facts.values()
+        wanted = policy.required(language=LANGUAGE in read_as, graph=GRAPH in read_as)
+        return sorted(wanted - {one.check for one in self.findings if not one.optional})
+
+    def to_json(self) -> str:
+        return self.model_dump_json(indent=1, exclude_none=True)
+
+
+def verdict_of(findings: list[Finding]) -> Verdict:
+    """A check that was asked for and did not run rules out a pass, and so does no check at all."""
+    statuses = {finding.status for finding in findings if not finding.optional}
+    if "fail" in statuses:
+        return "fail"
+    return "pass" if "pass" in statuses and statuses <= {"pass", "info"} else "inconclusive"
+
+
+def status_of(metrics: dict[str, Estimate]) -> Status:
+    return min((one.status for one in metrics.values()), key=WORST_FIRST.index)

@@ -1,0 +1,87 @@
+"""The outcome of a scan: where each version of a registry stands."""
+
+from datetime import date, datetime
+from typing import Literal, Self
+
+from pydantic import Field
+
+from privaudit.audit.schema.part import Part
+from privaudit.audit.schema.policy import CheckName
+from privaudit.audit.schema.result import WORST_FIRST, Estimate, Result, Status
+
+
+class FindingSummary(Part):
+    """A finding in brief."""
+
+    check: CheckName
+    title: str
+    status: Status
+    reason: str
+    optional: bool = False
+    metrics: dict[str, Estimate] = {}
+
+
+class ScanRow(Part):
+    name: str
+    version: str | None = None
+    status: Status  # a verdict; "not_tested" if it was not audited, and "error" if that broke
+    reason: str
+    aliases: list[str] = []
+    run_id: str | None = None
+    audited: datetime | None = None
+    is_new: bool = False
+    report: str | None = None  # from the folder of the index
+    lines: list[FindingSummary] = []
+
+    @classmethod
+    def of(cls, result: Result) -> Self:
+        broke = any(finding.status == "error" for finding in result.findings)
+        return cls(
+            name=result.model.name,
+            version=result.model.version,
+            status="error" if broke and result.verdict != "fail" else result.verdict,
+            reason=result.worst_first[0].reason,
+            run_id=result.run_id,
+            audited=result.created,
+            lines=[
+                FindingSummary(
+                    optional=bool(one.optional),
+                    **one.model_dump(include={"check", "title", "status", "reason", "metrics"}),
+                )
+                for one in result.findings
+            ],
+        )
+
+    @property
+    def auc(self) -> Estimate | None:
+        """Of membership, the one figure that every kind of model has."""
+        return next(
+            (one.metrics.get("auc") for one in self.lines if one.check == "membership"), None
+        )
+
+
+class OpenCase(Part):
+    reference: str
+    due: date
+    days_left: int | None
+    copies: int
+    versions: list[str]  # that were trained on its people
+
+
+class Scan(Part):
+    schema_version: Literal[1] = Field(default=1, alias="schema")
+    created: datetime
+    rows: list[ScanRow]
+    cases: list[OpenCase] = []
+    notes: list[str] = []
+
+    @property
+    def status(self) -> Status:
+        return min((row.status for row in self.rows), key=WORST_FIRST.index)
+
+    @property
+    def models(self) -> dict[str, list[ScanRow]]:
+        found: dict[str, list[ScanRow]] = {}
+        for row in self.rows:
+            found.setdefault(row.name, []).append(row)
+        return found

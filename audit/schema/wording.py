@@ -1,0 +1,189 @@
+"""How metrics and figures are put into words, in every view of a result."""
+
+import shlex
+from collections.abc import Sequence
+from datetime import date
+
+from privaudit.audit.schema.erasure import Listed
+from privaudit.audit.schema.result import (
+    Estimate,
+    GroupResult,
+    ModelInfo,
+    Result,
+    Unlearning,
+    most_exposed,
+)
+
+# A word and a symbol, so that colour is never the only sign.
+STATUSES = {
+    "pass": ("Pass", "✓"),
+    "fail": ("Fail", "✕"),
+    "inconclusive": ("Inconclusive", "?"),
+    "info": ("Measured", "i"),
+    "not_tested": ("Not tested", "–"),
+    "error": ("Error", "!"),
+}
+SKILLS = {"accuracy": "Accuracy", "r2": "R²", "perplexity": "Perplexity"}
+METRIC_NAMES = {
+    "auc": "AUC",
+    "tpr_at_fpr_0.01": "Found at 1% false alarms",
+    "tpr_at_fpr_0.001": "Found at 0.1% false alarms",
+    "group_auc": "AUC in the most exposed group",
+    "auc_of_original": "AUC in the original (the control)",
+    "forgotten_class_accuracy": "Accuracy on the forgotten class",
+    "accuracy": "Accuracy on unseen records",
+    "accuracy_drop": "Accuracy lost",
+    "r2": "R² on unseen records",
+    "r2_drop": "R² lost",
+    "perplexity": "Perplexity on unseen texts",
+    "extractable_rate": "Texts that come back",
+    "extractable_rate_held_out": "Held-out texts that come back (the control)",
+    "extractable_rate_of_original": "Texts that come back from the original",
+    "stored_records": "Training records in the model",
+    "stored_rate": "Their share of the members",
+    "total_variation": "Error of the inferred shares",
+    "total_variation_of_uniform": "Error of guessing equal shares",
+    "total_variation_of_population": "Error of guessing the non-members' shares",
+    "gain": "Gain on members",
+    "balanced_accuracy_on_members": "Inferred right, of members",
+    "balanced_accuracy_on_non_members": "Inferred right, of non-members",
+    "balanced_accuracy_without_model": "Inferred right without the model",
+    "balanced_accuracy_from_model_alone": "Inferred right from its output and the label alone",
+    "recognised_rate": "Reconstructions recognised as their class",
+    "recognised_rate_without_model": "The same, without the model",
+    "copied_records": "Training records that came back",
+    "agreement": "Agreement of a copy, from scores",
+    "agreement_from_labels": "Agreement of a copy, from labels only",
+    "agreement_without_model": "Agreement without the model",
+    "label_gain": "Labels recovered, beyond guessing",
+    "reconstruction_gain": "Content recovered, beyond guessing",
+    "auc_without_model": "AUC without the model",
+    "auc_on_same_class": "AUC on pairs of one class",
+    "auc_gain": "The most that the model adds",
+    "threshold_tpr": "Found",
+    "threshold_fpr": "False alarms",
+    "threshold_precision": "Precision",
+    "threshold_balanced_accuracy": "Balanced accuracy",
+}
+
+
+def metric_name(metric: str) -> str:
+    return METRIC_NAMES.get(metric, metric.replace("_", " ").capitalize())
+
+
+def figure(metric: str, value: float) -> str:
+    if "auc" in metric or "r2" in metric or metric.startswith("total_variation"):
+        return f"{value:z.3f}"
+    if metric.endswith("_records"):
+        return f"{value:,.0f}"
+    if metric.startswith("squared_error"):
+        return f"{value:.4f}"
+    if metric == "perplexity":
+        return f"{value:,.1f}"
+    if "epsilon" in metric:
+        return f"{value:.2f}"
+    return f"{value:z.2%}" if 0 < abs(value) < 0.01 else f"{value:.1%}"
+
+
+def interval(metric: str, estimate: Estimate) -> str:
+    if estimate.low is None or estimate.high is None or estimate.low == estimate.high:
+        return ""
+    return f"{figure(metric, estimate.low)} to {figure(metric, estimate.high)}"
+
+
+def with_interval(metric: str, estimate: Estimate | None) -> str:
+    if estimate is None:
+        return "too few records"
+    bounds = interval(metric, estimate)
+    return figure(metric, estimate.value) + (f" ({bounds})" if bounds else "")
+
+
+def count(number: int, noun: str, plural: str = "") -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def model_name(model: ModelInfo) -> str:
+    return model.name if model.version is None else f"{model.name}, version {model.version}"
+
+
+def group_name(group: GroupResult) -> str:
+    kind = group.by if group.by == "class" else f"{group.by} group"
+    return f"{kind} “{group.name}”"
+
+
+def who_is_exposed(result: Result) -> str | None:
+    """The class or group that is shown to be most at risk, for the first screen."""
+    groups = [group for finding in result.findings for group in finding.groups]
+    if (worst := most_exposed([one for one in groups if one.standing] or groups)) is None:
+        return None
+    if ((auc := worst.metrics["auc"]).low or 0) <= 0.5:
+        return "none of the groups that could be tested stands clearly above chance."
+    return (
+        f"the {group_name(worst)}, with {count(worst.members, 'member')}. Shown one of them and "
+        f"one outsider, an attacker picks the right one {round(100 * auc.value)} times in 100."
+    )
+
+
+def day(when: date | None) -> str:
+    return "–" if when is None else f"{when.day} {when:%B %Y}"
+
+
+def listed_name(one: Listed) -> str:
+    return f"{one.name} version {one.version}" if one.version else f"{one.name}, unregistered"
+
+
+def erasure(result: Result) -> str:
+    """Where a case stands, in a sentence."""
+    case = result.erasure
+    assert case is not None
+    left = count(len(case.copies), "copy remains", "copies remain")
+    if case.state == "no_match":
+        return "No model that was searched was trained on a record with these ids."
+    if case.state == "closed":
+        if declared := sum(copy.state == "declared_gone" for copy in case.destroyed):
+            word = count(declared, "copy is", "copies are")
+            return f"No listed copy is left, but {word} gone only on the operator's word."
+        return "The versions that held the records are destroyed, and no inspected copy remains."
+    if result.verdict == "fail":
+        return f"The replacement failed its test, so the records are not removed. {left}."
+    if not case.affected_versions and case.unknown_versions:
+        return "It is unknown whether a model holds the records."
+    if not case.replacements:
+        return f"The records have been found. {left}."
+    return f"A replacement has been made. {left}."
+
+
+def unlearning(done: Unlearning) -> str:
+    """What was taken out of which model, and how."""
+    first, *others = done.attempts
+    what = " or ".join(dict.fromkeys(attempt.deletion for attempt in done.attempts))
+    how = f"the {'exact' if first.exact else 'approximate'} method {first.method}"
+    how = "several methods" if others else how if first.method else "a method that is not recorded"
+    return f"From {model_name(done.original)}, without {what}, by {how}."
+
+
+def next_action(result: Result) -> str:
+    if result.unlearning is not None and len(attempts := result.unlearning.attempts) > 1:
+        if passed := [one.model.version for one in attempts if one.verdict == "pass"]:
+            return f"Audit one of the versions that passed: {', '.join(map(str, passed))}."
+        return "No version passed. Rely on an exact method, whose evidence is the lineage."
+    if result.verdict != "pass":
+        return result.worst_first[0].next_step or (
+            "These checks have no limit, so they decide nothing. For a verdict, leave out --checks."
+        )
+    if result.kind == "audit" and (missing := result.left_out(result.policy)):
+        return f"A release also needs the policy's other checks: {', '.join(missing)}."
+    if result.model.version is None:
+        return "Keep this report with the model, and audit again whenever it is retrained."
+    uri = shlex.quote(f"models:/{result.model.name}/{result.model.version}")
+    if result.kind == "unlearning":
+        return f"Audit this version before it is released: privaudit audit {uri}"
+    return f"This version may be released: privaudit promote {uri} --alias production"
+
+
+def look_again(reference: str, versions: Sequence[str]) -> str:
+    return (
+        f"There is something to look at in case {reference}. Registered since it was closed, and "
+        f"not shown to be free of the records: {', '.join(versions)}. Run: privaudit purge --case "
+        f"{shlex.quote(reference)}"
+    )

@@ -1,0 +1,123 @@
+"""Searches for parameters, and for an attack's threshold. The only code that uses Optuna."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from privaudit.audit.schema.errors import require
+from privaudit.audit.stats.roc import Roc
+
+PARAMETER_TRIALS = 8
+THRESHOLD_TRIALS = 2
+
+
+@dataclass(frozen=True)
+class Range:
+    default: float
+    low: float
+    high: float
+    log: bool = False
+
+
+@dataclass(frozen=True)
+class Choice:
+    """The first option is the default."""
+
+    options: tuple[Any, ...]
+
+    @property
+    def default(self) -> Any:
+        return self.options[0]
+
+
+Space = Mapping[str, Range | Choice]
+
+
+@dataclass(frozen=True)
+class Tuned:
+    parameters: dict[str, Any]
+    threshold: float  # a record is flagged if it scores above this
+    balanced_threshold: float  # the same, for the best balanced accuracy
+    trials: list[tuple[dict[str, Any], float]]
+    best: int
+
+
+def tune(
+    score: Callable[..., np.ndarray], member: np.ndarray, space: Space, *, budget: float, seed: int
+) -> Tuned:
+    """Find what flags the most of these members within a false-positive budget.
+
+    `score(**parameters)` scores the calibration records. The threshold is searched as the number
+    of non-members k that may lie above it. Of n, that predicts a rate of (k + 1) / (n + 1) on new
+    records, which is what the budget is held against.
+    """
+    outsiders = int((~member).sum())
+    allowed = max(int(budget * (outsiders + 1)) - 1, 0)
+
+    @cache
+    def ranking(**parameters: Any) -> tuple[Roc, np.ndarray, np.ndarray]:
+        scores = score(**parameters)
+        return Roc.of(scores, member), scores[member], -np.sort(-scores[~member])
+
+    def objective(trial: Any) -> float:
+        parameters = {name: _suggest(trial, name, choices) for name, choices in space.items()}
+        alarms = trial.suggest_int("false_alarms", allowed // 2, min(allowed + 1, outsiders - 1))
+        if alarms > allowed:
+            return 0.0
+        roc, members, non_members = ranking(**parameters)
+        # One point of the curve is too noisy to choose by, so the stretch above it counts too.
+        stretch = roc.tpr_at(np.geomspace(budget, 0.5, 8)).mean()
+        return float((members > non_members[alarms]).mean() + stretch) / 2
+
+    with _study(seed) as study:
+        defaults = {name: choices.default for name, choices in space.items()}
+        # Parameters first, at the threshold that just keeps the budget; then the threshold.
+        for fixed in [defaults, *[{}] * (PARAMETER_TRIALS - 1 if space else 0)]:
+            study.enqueue_trial({**fixed, "false_alarms": allowed})
+            study.optimize(objective, n_trials=1)
+        for _ in range(THRESHOLD_TRIALS):
+            study.enqueue_trial({name: study.best_params[name] for name in space})
+        study.optimize(objective, n_trials=THRESHOLD_TRIALS)
+
+    trials = [(trial.params, trial.value) for trial in study.get_trials(deepcopy=False)]
+    best = int(np.argmax([value for _, value in trials]))  # a tie goes to the defaults
+    parameters = {name: trials[best][0][name] for name in space}
+    roc, _, non_members = ranking(**parameters)
+    balanced = roc.thresholds[np.argmax((roc.tpr - roc.fpr)[:-1])]
+    threshold = non_members[trials[best][0]["false_alarms"]]
+    return Tuned(parameters, float(threshold), float(balanced), trials, best)
+
+
+def maximise(
+    objective: Callable[..., float], space: Space, *, trials: int, enough: float, seed: int
+) -> None:
+    """Call `objective(**parameters)` until it is high enough. The defaults go first."""
+    with _study(seed) as study:
+        study.enqueue_trial({name: choices.default for name, choices in space.items()})
+        for _ in range(trials):
+            trial = study.ask()
+            study.tell(trial, objective(**{n: _suggest(trial, n, c) for n, c in space.items()}))
+            if study.best_value >= enough:
+                break
+
+
+@contextmanager
+def _study(seed: int) -> Iterator[Any]:
+    optuna = require("optuna", "Tuning")
+    verbosity = optuna.logging.get_verbosity()
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    try:
+        sampler = optuna.samplers.TPESampler(seed=seed, n_startup_trials=5)
+        yield optuna.create_study(direction="maximize", sampler=sampler)
+    finally:
+        optuna.logging.set_verbosity(verbosity)
+
+
+def _suggest(trial: Any, name: str, choices: Range | Choice) -> Any:
+    if isinstance(choices, Choice):
+        return trial.suggest_categorical(name, choices.options)
+    return trial.suggest_float(name, choices.low, choices.high, log=choices.log)

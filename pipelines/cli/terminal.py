@@ -1,0 +1,162 @@
+"""Progress bars and summaries. Users' text is printed as text: no markup, no control codes."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from rich.console import Console
+from rich.progress import (
+    BarColumn,
+    MofNCompleteColumn,
+    Progress,
+    TaskID,
+    TextColumn,
+    TimeElapsedColumn,
+)
+from rich.table import Table
+from rich.text import Text
+
+from privaudit.audit.schema.errors import without_credentials
+
+if TYPE_CHECKING:
+    from privaudit.audit.compute import progress
+    from privaudit.audit.schema.scan import Scan
+    from privaudit.pipelines.commands.audit.command import Audited
+    from privaudit.pipelines.commands.gate.promote import Promotion
+    from privaudit.pipelines.commands.train.command import Trained
+
+COLOURS = {"pass": "bold green", "fail": "bold red", "inconclusive": "bold yellow"}
+
+
+def say(text: str = "", style: str | None = None, *, error: bool = False) -> None:
+    Console(stderr=error, markup=False, highlight=False, emoji=False, soft_wrap=True).print(
+        _printable(without_credentials(text) if error else text), style=style
+    )
+
+
+def show_table(columns: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    table = Table(*columns, box=None)
+    for row in rows:
+        table.add_row(*(Text(_printable(cell)) for cell in row))
+    Console(width=1000).print(table)  # a cell that is wrapped or cut cannot be searched for
+
+
+def _printable(text: str) -> str:
+    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", "?", text)
+
+
+@contextmanager
+def progress_bars() -> Iterator["progress.Progress"]:
+    """Bars in a terminal; in a log, a line as each step starts."""
+    console, tasks = Console(stderr=True), dict[str, TaskID]()
+    columns = (
+        TextColumn("{task.description}"),
+        BarColumn(),
+        MofNCompleteColumn(),
+        TimeElapsedColumn(),
+    )
+    with Progress(
+        *columns, console=console, transient=True, disable=not console.is_terminal
+    ) as bars:
+
+        def update(step: str, done: int, total: int) -> None:
+            if step not in tasks:
+                tasks[step] = bars.add_task(step)
+                if not console.is_terminal:
+                    say(f"{step} …", error=True)
+            bars.update(tasks[step], completed=done, total=total)
+
+        yield update
+
+
+def show_training(trained: "Trained") -> None:
+    say(f"Registered {trained.version}.", "bold")
+    shown = [
+        f"{name.replace('_', ' ')} {trained.figures[name]:.3f}"
+        for name in ("accuracy", "f1_macro", "r2", "perplexity", "loss")
+        if name in trained.figures
+    ]
+    say(f"  On {trained.measured_on}: {', '.join(shown)}")
+    for note in trained.notes:
+        say(f"  Note: {note}", "yellow")
+
+
+def show_audit(audited: "Audited") -> None:
+    from privaudit.audit.schema import wording
+
+    result = audited.result
+    say(f"{result.verdict.upper()}: {wording.model_name(result.model)}", COLOURS[result.verdict])
+    for finding in result.worst_first:
+        say(f"  {finding.title}, {finding.status.replace('_', ' ')}: {finding.reason}")
+        for name, estimate in finding.metrics.items():
+            limit = (
+                "" if estimate.limit is None else f", limit {wording.figure(name, estimate.limit)}"
+            )
+            say(f"    {wording.metric_name(name)}: {wording.with_interval(name, estimate)}{limit}")
+    for warning in result.warnings:
+        say(f"  Note: {warning}", "yellow")
+    say(f"  Next: {wording.next_action(result)}")
+    cost = result.cost
+    say(
+        f"  Took {cost.seconds:.0f} s; references: {cost.references_trained} trained, "
+        f"{cost.references_reused} reused.",
+        "dim",
+    )
+    for title, texts in audited.texts.items():
+        say(f"\n{title}", "bold")
+        for number, text in enumerate(texts, 1):
+            say(f"{number:3}. {' '.join(text.split())}")
+    for path in audited.private_files:
+        say(f"Private, since it shows single records: {path}")
+    say(f"Report: {audited.report}")
+
+
+def show_scan(scan: "Scan", index: Path) -> None:
+    words = {"not_tested": "NOT AUDITED"}
+    for row in scan.rows:
+        if row.is_new or row.status != "pass":
+            say(
+                f"{words.get(row.status, row.status.upper())}: {row.name}, version {row.version}",
+                COLOURS.get(row.status),
+            )
+            say(f"  {row.reason}")
+    counts = Counter(words.get(row.status, row.status).lower() for row in scan.rows)
+    new = sum(row.is_new for row in scan.rows)
+    say(
+        f"Versions: {', '.join(f'{n} {status}' for status, n in counts.items())}. Audited now: "
+        f"{new}.",
+        "bold",
+    )
+    if scan.cases:
+        say(f"Open erasure cases: {len(scan.cases)}.", "yellow")
+    for note in scan.notes:
+        say(f"Note: {note}", "yellow")
+    say(f"Index: {index}")
+
+
+def show_unlearning(done: "Audited") -> None:
+    from privaudit.audit.schema import wording
+
+    if done.result.unlearning is not None:
+        say(wording.unlearning(done.result.unlearning), "bold")
+    for exhibit in done.result.exhibits:
+        if exhibit.type == "table":
+            show_table(exhibit.columns, exhibit.rows)
+    show_audit(done)
+
+
+def show_promotion(promotion: "Promotion", alias: str) -> None:
+    if not promotion.moved:
+        say(f"Refused: the alias {alias} was not moved to {promotion.version}.", "bold red")
+    else:
+        accepted = ", with this risk accepted and recorded:" if promotion.objections else "."
+        say(
+            f"Promoted: the alias {alias} now points to {promotion.version}{accepted}", "bold green"
+        )
+    for objection in promotion.objections:
+        say(f"  {objection}")
+    for note in promotion.notes:
+        say(f"  Note: {note}", "yellow")

@@ -1,0 +1,128 @@
+"""What an audit of a language model needs besides its records, and the files that it may write."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from privaudit.audit.data.records import Records
+from privaudit.audit.data.texts import texts_of
+from privaudit.audit.inference.context import Context, TextInputs
+from privaudit.audit.models.language import LanguageModel
+from privaudit.audit.schema.errors import InputError
+from privaudit.audit.training.parameters import CausalParameters
+from privaudit.pipelines.config.job import Job
+from privaudit.pipelines.data.readers.formats import read_texts
+from privaudit.pipelines.data.readers.prompts import read_prompts
+from privaudit.pipelines.registry import versions
+from privaudit.pipelines.registry.model_version import ModelVersion, open_version
+from privaudit.pipelines.state.pseudonyms import Key
+from privaudit.pipelines.state.store import Store
+
+MOST_TEXTS, SHOWN = 5000, 10
+MOST_SHARED = 0.01  # any two sets of texts may have a few stock ones in common
+
+
+def with_text_inputs(
+    context: Context, opened: ModelVersion, job: Job, folder: Path, key: Key
+) -> tuple[Context, list[str]]:
+    """The context, with the models to compare, and a sample of the texts for membership.
+
+    Extraction gets every training text unless the user says otherwise, since any one may come back.
+    """
+    model, settings, members = context.target.native.language, job.audit, context.members
+    assert model is not None
+    most, notes = settings.most_texts or MOST_TEXTS, []
+    if len(members) > most:
+        notes.append(
+            f"Membership is measured on a random {most:,} of the {len(members):,} training texts."
+        )
+    some, others = (side.sample(most, settings.seed) for side in (members, context.non_members))
+    sample = texts_of(some.inputs)[:4]
+    trained = opened.lineage.manifest.job.model if opened.lineage else None
+    given = trained.network if trained else None
+    ours = given if isinstance(given, CausalParameters) else None
+
+    def control(uri: str) -> LanguageModel | None:
+        """None if it knows the texts, since it would then explain away what the model knows."""
+        other = open_version(
+            version := versions.resolve(uri), folder / version.key, settings.device
+        )
+        if other.loaded.native.language is None:
+            raise InputError(f"{version} is not a causal language model, so it cannot be compared.")
+        found = replace(
+            other.loaded.native.language,
+            name=str(version),
+            starts=model.starts,
+            settled=model.settled,
+        )
+        if _answers_alike(found, model, sample):
+            notes.append(f"{version} answers just as the model does, so it is no control.")
+        elif _share_held(other, members, key) > MOST_SHARED:
+            notes.append(f"By its lineage {version} was trained on the texts, so it is no control.")
+        else:
+            return found
+        return None
+
+    base = control(settings.base) if settings.base else None
+    named = (ours.name if ours.pretrained else None) if ours else model.base
+    if base is None and named is not None:
+        try:
+            base = control(named if Path(named).is_dir() else f"hf:{named}")
+        except InputError:
+            notes.append(f"The base {named} cannot be fetched, so it is no control. Give --base.")
+    compared = [one for uri in settings.compare or () if (one := control(uri)) is not None]
+    corpus = texts_of(members.inputs)
+    if job.data.corpus is not None:
+        file = read_texts(job.data.corpus, job.data)
+        known = set(more := texts_of(file.table[[file.find(file.text)]]))
+        corpus = [*more, *(text for text in corpus if text not in known)]
+    text_inputs = TextInputs(
+        base=base,
+        base_is_logged=ours is not None and not settings.base,
+        tested=some if settings.most_texts else members,
+        comparisons=compared or ([base] if base else []),
+        corpus=corpus,
+        trained_on=members,
+        prompts=read_prompts(job.data.prompts, settings.seed) if job.data.prompts else (),
+        canaries=ours.canaries if ours else (),
+    )
+    return replace(context, members=some, non_members=others, text_inputs=text_inputs), notes
+
+
+def _share_held(other: ModelVersion, members: Records, key: Key) -> float:
+    """Of the distinct texts, those that its lineage shows that version to be trained on."""
+    if (lineage := other.lineage_under(key)) is None or not len(members):
+        return 0.0
+    return float(np.isin(np.unique(key.of_contents(members)), lineage.held["content"]).mean())
+
+
+def _answers_alike(one: LanguageModel, other: LanguageModel, texts: Sequence[str]) -> bool:
+    texts = [*texts, "It was the best of times."]
+    ours, theirs = ([scores.loss for scores in model.score(texts)] for model in (one, other))
+    return bool(np.allclose(ours, theirs, atol=0.02))  # as in another precision
+
+
+def write_texts(context: Context, store: Store, out: Path) -> list[Path]:
+    """What came back, for its owner alone."""
+    from privaudit.reports.render import render_texts
+
+    seen, written = context.text_inputs.trained_on or context.members, []
+    for name in ("recited", "candidates"):
+        if name in context.private:
+            store.write_private(path := out / f"{name}.csv", context.private[name], seen)
+            written.append(path)
+    with store.private_file(path := out / "texts.html", seen) as file:
+        file.write(render_texts(best_texts(context)).encode(errors="replace"))
+    return [*written, path]
+
+
+def best_texts(context: Context) -> dict[str, list[str]]:
+    """The first ten of each ranking, and the longest recitals."""
+    found = {"From prefixes": list(context.private.get("recited", pd.DataFrame({"text": []})).text)}
+    if (table := context.private.get("candidates")) is not None:
+        for (sampler, ranking), rows in table.groupby(["sampler", "ranking"], sort=False):
+            found[f"Sampler {sampler}, ranking {ranking}"] = list(rows.text)
+    return {title: texts[:SHOWN] for title, texts in found.items() if texts}

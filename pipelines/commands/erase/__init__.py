@@ -1,0 +1,1 @@
+"""`erase`, `purge`, `cases` and `lineage`."""

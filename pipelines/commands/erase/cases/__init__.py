@@ -1,0 +1,1 @@
+"""An erasure case, its history and its result."""

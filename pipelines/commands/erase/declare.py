@@ -1,0 +1,81 @@
+"""`lineage`: attaching lineage to a version that was trained elsewhere, on its owner's word."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from privaudit.audit.compute.progress import Progress, quiet
+from privaudit.audit.schema.errors import InputError
+from privaudit.pipelines.config.job import Job
+from privaudit.pipelines.dataset.training_set import read_training_set
+from privaudit.pipelines.registry import locations, tracking, versions
+from privaudit.pipelines.registry.erased import read_register
+from privaudit.pipelines.registry.model_version import open_version
+from privaudit.pipelines.registry.publish import log_lineage
+from privaudit.pipelines.state.lineage import Lineage
+from privaudit.pipelines.state.pseudonyms import in_order
+from privaudit.pipelines.state.store import Store
+
+
+def declare(
+    model: str, job: Job, parent: str | None = None, progress: Progress = quiet
+) -> tuple[versions.VersionRef, Lineage]:
+    """`parent` is the version that it was fine-tuned from."""
+    version, store = versions.resolve(model), Store()
+    if version.number is None:
+        raise InputError("Only a registered version has lineage. Give models:/NAME/VERSION.")
+    with store.scratch() as folder:
+        opened = open_version(version, folder, job.audit.device)
+        old = opened.lineage_under(store.key)
+        _check_replaceable(version, old, store)
+        lineage = read_training_set(replace(opened, lineage=None), job, store, progress).lineage
+    if (
+        old is not None
+        and not old.manifest.declared
+        and not np.isin(old.held["content"], lineage.held["content"]).all()
+    ):
+        raise InputError(f"The file lacks records that {version} was trained on. Give them all.")
+    if parent is not None:
+        lineage = _descended(lineage, version, versions.resolve(parent), store)
+    attach(version, lineage)
+    return version, lineage
+
+
+def attach(version: versions.VersionRef, lineage: Lineage) -> None:
+    lineage.manifest.job.name = version.name
+    with tracking.run(f"lineage {version}", "lineage") as run_id:
+        log_lineage(
+            replace(lineage, pseudonyms={r: in_order(p) for r, p in lineage.pseudonyms.items()})
+        )
+        versions.note_weights(locations.of_version(version.name, str(version.number)))
+        if lineage.manifest.parent_version is not None:
+            version.set_tag(versions.PARENT_TAG, lineage.manifest.parent_version)
+        version.set_tag(versions.LINEAGE_TAG, run_id)
+
+
+def _check_replaceable(version: versions.VersionRef, old: Lineage | None, store: Store) -> None:
+    """A training's own lineage gives way only if it has no ids by which to find anyone."""
+    if old is None:
+        return
+    if any(len(people.held_by(old, version.name)) for people in read_register(store)):
+        raise InputError(f"{version} is known to hold erased people. Its lineage stays as it is.")
+    if not old.manifest.declared and (old.manifest.columns.id or old.manifest.columns.subject):
+        raise InputError(
+            f"{version} has the lineage of its own training, which cannot be replaced."
+        )
+
+
+def _descended(
+    lineage: Lineage, version: versions.VersionRef, parent: versions.VersionRef, store: Store
+) -> Lineage:
+    """The parent's pseudonyms are copied, since a purge may destroy the parent first."""
+    theirs = versions.fetch_lineage(parent)
+    if theirs is None or theirs.manifest.key_fingerprint != store.key.fingerprint:
+        raise InputError(f"{parent} has no lineage under this key. Attach its lineage first.")
+    changes = {
+        "parent_version": parent.number if parent.name == version.name else None,
+        "built_on": [*theirs.manifest.built_on, theirs.manifest.model_digest],
+    }
+    roles = {**lineage.pseudonyms, "inherited": theirs.held}
+    spellings = np.append(lineage.spellings, theirs.spellings)
+    return Lineage(lineage.manifest.model_copy(update=changes), roles, spellings)

@@ -1,0 +1,238 @@
+"""Making a model's replacement, or taking its owner's, and testing it on one case's records."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from privaudit.audit.checks.unlearning.check import ForgettingTest, Verified, untested
+from privaudit.audit.compute.executor import Executor
+from privaudit.audit.compute.progress import Progress
+from privaudit.audit.data.records import join, probe
+from privaudit.audit.inference.context import Claims
+from privaudit.audit.schema.erasure import Replacement
+from privaudit.audit.schema.errors import InputError
+from privaudit.audit.schema.policy import Policy
+from privaudit.audit.training.recipe import Recipe
+from privaudit.audit.unlearning.table import METHODS
+from privaudit.pipelines.commands.audit.command import Request, audit
+from privaudit.pipelines.commands.erase.cases.case import Case, ModelOutcome
+from privaudit.pipelines.commands.erase.conclusion import ReplacementFacts, conclude
+from privaudit.pipelines.commands.erase.declare import attach
+from privaudit.pipelines.commands.erase.succession import ERASURE_TAG, Succession
+from privaudit.pipelines.commands.unlearn.deletion import Deletion, by_pseudonyms
+from privaudit.pipelines.commands.unlearn.new_version import NewVersion, as_candidate
+from privaudit.pipelines.commands.unlearn.unlearner import Unlearner
+from privaudit.pipelines.commands.unlearn.verifier import Verifier, record_on
+from privaudit.pipelines.config.job import Job, parameters_of
+from privaudit.pipelines.dataset.training_set import TrainingSet, read_training_set
+from privaudit.pipelines.registry import versions
+from privaudit.pipelines.registry.model_version import ModelVersion, open_version
+from privaudit.pipelines.state.lineage import TRAINING_ROLES, Lineage, pseudonyms_of, spellings_of
+from privaudit.pipelines.state.people import People
+from privaudit.pipelines.state.store import Store
+from privaudit.pipelines.state.traces import Tracer
+
+
+@dataclass
+class Replacer:
+    """One version that is being replaced. Cases that share it share all of this work."""
+
+    original: versions.VersionRef
+    lineage: Lineage | None  # as the search found it; a copy that was logged again names none
+    job: Job
+    policy: Policy
+    store: Store
+    folder: Path
+    executor: Executor
+    progress: Progress
+    recipe: Recipe | None = None
+    references: dict[str, int] = field(default_factory=dict)
+    _tested: dict[str, ForgettingTest] = field(default_factory=dict)
+
+    @cached_property
+    def training_set(self) -> TrainingSet:
+        self.progress("Loading the model and the data", 0, 1)
+        opened = self._open(self.original)
+        opened = replace(opened, lineage=opened.lineage or self.lineage)
+        return read_training_set(opened, self.job, self.store, self.progress)
+
+    @cached_property
+    def deletion(self) -> Deletion:
+        """Everyone in the register, so that one retraining serves all requests."""
+        return by_pseudonyms(self.training_set.of_erased, self.training_set, self.store.key)
+
+    def outcome(self, case: Case, found: Succession) -> tuple[ModelOutcome, bool]:
+        """And whether the replacement holds a value of the people, which its lineage hides."""
+        if case.replacement is not None:
+            version = versions.resolve(case.replacement)
+        else:
+            version = found.successor or self._make(case)
+        opened, people = self._open(version), case.people
+        lineage = opened.lineage_under(self.store.key)
+        if (
+            lineage is not None
+            and people.field_in(lineage.manifest.columns) is None
+            and not lineage.manifest.removal
+        ):
+            raise InputError(
+                f"The lineage of {version} knows its records by other ids than the request's, so "
+                "it cannot show that they are left out. Train it with the same id column."
+            )
+        ours = lineage.manifest.removal if lineage else None
+        try:
+            made = NewVersion(
+                version,
+                opened.info,
+                as_candidate(opened.loaded, lineage, self.training_set),
+                ours,
+                lineage=lineage,
+            )
+            verified, same = self._verified(made, people), self._answers_alike(made)
+        except InputError:
+            if lineage is None or ours is not None:
+                raise
+            verified, same = untested(), False  # a later training, on other inputs
+        replacement = self._described(opened, lineage)
+        forgotten = people.held_by(self.lineage or self.training_set.lineage, self.original.name)
+        traces = Tracer(people, self.store.key).search(opened.files)
+        facts = ReplacementFacts(
+            replacement,
+            self.original.name,
+            records=len(np.unique(forgotten["record"])),
+            still_held=0
+            if lineage is None
+            else _still_held(people, lineage, self.original.name, case),
+            unchanged=same and replacement.declared,
+            traces=traces,
+        )
+        findings = conclude(facts, *verified.findings)
+        if all(finding.status != "fail" for finding in findings):
+            if lineage is None:
+                attach(version, self._declared(opened))
+            replacement.audit = self._audit(versions.resolve(version.uri))
+        outcome = ModelOutcome(name=self.original.name, replacement=replacement, findings=findings)
+        return outcome, bool(traces.found) and lineage is not None
+
+    def _open(self, version: versions.VersionRef) -> ModelVersion:
+        return open_version(version, self.folder / version.key, self.job.audit.device)
+
+    def _make(self, case: Case) -> versions.VersionRef:
+        in_shards = bool(self.training_set.lineage.manifest.shards)
+        method = METHODS[case.method or ("sisa" if in_shards else "retrain")]
+        means = (self.job, self.store, self.executor, self.progress)
+        unlearner = Unlearner.of(
+            self.training_set, self.deletion, *means, exact=method.exact, people=[case.people]
+        )
+        if (problem := unlearner.objection(method)) is not None:
+            raise InputError(
+                f"The case is open, but {self.original} cannot be replaced. {problem} Or retrain "
+                "it yourself, register that version, and give it as --replacement."
+            )
+        self.recipe = unlearner.request.recipe
+        draft = unlearner.draft(method, parameters_of(method, case.job))
+        return unlearner.register(draft, self.original.name, {ERASURE_TAG: "replacement"}).version
+
+    def _verified(self, made: NewVersion, people: People) -> Verified:
+        verifier = Verifier(
+            self.training_set, self.job, self.policy, self.store, self.executor, self.progress
+        )
+        if (test := self._tested.get(made.version.uri)) is None:
+            test = verifier.test(self.deletion, [made.candidate], self.recipe, made.lineage)
+            self._tested[made.version.uri], self.references = test, dict(test.context.references)
+            if versions.latest_result(made.version, versions.VERIFIED_TAG) is None:
+                whole = verifier.verified(test, self.deletion, made)
+                record_on(made, verifier.result(test.context, self.deletion, made, whole), None)
+        key, columns = self.store.key, self.training_set.lineage.manifest.columns
+        return test.run(
+            made.candidate, lambda pool: people.among(key.rows(pool), columns, self.original.name)
+        )
+
+    def _answers_alike(self, made: NewVersion) -> bool:
+        """Leaving out any record changes a model's scores, if only in the last digits."""
+        original, parts = self.training_set.sets.target, self.training_set.parts
+        sample = probe(
+            join(
+                [
+                    some.sample(30)
+                    for some in (self.deletion.gone.members, parts.held_out, parts.members)
+                ]
+            ).inputs
+        )
+        same_files = made.info.digest == self.training_set.opened.info.digest
+        return same_files or (
+            not original.labels_only and np.array_equal(original(sample), made.model(sample))
+        )
+
+    def _described(self, opened: ModelVersion, lineage: Lineage | None) -> Replacement:
+        manifest, version = lineage.manifest if lineage else None, opened.version
+        removal = manifest.removal if manifest else None
+        starts = {
+            None: "a training run of its own",
+            "retrain": "new weights, with the preprocessing fitted again",
+            "sisa": "the shards that never held the records; the others were trained again",
+        }
+        exact = removal.exact if removal else manifest is None or not manifest.built_on
+        return Replacement(
+            name=version.name,
+            version=str(version.number),
+            digest=opened.info.digest,
+            original=str(self.original.number),
+            method=removal.method if removal else None,
+            exact=exact,
+            declared=manifest is None or (manifest.declared and removal is None),
+            start=starts.get(removal.method if removal else None, "the original's weights"),
+            seed=None
+            if manifest is None
+            else removal.seed
+            if removal and not exact
+            else manifest.job.seed,
+            run_id=version.tags.get(versions.LINEAGE_TAG),
+            made=versions.created(version),
+        )
+
+    def _declared(self, opened: ModelVersion) -> Lineage:
+        """The owner's word: the original's records, without the erased ones."""
+        old = self.training_set.lineage.manifest
+        changes: dict[str, object] = {
+            "job": old.job.model_copy(update={"model": None, "shards": None, "slices": 1}),
+            "references": None,
+            "parent_version": self.original.number
+            if opened.version.name == self.original.name
+            else None,
+            "updated_from": None,
+            "removal": None,
+            "built_on": [],
+            "declared": True,
+            "shards": [],
+            "claims": Claims(),
+            "model_digest": opened.info.digest,
+            "weights_digest": opened.info.weights_digest,
+        }
+        roles = pseudonyms_of(self.deletion.rest, self.store.key)
+        for role, rows in self.training_set.missing.items():  # the owner may still have those
+            roles[role] = np.concatenate(
+                [roles.get(role, rows[:0]), rows[~self.training_set.of_erased(rows)]]
+            )
+        spellings = spellings_of(self.deletion.rest, self.store.key, self.training_set.lineage)
+        return Lineage(old.model_copy(update=changes), roles, spellings)
+
+    def _audit(self, version: versions.VersionRef) -> str | None:
+        if (done := versions.latest_result(version)) is None:
+            settings = self.job.audit.model_copy(update={"references": None})
+            job = self.job.model_copy(update={"audit": settings, "out": None})
+            try:
+                done = audit(Request(version.uri, job), self.progress).result
+            except InputError:  # it has no records to be audited against
+                return None
+        return done.verdict
+
+
+def _still_held(people: People, lineage: Lineage, name: str, case: Case) -> int:
+    """An approximate method counts only if the case asked for one."""
+    removal = lineage.manifest.removal
+    asked = removal is not None and (removal.method == case.method or case.replacement is not None)
+    roles = (*TRAINING_ROLES, "inherited", *(() if asked else ("unlearned",)))
+    people = people.with_spellings(lineage.spellings)
+    return int(people.among(lineage.of(*roles), lineage.manifest.columns, name).sum())

@@ -1,0 +1,69 @@
+"""What a search cannot decide, and how the user is asked."""
+
+import shlex
+from dataclasses import dataclass
+from pathlib import Path
+
+from privaudit.audit.schema.erasure import Question
+from privaudit.audit.schema.wording import count
+
+SHOWN = 10
+
+
+@dataclass(frozen=True)
+class Undecided:
+    """A spelling is known by the pseudonym of its canonical form."""
+
+    versions: dict[int, list[str]]  # that were trained on each spelling
+    rows: dict[int, list[tuple[Path, int]]]  # where the files have it; for the terminal only
+    models: list[str]  # in which nothing but a bare id matches
+
+    @property
+    def spellings(self) -> dict[str, int]:
+        return {label_of(one): one for one in sorted({*self.versions, *self.rows})}
+
+    def places(self) -> list[str]:
+        """A line for each spelling, by which the user can look at it."""
+        lines = []
+        for label, spelling in self.spellings.items():
+            rows = [f"data row {row} of {path}" for path, row in self.rows.get(spelling, ())]
+            lines.append(f"The spelling {label} is in {_some(rows) or 'no file that can be read'}.")
+        return lines
+
+
+def label_of(spelling: int) -> str:
+    return f"{spelling:016x}"[:8]
+
+
+def questions_of(undecided: Undecided, reference: str) -> list[Question]:
+    command, found = f"privaudit cases decide --case {shlex.quote(reference)}", []
+    if labels := list(undecided.spellings):
+        holders = sorted({name for names in undecided.versions.values() for name in names})
+        reason = (
+            f"The data has {count(len(labels), 'other spelling')} of a requested id, which may be "
+            f"the person's or someone else's: {_some(labels)}. Such a spelling differs in letter "
+            "case, accents, spaces, leading zeros or rounding."
+        )
+        reason += f" It was trained on in {_some(holders)}." if holders else ""
+        step = (
+            f"See the rows with `{command}`. Then run that with `--same {labels[0]}` if it is the "
+            f"person's, or with `--other {labels[0]}` if not."
+        )
+        found.append(Question(reason=reason, step=step))
+    for name in undecided.models:
+        reason = (
+            f"The data of {name} has a record with a requested id, but nothing else shows that it "
+            "is this person: unrelated tables often number their rows alike. Nothing of that "
+            "model has been retrained or purged."
+        )
+        step = (
+            f"If that record is the person's, run `{command} --same {shlex.quote(name)}`. If not, "
+            f"run `{command} --other {shlex.quote(name)}`."
+        )
+        found.append(Question(reason=reason, step=step))
+    return found
+
+
+def _some(names: list[str]) -> str:
+    more = f" and {len(names) - SHOWN:,} more" if len(names) > SHOWN else ""
+    return ", ".join(names[:SHOWN]) + more

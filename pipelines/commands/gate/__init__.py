@@ -1,0 +1,1 @@
+"""`promote` and `withdraw`."""

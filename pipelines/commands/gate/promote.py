@@ -1,0 +1,191 @@
+"""`promote`: the release gate."""
+
+import getpass
+import json
+import re
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
+
+import mlflow
+
+from privaudit.audit import gate
+from privaudit.audit.schema.errors import InputError
+from privaudit.audit.schema.policy import OF_VERIFY, Policy
+from privaudit.audit.schema.result import ModelInfo, Result, Status
+from privaudit.audit.schema.wording import model_name
+from privaudit.pipelines.registry import versions
+from privaudit.pipelines.registry.audits import Audits, RecordedAudit, identify
+from privaudit.pipelines.registry.erased import erasure_bar
+from privaudit.pipelines.state.store import Store
+
+RISK_TAG = "privaudit.accepted_risk"
+LONGEST_REASON, LONGEST_TAG = 2000, 5000
+NEW_EVIDENCE = (
+    "Another seed does not settle that. More records do, or a first --recipe, twice the "
+    "--references, or removing the cause."
+)
+
+
+@dataclass(frozen=True)
+class Promotion:
+    version: versions.VersionRef
+    moved: bool
+    objections: list[str]
+    notes: list[str]
+
+
+@dataclass(frozen=True)
+class Objection:
+    """What an audit or a verification of the same weights still says against them."""
+
+    run_id: str
+    status: Status
+    reason: str
+
+
+def promote(model: str, alias: str, policy: Policy, accept_risk: str | None = None) -> Promotion:
+    if accept_risk is not None:
+        checked_reason(accept_risk, "--accept-risk")
+    if not re.fullmatch(r"(?!(latest|v\d+)$)[\w-]{1,255}", alias, re.IGNORECASE):  # MLflow's rule
+        raise InputError(
+            f"{alias!r} cannot be an alias. Use letters, digits, - and _; 'latest' and 'v1' are "
+            "reserved."
+        )
+    version, store = versions.registered(model), Store()
+    files, audits = identify(version, store), Audits(store)
+    against = objections_to(version, files, audits, policy)
+    objections = [one.reason for one in against]
+    objections += _lacks(version, files, audits, policy, {one.run_id for one in against})
+    notes = [omission] if (omission := policy.omission()) else []
+    barred, doubts = erasure_bar(version, store, files)
+    if barred is not None:  # no risk can be accepted on another person's behalf
+        return Promotion(version, False, [barred, *objections], notes)
+    objections += doubts
+    if objections and accept_risk is None:
+        return Promotion(version, False, objections, [*notes, *_how_to_withdraw(version, against)])
+    if objections and accept_risk is not None:
+        # Recorded before the alias moves, and under a key of its own, so that none is ever lost.
+        tag = f"{RISK_TAG}.{datetime.now(UTC):%Y%m%dT%H%M%S%f}"
+        note_decision(version, tag, accept_risk, alias=alias, objections=objections)
+        version.set_tag(RISK_TAG, accept_risk)
+    mlflow.MlflowClient().set_registered_model_alias(version.name, alias, str(version.number))
+    return Promotion(version, True, objections, notes)
+
+
+def checked_reason(reason: str, option: str) -> str:
+    if not 0 < len(reason.strip()) <= LONGEST_REASON:
+        raise InputError(
+            f"{option} needs a reason, of at most {LONGEST_REASON:,} characters. It is recorded on "
+            "the version."
+        )
+    return reason.strip()
+
+
+def note_decision(version: versions.VersionRef, tag: str, reason: str, **about: Any) -> None:
+    """What does not fit into one tag goes on in further ones, numbered from 2."""
+    now = datetime.now(UTC).isoformat(timespec="seconds")
+    head = {"schema": 1, "reason": reason, "by": getpass.getuser(), "at": now, **about}
+    records = [head | {"objections": []} if "objections" in about else head]
+    for objection in about.get("objections", ()):
+        if len(json.dumps([records[-1], objection], ensure_ascii=False)) > LONGEST_TAG:
+            records.append(head | {"objections": []})
+        records[-1]["objections"].append(objection)
+    for number, record in enumerate(records, 1):
+        name = tag if number == 1 else f"{tag}.{number}"
+        version.set_tag(name, json.dumps(record, ensure_ascii=False))
+
+
+def objections_to(
+    version: versions.VersionRef, files: ModelInfo, audits: Audits, policy: Policy
+) -> list[Objection]:
+    """From every audit and verification of the same weights, the fails first."""
+    recorded = audits.of(version, files)
+    results = [one.result for one in recorded if one.result is not None]
+    trusted = [one.result for one in recorded if one.result is not None and one.can_pass]
+    verifies = any(check in OF_VERIFY for check in policy.checks)
+    found = [
+        Objection(str(one.result.run_id), one.status, _in_words(one, files))
+        for one in gate.standing(results, trusted, policy, files.digest)
+        if one.status == "fail" or one.result.kind == "audit" or verifies
+    ]
+    unread = {one.run_id: one.verdict for one in recorded if one.result is None}
+    for run_id, verdict in (unread | audits.lost(version)).items():
+        if verdict != "pass":
+            reason = f"The run {run_id} had the verdict {verdict}, and its result has been deleted."
+            found.append(Objection(run_id, "fail" if verdict == "fail" else "inconclusive", reason))
+    return sorted(found, key=lambda one: one.status != "fail")
+
+
+def _in_words(weighed: gate.Weighed, files: ModelInfo) -> str:
+    result, finding = weighed.result, weighed.finding
+    what = "audit" if result.kind == "audit" else "verification"
+    is_own = (result.model.name, result.model.version) == (files.name, files.version)
+    whose = (
+        f"Its {what}" if is_own else f"The {what} of the same weights as {model_name(result.model)}"
+    )
+    which = f"{whose} of {result.created:%Y-%m-%d} (run {result.run_id})"
+    if weighed.status == finding.status:
+        if weighed.status == "fail":
+            return f"{which} failed, and that stands. {finding.reason}"
+        return f"{which} was inconclusive. {finding.reason} {finding.next_step}"
+    outcome = "fails" if weighed.status == "fail" else "is inconclusive"
+    return f"{which} {outcome} under this policy's limits for {finding.check}. {finding.reason}"
+
+
+def _how_to_withdraw(version: versions.VersionRef, against: list[Objection]) -> list[str]:
+    if not against:
+        return []
+    uri = versions.quoted(version.name, str(version.number))
+    return [
+        *([NEW_EVIDENCE] if against[0].status == "inconclusive" else []),
+        "If an audit itself was wrong, as with the wrong files, withdraw it: privaudit withdraw "
+        f"{uri} --audit {against[0].run_id} --reason REASON",
+    ]
+
+
+def _lacks(
+    version: versions.VersionRef, files: ModelInfo, audits: Audits, policy: Policy, named: set[str]
+) -> list[str]:
+    """Why the version's own latest results are no pass. The runs `named` have been objected to."""
+    problems = []
+    if any(check in OF_VERIFY for check in policy.checks):
+        verified = _readable(audits.latest(version, versions.VERIFIED_TAG))
+        if verified is None or verified.verdict != "pass" or verified.model.digest != files.digest:
+            problems.append("The policy asks for a verification that passed, and it has none.")
+        else:
+            problems += _looser(verified, policy, "verification")
+    latest = audits.latest(version, versions.AUDITED_TAG)
+    if latest is None or (audit := _readable(latest)) is None:
+        deleted = "It has no audit" if latest is None else "Its latest audit has been deleted"
+        return [*problems, f"{deleted}. Run: privaudit audit {version.uri}"]
+    if audit.verdict != "pass" and latest.run_id not in named:
+        problems.append(
+            f"Its latest audit's verdict is {audit.verdict}. {audit.worst_first[0].reason}"
+        )
+    if audit.verdict == "pass" and not latest.can_pass:
+        problems.append(
+            f"Its latest audit is from release {audit.provenance.facts.get('privaudit')}, which "
+            "examined less of a model. Audit it again."
+        )
+    if files.digest != audit.model.digest:
+        problems.append("Its files have changed since its latest audit. Audit it again.")
+    if missing := audit.left_out(policy):
+        problems.append(
+            f"The policy asks for checks that its latest audit left out: {', '.join(missing)}."
+        )
+    return problems + _looser(audit, policy, "audit")
+
+
+def _readable(recorded: RecordedAudit | None) -> Result | None:
+    return recorded.result if recorded is not None and recorded.is_active else None
+
+
+def _looser(result: Result, policy: Policy, what: str) -> list[str]:
+    checks = [one.check for one in result.findings if not one.optional]
+    if not (looser := result.policy.looser_than(policy, checks)):
+        return []
+    return [
+        f"Its latest {what} had looser limits than this policy ({'; '.join(looser)}). Run it again "
+        "under this policy."
+    ]

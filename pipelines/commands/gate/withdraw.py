@@ -1,0 +1,53 @@
+"""`withdraw`: taking an audit or a verification out of the gate's reckoning, on the record."""
+
+import mlflow
+
+from privaudit.audit.schema.errors import InputError
+from privaudit.pipelines.commands.gate.promote import checked_reason, note_decision
+from privaudit.pipelines.registry import tracking, versions
+from privaudit.pipelines.registry.audits import Audits, identify
+from privaudit.pipelines.state.store import Store
+
+WITHDRAWN_TAG = "privaudit.withdrawn"  # on the version
+
+
+def withdraw(model: str, run_id: str | None, reason: str) -> tuple[versions.VersionRef, str]:
+    """Without a `run_id`, it is the only one of these weights that did not pass."""
+    reason, version = checked_reason(reason, "--reason"), versions.registered(model)
+    audits = Audits(store := Store())
+    found = {one.run_id: one for one in audits.of(version, identify(version, store))}
+    verdicts = {name: one.verdict for name, one in found.items()} | audits.lost(version)
+    run_id = _chosen(verdicts, run_id, audits.withdrawn)
+    # A run of its own, since the audit's may be deleted, and then takes no tag.
+    with tracking.run(f"withdraw an audit of {version}", "withdrawal"):
+        note_decision(version, f"{WITHDRAWN_TAG}.{run_id}", reason, verdict=verdicts[run_id])
+        mlflow.set_tags({"privaudit.reason": reason, versions.WITHDRAWS_TAG: run_id})
+    result = found[run_id].result if run_id in found else None
+    audited = {version.uri}
+    if result is not None and result.model.version is not None:
+        audited.add(f"models:/{result.model.name}/{result.model.version}")
+    for uri in audited:
+        try:
+            other = versions.resolve(uri)
+        except InputError:  # that version has been deleted
+            continue
+        for kind, (run_tag, _) in versions.TAGS_OF.items():
+            if other.tags.get(run_tag) == run_id:
+                versions.show_latest(other, kind)
+    return version, run_id
+
+
+def _chosen(verdicts: dict[str, str], given: str | None, withdrawn: set[str]) -> str:
+    given = given and given.strip().lower()
+    if given in verdicts:
+        return str(given)
+    if given in withdrawn:
+        raise InputError("That audit has been withdrawn already.")
+    against = [run_id for run_id, verdict in verdicts.items() if verdict != "pass"]
+    if given is None and len(against) == 1:
+        return against[0]
+    if not verdicts:
+        raise InputError("These weights have no audit to withdraw.")
+    problem = "That run is no audit of these weights." if given else "Say which audit to withdraw."
+    listed = ", ".join(f"{run_id} ({verdict})" for run_id, verdict in verdicts.items())
+    raise InputError(f"{problem} Give one of these as --audit: {listed}.")

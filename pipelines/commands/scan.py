@@ -1,0 +1,243 @@
+"""`scan`: audit every version that has no current audit, and write an index of them all."""
+
+import logging
+import tempfile
+import traceback
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import cache
+from itertools import starmap
+from pathlib import Path
+from typing import Any
+
+import mlflow
+from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
+
+from privaudit.audit.compute.progress import Progress, quiet
+from privaudit.audit.schema.errors import (
+    InputError,
+    ServiceError,
+    described,
+    is_disk_full,
+    without_credentials,
+)
+from privaudit.audit.schema.result import ModelInfo
+from privaudit.audit.schema.scan import OpenCase, Scan, ScanRow
+from privaudit.audit.schema.wording import listed_name, look_again
+from privaudit.pipelines.commands.erase.cases.case_store import CaseStore
+from privaudit.pipelines.commands.erase.search.revisiting import to_look_at
+from privaudit.pipelines.commands.gate.promote import objections_to
+from privaudit.pipelines.config.documents import read_yaml
+from privaudit.pipelines.config.job import Job, read_policy
+from privaudit.pipelines.data.readers.digests import is_there, source_digest
+from privaudit.pipelines.data.readers.results import REPORT
+from privaudit.pipelines.output.files import output_folder
+from privaudit.pipelines.output.stamps import STAMP, Stamp
+from privaudit.pipelines.registry import locations, versions
+from privaudit.pipelines.registry.audits import Audits
+from privaudit.pipelines.registry.erased import read_register
+from privaudit.pipelines.state.store import Store
+
+log = logging.getLogger("privaudit")
+JOB_TAG, INDEX, SCAN = "privaudit.job", "index.html", "scan.json"
+LOOKUPS_AT_ONCE = 4
+
+
+@dataclass(frozen=True)
+class Entry:
+    version: versions.VersionRef
+    aliases: list[str]
+    job: Path | None
+    run: Any  # its latest audit
+
+
+def scan(
+    names: Sequence[str],
+    mapping: Path | None,
+    job_from: Callable[[Path | None], Job],
+    out: Path,
+    progress: Progress = quiet,
+) -> Scan:
+    """`job_from` lays the command's options over a version's job file."""
+    read_policy(job_from(None).policy)  # bad options are no fault of any version
+    jobs, audits = _read_mapping(mapping), Audits(store := Store())
+    entries = _entries(names, jobs, audits)
+    cases, notes = _cases(store)
+    scanner = _Scanner(store, output_folder(out), cache(job_from), cache(_digest))
+    progress("Looking for current audits", 0, 1)
+    with ThreadPoolExecutor(LOOKUPS_AT_ONCE) as pool:
+        rows = list(pool.map(scanner.current, entries))
+    waiting = [place for place, row in enumerate(rows) if row is None]
+    for done, place in enumerate(waiting):
+        progress(f"Auditing {entries[place].version}", done, len(waiting))
+        rows[place] = scanner.audited(entries[place])
+    if waiting:
+        audits = Audits(store)
+    listed = [
+        scanner.weighed(row, entry, audits).model_copy(update={"aliases": entry.aliases})
+        for row, entry in zip(rows, entries, strict=True)
+        if row is not None
+    ]
+    found = Scan(
+        created=datetime.now(UTC).replace(microsecond=0), rows=listed, cases=cases, notes=notes
+    )
+    from privaudit.reports.render import render_index
+
+    (out / SCAN).write_text(found.model_dump_json(indent=1, exclude_none=True), encoding="utf-8")
+    (out / INDEX).write_text(render_index(found), encoding="utf-8")
+    return found
+
+
+@dataclass(frozen=True)
+class _Scanner:
+    store: Store
+    out: Path
+    job_from: Callable[[Path | None], Job]
+    digest: Callable[[Path], str | None]
+
+    def current(self, entry: Entry) -> ScanRow | None:
+        """If in doubt there is none, and the audit will say what is wrong."""
+        if entry.run is None or entry.run.info.lifecycle_stage != "active":
+            return None
+        try:
+            stamp = Stamp.model_validate_json(self._artifact(entry.run, STAMP).read_bytes())
+            job = self.job_from(entry.job)
+            policy, checks = read_policy(job.policy), job.audit.checks or ()
+            holds = stamp.covers(job, policy, checks, self.digest, self.store.key)
+            if holds and stamp.row.status != "error" and self._same_weights(entry.version, stamp):
+                return self._with_report(stamp.row, entry.run)
+        except Exception as error:
+            log.debug("%s has no current audit: %s", entry.version, described(error))
+        return None
+
+    def audited(self, entry: Entry) -> ScanRow:
+        from privaudit.pipelines.commands.audit.command import Request, audit
+
+        version = entry.version
+        words = ["audit", version.uri, *(["--job", str(entry.job)] if entry.job else [])]
+        try:
+            job = self.job_from(entry.job).model_copy(update={"out": None})
+            words += ["--policy", str(job.policy)] if job.policy else []
+            words += ["--checks", ",".join(job.audit.checks)] if job.audit.checks else []
+            with self.store.scratch() as folder:
+                result = audit(
+                    Request(version.uri, job.model_copy(update={"out": folder}), words=words)
+                ).result
+            row = self._with_report(ScanRow.of(result), mlflow.get_run(str(result.run_id)))
+            return row.model_copy(update={"is_new": True})
+        except InputError as error:
+            reason = without_credentials(" ".join(error.problems))
+            if entry.job is None and "--members" in reason:
+                reason = f"It has no data. Name its job file in the tag {JOB_TAG}, or with --jobs."
+            return ScanRow(
+                name=version.name, version=version.number, status="not_tested", reason=reason
+            )
+        except Exception as error:
+            if is_disk_full(error) or isinstance(error, ServiceError):
+                raise
+            mlflow.MlflowClient().search_experiments(max_results=1)  # unless the server has gone
+            where = "".join(traceback.format_tb(error.__traceback__))
+            log.error("The audit of %s broke:\n%s%s", version, where, described(error))
+            reason = f"The audit broke with a {type(error).__name__}."
+            return ScanRow(name=version.name, version=version.number, status="error", reason=reason)
+
+    def weighed(self, row: ScanRow, entry: Entry, audits: Audits) -> ScanRow:
+        """A pass counts only if no other audit of the same weights stands against it."""
+        own = audits.latest(entry.version, versions.AUDITED_TAG)
+        if row.status not in ("pass", "inconclusive") or own is None:
+            return row
+        digest, weights = audits.digests(own)
+        files = ModelInfo(name=row.name, version=row.version, digest=digest, weights_digest=weights)
+        if len(audits.of(entry.version, files)) == 1 and not audits.lost(entry.version):
+            return row
+        policy = read_policy(self.job_from(entry.job).policy)
+        for worst in objections_to(entry.version, files, audits, policy)[:1]:
+            if worst.status != row.status:
+                return row.model_copy(update={"status": worst.status, "reason": worst.reason})
+        return row
+
+    def _same_weights(self, version: versions.VersionRef, stamp: Stamp) -> bool:
+        location = locations.of_version(version.name, str(version.number))
+        # A remote store lists only sizes, and retrained weights often have the same.
+        if locations.is_local(location) and locations.listing(location) == stamp.listing:
+            return True
+        with self.store.scratch() as folder:
+            return versions.digest(versions.download(version, folder)) == stamp.weights
+
+    def _with_report(self, row: ScanRow, run: Any) -> ScanRow:
+        path = self._artifact(run, REPORT).relative_to(self.out).as_posix()
+        return row.model_copy(update={"report": path, "run_id": run.info.run_id})
+
+    def _artifact(self, run: Any, name: str) -> Path:
+        """A run's files do not change, so each is fetched once."""
+        if not (path := self.out / "reports" / run.info.run_id / name).exists():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+                repository = get_artifact_repository(run.info.artifact_uri)
+                Path(repository.download_artifacts(name, folder)).replace(path)
+        return Path(path)
+
+
+def _digest(path: Path) -> str | None:
+    return source_digest(path) if is_there(path) else None
+
+
+def _read_mapping(path: Path | None) -> dict[str, Path]:
+    if path is None:
+        return {}
+    content = read_yaml(path, "mapping file")
+    if wrong := [name for name, job in content.items() if not isinstance(job, str)]:
+        raise InputError(f"{path}: {wrong[0]} needs the path of a job file, as `NAME: job.yaml`.")
+    return {str(name): path.parent / job for name, job in content.items()}
+
+
+def _entries(names: Sequence[str], jobs: dict[str, Path], audits: Audits) -> list[Entry]:
+    """The job that is named for a version goes before its model's, and the mapping before a tag."""
+    models = {model.name: model for model in mlflow.search_registered_models()}
+    if unknown := [name for name in names if name not in models]:
+        raise InputError(f"There is no registered model {unknown[0]!r}. Check the name.")
+    entries = []
+    for found in sorted(
+        mlflow.search_model_versions(), key=lambda one: (one.name, int(one.version))
+    ):
+        name, number = found.name, str(found.version)
+        if names and name not in names:
+            continue
+        version = versions.VersionRef(f"models:/{name}/{number}", name, number, dict(found.tags))
+        model = models[name]
+        named = (
+            jobs.get(f"{name}/{number}"),
+            found.tags.get(JOB_TAG),
+            jobs.get(name),
+            model.tags.get(JOB_TAG),
+        )
+        job = next((Path(one) for one in named if one), None)
+        aliases = [alias for alias, at in model.aliases.items() if str(at) == number]
+        latest = audits.latest(version, versions.AUDITED_TAG)
+        entries.append(Entry(version, aliases, job, latest and latest.run))
+    if not entries:
+        where = without_credentials(mlflow.get_registry_uri())
+        raise InputError(f"There is no version to scan at {where}. Check MLFLOW_TRACKING_URI.")
+    return entries
+
+
+def _cases(store: Store) -> tuple[list[OpenCase], list[str]]:
+    known, files = read_register(store).heads, CaseStore(store).of_this_registry()
+    cases = [
+        OpenCase(
+            reference=case.reference,
+            due=case.due(),
+            days_left=case.days_left(),
+            copies=len(case.copies),
+            versions=[listed_name(v) for one in case.weights for v in one.versions],
+        )
+        for case in (file.case for file in files)
+        if case.needs_attention
+    ]
+    elsewhere = len(known.keys() - {file.history.folder.name for file in files})
+    note = f"{elsewhere:,} of the registry's erasure cases are kept elsewhere, and may be open."
+    again = to_look_at([file.case for file in files], store)
+    notes = [*starmap(look_again, again.items()), *[note] * bool(elsewhere)]
+    return sorted(cases, key=lambda case: case.due), notes

@@ -1,0 +1,214 @@
+"""`train`: from a job to a registered version with its recipe and lineage."""
+
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import mlflow
+import numpy as np
+
+from privaudit.audit.checks.membership.privacy_bound import guess_canaries
+from privaudit.audit.compute.progress import Progress, quiet
+from privaudit.audit.data.labels import Task
+from privaudit.audit.data.overlap import separate
+from privaudit.audit.data.records import Records
+from privaudit.audit.inference.context import Claims
+from privaudit.audit.schema.errors import InputError
+from privaudit.audit.tasks.performance import evaluate
+from privaudit.audit.tasks.predictor import Predictor
+from privaudit.audit.training.parameters import TimmParameters
+from privaudit.audit.training.split import Split
+from privaudit.pipelines.commands.train.fitting import History, fit
+from privaudit.pipelines.config.job import Job, Model
+from privaudit.pipelines.config.recipes import in_shards, load_recipe, recipe_of
+from privaudit.pipelines.data.preparation import for_training
+from privaudit.pipelines.data.readers.data_file import DataFile
+from privaudit.pipelines.data.readers.digests import source_digest
+from privaudit.pipelines.data.readers.formats import read_data
+from privaudit.pipelines.dataset.categories import OwnValues, rows_of
+from privaudit.pipelines.dataset.split import split_of
+from privaudit.pipelines.registry import tracking, versions
+from privaudit.pipelines.registry.erased import read_register
+from privaudit.pipelines.registry.publish import publish
+from privaudit.pipelines.registry.saving import Package
+from privaudit.pipelines.state.lineage import (
+    Columns,
+    Lineage,
+    Manifest,
+    pseudonyms_of,
+    shard_digests,
+    spellings_of,
+)
+from privaudit.pipelines.state.people import erased_in
+from privaudit.pipelines.state.phrases import Rows
+from privaudit.pipelines.state.store import Store
+from privaudit.reports.charts import draw
+
+if TYPE_CHECKING:
+    from privaudit.audit.models.backbone import Backbone
+
+
+@dataclass(frozen=True)
+class Trained:
+    version: versions.VersionRef
+    run_id: str
+    figures: dict[str, float]
+    measured_on: str
+    notes: list[str]
+
+
+def train(job: Job, progress: Progress = quiet) -> Trained:
+    name, source, spec = _essentials(job)
+    if spec.kind == "causal_lm":
+        job = job.model_copy(update={"data": job.data.of_language})
+    store, network = Store(), spec.network
+    recipe_file = load_recipe(spec.recipe) if spec.recipe else None
+    paths = {"data": source, "non-members": job.data.non_members}
+    files = {role: read_data(path, job.data) for role, path in paths.items() if path}
+    erased, left_out = read_register(store), list[Rows]()
+
+    def wanted(file: DataFile, records: Records) -> np.ndarray:
+        left_out.extend(
+            rows_of(records, theirs := erased_in(erased, file, records, name, store.key))
+        )
+        return ~theirs
+
+    with tracking.logging_invalid_data(f"train {name}", "train"):
+        prepared = for_training(files, job.data, spec.kind, wanted)
+    task, records = prepared.task, prepared.records
+    if erased:
+        own = OwnValues.of(left_out, erased, store.key)
+        records = {role: own.out_of_records(some) for role, some in records.items()}
+    recipe = in_shards(recipe_file.recipe(task) if recipe_file else recipe_of(spec, task), job)
+    images, backbone = records["data"].inputs, _backbone(job, records["data"])
+    if backbone is not None:
+        records = {role: backbone.features(some, store, progress) for role, some in records.items()}
+    parts = split_of(job, records["data"], task)
+    tested, notes = _unseen(parts.members, records.get("non-members"))
+    _check_split(parts, task, keeps_best=network is not None and network.keep_best)
+    shards = shard_digests(recipe, parts.training, store.key)
+    with tracking.run(f"train {name}", "train") as run_id, tempfile.TemporaryDirectory() as folder:
+        mlflow.log_dict(prepared.validation.to_log(), "validation.json")
+        _log_job(job, spec, prepared.layout.label, len(parts.members))
+        model, history = fit(recipe, parts, job, store, progress)
+        figures, measured_on = _log_performance(model, parts, tested)
+        progress("Registering", 0, 1)
+        references, code = as_it_turned_out(spec, history), None
+        if recipe_file is not None:
+            references.recipe = recipe_file.copy_to(code := Path(folder))
+        manifest = Manifest(
+            job=job.as_trained(task, prepared.layout.text),
+            references=references,
+            columns=Columns.of(prepared.layout),
+            source_digest=source_digest(source),
+            model_digest="",
+            key_fingerprint=store.key.fingerprint,
+            claims=claims_of(model, spec, parts),
+            shards=shards,
+        )
+        package = Package(model, parts.members.inputs, code, backbone, images if backbone else None)
+        lineage = Lineage(manifest, pseudonyms_of(parts, store.key), spellings_of(parts, store.key))
+        version = publish(package, name, lineage, run_id)
+        progress("Registering", 1, 1)
+    return Trained(version, run_id, figures, measured_on, [*prepared.notes, *notes])
+
+
+def as_it_turned_out(spec: Model, history: History) -> Model:
+    """References have no validation records, so they train for the epochs that proved best."""
+    references = spec.model_copy(deep=True)
+    if history and "validation_loss" in history[0]:
+        best = int(np.argmin([epoch["validation_loss"] for epoch in history])) + 1
+        references.params |= {"epochs": best, "keep_best": False}
+        mlflow.log_metric("best_epoch", best)
+    return references
+
+
+def claims_of(model: Predictor, spec: Model | None, parts: Split) -> Claims:
+    privacy = spec and spec.network and spec.network.dp
+    claims = Claims(**privacy.model_dump(include={"epsilon", "delta"})) if privacy else Claims()
+    if parts.canaries is not None:
+        claims.canaries = guess_canaries(model, parts.canaries)
+    return claims
+
+
+def _essentials(job: Job) -> tuple[str, Path, Model]:
+    source = job.data.path or job.data.members
+    given = {"name": job.name, "data.path": source, "model": job.model}
+    if job.name is None or source is None or job.model is None:
+        missing = (key for key, value in given.items() if value is None)
+        raise InputError(*(f"The job has no {key}. Training needs it." for key in missing))
+    network = job.model.network
+    keeps_best = network is not None and network.keep_best
+    conflicts = {
+        "A causal_lm takes no `shards`, and its canaries as model.params.canaries: [1, 5, 20].": (
+            job.model.kind == "causal_lm" and (job.shards or job.canaries)
+        ),
+        "The job has both data.path and data.members. Keep the one to train on.": (
+            job.data.path and job.data.members
+        ),
+        "data.validation serves only to keep a network's best epoch. Set model.params.keep_best, "
+        "or remove it.": job.data.validation and not keeps_best,
+        "With keep_best, the validation records would shape every shard. Remove it, or `shards`.": (
+            job.shards and keeps_best
+        ),
+        "`slices` needs `shards`, and a built-in network without dp, which can go on from a "
+        "checkpoint. Remove it.": job.slices > 1
+        and not (job.shards and network and not network.dp),
+    }
+    if problems := [problem for problem, arises in conflicts.items() if arises]:
+        raise InputError(*problems)
+    return job.name, source, job.model
+
+
+def _backbone(job: Job, records: Records) -> "Backbone | None":
+    given = job.model.network if job.model else None
+    if not isinstance(given, TimmParameters) or not given.has_fixed_features:
+        return None
+    from privaudit.audit.kinds.timm import frozen_backbone
+
+    return frozen_backbone(given, records, job.seed, job.audit.device)
+
+
+def _unseen(members: Records, tested: Records | None) -> tuple[Records | None, list[str]]:
+    if tested is None or len(unseen := separate(members, tested)[1]) == len(tested):
+        return tested, []
+    seen = len(tested) - len(unseen)
+    return unseen, [
+        f"{seen:,} of data.non_members are also training records, and were not tested on."
+    ]
+
+
+def _check_split(parts: Split, task: Task, *, keeps_best: bool) -> None:
+    if len(parts.members) < 2 or (not task.is_regression and len(set(parts.members.labels)) < 2):
+        raise InputError(
+            "Too few records or classes are left to train on. Add records, or lower data.holdout."
+        )
+    if keeps_best and not len(parts.validation):
+        raise InputError(
+            "No record fell into the validation split. Add records, or raise data.validation."
+        )
+
+
+def _log_job(job: Job, spec: Model, label: str, members: int) -> None:
+    shards = {"shards": job.shards, "slices": job.slices} if job.shards else {}
+    tracking.log_parameters("job", {"seed": job.seed, "canaries": job.canaries or None, **shards})
+    tracking.log_parameters(
+        "data", {"label": label, "holdout": job.data.held_out, "members": members}
+    )
+    parameters = spec.network.model_dump() if spec.network else spec.params
+    tracking.log_parameters("model", {"kind": spec.kind, "recipe": spec.recipe, **parameters})
+
+
+def _log_performance(
+    model: Predictor, parts: Split, non_members: Records | None
+) -> tuple[dict[str, float], str]:
+    records, prefix, measured_on = non_members or parts.held_out, "test", "held-out records"
+    if not len(records):
+        records, prefix, measured_on = parts.members, "train", "training records"
+    figures, exhibits = evaluate(model.task, records.labels, model(records.inputs), measured_on)
+    mlflow.log_metrics({f"{prefix}_{name}": value for name, value in figures.items()})
+    for name, exhibit in zip(("precision_recall_f1", "confusion_matrix"), exhibits, strict=False):
+        mlflow.log_figure(draw(exhibit), f"performance/{name}.png", save_kwargs={"dpi": 150})
+        mlflow.log_dict(exhibit.model_dump(), f"performance/{name}.json")
+    return figures, measured_on

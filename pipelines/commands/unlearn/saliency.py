@@ -1,0 +1,54 @@
+"""What shows single records, and so is written only on request: scores and saliency maps."""
+
+from pathlib import Path
+
+import numpy as np
+
+from privaudit.audit.checks.unlearning.check import Verified
+from privaudit.audit.data import images
+from privaudit.audit.data.records import Records, join
+from privaudit.audit.schema.errors import InputError
+from privaudit.audit.tasks.predictor import Predictor
+from privaudit.pipelines.commands.unlearn.deletion import Deletion
+from privaudit.pipelines.dataset.training_set import TrainingSet
+from privaudit.pipelines.state.store import Store
+
+SHOWN = 8
+
+
+def write_scores(verified: Verified, deletion: Deletion, store: Store, out: Path) -> list[Path]:
+    if verified.scores is None:
+        return []
+    store.write_private(out / "scores.csv", verified.scores, deletion.gone.members)
+    return [out / "scores.csv"]
+
+
+def check_saliency(training_set: TrainingSet, *models: Predictor) -> None:
+    pictures = next(iter(training_set.sets.prepared.unrefined.values())).inputs
+    if not images.axes(pictures) or any(one.native.network is None for one in models):
+        raise InputError("--saliency needs single PyTorch networks that take images. Leave it out.")
+
+
+def write_saliency(
+    training_set: TrainingSet, deletion: Deletion, model: Predictor, store: Store, out: Path
+) -> list[Path]:
+    from privaudit.audit.checks.unlearning.saliency import saliency
+    from privaudit.reports.charts import image_grid
+
+    if not len(shown := _as_stored(training_set, deletion.gone.members.sample(SHOWN))):
+        return []
+    backbone, rows = training_set.opened.loaded.backbone, {}
+    rows["Forgotten"] = np.moveaxis(images.channels_first(np.asarray(shown.inputs)), 1, -1)
+    for name, one in (("Before", training_set.sets.target), ("After", model)):
+        networks = [n for n in (backbone and backbone.network, one.native.network) if n]
+        rows[name] = saliency(networks, shown, training_set.task)
+    with store.private_file(out / "saliency.png", shown) as file:
+        image_grid(rows, heat=True).savefig(file, format="png", dpi=130)
+    return [out / "saliency.png"]
+
+
+def _as_stored(training_set: TrainingSet, records: Records) -> Records:
+    """Behind a frozen backbone, the records' inputs are its features."""
+    parts = training_set.sets.prepared.unrefined.values()
+    found = join([part.take(np.isin(part.contents, records.contents)) for part in parts])
+    return found.take(np.unique(found.contents, return_index=True)[1])

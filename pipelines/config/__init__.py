@@ -1,0 +1,1 @@
+"""What users write: options, job files, policy files and recipes."""

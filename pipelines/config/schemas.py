@@ -1,0 +1,18 @@
+"""The JSON Schemas of what users write and read."""
+
+import json
+
+from privaudit.audit.schema.errors import InputError
+from privaudit.audit.schema.part import Part
+from privaudit.audit.schema.policy import Policy
+from privaudit.audit.schema.result import Result
+from privaudit.pipelines.config.job import Job
+
+DOCUMENTS: dict[str, type[Part]] = {"job": Job, "policy": Policy, "result": Result}
+
+
+def schema_of(name: str) -> str:
+    if name.lower() not in DOCUMENTS:
+        raise InputError(f"There is no schema {name!r}. Choose from: {', '.join(DOCUMENTS)}.")
+    draft = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
+    return json.dumps(draft | DOCUMENTS[name.lower()].model_json_schema(), indent=1)

@@ -1,0 +1,309 @@
+"""From data files to validated records, for training and for an audit."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from privaudit.audit.data.graphs import Nodes
+from privaudit.audit.data.labels import Task, look_continuous
+from privaudit.audit.data.records import Inputs, Records, in_memory, join_inputs, probe, take_inputs
+from privaudit.audit.models.boosters import with_known_categories
+from privaudit.audit.models.native import Native
+from privaudit.audit.schema.errors import InputError, described
+from privaudit.audit.schema.policy import Policy, select_checks
+from privaudit.audit.schema.settings import Settings
+from privaudit.audit.schema.wording import count
+from privaudit.audit.tasks.inferring import infer_task
+from privaudit.audit.tasks.predictor import Predictor, bind
+from privaudit.audit.training.ensemble import Ensemble
+from privaudit.pipelines.config.job import Data
+from privaudit.pipelines.data.columns import Expected, Layout
+from privaudit.pipelines.data.readers.data_file import DataFile
+from privaudit.pipelines.data.readers.delimited import plain_name
+from privaudit.pipelines.data.readers.formats import NO_LABEL
+from privaudit.pipelines.data.validation import Validation, validate
+
+Wanted = Callable[[DataFile, Records], np.ndarray]  # which of a file's records may be used
+
+
+@dataclass(frozen=True)
+class ValidatedRecords:
+    records: dict[str, Records]  # by the file's role
+    task: Task
+    layout: Layout
+    validation: Validation
+    notes: list[str]
+    unrefined: dict[str, Records]  # as the files have them
+
+
+class NoAnswer(InputError):  # noqa: N818
+    """The model raised an error of its own."""
+
+    def __init__(self, failure: str) -> None:
+        super().__init__(
+            f"The model {failure}. Give the columns, types and preprocessing that it was trained "
+            "with; fill empty cells as in training."
+        )
+        self.failure = failure
+
+
+def everyone(file: DataFile, records: Records) -> np.ndarray:
+    return np.ones(len(records), dtype=bool)
+
+
+def expected_by(native: Native, signature: Expected) -> Expected:
+    """The model's own list of columns goes first: it is what the model will really read."""
+    if native.language is not None:
+        return Expected()
+    if native.columns is not None:
+        kinds = {name: signature.columns.get(name) for name in native.columns}
+        return Expected(
+            kinds | {name: "category" for name in native.categories if kinds[name] != "string"}
+        )
+    if signature.columns or signature.shape:
+        return signature
+    width = getattr(native.model, "n_features_in_", None)
+    is_pipeline = hasattr(native.model, "steps")  # which may take text, or reshape
+    return Expected(shape=(int(width),)) if width and not is_pipeline else signature
+
+
+def for_training(
+    files: Mapping[str, DataFile], data: Data, kind: str | None, wanted: Wanted = everyone
+) -> ValidatedRecords:
+    """`kind` is None for the user's own recipe."""
+    first = next(iter(files.values()))
+    if kind == "text_classifier" and data.text is None:
+        data = data.model_copy(update={"text": _only_text_column(first, data)})
+    if kind is not None and isinstance(first.array, Nodes) != (kind in ("gcn", "graphsage")):
+        raise InputError(
+            "The kinds gcn and graphsage, and only those, take a graph: a folder with the tables "
+            "`nodes` and `edges`. Change model.kind or data.path."
+        )
+    own_encoder = kind not in (None, "text_classifier", "causal_lm")
+    layout, task = Layout.of(first, data, Expected()), None
+    if data.task == "language":
+        task = Task(is_language=True)
+    elif labels := _labels(files, layout):
+        joined = np.concatenate(labels)
+        regression = data.task == "regression" or (
+            data.task is None and not data.classes and look_continuous(joined)
+        )
+        task = (
+            Task() if regression else Task(tuple(data.classes)) if data.classes else Task.of(joined)
+        )
+    if first.array is None and not layout.features:
+        raise InputError(
+            f"{first.name} has no column left to learn from. Check its separator, and data.drop."
+        )
+    validation = validate(files, layout, task, training=True, own_encoder=own_encoder)
+    assert task is not None  # a missing label column fails validation
+    records, left_out = _screened(files, _records(files, layout, task), wanted)
+    return ValidatedRecords(
+        records, task, layout, validation, [*validation.notes, *left_out], records
+    )
+
+
+def _only_text_column(file: DataFile, data: Data) -> str:
+    columns = list(Layout.of(file, data, Expected()).features)
+    if len(columns) != 1:
+        raise InputError(
+            f"Say which column of {file.name} is the text, with --text or data.text. It may be "
+            f"one of: {', '.join(columns[:30])}."
+        )
+    return columns[0]
+
+
+def for_audit(
+    native: Native,
+    expected: Expected,
+    files: Mapping[str, DataFile],
+    data: Data,
+    wanted: Wanted = everyone,
+    refine: Callable[[Records], Records] = lambda records: records,
+    on_features: bool = False,
+) -> tuple[Predictor, ValidatedRecords]:
+    """With `on_features`, the model takes records only as `refine` leaves them."""
+    first = next(iter(files.values()))
+    if isinstance(first.array, Nodes) != (native.graph is not None):
+        raise InputError(
+            "A graph model, and no other, takes a graph. Give the folder with its nodes and edges "
+            "as --graph, and files of node ids as --members and --non-members."
+        )
+    layout = Layout.of(first, data, expected)
+    if first.array is not None and expected.columns:
+        raise InputError(
+            f"The model takes named columns, and {first.name} holds an array. Give it a table."
+        )
+    # The task is needed to check the labels. If the data is too broken to ask the model, the
+    # validation's list says why, and only failing that is the model's own complaint shown.
+    task = Task(native.classes) if native.classes and not data.classes else None
+    notes, complaint = list[str](), None
+    try:
+        labels = np.concatenate(_labels(files, layout))
+        sample, truth = (_made_up_features(native), None) if on_features else _sample(files, layout)
+        coded = [{n: file.table[file.find(n)] for n in native.coded} for file in files.values()]
+        read, task, notes = infer_task(
+            with_known_categories(native, coded),
+            sample,
+            labels,
+            classes=data.classes,
+            name=data.task,
+            truth=truth,
+        )
+        target = bind(read, task, sample)
+    except Exception as error:
+        complaint = error
+    validation = validate(files, layout, task)
+    if complaint is not None and (dates := layout.dates_in(first)):  # a CSV file has no date type
+        dated = Expected(layout.features | dict.fromkeys(dates, "datetime"))
+        return for_audit(native, dated, files, data, wanted, refine, on_features)
+    if complaint is not None or task is None:
+        raise _cannot_answer(complaint, first.name, "") from complaint
+    if first.array is None and not expected.columns and len(layout.features) > 1:
+        notes.append(
+            "The model names no columns, so it was given them in the order of the members file."
+        )
+    unrefined, left_out = _screened(files, _records(files, layout, task), wanted)
+    records = {role: refine(some) for role, some in unrefined.items()}
+    for role, some in records.items():
+        if len(gaps := _with_empty_cells(some.inputs)):
+            try:
+                target(gaps)
+            except Exception as error:
+                raise _cannot_answer(error, files[role].name, " with empty cells") from error
+    return target, ValidatedRecords(
+        records, task, layout, validation, [*notes, *validation.notes, *left_out], unrefined
+    )
+
+
+def only_searches(settings: Settings, policy: Policy) -> bool:
+    """Whether an audit does nothing but search for stored records."""
+    return {*select_checks(settings.checks or list(policy.required()))} == {"stored_records"}
+
+
+def for_search(
+    native: Native,
+    expected: Expected,
+    files: Mapping[str, DataFile],
+    data: Data,
+    wanted: Wanted = everyone,
+    refine: Callable[[Records], Records] = lambda records: records,
+) -> tuple[Predictor, ValidatedRecords]:
+    """Prepare a search for stored records, which needs no labels and asks the model nothing."""
+    first = next(iter(files.values()))
+    # A label is then one more column that the model does not take.
+    dropped = [*data.drop, *filter(None, [data.label or first.label])]
+    data = data.model_copy(update={"label": None, "drop": dropped})
+    files = {
+        role: replace(file, table=file.table.assign(**{NO_LABEL: 0}), label=NO_LABEL)
+        for role, file in files.items()
+    }
+    layout, task = Layout.of(next(iter(files.values())), data, expected), Task()
+    validation = validate(files, layout, None)
+    unrefined, left_out = _screened(files, _records(files, layout, task), wanted)
+    records = {role: refine(some) for role, some in unrefined.items()}
+    notes = [*validation.notes, *left_out]
+    prepared = ValidatedRecords(records, task, layout, validation, notes, unrefined)
+    return Predictor(native, task, "unread"), prepared
+
+
+def _made_up_features(head: Native) -> Inputs:
+    """Real ones would cost a pass of the backbone."""
+    first = head.model.shards[0].native if isinstance(head.model, Ensemble) else head
+    width = max(weights.shape[-1] for weights in first.model.parameters() if weights.ndim == 2)
+    return np.random.default_rng(0).standard_normal((64, width), dtype=np.float32)
+
+
+def _sample(files: Mapping[str, DataFile], layout: Layout) -> tuple[Inputs, np.ndarray]:
+    """Some records and their labels, from all over every file.
+
+    On members alone, a model that memorised them seems to give only labels.
+    """
+    parts, labels = [], []
+    for file in files.values():
+        inputs = layout.inputs(file)
+        size = min(max(len(probe(inputs)) // len(files), 2), len(inputs))
+        rows = np.linspace(0, len(inputs) - 1, size, dtype=int)
+        parts.append(in_memory(take_inputs(inputs, rows)))
+        labels.append(layout.labels(file).to_numpy()[rows])
+    return join_inputs(parts), np.concatenate(labels)
+
+
+def _labels(files: Mapping[str, DataFile], layout: Layout) -> list[np.ndarray]:
+    return [
+        layout.labels(file).dropna().to_numpy()
+        for file in files.values()
+        if file.find(layout.label)
+    ]
+
+
+def _records(files: Mapping[str, DataFile], layout: Layout, task: Task) -> dict[str, Records]:
+    records = {role: layout.records(file) for role, file in files.items()}
+    first = next(iter(records.values())).inputs
+    for role, some in list(records.items())[1:]:
+        if files[role].local_ids and some.ids is not None and role != "asked":
+            some = replace(some, ids=f"{role}/" + some.ids)
+        are_tables = {isinstance(inputs, pd.DataFrame) for inputs in (first, some.inputs)}
+        if some.inputs.shape[1:] != first.shape[1:] or len(are_tables) > 1:
+            raise InputError(
+                f"The records of {files[role].name} are not shaped like those of the first file. "
+                "Store them alike."
+            )
+        records[role] = replace(some, inputs=_typed_like(first, some.inputs))
+    unused = {plain_name(name): name for some in records.values() for name in some.unused}
+    return {
+        role: replace(
+            some,
+            labels=task.respell(some.labels),
+            unused=dict.fromkeys(unused.values(), np.full(len(some), None))
+            | {unused[plain_name(name)]: values for name, values in some.unused.items()},
+        )
+        for role, some in records.items()
+    }
+
+
+def _typed_like(first: Inputs, inputs: Inputs) -> Inputs:
+    """A column of text that is empty throughout a small file has been read as numbers."""
+    if not isinstance(first, pd.DataFrame) or not isinstance(inputs, pd.DataFrame):
+        return inputs
+    texts = first.select_dtypes(["object", "str"]).dtypes
+    return inputs.astype({name: kind for name, kind in texts.items() if inputs[name].isna().all()})
+
+
+def _screened(
+    files: Mapping[str, DataFile], records: dict[str, Records], wanted: Wanted
+) -> tuple[dict[str, Records], list[str]]:
+    stay = {role: wanted(files[role], some) for role, some in records.items()}
+    if not (dropped := sum(int((~rows).sum()) for rows in stay.values())):
+        return records, []
+    note = f"The files still have {count(dropped, 'record')} of erased people. None was used."
+    kept = {role: some.take(stay[role]) for role, some in records.items()}
+    if isinstance(
+        nodes := join_inputs([r.take(~stay[role]).inputs for role, r in records.items()]), Nodes
+    ):
+        graph = nodes.graph.without(
+            nodes.rows
+        )  # or they would still shape their neighbours' answers
+        kept = {
+            role: replace(some, inputs=replace(some.inputs, graph=graph))  # type: ignore[type-var]
+            for role, some in kept.items()
+        }
+    return kept, [note]
+
+
+def _with_empty_cells(inputs: Inputs) -> Inputs:
+    """A few rows, among which every column that has an empty cell shows one."""
+    if inputs.ndim != 2 or isinstance(inputs, Nodes):
+        return inputs[:0]
+    empty = np.asarray(pd.isna(inputs))
+    rows = np.unique(empty.argmax(axis=0)[empty.any(axis=0)])
+    return take_inputs(inputs, np.tile(rows, 2))
+
+
+def _cannot_answer(error: Exception | None, file: str, which: str) -> InputError:
+    if isinstance(error, InputError):
+        return error
+    cause = described(error) if error else "no answer"
+    return NoAnswer(f"cannot answer for records of {file}{which} ({cause})")

@@ -1,0 +1,59 @@
+"""The contents of a data file, before anything is known of the model."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from privaudit.audit.data.graphs import Nodes
+from privaudit.audit.data.paged import Paged
+from privaudit.pipelines.data.readers.delimited import plain_name
+
+TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet", ".jsonl")
+CELLS_TO_LOOK_AT = 1000
+
+
+@dataclass(frozen=True)
+class DataFile:
+    """`table` has a row for each record. The features are among its columns, or else in `array`."""
+
+    name: str
+    table: pd.DataFrame
+    array: np.ndarray | Paged | Nodes | None = None
+    decoded: bool = False  # the array was decoded from images, so its layout is ours to choose
+    label: str | None = None  # what the format itself calls these
+    id: str | None = None
+    text: str | None = None
+    local_ids: bool = False  # they are places in this set, and mean others in the next
+
+    def find(self, name: str | None) -> str | None:
+        """The column of that name, in whatever letter case."""
+        if name is None or name in self.table.columns:
+            return name
+        alike = [column for column in self.table.columns if plain_name(column) == plain_name(name)]
+        return alike[0] if len(alike) == 1 else None
+
+    def is_value(self, name: str) -> bool:
+        """Whether the column's name could as well be one of its cells."""
+        cells = self.table[name].head(CELLS_TO_LOOK_AT).dropna()
+        texts = cells.astype(str).str.strip()
+        if (numbers := pd.to_numeric(texts, errors="coerce")).isna().any():  # labels stay text
+            return bool((texts == str(name).strip()).any())
+        return bool(numbers.min() <= pd.to_numeric(str(name), errors="coerce") <= numbers.max())
+
+    @property
+    def starts_with_record(self) -> bool:
+        """Whether most of the header looks like cells, and not like numbered columns."""
+        numbers = pd.to_numeric(self.table.columns, errors="coerce")
+        numbered = len(numbers) > 2 and (np.diff(numbers) == 1).mean() > 0.5
+        return not numbered and 2 * sum(map(self.is_value, self.table)) > len(numbers)
+
+
+def as_text(file: DataFile, name: str | None) -> np.ndarray | None:
+    """Ids as text, so that 7 in one file is "7" in another. Empty cells stay empty."""
+    if (found := file.find(name)) is None:
+        return None
+    column = file.table[found]
+    if column.dtype.kind == "f" and not (column.dropna() % 1).any():
+        column = column.astype("Int64")
+    return np.asarray(column.astype(str).str.strip().where(column.notna()).to_numpy(dtype=object))

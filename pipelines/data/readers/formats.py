@@ -1,0 +1,218 @@
+"""Reading a data file in any of its formats."""
+
+import json
+import zipfile
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+import pandas as pd
+import pyarrow.parquet as pq
+
+from privaudit.audit.data.labels import flatten
+from privaudit.audit.schema.errors import InputError
+from privaudit.pipelines.config import limits
+from privaudit.pipelines.config.documents import existing, read_text
+from privaudit.pipelines.config.job import Data, is_torchvision
+from privaudit.pipelines.data.readers import batches, image_sets, workbooks
+from privaudit.pipelines.data.readers.batches import Spend
+from privaudit.pipelines.data.readers.data_file import DataFile
+from privaudit.pipelines.data.readers.delimited import SEPARATORS, read_delimited
+from privaudit.pipelines.data.readers.graphs import is_graph, read_graph
+
+NO_LABEL = "(no label)"
+ACCEPTED = ".csv, .tsv, .xlsx, .parquet, .jsonl or .npz, or as folders of images"
+
+
+@dataclass(frozen=True)
+class _Request:
+    path: Path
+    data: Data
+    text: Collection[str]
+    wanted: Collection[str]
+
+    @property
+    def roles(self) -> list[str]:
+        return [name for name in (self.data.label, self.data.id, self.data.subject) if name]
+
+
+@dataclass(frozen=True)
+class TableFormat:
+    """How a file is read as a set of records, and how every table in it is read for a search."""
+
+    suffixes: tuple[str, ...] = ()
+    records: Callable[[_Request], DataFile] | None = None
+    magic: tuple[bytes, ...] = ()
+    tables: Callable[[IO[bytes], Spend], Iterable[pd.DataFrame]] = lambda *_: ()
+
+
+def read_data(
+    path: Path, data: Data, text: Collection[str] = (), wanted: Collection[str] = ()
+) -> DataFile:
+    """`text` names feature columns that hold text, and `wanted` all that the model takes."""
+    if data.task == "language":
+        return read_texts(path, data)
+    if data.graph is not None or is_graph(path):
+        folder = path if is_graph(path) or data.graph is None else existing(data.graph, "graph")
+        plain = data.model_copy(update={"graph": None})
+        return read_graph(folder, plain, read_data, None if folder is path else path)
+    suffix = path.suffix.lower()
+    if is_torchvision(path) or (existing(path, "data file").is_dir() and suffix != ".parquet"):
+        read = image_sets.read_torchvision if is_torchvision(path) else image_sets.read_folder
+        table, array = read(path, data)
+        return DataFile(str(path), table, array, True, label="label", id="id", local_ids=True)
+    text = [*text, data.text] if data.text else text
+    known = next((one for one in FORMATS if suffix in one.suffixes), None)
+    if known is None or known.records is None:
+        raise InputError(f"{path} is not in a format that can be read. Save it as {ACCEPTED}.")
+    try:
+        return known.records(_Request(path, data, text, wanted))
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    except (ValueError, OSError, EOFError, zipfile.BadZipFile) as error:
+        # The library's own message may quote a record.
+        raise InputError(
+            f"{path} cannot be read as a {suffix} file ({type(error).__name__}). Check that it is "
+            "whole, and in that format."
+        ) from error
+
+
+def read_texts(path: Path, data: Data) -> DataFile:
+    """A table; a .txt file, with a text on each line; or a folder, with a text in each file."""
+    column, suffix = data.text or "text", existing(path, "data file").suffix.lower()
+    if path.is_dir() and suffix != ".parquet":
+        found = sorted(one for one in path.rglob("*") if one.is_file())
+        names = [one.relative_to(path).as_posix() for one in found]
+        names = [name for name in names if not name.startswith(".") and "/." not in name]
+        table = pd.DataFrame(
+            {"id": names, column: [read_text(path / n, "text file") for n in names]}
+        )
+        file = DataFile(str(path), table, id="id", local_ids=True)
+    elif suffix == ".txt":
+        lines = [line for line in read_text(path, "data file").split("\n") if line.strip()]
+        file = DataFile(str(path), pd.DataFrame({column: lines}))
+    else:
+        file = read_data(path, data.model_copy(update={"task": None}), [column])
+    if file.find(column) is None:
+        taken = {file.find(name) for name in (data.id, data.subject, *data.drop, *data.sensitive)}
+        others = [str(name) for name in file.table.columns if name not in taken]
+        if data.text or len(others) != 1:
+            raise InputError(
+                f"{path} has no column {column!r}. Name the text's with --text. It may be one of: "
+                f"{', '.join(others[:30])}."
+            )
+        column = others[0]
+    return replace(file, table=file.table.assign(**{NO_LABEL: 0}), label=NO_LABEL, text=column)
+
+
+def _read_json_lines(path: Path) -> pd.DataFrame:
+    rows = []
+    limits.check_size(path.stat().st_size, limits.TABLE, str(path))
+    with path.open(encoding="utf-8-sig") as file:
+        for number, line in enumerate(iter(lambda: file.readline(limits.LINE + 1), ""), 1):
+            limits.check_size(len(line), limits.LINE, f"Line {number} of {path}")
+            try:
+                rows += [{**json.loads(line)}] if line.strip() else []
+            except (json.JSONDecodeError, TypeError, RecursionError) as error:
+                cause = (
+                    "nested too deeply"
+                    if isinstance(error, RecursionError)
+                    else "not a JSON object"
+                )
+                raise InputError(
+                    f"{path}, line {number}: {cause}. Give one record on each line."
+                ) from error
+    return pd.DataFrame(rows)
+
+
+def _read_arrays(path: Path) -> DataFile:
+    limits.check_unpacked(path, limits.TABLE)
+    with np.load(path) as archive:  # never with pickle, which would run code from the file
+        try:
+            arrays = {name.lower(): archive[name] for name in archive.files}
+        except ValueError as error:
+            raise InputError(
+                f"{path} holds pickled objects. Save text with .astype(str)."
+            ) from error
+    if "x" not in arrays:
+        raise InputError(f"{path} has no array 'x'. Save it with np.savez(path, x=…, y=…).")
+    x = arrays.pop("x")
+    if x.ndim < 2 or x.dtype.kind not in "biuf":
+        raise InputError(f"{path}: x must be numbers, with a row for each record.")
+    if "y" in arrays:
+        arrays["y"] = flatten(arrays["y"])
+    for name in ("y", "id"):
+        if name in arrays and arrays[name].shape != x.shape[:1]:
+            raise InputError(
+                f"{path}: x has {len(x):,} records, but {name} has {arrays[name].size:,}. Save one "
+                "for each."
+            )
+    columns = {name: flatten(one) for name, one in arrays.items() if one.shape == x.shape[:1]}
+    label, named = (name if name in columns else None for name in ("y", "id"))
+    return DataFile(str(path), pd.DataFrame(columns, range(len(x))), x, label=label, id=named)
+
+
+def _read_parquet(path: Path, data: Data) -> DataFile:
+    table, array = image_sets.read_parquet_images(path, data) or (_read_columns(path), None)
+    table = table.reset_index(drop=table.index.names == [None]).rename(columns=str)
+    if array is None:
+        return DataFile(str(path), table)
+    return DataFile(str(path), table, array, decoded=True, label="label")
+
+
+def _read_columns(path: Path) -> pd.DataFrame:
+    groups = (g for part in pq.ParquetDataset(path).fragments for g in part.row_groups)
+    limits.check_size(sum(g.total_byte_size for g in groups), limits.TABLE, f"Unpacked, {path}")
+    return pd.read_parquet(path)
+
+
+def _read_text_table(asked: _Request) -> DataFile:
+    content = read_text(asked.path, "data file", most=limits.TABLE)
+    table = read_delimited(content, asked.path, asked.roles, asked.text, asked.wanted)
+    return DataFile(str(asked.path), table)
+
+
+def _read_workbook(asked: _Request) -> DataFile:
+    path, roles, wanted = asked.path, asked.roles, asked.wanted
+    content = workbooks.as_csv(workbooks.rows_of(path, [*roles, *wanted], str(path)))
+    return DataFile(str(path), read_delimited(content, path, roles, asked.text, wanted, ","))
+
+
+def table_in(text: str, separators: str = SEPARATORS) -> pd.DataFrame | None:
+    """The table that a text spells, if it reads as one of several columns."""
+    if text.count("\n") > 1 and any(separator in text[:100_000] for separator in separators):
+        with suppress(InputError, ValueError):
+            table = read_delimited(text, Path(), (), (), (), separators)
+            return table if table.shape[1] > 1 else None
+    return None
+
+
+def _sheets(stream: IO[bytes], spend: Spend) -> Iterator[pd.DataFrame]:
+    for rows in workbooks.sheets_in(stream):
+        table = table_in(workbooks.as_csv(rows), ",")
+        yield pd.DataFrame(rows) if table is None else table
+
+
+def format_of(head: bytes) -> TableFormat | None:
+    """The format of tables that a file with these first bytes has, whatever its name."""
+    return next((one for one in FORMATS if head.startswith(one.magic)), None)
+
+
+WORKBOOK = TableFormat((".xlsx",), _read_workbook, tables=_sheets)
+FORMATS = (
+    TableFormat((".csv", ".tsv", ".txt"), _read_text_table),
+    WORKBOOK,
+    TableFormat((".npz",), lambda asked: _read_arrays(asked.path)),
+    TableFormat((".jsonl", ".ndjson"), lambda a: DataFile(str(a.path), _read_json_lines(a.path))),
+    TableFormat(
+        (".parquet", ".pq"),
+        lambda asked: _read_parquet(asked.path, asked.data),
+        (b"PAR1",),
+        batches.parquet,
+    ),
+    TableFormat(magic=(b"ARROW1", b"\xff\xff\xff\xff"), tables=batches.arrow),
+    TableFormat(magic=(b"SQLite format 3\0",), tables=batches.sqlite),
+)

@@ -1,0 +1,70 @@
+"""A file of ids, one on each line. No message quotes one."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from privaudit.audit.data.spellings import is_rounded
+from privaudit.audit.schema.errors import InputError
+from privaudit.pipelines.config import limits
+from privaudit.pipelines.config.documents import read_text
+from privaudit.pipelines.data.readers.delimited import plain_name
+from privaudit.pipelines.data.readers.workbooks import rows_of
+
+AROUND = " \t\u00a0\u200b\ufeff"
+HEADINGS = ("id", "ids")  # besides the names of the model's own columns
+WORDS = re.compile(r"^(?!.*@).*([^\W\d]{2}\W? | [^\W\d]{2})")  # as a title has
+
+
+@dataclass(frozen=True)
+class Ids:
+    lines: dict[str, int]  # each id, and the line that it first stands on
+
+    @property
+    def values(self) -> np.ndarray:
+        return np.array(list(self.lines), dtype=object)
+
+    def where(self, chosen: np.ndarray) -> str:
+        numbers = [str(n) for n, picked in zip(self.lines.values(), chosen, strict=True) if picked]
+        more = f" and {len(numbers) - 10:,} more" if len(numbers) > 10 else ""
+        return f"line{'s' * (len(numbers) > 1)} {', '.join(numbers[:10])}{more} of the ids file"
+
+    def check_whole(self) -> None:
+        if (cut := np.array([is_rounded(text) for text in self.lines])).any():
+            raise InputError(
+                f"A spreadsheet has rounded the number on {self.where(cut)}, so its last digits "
+                "are lost. Write the id in full, in a column that is formatted as text."
+            )
+
+
+def read_ids(path: Path, headings: Iterable[str | None] = ()) -> Ids:
+    """A line with one of the `headings` is a header. Words above the first one are a title."""
+    names, lines = {plain_name(name) for name in headings if name}, dict[str, int]()
+    above, headers = list[str](), 0
+    for number, line in enumerate(_lines(path), 1):
+        text = line.strip(AROUND).rstrip(",;").strip(AROUND)
+        if len(text) > 1 and text[0] == text[-1] == '"':
+            text = text[1:-1].replace('""', '"').strip(AROUND)
+        if plain_name(text) in names:
+            above, headers = above if headers else list(lines), headers + 1
+        elif text and not text.lower().startswith("sep="):
+            lines.setdefault(text, number)
+    # Joined lists may lack their first header. Then what stands above it looks like the rest.
+    below = {text: number for text, number in lines.items() if text not in above}
+    if all(map(WORDS.search, above)) and not (below and all(map(WORDS.search, below))):
+        lines = below
+    if not lines:
+        raise InputError("The ids file is empty. Give one id on each line.")
+    return Ids(lines)
+
+
+def _lines(path: Path) -> list[str]:
+    if path.suffix.lower() != ".xlsx":
+        return read_text(path, "ids file", name=False, most=limits.IDS).split("\n")
+    rows = [[cell for cell in row if cell.strip()] for row in rows_of(path, (), "The ids file")]
+    if any(len(row) > 1 for row in rows):
+        raise InputError("The ids file has several columns. Keep only the one with the ids.")
+    return ["".join(row) for row in rows]

@@ -1,0 +1,279 @@
+"""What a data file must satisfy, as expectations with a message for each."""
+
+import difflib
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from privaudit.audit.data.labels import Task
+from privaudit.audit.data.texts import refuse_unless_plain
+from privaudit.audit.schema.errors import InputError
+from privaudit.pipelines.data.columns import ISO_DATE, NUMBER_TYPES, Layout, fits
+from privaudit.pipelines.data.readers.data_file import DataFile, as_text
+
+NUMBER = r"^\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*$"
+# Columns that we derive for the checks. No file has names like these.
+LABEL, CLASS, ID, SUBJECT, ARRAY, SHAPE = (
+    f"\0{name}" for name in ("label", "class", "id", "subject", "array", "shape")
+)
+
+
+@dataclass(frozen=True)
+class Rule:
+    about: str
+    expectation: str  # a class in great_expectations.expectations
+    arguments: dict[str, Any]
+    problem: str  # "{rows}" stands for the rows that break it
+    blocks: bool = True
+
+
+def rules_for(
+    file: DataFile, role: str, layout: Layout, task: Task | None, training: bool, to_encode: bool
+) -> tuple[pd.DataFrame, list[Rule]]:
+    """The table that they are to be checked on, and the rules."""
+    _refuse_nested_cells(file, layout)
+    table = _with_derived_columns(file, layout, task)
+    rules = [*_schema_rules(file, layout, role), *_value_rules(table, file, layout, to_encode)]
+    if task is not None and LABEL in table:
+        rules += _label_rules(table, layout, task, role, training)
+    # A remark on the records that are asked about would tell of single people.
+    return table, [rule for rule in rules if rule.blocks or role != "asked"]
+
+
+def _refuse_nested_cells(file: DataFile, layout: Layout) -> None:
+    """The model would be given a list as it prints, which is not what it was trained on."""
+    for name in layout.features:
+        if (found := file.find(name)) is None or (cells := file.table[found]).dtype.kind != "O":
+            continue
+        if layout.text:
+            refuse_unless_plain(cells)
+        elif cells.dtype == object and not all(map(pd.api.types.is_scalar, cells)):
+            raise InputError(
+                f"{file.name}: the column {name!r} holds lists or dictionaries, such as chat "
+                "messages, and those cannot be audited yet. Give each part as a column of its "
+                "own, or, if the model does not take it, name it with --drop."
+            )
+
+
+def _with_derived_columns(file: DataFile, layout: Layout, task: Task | None) -> pd.DataFrame:
+    table = file.table.reset_index(drop=True)
+    if file.find(layout.label):
+        labels = table[LABEL] = layout.labels(file).to_numpy()
+        if task is not None and not task.is_regression:
+            table[CLASS] = np.where(pd.isna(labels), np.nan, task.positions(labels))
+    for derived, name in ((ID, layout.id), (SUBJECT, layout.subject)):
+        if file.find(name):
+            table[derived] = as_text(file, name)
+    if isinstance(file.array, np.ndarray) and not file.decoded:
+        flat = file.array.reshape(len(table), int(np.prod(file.array.shape[1:])))
+        table[ARRAY] = (
+            np.isinf(flat).any(axis=1) if file.array.ndim == 2 else ~np.isfinite(flat).all(axis=1)
+        )
+    if file.array is not None:
+        table[SHAPE] = layout.shape is None or fits(layout.inputs(file).shape[1:], layout.shape)
+    elif layout.shape is not None:
+        table[SHAPE] = fits((len(layout.features),), layout.shape)
+    return table
+
+
+def _schema_rules(file: DataFile, layout: Layout, role: str) -> Iterator[Rule]:
+    yield Rule(
+        "rows",
+        "ExpectTableRowCountToBeBetween",
+        {"min_value": 1},
+        "it has no records. Check that it is the right file.",
+    )
+    named: dict[str, Iterable[str | None]] = {"the label": [layout.label]}
+    if role != "asked":
+        named |= {
+            "the id": [layout.id],
+            "the subject": [layout.subject],
+            "--sensitive": layout.sensitive,
+        }
+    if role in ("data", "members"):
+        named["data.drop"] = list(layout.dropped)
+    if layout.headed:
+        named["a feature of the model"] = list(layout.features)
+    for purpose, names in named.items():
+        for name in filter(None, names):
+            close = difflib.get_close_matches(name, [str(c) for c in file.table.columns], n=1)
+            remedy = f"Did you mean {close[0]!r}?" if close else "Add it, or correct the name."
+            problem = f"there is no column {name!r} ({purpose}). {remedy}"
+            yield Rule(name, "ExpectColumnToExist", {"column": file.find(name) or name}, problem)
+    for name in () if layout.headed else layout.features:
+        title = layout.title(name)
+        problem = f"it lacks the first file's {title}. Give every file the same header."
+        if file.find(name) is None:
+            yield Rule(title, "ExpectColumnToExist", {"column": name}, problem)
+            return
+
+
+def _value_rules(
+    table: pd.DataFrame, file: DataFile, layout: Layout, to_encode: bool
+) -> Iterator[Rule]:
+    for column, what in ((LABEL, "label"), (ID, "id"), (SUBJECT, "subject")):
+        if column in table:
+            problem = f"the {what} is empty in {{rows}}. Fill it in, or remove those rows."
+            yield Rule(what, "ExpectColumnValuesToNotBeNull", {"column": column}, problem)
+    if ID in table:
+        problem = (
+            "ids repeat in {rows}. If one person has several records, name that column as the "
+            "subject."
+        )
+        yield Rule("id", "ExpectColumnValuesToBeUnique", {"column": ID}, problem)
+    if ARRAY in table:
+        problem = "values are infinite or not numbers in {rows}. Mend or remove them."
+        yield Rule(
+            "array", "ExpectColumnValuesToBeInSet", {"column": ARRAY, "value_set": [False]}, problem
+        )
+    if SHAPE in table:
+        has = (
+            f"{len(layout.features)} feature columns"
+            if file.array is None
+            else f"the shape {file.array.shape[1:]}"
+        )
+        remedy = (
+            "Name the others with --id, --subject or --drop."
+            if file.array is None
+            else "Store them as the model takes them."
+        )
+        problem = f"each record has {has}, but the model takes {layout.shape}. {remedy}"
+        yield Rule(
+            "shape", "ExpectColumnValuesToBeInSet", {"column": SHAPE, "value_set": [True]}, problem
+        )
+    for name, kind in layout.features.items():
+        if (found := file.find(name)) is not None and len(table):
+            rules = _feature_rules(table[found], layout.title(name), kind, to_encode)
+            yield from (rule for rule in rules if rule.blocks or not layout.text)
+
+
+def _feature_rules(
+    values: pd.Series, name: str, kind: str | None, to_encode: bool
+) -> Iterator[Rule]:
+    on = {"column": values.name}
+    is_text = values.dtype.kind == "O" and values.dtype != "category"
+    if is_text and (kind == "number" or kind in NUMBER_TYPES):
+        problem = (
+            f"the column {name!r} must hold numbers, but has text in {{rows}}. Leave unknown "
+            "cells empty."
+        )
+        yield Rule(name, "ExpectColumnValuesToMatchRegex", {**on, "regex": NUMBER}, problem)
+    if kind == "datetime" and (is_text or values.dtype.kind in "iuf"):
+        problem = (
+            f"the column {name!r} must hold dates, written as 2024-12-31, and does not in {{rows}}."
+        )
+        yield Rule(name, "ExpectColumnValuesToMatchRegex", {**on, "regex": ISO_DATE}, problem)
+    if values.dtype.kind == "f":
+        problem = f"the column {name!r} is infinite in {{rows}}. Leave those cells empty."
+        yield Rule(
+            name, "ExpectColumnValuesToNotBeInSet", {**on, "value_set": [np.inf, -np.inf]}, problem
+        )
+    problem = f"the column {name!r} is empty, or nearly so."
+    yield Rule(name, "ExpectColumnValuesToNotBeNull", {**on, "mostly": 0.05}, problem, blocks=False)
+    if is_text and pd.api.types.infer_dtype(values) == "string":
+        spellings = pd.Series(values.dropna().unique()).str.strip().str.casefold()
+        problem = (
+            f"the column {name!r} has values that differ only in letter case or spaces, and the "
+            "model takes them as different."
+        )
+        distinct = {**on, "max_value": int(spellings.nunique())}
+        yield Rule(name, "ExpectColumnUniqueValueCountToBeBetween", distinct, problem, blocks=False)
+    if to_encode and pd.api.types.infer_dtype(values).startswith(("date", "time")):
+        problem = f"the column {name!r} holds dates. Turn it into numbers, or list it in data.drop."
+        yield Rule(name, "ExpectColumnValuesToBeNull", on, problem)
+    if (
+        to_encode
+        and values.dtype.kind == "O"
+        and values.count() >= 50
+        and pd.api.types.infer_dtype(values) in ("string", "categorical")
+    ):
+        if is_text and _nearly_all_numbers(values):
+            yield from (
+                rule for rule in _feature_rules(values, name, "number", False) if rule.blocks
+            )
+            return
+        # Nothing can be learned from it, and it should have been the id.
+        problem = (
+            f"the column {name!r} has its own text for most records, like an id or a name. Give "
+            "it as data.id, or list it in data.drop."
+        )
+        yield Rule(
+            name,
+            "ExpectColumnProportionOfUniqueValuesToBeBetween",
+            {**on, "max_value": 0.5},
+            problem,
+        )
+
+
+def _nearly_all_numbers(values: pd.Series) -> bool:
+    return bool(0.9 < pd.to_numeric(values.dropna(), errors="coerce").notna().mean() < 1)
+
+
+def _label_rules(
+    table: pd.DataFrame, layout: Layout, task: Task, role: str, training: bool
+) -> Iterator[Rule]:
+    if table[LABEL].dtype.kind == "f":
+        problem = "the label is infinite in {rows}. Remove those rows."
+        yield Rule(
+            "label",
+            "ExpectColumnValuesToNotBeInSet",
+            {"column": LABEL, "value_set": [np.inf, -np.inf]},
+            problem,
+        )
+    if (
+        training
+        and not layout.classifies
+        and table[LABEL].dtype.kind == "O"
+        and _nearly_all_numbers(table[LABEL])
+    ):
+        problem = (
+            "the labels are numbers, except in {rows}. Mend those, or set data.task to "
+            "classification."
+        )
+        yield Rule(
+            "label", "ExpectColumnValuesToMatchRegex", {"column": LABEL, "regex": NUMBER}, problem
+        )
+        return
+    if task.is_regression:
+        if table[LABEL].dtype.kind == "O":
+            problem = (
+                "a regression needs numbers as labels, and has text in {rows}. Check --label and "
+                "--task."
+            )
+            yield Rule(
+                "label",
+                "ExpectColumnValuesToMatchRegex",
+                {"column": LABEL, "regex": NUMBER},
+                problem,
+            )
+        return
+    every = list(range(len(task.classes)))
+    known = ", ".join(map(str, task.classes[:10])) + (", …" if len(every) > 10 else "")
+    problem = (
+        f"the model does not know the label in {{rows}}. Its classes are {known}. Correct the "
+        "labels, or give their names in that order with --classes."
+    )
+    yield Rule(
+        "label", "ExpectColumnValuesToBeInSet", {"column": CLASS, "value_set": every}, problem
+    )
+    if training:
+        problem = f"the label {layout.label!r} has only one class. Training needs at least two."
+        yield Rule(
+            "classes",
+            "ExpectColumnUniqueValueCountToBeBetween",
+            {"column": CLASS, "min_value": 2},
+            problem,
+        )
+        problem = (
+            f"the label {layout.label!r} has its own value for most records. Check data.label and "
+            "data.task."
+        )
+        most = {"column": CLASS, "max_value": 0.5 if len(table) >= 50 else 1}
+        yield Rule("classes", "ExpectColumnProportionOfUniqueValuesToBeBetween", most, problem)
+    elif role in ("data", "members", "non-members"):
+        problem = f"only {table[CLASS].nunique()} of the model's {len(every)} classes occur."
+        on = {"column": CLASS, "value_set": every}
+        yield Rule("classes", "ExpectColumnDistinctValuesToContainSet", on, problem, blocks=False)

@@ -1,0 +1,1 @@
+"""A version's records, held against its lineage."""

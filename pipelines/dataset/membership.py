@@ -1,0 +1,102 @@
+"""Checking an audit's members and non-members against the version's lineage."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from privaudit.audit.data.overlap import copied
+from privaudit.audit.data.records import Records
+from privaudit.audit.schema.doubts import Doubt
+from privaudit.audit.schema.wording import count
+from privaudit.pipelines.data.columns import Layout
+from privaudit.pipelines.data.readers.delimited import plain_name
+from privaudit.pipelines.state.lineage import Lineage, outside_classes
+from privaudit.pipelines.state.pseudonyms import Key, among
+
+MOST_STRANGERS = 0.1  # a larger share of unknown records, and it is not this version's file
+
+
+@dataclass(frozen=True)
+class Checked:
+    members: Records
+    non_members: Records
+    standing: str  # for the provenance: how far the members are known to be the members
+    notes: list[str]
+    doubts: list[Doubt]
+    covered: float = 1.0  # the share of the lineage's members that are among these
+
+
+def check_sets(
+    members: Records,
+    non_members: Records,
+    lineage: Lineage | None,
+    layout: Layout,
+    key: Key,
+    *,
+    supplied: bool,
+) -> Checked:
+    """Leave out what the lineage contradicts. `supplied` members were given by the user."""
+    if not len(members) and lineage is None:
+        return Checked(members, non_members, "none were given", [], [])
+    if lineage is None or lineage.manifest.key_fingerprint != key.fingerprint:
+        why = (
+            "The version has no lineage"
+            if lineage is None
+            else "The version's lineage was made with another key, so it is unknown"
+        )
+        remedy = "" if lineage is None else " Set PRIVAUDIT_KEY to the key of the training run."
+        note = f"{why}: the members are as declared, and could not be checked.{remedy}"
+        # Under any key, a lineage says how many they were.
+        known = len(np.unique(lineage.pseudonyms["members"]["content"])) if lineage else 0
+        share = min(len(np.unique(members.contents)) / known, 1.0) if known else 1.0
+        return Checked(members, non_members, "declared", [note], [], share)
+
+    trained, every = lineage.pseudonyms["members"], lineage.held
+    if len(lineage.of("removed", "unlearned")):  # the file still has what was taken out
+        rows, gone = key.rows(members), lineage.manifest.forgotten_classes
+        members = members.take(
+            among(rows, trained) | ~among(rows, lineage.of("removed", "unlearned"))
+        )
+        members = members.take(outside_classes(members, gone))
+        non_members = non_members.take(outside_classes(non_members, gone))
+    notes, doubts, columns = [], [], lineage.manifest.columns
+    contents = key.of_contents(members)
+    real, strangers = np.isin(contents, trained["content"]), ~np.isin(contents, every["content"])
+
+    outside = key.of_contents(non_members)
+    seen = np.isin(outside, copied(every["content"], outside))
+    for what, then, now, ids in (
+        ("record", columns.id, layout.id, non_members.ids),
+        ("subject", columns.subject, layout.subject, non_members.subjects),
+    ):
+        if ids is not None and then is not None and plain_name(then) == plain_name(now):
+            seen |= np.isin(key.of_ids(ids), every[what])
+        elif then is not None:
+            notes.append(
+                f"The lineage knows each {what} by the column {then!r}, which this audit does not "
+                "use; by that column the files are unknown."
+            )
+
+    if not real.all():
+        notes.append(
+            f"{count(int((~real).sum()), 'member')} were left out, because the lineage shows no "
+            "training on them."
+        )
+    if seen.any():
+        notes.append(
+            f"{count(int(seen.sum()), 'non-member')} were left out, because the lineage shows "
+            "that training saw them."
+        )
+    if (covered := float(np.isin(trained["content"], contents).mean())) < 1:
+        notes.append(
+            f"The members cover {np.floor(covered * 1000) / 1000:.1%} of the records that this "
+            "version was trained on."
+        )
+    if strangers.mean() > (MOST_STRANGERS if supplied else 0.5):
+        doubts.append(
+            Doubt(f"{strangers.mean():.0%} of the members are not in this version's lineage.")
+        )
+    standing = "checked against " + (
+        "a declared lineage" if lineage.manifest.declared else "lineage"
+    )
+    return Checked(members.take(real), non_members.take(~seen), standing, notes, doubts, covered)

@@ -1,0 +1,1 @@
+"""Where a result goes: files, MLflow, and private files."""

@@ -1,0 +1,120 @@
+"""What an audit was of, noted on its run, so that a scan can tell whether it still holds."""
+
+import hashlib
+from collections.abc import Callable, Collection
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import Field
+
+from privaudit.audit.schema.part import Part
+from privaudit.audit.schema.policy import CheckName, Policy
+from privaudit.audit.schema.result import GRAPH, LANGUAGE, Result
+from privaudit.audit.schema.scan import ScanRow
+from privaudit.pipelines.config.job import Data, Job
+from privaudit.pipelines.config.recipes import files_of_recipe
+from privaudit.pipelines.data.readers.digests import is_there, source_digest
+from privaudit.pipelines.state.pseudonyms import Key
+
+STAMP = "stamp.json"
+PATHS = ("path", "members", "non_members", "graph", "corpus", "prompts")
+PERSONAL = "update"  # the role of a file that may be of one person, and bear her name
+
+
+class Stamp(Part):
+    schema_version: Literal[1] = Field(default=1, alias="schema")
+    row: ScanRow  # the result in brief
+    weights: str | None
+    listing: str  # of the model's files, which is quicker to compare than they are
+    files: dict[str, tuple[Path, str]]  # by role, with the digest
+    job: str
+    limits: str
+    checks: list[CheckName]
+    every: bool  # all checks were asked for
+    language: bool
+    graph: bool
+
+    @classmethod
+    def of(cls, result: Result, job: Job, listing: str, files: dict[str, tuple[Path, str]]) -> Self:
+        read_as = result.provenance.facts.values()
+        return cls(
+            row=ScanRow.of(result),
+            weights=result.model.digest,
+            listing=listing,
+            files=files,
+            job=_of_job(job),
+            limits=_of_limits(result.policy),
+            checks=[one.check for one in result.findings if not one.optional],
+            every="all" in (job.audit.checks or ()),
+            language=LANGUAGE in read_as,
+            graph=GRAPH in read_as,
+        )
+
+    def covers(
+        self,
+        job: Job,
+        policy: Policy,
+        checks: Collection[str],
+        digest: Callable[[Path], str | None],
+        key: Key,
+    ) -> bool:
+        """A job that says nothing of the data leaves it to this audit's own files."""
+        wanted = {*checks} or policy.required(language=self.language, graph=self.graph)
+        own = {role: path for role, (path, _) in self.files.items() if role != PERSONAL}
+        return (
+            wanted <= {*self.checks, *["all"] * self.every}
+            and self.limits == _of_limits(policy)
+            and (not job.data.model_fields_set or self.job == _of_job(job))
+            and all(
+                role in self.files
+                and _noted(role, p, digest(p) or "", key)[1] == self.files[role][1]
+                for role, p in (own | files_of(job)).items()
+            )
+        )
+
+
+def digests_of(job: Job, data: Data, key: Key) -> dict[str, tuple[Path, str]]:
+    """`data` is the job's, laid over the lineage's."""
+    return {
+        role: _noted(role, path, source_digest(path), key)
+        for role, path in files_of(job.model_copy(update={"data": data})).items()
+        if is_there(path)
+    }
+
+
+def _noted(role: str, path: Path, digest: str, key: Key) -> tuple[Path, str]:
+    if role == PERSONAL:
+        return Path(), key.digest(digest)
+    return path.resolve() if path.exists() else path, digest
+
+
+def files_of(job: Job) -> dict[str, Path]:
+    found = {role: getattr(job.data, role) for role in PATHS}
+    found |= {f"update {n}": one.records for n, one in enumerate(job.data.updates, 1)}
+    found[PERSONAL] = job.update.records
+    if job.model is not None and job.model.recipe is not None:
+        found["recipe"] = recipe = Path(job.model.recipe.rpartition(":")[0])
+        found |= {f"recipe {n}": path for n, path in enumerate(files_of_recipe(recipe)[1:], 1)}
+    return {role: path for role, path in found.items() if path is not None}
+
+
+def _of_job(job: Job) -> str:
+    """Without paths, which differ from one checkout to the next."""
+    settings = job.audit.that_shape_the_result()
+    settings.pop("checks", None)
+    model = job.model and (
+        job.model.kind,
+        job.model.params,
+        (job.model.recipe or "").rpartition(":")[2],
+    )
+    return _digest(
+        (job.data.model_dump(exclude={*PATHS, "updates"}, exclude_defaults=True), settings, model)
+    )
+
+
+def _of_limits(policy: Policy) -> str:
+    return _digest(policy.model_dump(exclude={"checks"}))
+
+
+def _digest(thing: object) -> str:
+    return hashlib.sha256(repr(thing).encode()).hexdigest()[:32]

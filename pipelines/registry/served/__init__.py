@@ -1,0 +1,1 @@
+"""Models from code. Each file is copied into a model, and runs without privaudit."""

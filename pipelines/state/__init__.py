@@ -1,0 +1,1 @@
+"""The workspace, the private store, and people as keyed pseudonyms."""

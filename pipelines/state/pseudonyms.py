@@ -1,0 +1,86 @@
+"""Keyed pseudonyms. Without the key, nobody can test whether an id or a record is among them."""
+
+import hashlib
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+
+from privaudit.audit.data.records import Records, digests
+from privaudit.audit.data.spellings import canonical, loose
+
+# Stored in lineage and in the store, so neither this layout nor the derivation may change.
+PSEUDONYMS = np.dtype([("record", "<u8"), ("subject", "<u8"), ("content", "<u8")])
+NOBODY = np.empty(0, dtype=PSEUDONYMS)
+SPELLINGS = np.dtype([("exact", "<u8"), ("canonical", "<u8"), ("loose", "<u8")])  # of one id
+NO_SPELLINGS = np.empty(0, dtype=SPELLINGS)
+
+
+def in_order(rows: np.ndarray) -> np.ndarray:
+    """Sorted, so that not even the file's order remains."""
+    return rows[np.argsort(rows["record"], kind="stable")]
+
+
+def among(rows: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """Which rows stand in `others` with the same id and the same content."""
+    return np.isin(rows["record"] ^ rows["content"], others["record"] ^ others["content"])
+
+
+def within(pseudonyms: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """As np.isin. Pseudonyms are uniform, so their low bits rule out nearly all at a glance."""
+    table = np.zeros(2**16, dtype=bool)
+    table[wanted.astype(np.uint16)] = True
+    found = table[pseudonyms.astype(np.uint16)]
+    found[found] = np.isin(pseudonyms[np.flatnonzero(found)], wanted)
+    return np.asarray(found)
+
+
+class Key:
+    def __init__(self, secret: str) -> None:
+        self._secret = hashlib.blake2b(secret.encode(), digest_size=32).digest()
+
+    def digest(self, text: str) -> str:
+        return hashlib.blake2b(text.encode(), digest_size=16, key=self._for("digest")).hexdigest()
+
+    @property
+    def fingerprint(self) -> str:
+        return self.digest("fingerprint")
+
+    def of_ids(self, ids: Iterable[str]) -> np.ndarray:
+        return digests((name.encode() for name in ids), self._for("id"))
+
+    def spellings(self, ids: Iterable[object]) -> np.ndarray:
+        """One for each id, in their order."""
+        places, texts = pd.factorize(np.array([str(name) for name in ids], dtype=object))
+        table = np.empty(len(texts), dtype=SPELLINGS)
+        found = table["exact"] = self.of_ids(texts)
+        for name, form in (("canonical", canonical), ("loose", loose)):
+            forms, found = np.array([form(text) for text in texts], dtype=object), found.copy()
+            found[forms != texts] = self.of_ids(forms[forms != texts])
+            table[name], texts = found, forms
+        return np.asarray(table[places])
+
+    def of_digests(self, found: Iterable[str | None]) -> np.ndarray:
+        """Of a model's files or weights."""
+        return digests((one.encode() for one in found if one), self._for("weights"))
+
+    def of_values(self, values: Iterable[str]) -> np.ndarray:
+        return digests((text.encode(errors="replace") for text in values), self._for("value"))
+
+    def of_contents(self, records: Records) -> np.ndarray:
+        return digests((content.tobytes() for content in records.contents), self._for("content"))
+
+    def rows(self, records: Records) -> np.ndarray:
+        """One for each record, in their order."""
+        table = np.empty(len(records), dtype=PSEUDONYMS)
+        table["record"], table["content"] = self.of_ids(records.names), self.of_contents(records)
+        table["subject"] = (
+            table["record"] if records.subjects is None else self.of_ids(records.subjects)
+        )
+        return table
+
+    def pseudonyms(self, records: Records) -> np.ndarray:
+        return in_order(self.rows(records))
+
+    def _for(self, purpose: str) -> bytes:
+        return hashlib.blake2b(purpose.encode(), digest_size=32, key=self._secret).digest()
