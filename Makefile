@@ -1,7 +1,7 @@
 PYTHON ?= $(shell command -v python3.11 || command -v python3)
 BIN := .venv/bin
 
-.PHONY: setup demo test test-scenarios test-services lint
+.PHONY: setup demo test test-scenarios test-services lint generate
 
 setup: .venv/.installed
 
@@ -27,6 +27,11 @@ test-services: setup .services/bin/rclone
 .services/bin/rclone:
 	micromamba create --quiet --yes --prefix ./.services --override-channels --channel conda-forge \
 		rclone $(if $(wildcard /usr/lib/postgresql/*/bin/initdb),,postgresql)
+
+# The files that follow from the options, tasks and checks.
+generate: setup
+	$(BIN)/python -m privaudit.pipelines.cli.project > MLproject
+	for name in job policy result; do $(BIN)/privaudit schema $$name > docs/schemas/$$name.json; done
 
 lint: setup
 	$(BIN)/ruff check .

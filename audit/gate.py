@@ -9,13 +9,12 @@ from dataclasses import dataclass
 from itertools import starmap
 
 from privaudit.audit.schema.doubts import Cause
-from privaudit.audit.schema.policy import Policy, is_looser
+from privaudit.audit.schema.policy import Limits, Policy, is_looser
 from privaudit.audit.schema.result import Estimate, Finding, Result, Status
+from privaudit.audit.schema.tables import CHECKS
 
 MORE_RECORDS = 1.1  # fewer new records than this would only be another throw of the dice
 AS_MANY_RECORDS = 0.95  # a few may have been erased meanwhile
-# The few metrics that are not named as their limit is.
-LIMIT_OF = {"forgotten_class_accuracy": "class_accuracy", "r2_drop": "accuracy_drop"}
 # No seed changes these, so a pass shows that they have been removed.
 CERTAIN: frozenset[Cause] = frozenset({"attacks", "environment"})
 
@@ -87,8 +86,7 @@ def standing(
 def _weigh(results: Sequence[Result], policy: Policy, digest: str | None) -> Iterator[Weighed]:
     for result in results:
         for finding in result.findings:
-            # What is stored follows the files: logging the weights again can take it out.
-            if finding.check != "stored_records" or result.model.digest == digest:
+            if not CHECKS[finding.check].follows_files or result.model.digest == digest:
                 yield Weighed(result, finding, status_under(policy, finding, result.policy))
 
 
@@ -99,7 +97,7 @@ def status_under(policy: Policy, finding: Finding, original: Policy) -> Status:
         return finding.status
     if all(limit is None for limit in now.values()):
         return "info"
-    before, after = (_statuses(finding.metrics, limits) for limits in (then, now))
+    before, after = (_statuses(finding.check, finding.metrics, limits) for limits in (then, now))
     if any(after[name] == "fail" != before[name] for name in after):
         return "fail"
     if finding.status == "fail" and not _fails_only_by(finding, then, now):
@@ -112,11 +110,11 @@ def status_under(policy: Policy, finding: Finding, original: Policy) -> Status:
     return "info" if finding.status == "fail" else finding.status
 
 
-def _statuses(metrics: dict[str, Estimate], limits: dict[str, float | None]) -> dict[str, Status]:
+def _statuses(check: str, metrics: dict[str, Estimate], limits: Limits) -> dict[str, Status]:
     return {
         name: _status(name, estimate.model_copy(update={"limit": limits[limit]}))
         for name, estimate in metrics.items()
-        if (limit := LIMIT_OF.get(name, name)) in limits
+        if (limit := CHECKS[check].limit_of(name)) in limits
     }
 
 
@@ -128,14 +126,15 @@ def _status(name: str, found: Estimate) -> Status:
     return "inconclusive" if name == "group_auc" and stands_out else "pass"
 
 
-def _fails_only_by(
-    finding: Finding, then: dict[str, float | None], now: dict[str, float | None]
-) -> bool:
+def _fails_only_by(finding: Finding, then: Limits, now: Limits) -> bool:
     """Whether the figures show that the old limits failed it, and that the new ones do not."""
     attacks = [one.metrics for one in finding.attacks if one.name != "blind"]
 
-    def exceeded(limits: dict[str, float | None]) -> bool:
-        return any("fail" in _statuses(one, limits).values() for one in (finding.metrics, *attacks))
+    def exceeded(limits: Limits) -> bool:
+        return any(
+            "fail" in _statuses(finding.check, one, limits).values()
+            for one in (finding.metrics, *attacks)
+        )
 
     loosened = any(is_looser(now[name], then[name]) for name in now)
     return loosened and exceeded(then) and not exceeded(now)
@@ -167,7 +166,7 @@ def _outweighs(passed: Weighed, doubtful: Weighed, all_open: Sequence[Weighed]) 
     if other_data and min(growth) < AS_MANY_RECORDS:
         return False
     # Whether a further output gives too much away is measured, and so varies with the draw.
-    repeated = doubtful.finding.check == "stored_records" or (same_seed and not other_data)
+    repeated = CHECKS[doubtful.finding.check].follows_files or (same_seed and not other_data)
     other_references = passed.kind_of_references != doubtful.kind_of_references
     return (
         bool(causes & CERTAIN)

@@ -1,55 +1,69 @@
 """An audit of a model in memory, from records to result."""
 
 import hashlib
-import logging
+import pkgutil
 import platform
 import time
-import traceback
-from collections.abc import Sequence
-from dataclasses import replace
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from importlib import metadata
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from privaudit.audit import __version__
 from privaudit.audit.data.overlap import without_repeats, without_shared
-from privaudit.audit.inference.check import CHECKS, checks_for, coverage, finding_of
 from privaudit.audit.inference.context import Context
 from privaudit.audit.inference.judgement import doubted, first_of
+from privaudit.audit.inference.outcome import Grid, Outcome, finding_of
+from privaudit.audit.schema.check import AttackClass, When
 from privaudit.audit.schema.doubts import Doubt, too_few_examined
 from privaudit.audit.schema.errors import (
     InputError,
     NotApplicable,
     ServiceError,
-    described,
     is_disk_full,
+    log_failure,
 )
-from privaudit.audit.schema.policy import CheckName
+from privaudit.audit.schema.policy import select_checks
 from privaudit.audit.schema.result import (
     Cost,
+    Coverage,
     Finding,
     ModelInfo,
     Provenance,
     Result,
     Setting,
+    Status,
     verdict_of,
 )
-from privaudit.audit.tasks.performance import evaluate
+from privaudit.audit.schema.tables import CHECKS, checks_run
 
-log = logging.getLogger("privaudit")
 PERFORMANCE_RECORDS = 20_000
 OVERSAMPLING = "If training oversampled, give a --recipe that does so too."
 
 
-def run_audit(context: Context, model: ModelInfo, notes: list[str]) -> Result:
+@dataclass(frozen=True)
+class AuditOutcome:
+    """A result, and what its checks know of single records."""
+
+    result: Result
+    tables: Mapping[str, pd.DataFrame]
+    grids: Mapping[str, Grid]
+
+
+def run_audit(context: Context, model: ModelInfo, notes: list[str]) -> AuditOutcome:
     """`notes` are warnings from the way here: whatever had to be assumed or left out."""
     started, target = time.perf_counter(), context.target
     checks = checks_for(context)
     context, overlaps = _separated(context)
     with context.workers() as executor:
-        context = replace(context, executor=executor)
-        findings = [_run_check(name, context, optional) for name, optional in checks.items()]
+        context = replace(context, executor=executor, references=Counter())
+        outcomes = [_run_check(name, context, optional) for name, optional in checks.items()]
+    findings = [outcome.finding for outcome in outcomes]
 
     warnings = [*notes, *overlaps]
     if target.repeats > 1:
@@ -62,14 +76,15 @@ def run_audit(context: Context, model: ModelInfo, notes: list[str]) -> Result:
 
     held_out = context.non_members.sample(PERFORMANCE_RECORDS)
     performance, exhibits = (
-        evaluate(target.task, held_out.labels, target(held_out.inputs), "the non-members")
+        target.task.evaluate(held_out.labels, target(held_out.inputs), "the non-members")
         if len(held_out) and target.output != "unread"
         else ({}, [])
     )
-    return Result(
+    result = Result(
         verdict=verdict_of(findings),
         created=datetime.now(UTC).replace(microsecond=0),
         model=model,
+        task=None if target.output == "unread" else target.task.name,
         findings=findings,
         warnings=list(dict.fromkeys(warnings)),
         cost=Cost(
@@ -77,18 +92,48 @@ def run_audit(context: Context, model: ModelInfo, notes: list[str]) -> Result:
             references_trained=context.references["trained"],
             references_reused=context.references["reused"],
         ),
-        policy=context.policy,
+        policy=context.policy.in_full(),
         coverage=coverage(findings),
         performance=performance,
         exhibits=exhibits,
         provenance=provenance_of(context),
     )
+    tables = {name: table for one in outcomes for name, table in one.tables.items()}
+    return AuditOutcome(result, tables, {k: v for one in outcomes for k, v in one.grids.items()})
+
+
+def checks_for(context: Context) -> dict[str, bool]:
+    """Those asked for, or else the policy's; and whether each is optional, as one of "all"."""
+    task = context.target.task
+    required = context.policy.required(task.name)
+    if not context.members and not task.needs_members:
+        required -= {*checks_run(When.BY_DEFAULT)}
+    asked = select_checks(context.settings.checks or list(required))
+    return {
+        name: name not in {*asked, *required}
+        for name, check in CHECKS.items()
+        if name in asked or ("all" in asked and check.run)
+    }
+
+
+def coverage(findings: Sequence[Finding]) -> list[Coverage]:
+    """The classes of attack, each with the checks that measured something of it."""
+    measured = [finding.check for finding in findings if finding.metrics]
+    return [
+        Coverage(
+            attack_class=one.value[0],
+            meaning=one.value[1],
+            identifiers=one.value[2],
+            tested_by=[name for name in measured if CHECKS[name].attack_class is one],
+        )
+        for one in AttackClass
+    ]
 
 
 def _separated(context: Context) -> tuple[Context, list[str]]:
     """The context without repeated and shared records, and with the share of members left."""
     # A language model has no references that would have to repeat its texts too.
-    advice = "" if context.target.task.is_language else OVERSAMPLING
+    advice = "" if context.target.task.has_base else OVERSAMPLING
     distinct, others, repeats = without_repeats(context.members, context.non_members, advice)
     members, others, shared = without_shared(distinct, others)
     covered = context.covered * (len(members) / len(distinct) if len(distinct) else 1)
@@ -104,41 +149,33 @@ def _separated(context: Context) -> tuple[Context, list[str]]:
     ), [*repeats, *shared]
 
 
-def _run_check(name: CheckName, context: Context, optional: bool) -> Finding:
-    if (check := CHECKS.get(name)) is None:
-        return Finding(
-            check=name,
-            title=name.capitalize(),
-            status="not_tested",
-            reason=f"An audit has no {name} check.",
-            next_step="Run `privaudit verify`, which compares a version with its original.",
-            causes=["attacks"],
-        )
+def _run_check(name: str, context: Context, optional: bool) -> Outcome:
+    def untested(status: Status, reason: str, step: str, **more: Any) -> Outcome:
+        parts = {"status": status, "reason": reason, "next_step": step, "causes": ["attacks"]}
+        return Outcome(finding_of(name, None, **parts, **more))
+
+    if (check := CHECKS[name]).run is None:
+        step = "Run `privaudit verify`, which compares a version with its original."
+        return untested("not_tested", f"An audit has no {name} check.", step)
     try:
-        if (reason := check.lacks(context)) is not None:
-            raise NotApplicable(reason)
-        return _unless_in_doubt(check.run(name, context), context.doubts)
-    except NotApplicable as reason:
-        return finding_of(
-            name,
-            status="not_tested",
-            reason=str(reason),
-            next_step=f"Give it that, or leave {name} out of --checks and the policy.",
-            causes=["attacks"],
-            optional=optional or None,
+        for holds, lack in check.needs:
+            if not holds(context):
+                raise NotApplicable(lack)
+        found = (pkgutil.resolve_name(check.run) if isinstance(check.run, str) else check.run)(
+            context
         )
+        outcome = found if isinstance(found, Outcome) else Outcome(found)
+        return replace(outcome, finding=_unless_in_doubt(outcome.finding, context.doubts))
+    except NotApplicable as reason:
+        step = f"Give it that, or leave {name} out of --checks and the policy."
+        return untested("not_tested", str(reason), step, optional=optional or None)
     except Exception as error:
         if isinstance(error, InputError | ServiceError) or is_disk_full(error):
             raise
-        # A library's message may hold a cell's value, so none of it goes into the result.
-        where = "".join(traceback.format_tb(error.__traceback__))
-        log.error("The %s check broke:\n%s%s", name, where, described(error))
-        return finding_of(
-            name,
-            status="error",
-            reason=f"The check broke with a {type(error).__name__}, so it measured nothing.",
-            next_step="Mend the cause, which the command printed, and audit again.",
-            causes=["attacks"],
+        log_failure(f"The {name} check", error)
+        broke = f"The check broke with a {type(error).__name__}, so it measured nothing."
+        return untested(
+            "error", broke, "Mend the cause, which the command printed, and audit again."
         )
 
 
@@ -155,11 +192,9 @@ def _unless_in_doubt(finding: Finding, doubts: Sequence[Doubt]) -> Finding:
 def provenance_of(context: Context) -> Provenance:
     sides = (np.sort(side.contents).tobytes() for side in (context.members, context.non_members))
     facts: dict[str, Setting] = {"privaudit": __version__, "Python": platform.python_version()}
-    facts["scikit-learn"] = metadata.version("scikit-learn")
-    if context.target.native.network is not None:
-        facts["torch"] = metadata.version("torch")
-    if context.target.task.is_language:
-        facts |= {name: metadata.version(name) for name in ("torch", "transformers")}
+    facts |= {
+        one: metadata.version(one) for one in ("scikit-learn", *context.target.native.libraries)
+    }
     return Provenance(
         data_digest=hashlib.sha256(b"|".join(sides)).hexdigest(),
         members=len(set(context.members.people)),

@@ -25,7 +25,9 @@ METRICS = ("auc", "tpr_at_fpr_0.01")
 
 def trial(leak: Leak, members: int, non_members: int, seed: int, attacks: list[str]) -> Finding:
     with limit_threads(1):
-        finding = check_membership(simulate(leak, members, non_members, seed, attacks=attacks))
+        finding = check_membership(
+            simulate(leak, members, non_members, seed, attacks=attacks)
+        ).finding
     return finding.model_copy(update={"attacks": [], "exhibits": []})
 
 

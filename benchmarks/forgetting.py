@@ -20,7 +20,7 @@ from privaudit.audit.kinds.table import recipe_for
 from privaudit.audit.models.native import Native
 from privaudit.audit.schema.result import verdict_of
 from privaudit.audit.schema.settings import Settings
-from privaudit.audit.tasks.predictor import Predictor, bind
+from privaudit.audit.tasks.predictor import Predictor
 from privaudit.audit.training.loop import Plan, train
 from privaudit.audit.training.recipe import Run
 
@@ -60,7 +60,7 @@ def main() -> None:
         rng = np.random.default_rng(seed)
         cuts = np.cumsum([RETAINED, FORGOTTEN, UNSEEN])
         retain, forget, unseen, _ = map(records.take, np.split(rng.permutation(len(records)), cuts))
-        original = bind(recipe.fit(join([retain, forget]), Run(seed)), task, retain.inputs)
+        original = task.bind(recipe.fit(join([retain, forget]), Run(seed)), retain.inputs)
         wrong = mislabelled(forget, original, rng)
         candidates = {
             "Truly retrained": recipe.fit(retain, Run(seed + 1000)),
@@ -74,7 +74,7 @@ def main() -> None:
         trial = ForgettingTrial(
             task, forget, retain, unseen, None, seed, True, may_train_on_forgotten=False
         )
-        bound = [Candidate(bind(native, task, retain.inputs)) for native in candidates.values()]
+        bound = [Candidate(task.bind(native, retain.inputs)) for native in candidates.values()]
         outcomes = verify(Context(original, forget, unseen, recipe, settings), trial, bound)
         for name, outcome in zip(candidates, outcomes, strict=True):
             verdicts[name][verdict_of(outcome.findings)] += 1

@@ -37,7 +37,7 @@ def trial(seed: int) -> dict[tuple[int, str], str]:
     context = simulate(Leak(0.0), RECORDS, RECORDS, seed, attacks=["learned"])
     with limit_threads(1):
         rounds = list(MembershipAudit.of(context).rounds())
-    limit = context.policy.membership.group_auc
+    limit = context.policy.limit("membership", "group_auc")
     rng, outcomes = np.random.default_rng(seed), {}
     for groups in GROUPS:
         for shape, power in SHAPES.items():

@@ -10,7 +10,6 @@ import pandas as pd
 
 from benchmarks.registry import print_header, print_row, scratch_registry
 from privaudit.audit.schema.result import Result
-from privaudit.pipelines.cli import terminal
 from privaudit.pipelines.config.job import Job
 
 BASE, LICENCES = "distilbert/distilgpt2", Path("/usr/share/common-licenses")
@@ -37,18 +36,25 @@ def main() -> None:
         frac=1, random_state=0
     )
     out = options.out and options.out.resolve()
-    with scratch_registry() as folder, terminal.progress_bars() as progress:
-        from privaudit.pipelines.commands.audit.command import Request, audit
+    with scratch_registry() as workspace:
+        from privaudit.pipelines.commands.audit.command import audit
         from privaudit.pipelines.commands.train.command import train
+        from privaudit.pipelines.config.request import Request
 
         def audited(name: str, uri: str, **job: object) -> Result:
-            return audit(Request(uri, Job(out=out and out / name, **job)), progress).result
+            return audit(
+                Request(model=uri, job=Job(out=out and out / name, **job)), workspace
+            ).result
 
-        data = {"members": folder / "in.jsonl", "non_members": folder / "out.jsonl", "id": "id"}
+        data = {
+            "members": Path.cwd() / "in.jsonl",
+            "non_members": Path.cwd() / "out.jsonl",
+            "id": "id",
+        }
         for number, path in enumerate((data["members"], data["non_members"])):
             news[number::2][: options.texts].to_json(path, orient="records", lines=True)
         model = {"kind": "causal_lm", "params": {"name": BASE, "canaries": [1, 5, 20]}}
-        version = train(Job(name="news", data=data, model=model), progress).version
+        version = train(Job(name="news", data=data, model=model), workspace).version
         tables = ("All attacks", "What comes back from a prefix", "Canaries")
         show("Fine-tuned", audited("tuned", version.uri), *tables)
         show("Its base", audited("base", f"hf:{BASE}", data=data, audit={"samples": 0}), *tables)
@@ -60,12 +66,12 @@ def main() -> None:
         passages = [
             " ".join(one[at : at + 100]) for one in words for at in range(0, len(one) - 99, 100)
         ]
-        (folder / "licences.txt").write_text("\n".join(passages))
+        (Path.cwd() / "licences.txt").write_text("\n".join(passages))
         settings = {"checks": ["extraction"], "samples": 0}
         licences = audited(
             "licences",
             "hf:openai-community/gpt2",
-            data={"members": folder / "licences.txt"},
+            data={"members": Path.cwd() / "licences.txt"},
             audit=settings,
         )
         show("GPT-2 on passages of 100 words from licences", licences, *tables)

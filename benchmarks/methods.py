@@ -11,7 +11,6 @@ from pathlib import Path
 import pyarrow.parquet as pq
 
 from benchmarks.registry import print_header, print_row, scratch_registry
-from privaudit.pipelines.cli import terminal
 from privaudit.pipelines.config.job import Job
 
 RESNET = {"name": "resnet18", "pretrained": False, "image_size": 64, "learning_rate": 0.002}
@@ -34,17 +33,18 @@ def main() -> None:
     model = {**model, "params": {**model.get("params", {}), "epochs": options.epochs}}
     table = pq.read_table(options.data / name / "train.parquet").slice(0, options.records)
     out = options.out and options.out.resolve()
-    with scratch_registry() as folder, terminal.progress_bars() as progress:
+    with scratch_registry() as workspace:
         from privaudit.pipelines.commands.train.command import train
-        from privaudit.pipelines.commands.unlearn.command import Request, unlearn
+        from privaudit.pipelines.commands.unlearn.command import unlearn
+        from privaudit.pipelines.config.request import Request
 
-        pq.write_table(table, folder / "data.parquet")
-        data = {"path": folder / "data.parquet", "id": "id", "holdout": 0.3}
-        version = train(Job(name=name, data=data, model=model), progress).version
+        pq.write_table(table, Path.cwd() / "data.parquet")
+        data = {"path": Path.cwd() / "data.parquet", "id": "id", "holdout": 0.3}
+        version = train(Job(name=name, data=data, model=model), workspace).version
         for kind, what in (("fraction", 0.05), ("class", label)):
             asked = {kind: what, "method": "all", "u_lira": options.u_lira or shadows}
             job = Job(unlearn=asked, out=out and out / kind)
-            comparison = unlearn(Request(version.uri, job), progress).result.exhibits[0]
+            comparison = unlearn(Request(model=version.uri, job=job), workspace).result.exhibits[0]
             print(f"\nBy {kind}, {what}:\n")
             print_header(comparison.columns[0], *comparison.columns[2:])
             for row in comparison.rows:

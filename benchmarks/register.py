@@ -46,10 +46,10 @@ def main() -> None:
     records = Records(table[["x"]], np.zeros(len(table)), table["id"].to_numpy())
     print_header("Cases", "Seconds to read", "Seconds to screen a file", "Records left out")
     for cases in options.cases:
-        with scratch_registry():
-            fill(store := Store(), records.take(np.arange(cases)))
+        with scratch_registry() as workspace:
+            fill(store := workspace.store, records.take(np.arange(cases)))
             started = time.perf_counter()
-            register, read = erased.read_register(store), time.perf_counter()
+            register, read = erased.read_register(workspace), time.perf_counter()
             found = erased_in(register, DataFile("table", table), records, "income", store.key)
             seconds = (read - started, time.perf_counter() - read)
             print_row(f"{cases:,}", *(f"{one:.2f}" for one in seconds), f"{found.sum():,}")

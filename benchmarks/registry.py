@@ -1,26 +1,36 @@
 """A registry of its own for a benchmark, and the data sets that several of them use."""
 
+import os
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import chdir, contextmanager
 from pathlib import Path
 
 import pyarrow.parquet as pq
 
-from privaudit.audit.data.labels import Task
 from privaudit.audit.data.records import Records
-from privaudit.pipelines.cli.session import using_mlflow
+from privaudit.audit.tasks.classification import Classification
+from privaudit.audit.tasks.task import Task
+from privaudit.pipelines.cli.session import session
 from privaudit.pipelines.config.job import Data
 from privaudit.pipelines.data.readers.pictures import decode
+from privaudit.pipelines.state.overrides import changed
+from privaudit.pipelines.state.workspace import Workspace
 
 
 @contextmanager
-def scratch_registry() -> Iterator[Path]:
-    with tempfile.TemporaryDirectory() as folder, using_mlflow():
-        from privaudit.pipelines.registry.tracking import own_registry
-
-        with own_registry(Path(folder)):
-            yield Path(folder)
+def scratch_registry() -> Iterator[Workspace]:
+    """In a folder of its own, and in the environment too, for the commands that are run."""
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+        own = dict.fromkeys(name for name in os.environ if name.startswith("PRIVAUDIT_"))
+        own |= dict.fromkeys(
+            ("MLFLOW_TRACKING_URI", "MLFLOW_REGISTRY_URI"), f"sqlite:///{folder}/mlflow.db"
+        )
+        with (
+            changed(os.environ, own | {"PRIVAUDIT_HOME": f"{folder}/home"}),
+            session() as workspace,
+        ):
+            yield workspace
 
 
 def cifar10(data: Path, count: int) -> tuple[Records, Task]:
@@ -28,7 +38,7 @@ def cifar10(data: Path, count: int) -> tuple[Records, Task]:
     table = pq.read_table(path).slice(0, count).to_pandas()
     images = decode((cell["bytes"] for cell in table.image), count, Data(), path)
     labels = table.label.to_numpy()
-    return Records(images, labels, table.id.astype(str).to_numpy()), Task.of(labels)
+    return Records(images, labels, table.id.astype(str).to_numpy()), Classification.of(labels)
 
 
 def print_header(*columns: str) -> None:

@@ -14,34 +14,39 @@ import mlflow
 import numpy as np
 
 from benchmarks.registry import print_header, print_row, scratch_registry
-from privaudit.pipelines.config.job import Job
+from privaudit.pipelines.config.job import TrainingJob
 from privaudit.pipelines.data.readers.results import read_result
 from privaudit.pipelines.registry import locations, tracking, versions
-from privaudit.pipelines.registry.publish import log_lineage
+from privaudit.pipelines.registry.publish import log_lineage, note_weights
+from privaudit.pipelines.registry.tags import LINEAGE_TAG
 from privaudit.pipelines.state.lineage import Columns, Lineage, Manifest
 from privaudit.pipelines.state.pseudonyms import PSEUDONYMS, in_order
-from privaudit.pipelines.state.store import Store
+from privaudit.pipelines.state.workspace import Workspace
 
 PEOPLE = 3
 
 
-def register(rows: np.ndarray, fingerprint: str) -> None:
+def register(rows: np.ndarray, workspace: Workspace) -> None:
     """A version with a real lineage, and an empty file for its weights."""
     manifest = Manifest(
-        job=Job(name="large"),
+        job=TrainingJob(name="large"),
         references=None,
         columns=Columns(id="id", subject=None, label="label", features=["x"]),
         source_digest="",
         model_digest="",
-        key_fingerprint=fingerprint,
+        key_fingerprint=workspace.key.fingerprint,
     )
-    with tracking.run("train large", "train") as run_id, tempfile.TemporaryDirectory() as folder:
-        log_lineage(Lineage(manifest, {"members": in_order(rows)}))
-        model = mlflow.initialize_logged_model("model", run_id)
+    with (
+        tracking.run(workspace, "train large", "train") as run,
+        tempfile.TemporaryDirectory() as folder,
+    ):
+        log_lineage(run, Lineage(manifest, {"members": in_order(rows)}))
+        model = mlflow.initialize_logged_model("model", run.id)
         (Path(folder) / "MLmodel").touch()
-        mlflow.MlflowClient().log_model_artifacts(model.model_id, folder)
-        versions.note_weights(locations.of_logged_model(model.model_id))
-        versions.register(model.model_uri, "large", run_id, {})
+        run.client.log_model_artifacts(model.model_id, folder)
+        note_weights(run, locations.plain(model.artifact_location))
+        versions.ensure_model(run.client, "large")
+        run.client.create_model_version("large", model.model_uri, run.id, {LINEAGE_TAG: run.id})
 
 
 def main() -> None:
@@ -49,8 +54,8 @@ def main() -> None:
     parser.add_argument("--versions", type=int, default=100)
     parser.add_argument("--records", type=int, default=1_000_000)
     options, rng = parser.parse_args(), np.random.default_rng(0)
-    with scratch_registry():
-        key = Store().key
+    with scratch_registry() as workspace:
+        key = workspace.key
         theirs = key.of_ids(f"person-{number}" for number in range(PEOPLE))
         for number in range(options.versions):
             rows = np.frombuffer(
@@ -59,7 +64,7 @@ def main() -> None:
             if number % 2:
                 for field in PSEUDONYMS.names:
                     rows[field][:PEOPLE] = theirs
-            register(rows, key.fingerprint)
+            register(rows, workspace)
         print_header("Request", "Versions that hold the person", "Seconds")
         for number in range(PEOPLE):
             Path("ids.txt").write_text(f"person-{number}")

@@ -10,16 +10,16 @@ from functools import cache
 import numpy as np
 from scipy import optimize, special
 
-from privaudit.audit.data.labels import Task
 from privaudit.audit.data.records import Records
 from privaudit.audit.inference.context import Context
 from privaudit.audit.models.native import Native
 from privaudit.audit.schema.settings import Settings
 from privaudit.audit.stats.roc import Roc
-from privaudit.audit.tasks.predictor import bind
+from privaudit.audit.tasks.classification import Classification
+from privaudit.audit.tasks.task import Task
 from privaudit.audit.training.recipe import Recipe, Run
 
-TASK = Task((0, 1))
+TASK = Classification((0, 1))
 MEAN_EASE, SPREAD_OF_EASE = 2.0, 2.0
 
 
@@ -75,7 +75,7 @@ def simulate(leak: Leak, members: int, non_members: int, seed: int, **settings: 
     )
     records = Records(inputs, labels, np.arange(size).astype(str).astype(object))
     inside, outside = records.take(np.arange(members)), records.take(np.arange(members, size))
-    target = bind(recipe.fit(inside, Run(int(rng.integers(2**31)))), TASK, inputs)
+    target = TASK.bind(recipe.fit(inside, Run(int(rng.integers(2**31)))), inputs)
     how = Settings.model_validate({"seed": seed, "workers": 1, **settings})
     return Context(target, inside, outside, recipe, how)
 

@@ -13,10 +13,10 @@ import pandas as pd
 from benchmarks.registry import cifar10, print_header, print_row
 from privaudit.audit.compute.cache import MemoryCache
 from privaudit.audit.compute.executor import Executor
-from privaudit.audit.data.labels import Task
 from privaudit.audit.data.records import Records
 from privaudit.audit.kinds.table import recipe_for
-from privaudit.audit.tasks.predictor import bind
+from privaudit.audit.tasks.classification import Classification
+from privaudit.audit.tasks.task import Task
 from privaudit.audit.training.sharded import ShardedRecipe
 from privaudit.audit.unlearning.exact import RETRAIN, SISA
 from privaudit.audit.unlearning.method import Method, NoParameters, UnlearnRequest
@@ -28,14 +28,14 @@ def adult(data: Path) -> tuple[Records, Task]:
     table = pd.read_csv(data / "adult/adult.csv", dtype={"id": str})
     labels = table.income.to_numpy()
     features = table.drop(columns=["id", "income"])
-    return Records(features, labels, table.id.to_numpy()), Task.of(labels)
+    return Records(features, labels, table.id.to_numpy()), Classification.of(labels)
 
 
 def timed(method: Method, order: UnlearnRequest) -> tuple[np.ndarray, float]:
     started = time.perf_counter()
     native = method.apply(order, NoParameters()).native
     seconds, sample = time.perf_counter() - started, order.retain.sample(2000).inputs
-    return bind(native, order.original.task, sample)(sample), seconds
+    return order.original.task.bind(native, sample)(sample), seconds
 
 
 def main() -> None:
@@ -54,7 +54,7 @@ def main() -> None:
         with Executor() as executor:
             means = {"cache": cache, "executor": executor}
             first = UnlearnRequest(None, recipe, records, records, **means)
-            original = bind(RETRAIN.apply(first, NoParameters()).native, task, records.inputs)
+            original = task.bind(RETRAIN.apply(first, NoParameters()).native, records.inputs)
             digests, seconds = [shard.digest() for shard in recipe.shards(records)], []
             for person in range(PEOPLE):
                 theirs = np.arange(len(records)) == person

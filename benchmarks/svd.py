@@ -9,7 +9,6 @@ from pathlib import Path
 
 from benchmarks.registry import cifar10, print_header, print_row
 from privaudit.audit.kinds.table import recipe_for
-from privaudit.audit.tasks.predictor import bind
 from privaudit.audit.training.recipe import Run
 from privaudit.audit.unlearning.method import UnlearnRequest
 from privaudit.audit.unlearning.table import METHODS
@@ -39,7 +38,7 @@ def main() -> None:
     )
     for name in options.models:
         recipe, seconds = recipe_for(*MODELS[name], task), None
-        original = bind(recipe.fit(records.take(trained), Run(1)), task, records.inputs)
+        original = task.bind(recipe.fit(records.take(trained), Run(1)), records.inputs)
         before = original(test.inputs).argmax(axis=1) == truth
         for label in range(0, 10, 2):
             forget, retain = (records.take(trained & ((classes == label) == s)) for s in (1, 0))
@@ -52,7 +51,7 @@ def main() -> None:
                 UnlearnRequest(original, recipe, forget, retain, label), method.parameters()
             )
             took, own = time.perf_counter() - started, truth == label
-            after = bind(done.native, task, test.inputs)(test.inputs).argmax(axis=1) == truth
+            after = task.bind(done.native, test.inputs)(test.inputs).argmax(axis=1) == truth
             print_row(
                 name,
                 task.classes[label],

@@ -23,6 +23,7 @@ import pyarrow.parquet as pq
 
 from benchmarks.registry import scratch_registry
 from privaudit.pipelines.config.job import Job
+from privaudit.pipelines.state.workspace import Workspace
 
 COMMAND = str(Path(sys.executable).with_name("privaudit"))
 
@@ -61,7 +62,8 @@ def trained(data: dict[str, object], kind: str) -> str:
     from privaudit.pipelines.commands.train.command import train
 
     return train(
-        Job(name="m", data={"id": "id", "label": "label", **data}, model={"kind": kind})
+        Job(name="m", data={"id": "id", "label": "label", **data}, model={"kind": kind}),
+        Workspace.open(),
     ).version.uri
 
 
@@ -73,7 +75,8 @@ def time_scan(options: argparse.Namespace) -> None:
     """Each version has files of its own, and a whole audit."""
     from sklearn.linear_model import LogisticRegression
 
-    from privaudit.pipelines.commands.audit.command import Request, audit
+    from privaudit.pipelines.commands.audit.command import audit
+    from privaudit.pipelines.config.request import Request
 
     rows = table(2000).filter(regex="number|label")
     rows[:1000].to_csv("in.csv", index=False)
@@ -90,7 +93,8 @@ def time_scan(options: argparse.Namespace) -> None:
             pip_requirements=[],
             serialization_format="cloudpickle",
         )
-        audit(Request(f"models:/m{number % 10}/{logged.registered_model_version}", job))
+        uri = f"models:/m{number % 10}/{logged.registered_model_version}"
+        audit(Request(model=uri, job=job), Workspace.open())
     times = [run(f"scan --out index{number}")[0] for number in range(3)]
     rows = json.loads(Path("index2/scan.json").read_text())["rows"]
     again = sum(row["is_new"] for row in rows)

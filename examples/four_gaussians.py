@@ -13,10 +13,9 @@ import numpy as np
 from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 
-from privaudit.audit.data.labels import Task
 from privaudit.audit.data.records import Records
 from privaudit.audit.kinds.table import recipe_for
-from privaudit.audit.tasks.predictor import bind
+from privaudit.audit.tasks.classification import Classification
 from privaudit.audit.training.recipe import Run
 from privaudit.audit.unlearning.method import UnlearnRequest
 from privaudit.audit.unlearning.table import METHODS
@@ -35,10 +34,10 @@ def points(count: int, rng: np.random.Generator) -> Records:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, default=Path("four_gaussians.png"))
-    options, rng, task = parser.parse_args(), np.random.default_rng(0), Task((0, 1, 2, 3))
+    options, rng, task = parser.parse_args(), np.random.default_rng(0), Classification((0, 1, 2, 3))
     records, test, recipe = points(8000, rng), points(2000, rng), recipe_for("mlp", NETWORK, task)
     forget, retain = (records.take((records.labels == FORGOTTEN) == side) for side in (True, False))
-    original, svd = bind(recipe.fit(records, Run(0)), task, test.inputs), METHODS["svd"]
+    original, svd = task.bind(recipe.fit(records, Run(0)), test.inputs), METHODS["svd"]
     order = UnlearnRequest(original, recipe, forget, retain, FORGOTTEN)
     models = {
         "Original": original.native,
@@ -50,7 +49,7 @@ def main() -> None:
     side, own = np.linspace(-3, 3, 300, dtype=np.float32), test.labels == FORGOTTEN
     grid = np.stack(np.meshgrid(side, side), axis=-1).reshape(-1, 2)
     for axes, (name, native) in zip(figure.subplots(1, 3), models.items(), strict=True):
-        model, style = bind(native, task, test.inputs), {"cmap": colours, "vmin": 0, "vmax": 3}
+        model, style = task.bind(native, test.inputs), {"cmap": colours, "vmin": 0, "vmax": 3}
         right = model(test.inputs).argmax(axis=1) == test.labels
         title = f"{name}\nforgotten class {right[own].mean():.1%}, others {right[~own].mean():.1%}"
         regions = model(grid).argmax(axis=1).reshape(len(side), -1)

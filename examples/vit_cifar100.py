@@ -10,7 +10,7 @@ import argparse
 from pathlib import Path
 
 from privaudit.pipelines.cli import terminal
-from privaudit.pipelines.cli.session import using_mlflow
+from privaudit.pipelines.cli.session import session
 from privaudit.pipelines.config.job import Job
 
 SMALL = {"name": "vit_small_patch16_224.augreg_in21k_ft_in1k", "freeze": "backbone"}
@@ -34,14 +34,15 @@ def main() -> None:
         data={"path": path, "id": options.id, "holdout": 0.5},
         model={"kind": "timm", "params": FULL if options.full else SMALL},
     )
-    with using_mlflow(), terminal.progress_bars() as progress:
-        from privaudit.pipelines.commands.audit.command import Request, audit
+    with session() as workspace:
+        from privaudit.pipelines.commands.audit.command import audit
         from privaudit.pipelines.commands.train.command import train
+        from privaudit.pipelines.config.request import Request
 
-        trained = train(job, progress)
+        trained = train(job, workspace)
         attacks = {"attacks": ["learned", "shadow", "shadow_logits"], "references": 10}
-        request = Request(trained.version.uri, Job(audit=attacks, out=options.out))
-        audited = audit(request, progress)
+        request = Request(model=trained.version.uri, job=Job(audit=attacks, out=options.out))
+        audited = audit(request, workspace)
     terminal.show_training(trained)
     terminal.show_audit(audited)
     for attack in audited.result.findings[0].attacks:

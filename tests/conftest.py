@@ -42,7 +42,7 @@ def empty_database(tmp_path_factory):
 
 @contextmanager
 def workspace_in(folder, database):
-    from tests.workspace import Workspace
+    from tests.support.sandbox import Sandbox
 
     shutil.copyfile(database, folder / "mlflow.db")
     with pytest.MonkeyPatch.context() as patch:
@@ -56,4 +56,4 @@ def workspace_in(folder, database):
         patch.chdir(folder)
         patch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{folder}/mlflow.db")
         patch.setenv("PRIVAUDIT_HOME", str(folder / "home"))
-        yield Workspace(folder)
+        yield Sandbox(folder)

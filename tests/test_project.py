@@ -14,9 +14,10 @@ from privaudit.audit.attacks.table import ATTACKS
 from privaudit.audit.schema.policy import Policy
 from privaudit.audit.unlearning.table import METHODS
 from privaudit.pipelines.cli import app
+from privaudit.pipelines.cli.project import project_file
 from privaudit.pipelines.config.job import read_job
 from privaudit.pipelines.config.schemas import DOCUMENTS, schema_of
-from tests.workspace import PROJECT
+from tests.support.sandbox import PROJECT
 
 COMMANDS = typer.main.get_command(app).commands
 DOCS = [PROJECT / "README.md", *sorted((PROJECT / "docs").glob("*.md"))]
@@ -43,6 +44,10 @@ def test_an_entry_point_passes_on_every_option_of_its_command(entry, command):
     }
     assert set(point["parameters"]) == {*options, "folder"}
     assert set(re.findall(r"(\w+)=\{\1\}", point["command"])) == set(point["parameters"])
+
+
+def test_mlproject_is_the_one_that_follows_from_the_options():
+    assert (PROJECT / "MLproject").read_text().strip() == project_file(), "Run: make generate"
 
 
 @pytest.mark.parametrize("name", DOCUMENTS)

@@ -7,12 +7,11 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
 from privaudit.audit.data import images
-from privaudit.audit.data.labels import Task
 from privaudit.audit.data.records import Records
-from privaudit.audit.inference.signals import top_three
 from privaudit.audit.kinds.table import recipe_for
 from privaudit.audit.schema.settings import Settings
-from privaudit.audit.tasks.predictor import bind
+from privaudit.audit.tasks.classification import top_three
+from privaudit.audit.tasks.task import Task
 from privaudit.audit.training.recipe import Run
 
 MOST_RECORDS = 10_000
@@ -38,7 +37,7 @@ def foreign_shadow(data: Records | None, settings: Settings) -> tuple[np.ndarray
     else:
         recipe = recipe_for("lenet" if images.axes(features) else "mlp", {"epochs": 50}, task)
         native = recipe.fit(data.take(member), Run(settings.seed, device=settings.device))
-        log_p = bind(native, task, data.inputs)(data.inputs)
+        log_p = task.bind(native, data.inputs)(data.inputs)
     return top_three(log_p), member
 
 

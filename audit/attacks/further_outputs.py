@@ -7,18 +7,17 @@ from functools import cached_property, partial
 import numpy as np
 import pandas as pd
 from scipy import special, stats
-from sklearn.linear_model import Ridge
 
 from privaudit.audit.attacks.learned import LEARNED
 from privaudit.audit.data.paged import Paged, pages
 from privaudit.audit.data.records import Records, probe
 from privaudit.audit.inference.attack import Attack, Columns
 from privaudit.audit.inference.evidence import Evidence, mean_where
-from privaudit.audit.inference.signals import Signals, closeness
 from privaudit.audit.models.further import Further, as_numbers, as_texts
 from privaudit.audit.schema.doubts import Doubt
 from privaudit.audit.schema.result import Setting
 from privaudit.audit.tasks.predictor import Predictor
+from privaudit.audit.tasks.task import Signals
 
 MOST_ATTACKS = 8  # more outputs than that share them
 MOST_NAMED = 3
@@ -49,14 +48,14 @@ class FurtherOutputs:
                 numbers[name] = np.column_stack([matrix, *_echoes(values, records)])
         unread += _of_the_batch(target, records, member, unvarying)
 
-        attacks, signals = [], {}
+        attacks, signals, targets = [], {}, target.task.targets(records.labels)
         bundles = np.array_split(list(numbers), min(len(numbers), MOST_ATTACKS) or 1)
         for number, names in enumerate((one.tolist() for one in bundles if len(one)), 1):
             attack = _attack(f"output_{number}", tuple(names))
             matrix = np.hstack([numbers[name] for name in names])
             # Ranks tame any scale, and keep an exact 0 apart from what is merely small.
             ranks = special.ndtri(stats.rankdata(matrix, axis=0) / (len(matrix) + 1))
-            signals[attack.name] = _confidence(matrix, ranks, target, records)
+            signals[attack.name] = target.task.foretelling(matrix, ranks, targets)
             signals[_columns_of(attack.name)] = ranks.astype(np.float32)
             attacks.append(attack)
         facts: dict[str, Setting] = {}
@@ -95,24 +94,6 @@ def _prepare(name: str, evidence: Evidence, seed: int) -> Columns:
     return {"smooth": smooth, "rough": np.column_stack([smooth, evidence.classes])}
 
 
-def _confidence(
-    matrix: np.ndarray, ranks: np.ndarray, target: Predictor, records: Records
-) -> np.ndarray:
-    """How well the output foretells each record's own label, as it stands or through a linear
-    probe, whichever does better over all records. Nobody's membership is used."""
-    wanted = target.task.targets(records.labels)
-    if target.task.is_regression:
-        scaled = stats.zscore(matrix) if np.ptp(matrix, axis=0).all() else ranks
-        guesses = [Ridge().fit(scaled, wanted).predict(scaled), *matrix.T]
-        errors = min((guess - wanted for guess in guesses), key=lambda e: np.abs(e).mean())
-        return closeness(errors / (wanted.std() or 1.0))
-    own = wanted[:, None] == np.arange(len(target.task.classes))
-    readings = [Ridge().fit(ranks, own.astype(float)).predict(ranks).reshape(own.shape)]
-    readings += [matrix[:, : own.shape[1]]] if 2 < own.shape[1] <= matrix.shape[1] else []
-    margins = (one[own] - np.where(own, -np.inf, one).max(axis=1, initial=-1e9) for one in readings)
-    return np.asarray(max(margins, key=lambda margin: (margin > 0).mean()))
-
-
 @dataclass(frozen=True)
 class _Prediction:
     target: Predictor
@@ -127,7 +108,7 @@ class _Prediction:
 
     def is_repeated_by(self, values: np.ndarray) -> bool:
         """Whether the output is the prediction again, or follows from the predicted class."""
-        if values.ndim == 1 and not self.target.task.is_regression:
+        if values.ndim == 1 and self.target.task.classes:
             scores = self.signals.get("posterior")
             scores = self.target(self.records.inputs) if scores is None else scores
             clear = (scores >= scores.max(axis=1, keepdims=True) - 1e-5).sum(axis=1) == 1

@@ -10,8 +10,8 @@ from scipy import special
 from privaudit.audit.inference.attack import Attack, Columns
 from privaudit.audit.inference.evidence import Evidence, mean_where
 from privaudit.audit.inference.learner import blend, boosted_trees, learn, small_network
-from privaudit.audit.inference.signals import Signals
 from privaudit.audit.stats.tuning import Range
+from privaudit.audit.tasks.task import Signals
 
 STAND_IN_ROWS = 60_000
 

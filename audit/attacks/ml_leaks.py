@@ -13,8 +13,8 @@ from privaudit.audit.inference.attack import Attack, Columns
 from privaudit.audit.inference.context import Context
 from privaudit.audit.inference.evidence import Evidence
 from privaudit.audit.inference.learner import small_network
-from privaudit.audit.inference.signals import top_three
 from privaudit.audit.schema.errors import NotApplicable
+from privaudit.audit.tasks.classification import top_three
 
 MOST_ROWS = 20_000
 RANDOM_INPUTS = 1000

@@ -1,6 +1,6 @@
 """Every membership attack, and which of them run by default."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from privaudit.audit.attacks import (
     boundary,
@@ -16,6 +16,7 @@ from privaudit.audit.attacks import (
 from privaudit.audit.attacks.text import TEXT_ATTACKS
 from privaudit.audit.inference.attack import Attack
 from privaudit.audit.schema.errors import InputError
+from privaudit.audit.tasks.task import Task
 
 # The first of these that runs is the headline, so no score has a say in choosing it.
 ATTACKS: dict[str, Attack] = {
@@ -44,30 +45,17 @@ ATTACKS: dict[str, Attack] = {
     )
 }
 
-CALIBRATED = ("learned", "rmia_online", "rmia_offline", "lira_online", "lira_offline")
-FOR_SCORES: tuple[str, ...] = (*CALIBRATED, "modified_entropy", "confidence", "loss")
-FOR_VALUES: tuple[str, ...] = (*CALIBRATED, "loss")
 FOR_LABELS = ("learned", "noise", "augmentation", "boundary", "gap")
 
 
-def select_attacks(names: Sequence[str], defaults: Sequence[str] = FOR_SCORES) -> list[Attack]:
-    """Besides attacks' names there are "default", "all", and "lira" and "rmia" for both forms."""
-    groups = {
-        "all": tuple(ATTACKS),
-        "default": defaults,
-        "rmia": CALIBRATED[1:3],
-        "lira": CALIBRATED[3:],
-    }
-    return _select(names, ATTACKS, groups)
-
-
-def select_text_attacks(names: Sequence[str]) -> list[Attack]:
-    return _select(names, TEXT_ATTACKS, dict.fromkeys(("all", "default"), tuple(TEXT_ATTACKS)))
-
-
-def _select(
-    names: Sequence[str], known: dict[str, Attack], groups: Mapping[str, Sequence[str]]
+def select_attacks(
+    names: Sequence[str], task: Task | type[Task], defaults: Sequence[str] = ()
 ) -> list[Attack]:
+    """Besides attacks' names there are "default", "all", and "lira" and "rmia" for both forms."""
+    known = TEXT_ATTACKS if task.has_base else ATTACKS
+    groups = {"all": list(known), "default": list(defaults or task.attacks)}
+    for family in ("rmia", "lira") if known is ATTACKS else ():
+        groups[family] = [f"{family}_online", f"{family}_offline"]
     asked = [name.strip().lower().replace("-", "_") for name in names]
     if unknown := [name for name in asked if name not in known and name not in groups]:
         raise InputError(
@@ -76,3 +64,9 @@ def _select(
         )
     chosen = {one for name in asked for one in groups.get(name, [name])}
     return [attack for name, attack in known.items() if name in chosen]
+
+
+def asked_by_name(names: Sequence[str] | None, task: Task) -> list[str]:
+    """The attacks that must run. The words "all" and "default" mean those that apply."""
+    named = [name for name in names or () if name.lower() not in ("all", "default")]
+    return [attack.name for attack in select_attacks(named, task)]

@@ -1,8 +1,7 @@
 """Labels in all their spellings, and the classes they stand for."""
 
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,49 +10,26 @@ import pandas as pd
 from privaudit.audit.schema.errors import InputError
 
 
-@dataclass(frozen=True)
-class Task:
-    """The classes in the order of the model's scores. A regression has none.
+def classes_in(labels: np.ndarray) -> tuple[Any, ...]:
+    """The classes among these labels, sorted. Spellings of one label are one class."""
+    counts = pd.Series(labels).value_counts()
+    commonest = {spelling(label): label for label in reversed(counts.index.tolist())}
+    return tuple(sorted(commonest.values(), key=lambda c: (isinstance(c, str), c)))
 
-    A language model passes for a regression: its answer is its loss on a text, whose label is 0.
-    """
 
-    classes: tuple[Any, ...] = ()
-    is_language: bool = False
+def positions(classes: Sequence[Any], labels: Iterable[Any]) -> np.ndarray:
+    """Each label's place among the classes, or -1. An exact match goes first."""
+    codes, values = pd.factorize(pd.Series(labels))
+    exact = {label: place for place, label in enumerate(classes)}
+    loose = {spelling(label): place for place, label in enumerate(classes)}
+    places = [exact.get(value, loose.get(spelling(value), -1)) for value in values]
+    return np.asarray(np.array([*places, -1])[codes])
 
-    @property
-    def is_regression(self) -> bool:
-        return not self.classes
 
-    @property
-    def metric(self) -> str:
-        """How well a model does it."""
-        return "perplexity" if self.is_language else "r2" if self.is_regression else "accuracy"
-
-    @classmethod
-    def of(cls, labels: np.ndarray) -> "Task":
-        """The classes among these labels, sorted. Spellings of one label are one class."""
-        counts = pd.Series(labels).value_counts()
-        commonest = {spelling(label): label for label in reversed(counts.index.tolist())}
-        return cls(tuple(sorted(commonest.values(), key=lambda c: (isinstance(c, str), c))))
-
-    def positions(self, labels: Iterable[Any]) -> np.ndarray:
-        """Each label's place among the classes, or -1. An exact match goes first."""
-        codes, values = pd.factorize(pd.Series(labels))
-        exact = {label: place for place, label in enumerate(self.classes)}
-        loose = {spelling(label): place for place, label in enumerate(self.classes)}
-        places = [exact.get(value, loose.get(spelling(value), -1)) for value in values]
-        return np.asarray(np.array([*places, -1])[codes])
-
-    def targets(self, labels: np.ndarray) -> np.ndarray:
-        """What a learner is given: class positions, or the values of a regression."""
-        return labels.astype(float) if self.is_regression else self.positions(labels)
-
-    def respell(self, labels: np.ndarray) -> np.ndarray:
-        """Known labels, spelled as the classes are."""
-        if self.is_regression:
-            return labels.astype(float)
-        return np.asarray(pd.Series(self.classes).to_numpy()[self.positions(labels)])
+def named_or_numbered(classes: Sequence[Any], answers: Any) -> np.ndarray | None:
+    """The classes that a model's answers are, by name or by number from 0, if they all are."""
+    found = (positions(known, answers) for known in (classes, range(len(classes))))
+    return next((places for places in found if (places >= 0).all()), None)
 
 
 def spelling(label: Any) -> str:

@@ -5,9 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-import numpy as np
-import pandas as pd
-
 from privaudit.audit.compute.cache import Cache, MemoryCache
 from privaudit.audit.compute.executor import Executor, executor_for
 from privaudit.audit.compute.progress import Progress, quiet
@@ -63,14 +60,6 @@ class Change:
 
 
 @dataclass(frozen=True)
-class Grid:
-    """Rows of images, channels last, and the records that they show."""
-
-    rows: dict[str, np.ndarray]
-    shown: Records
-
-
-@dataclass(frozen=True)
 class Context:
     target: Predictor
     members: Records
@@ -89,11 +78,7 @@ class Context:
     cache: Cache = field(default_factory=MemoryCache)
     executor: Executor | None = None  # one whose workers were started early
     progress: Progress = quiet
-
-    # Filled in by the checks.
-    references: Counter[str] = field(default_factory=Counter)  # "trained" and "reused"
-    private: dict[str, pd.DataFrame] = field(default_factory=dict)  # never part of a result
-    grids: dict[str, Grid] = field(default_factory=dict)  # nor are these
+    references: Counter[str] = field(default_factory=Counter)  # a meter: "trained" and "reused"
 
     def workers(self) -> Executor:
         return self.executor or executor_for(self.settings)

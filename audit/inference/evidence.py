@@ -9,7 +9,7 @@ from sklearn.feature_extraction.text import HashingVectorizer
 from privaudit.audit.data import images
 from privaudit.audit.data.paged import pages
 from privaudit.audit.data.records import Inputs
-from privaudit.audit.inference.signals import Signals
+from privaudit.audit.tasks.task import Signals
 
 WIDEST = 200
 COMMONEST = 100

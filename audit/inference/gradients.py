@@ -10,7 +10,6 @@ from privaudit.audit.data.records import Records
 from privaudit.audit.models.network import forward
 from privaudit.audit.schema.errors import NotApplicable
 from privaudit.audit.tasks.predictor import Predictor
-from privaudit.audit.training.loop import as_logits
 
 
 class LinearLayers(torch.overrides.TorchFunctionMode):
@@ -49,11 +48,8 @@ def gradient_norms(model: Predictor, records: Records) -> np.ndarray:
         calls = [(x, y) for x, y in seen.calls if len(x) == len(batch)]
         if not calls:
             return np.zeros((len(records), 5))
-        if model.task.is_regression:
-            loss = functional.mse_loss(scores[:, 0], truth, reduction="sum")
-        else:
-            logits = as_logits(scores, model.output == "probabilities")
-            loss = functional.cross_entropy(logits, truth, reduction="sum")
+        scores = model.task.scores(scores, model.output == "probabilities")
+        loss = model.task.loss(scores, truth, "sum")
         errors = torch.autograd.grad(loss, [y for _, y in calls], materialize_grads=True)
         layers = torch.stack([_norm(x) * _norm(e) for (x, _), e in zip(calls, errors, strict=True)])
         last = calls[-1][0].detach().flatten(1).cpu()

@@ -7,8 +7,8 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
-from privaudit.audit.data.labels import Task
 from privaudit.audit.data.records import Records
+from privaudit.audit.tasks.task import Task
 
 CLASS, EMPTY, OTHERS = "class", "(no value)", "(all others)"
 FEW_VALUES = 20  # a column with more may be a measurement, or may name single people
@@ -41,7 +41,7 @@ class Grouping:
 def groupings_of(parts: Sequence[Records], task: Task) -> list[Grouping]:
     """For the records of all these parts, one after the other."""
     found = []
-    if not task.is_regression:
+    if task.classes:
         codes = np.concatenate([task.positions(part.labels) for part in parts])
         found.append(
             Grouping(CLASS, [str(label) for label in task.classes], codes, of_classes=True)

@@ -8,11 +8,9 @@ import numpy as np
 
 from privaudit.audit.compute.executor import Needs
 from privaudit.audit.data.records import Inputs, Records, join, probe
-from privaudit.audit.flavors.sklearn import tolerate_new_categories
+from privaudit.audit.flavors.clone import tolerate_new_categories
 from privaudit.audit.inference.context import Context
-from privaudit.audit.tasks.prediction import with_prediction
-from privaudit.audit.tasks.predictor import Predictor, bind
-from privaudit.audit.tasks.scale import rescaled
+from privaudit.audit.tasks.predictor import Predictor
 from privaudit.audit.training.recipe import Recipe, Run
 
 Arrays = Mapping[str, np.ndarray]
@@ -61,8 +59,5 @@ def stand_in(recipe: Recipe, records: Records, run: Run, asked: Inputs) -> Predi
         native = recipe.fit(records, run)
         tolerate_new_categories(native.model)
         sample = probe(records.inputs)
-        truth = records.labels[: len(sample)]
-        native = with_prediction(native, recipe.task, sample, truth)
-        if found := rescaled(native, recipe.task, sample, truth):
-            native = found[0]
-        return bind(native, recipe.task, asked)
+        native = recipe.task.oriented(native, sample, records.labels[: len(sample)])
+        return recipe.task.bind(native, asked)

@@ -9,8 +9,8 @@ from scipy import special
 from privaudit.audit.inference.evidence import Evidence, mean_where
 from privaudit.audit.inference.likelihood_ratio import columns_of, online
 from privaudit.audit.inference.scoring import Truth
-from privaudit.audit.inference.signals import Signals
 from privaudit.audit.stats.roc import Roc, share_below
+from privaudit.audit.tasks.task import Signals
 
 # How much further from the references the target may be than they are from each other. The right
 # recipe gives 0.6 to 1 on real data, and a surrogate of another family 1.35 or more.

@@ -8,11 +8,12 @@ import sklearn
 from sklearn import ensemble, linear_model, neighbors, neural_network, tree
 from sklearn.pipeline import Pipeline
 
-from privaudit.audit.data.labels import Task
 from privaudit.audit.data.records import Records, in_memory
-from privaudit.audit.flavors.sklearn import is_quick
-from privaudit.audit.models.native import Native, adapt
+from privaudit.audit.flavors.clone import is_quick
+from privaudit.audit.flavors.flavor import adapt
+from privaudit.audit.models.native import Native
 from privaudit.audit.schema.errors import InputError
+from privaudit.audit.tasks.task import Task
 from privaudit.audit.training.encoding import encoder
 from privaudit.audit.training.fingerprint import fingerprint
 from privaudit.audit.training.recipe import Recipe, Run
@@ -69,8 +70,7 @@ class TableRecipe(Recipe):
 
     @property
     def _estimator_type(self) -> Any:
-        family = FAMILIES[self.kind]
-        return family.regressor if self.task.is_regression else family.classifier
+        return getattr(FAMILIES[self.kind], self.task.estimator_type)
 
     @property
     def is_quick(self) -> bool:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from privaudit.audit.data.labels import Task
+from privaudit.audit.tasks.task import Task
 from privaudit.audit.training.parameters import (
     NETWORK_KINDS,
     CausalParameters,

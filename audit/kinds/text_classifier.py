@@ -13,7 +13,7 @@ class TextRecipe(NetworkRecipe[TextParameters]):
     def build(self, records: Records, device: str | None) -> Network:
         from transformers import AutoConfig, AutoModelForSequenceClassification, AutoTokenizer
 
-        if self.task.is_regression:
+        if not self.task.classes:
             raise InputError("text_classifier needs classes. Set data.task to classification.")
         given, names = self.parameters, dict(enumerate(map(str, self.task.classes)))
         labels = {"id2label": names, "label2id": {name: place for place, name in names.items()}}

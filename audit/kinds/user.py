@@ -6,16 +6,18 @@ import random
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, wraps
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from privaudit.audit.data.labels import Task
 from privaudit.audit.data.records import Records, in_memory
-from privaudit.audit.models.native import Native, adapt
+from privaudit.audit.flavors.flavor import adapt
+from privaudit.audit.models.native import Native
+from privaudit.audit.models.sparse import as_sparse
 from privaudit.audit.schema.errors import InputError
+from privaudit.audit.tasks.task import Task
 from privaudit.audit.training.fingerprint import fingerprint
 from privaudit.audit.training.pretrained import names_in, revision_of
 from privaudit.audit.training.recipe import Recipe, Run
@@ -63,3 +65,14 @@ class UserRecipe(Recipe):
         if model is None:
             raise InputError("The recipe returned nothing. It must return the trained model.")
         return adapt(model, run.device)
+
+
+def fitting_sparse(fit: Any, device: str | None) -> Any:
+    """The user's training function, given sparse records as the model was."""
+
+    @wraps(fit)
+    def fit_sparse(features: Any, labels: np.ndarray, seed: int) -> Native | None:
+        model = fit(as_sparse(features), labels, seed)
+        return None if model is None else adapt(model, device).taking(as_sparse)
+
+    return fit_sparse

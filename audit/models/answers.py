@@ -42,6 +42,10 @@ class Answers:
         return cls(np.hstack([output.matrix for output in outputs]), headings)
 
     @property
+    def are_numbers(self) -> bool:
+        return self.matrix.dtype.kind in "iuf" and bool(np.isfinite(self.matrix).any())
+
+    @property
     def are_confidences(self) -> bool:
         """Whether a lone score is that of the predicted class, and not always of the same class."""
         if self.labels is None or self.matrix.shape[1] > 1:

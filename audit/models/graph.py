@@ -34,7 +34,7 @@ class GraphModel:
         return cls(module, place, config)
 
     def native(self) -> Native:
-        return Native(self.module, self.predict, graph=self)
+        return Native(self.module, self.predict, graph=self, tasks=("nodes", "node_values"))
 
     def tensors(self, graph: Graph) -> tuple[torch.Tensor, torch.Tensor]:
         both_ways = np.concatenate([graph.edges, graph.edges[:, ::-1]]).T

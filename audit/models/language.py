@@ -114,12 +114,13 @@ class LanguageModel:
         return int(next(one for one in ids if one is not None))
 
     def native(self) -> Native:
-        """As a regression whose answer is the loss on each text."""
+        """Its answer is the loss on each text."""
 
         def losses(inputs: Inputs) -> np.ndarray:
             return np.array([one.loss for one in self.score(texts_of(inputs))])
 
-        return Native(self.module, losses, "values", language=self)
+        native = Native(self.module, losses, "values", language=self, tasks=("language",))
+        return replace(native, libraries=("torch", "transformers"))
 
     def encode(self, texts: Sequence[str]) -> list[list[int]]:
         encoded = (

@@ -64,8 +64,17 @@ class Network:
     def copy(self) -> "Network":
         return Network(copy_of(self.module), self.device, self.encoder)
 
+    def to_save(self) -> torch.nn.Module:
+        """A copy of the module on the CPU, in the plain layout."""
+        module = copy_of(self.module).cpu()
+        for weights in module.parameters():
+            weights.data = weights.data.clone(memory_format=torch.contiguous_format)
+        return module
+
     def native(self) -> Native:
-        return Native(self.module, self.predict, network=self, served=self.outputs)
+        return Native(
+            self.module, self.predict, network=self, served=self.outputs, libraries=("torch",)
+        )
 
     def tensor(self, inputs: Inputs) -> torch.Tensor:
         if self.encoder is not None:
@@ -186,3 +195,10 @@ def _is_recurrent(part: torch.nn.Module) -> bool:
     if isinstance(part, torch.jit.ScriptModule):
         return part.original_name in ("RNN", "LSTM", "GRU")
     return part.is_recurrent if isinstance(part, Program) else isinstance(part, torch.nn.RNNBase)
+
+
+def as_logits(scores: torch.Tensor, probabilities: bool) -> torch.Tensor:
+    """One logit for each class, also from a single output or from probabilities."""
+    if scores.shape[1] == 1:
+        scores = torch.cat([1 - scores if probabilities else torch.zeros_like(scores), scores], 1)
+    return scores.clamp_min(1e-30).log() if probabilities else scores

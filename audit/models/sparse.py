@@ -3,14 +3,13 @@
 To it, a cell that a sparse matrix leaves out is missing, and a zero in a dense array is a value.
 """
 
-from functools import wraps
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from privaudit.audit.data.records import SAMPLE
-from privaudit.audit.models.native import Native, adapt
+from privaudit.audit.models.native import Native
 from privaudit.audit.schema.errors import InputError
 
 
@@ -34,14 +33,3 @@ def taking_sparse(native: Native, members: Any) -> Native | None:
             "left out. Give dense arrays with NaN for the cells that are left out."
         )
     return native.taking(as_sparse)
-
-
-def fitting_sparse(fit: Any, device: str | None) -> Any:
-    """The user's training function, given sparse records as the model was."""
-
-    @wraps(fit)
-    def fit_sparse(features: Any, labels: np.ndarray, seed: int) -> Native | None:
-        model = fit(as_sparse(features), labels, seed)
-        return None if model is None else adapt(model, device).taking(as_sparse)
-
-    return fit_sparse

@@ -1,7 +1,9 @@
 """Errors that a user can act on."""
 
 import importlib
+import logging
 import re
+import traceback
 from types import ModuleType
 from typing import Any
 
@@ -75,3 +77,13 @@ def is_disk_full(error: BaseException) -> bool:
     """Libraries wrap the system's error in their own, and keep only its words."""
     signs = ("No space left", "disk is full", "quota exceeded", "File too large")
     return not isinstance(error, InputError) and any(sign in str(error) for sign in signs)
+
+
+def log_failure(what: str, error: BaseException) -> None:
+    """Print where it broke. A library's message may hold a cell's value, so no result gets it."""
+    where = "".join(traceback.format_tb(error.__traceback__))
+    logging.getLogger("privaudit").error("%s broke:\n%s%s", what, where, described(error))
+
+
+class MissingData(InputError):  # noqa: N818
+    """Nothing says where the training records are."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from datetime import datetime
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -10,13 +10,12 @@ from privaudit.audit.schema.doubts import Cause
 from privaudit.audit.schema.erasure import Erasure
 from privaudit.audit.schema.exhibits import Exhibit
 from privaudit.audit.schema.part import Part
-from privaudit.audit.schema.policy import CheckName, Policy
+from privaudit.audit.schema.policy import Policy
+from privaudit.audit.schema.tables import CheckName, TaskName
 
 Verdict = Literal["pass", "fail", "inconclusive"]
 Status = Literal["fail", "error", "inconclusive", "not_tested", "pass", "info"]
 WORST_FIRST: tuple[Status, ...] = ("fail", "error", "inconclusive", "not_tested", "pass", "info")
-LANGUAGE = "a causal language model"  # in the provenance, as what the model was read
-GRAPH = "a graph model"
 Setting = str | int | float | bool
 # How a class or a sensitive group stands to the limit. The first fails a model, and all but the
 # last two rule out a pass.
@@ -177,6 +176,7 @@ class Result(Part):
     run_id: str | None = None
     created: datetime
     model: ModelInfo
+    task: TaskName | None = None  # of an audit, unless it never asked the model
     findings: list[Finding] = Field(min_length=1)
     warnings: list[str]
     cost: Cost
@@ -188,6 +188,18 @@ class Result(Part):
     unlearning: Unlearning | None = None
     erasure: Erasure | None = None
     provenance: Provenance = Provenance()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_task(cls, stored: Any) -> Any:
+        """Release 0.2.0 named the two tasks that have checks of their own only in a phrase."""
+        if isinstance(stored, dict) and isinstance(provenance := stored.get("provenance"), dict):
+            phrase = provenance.get("facts", {}).get("Model read as")
+            if task := {"a causal language model": "language", "a graph model": "nodes"}.get(
+                phrase
+            ):
+                return {"task": task, **stored}
+        return stored
 
     @model_validator(mode="after")
     def _verdict_follows_from_findings(self) -> Self:
@@ -203,9 +215,9 @@ class Result(Part):
 
     def left_out(self, policy: Policy) -> list[CheckName]:
         """The checks that a policy asks of an audit, and that this one did not run."""
-        read_as = self.provenance.facts.values()
-        wanted = policy.required(language=LANGUAGE in read_as, graph=GRAPH in read_as)
-        return sorted(wanted - {one.check for one in self.findings if not one.optional})
+        return sorted(
+            policy.required(self.task) - {one.check for one in self.findings if not one.optional}
+        )
 
     def to_json(self) -> str:
         return self.model_dump_json(indent=1, exclude_none=True)

@@ -6,8 +6,8 @@ from typing import Literal, Self
 from pydantic import Field
 
 from privaudit.audit.schema.part import Part
-from privaudit.audit.schema.policy import CheckName
 from privaudit.audit.schema.result import WORST_FIRST, Estimate, Result, Status
+from privaudit.audit.schema.tables import CheckName
 
 
 class FindingSummary(Part):

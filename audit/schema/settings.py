@@ -1,30 +1,97 @@
 """How an audit is carried out."""
 
+from typing import Annotated
+
 from pydantic import Field, NonNegativeInt, PositiveInt
 
+from privaudit.audit.schema.options import ATTACKS, LANGUAGE, RUNNING, Option, listed
 from privaudit.audit.schema.part import Part
+
+TRAINERS = "train audit unlearn verify erase scan"
 
 
 class Settings(Part):
-    checks: list[str] | None = None  # by default, those that the policy names
-    attacks: list[str] | None = None
-    references: NonNegativeInt | None = Field(default=None, le=1000)
-    full_references: bool = False  # never train a network's references for fewer epochs
-    fpr_budget: float = Field(default=0.01, gt=0, le=0.25)
-    query_budget: int = Field(default=1000, ge=100)  # for each record, in the boundary attack
-    boundary_records: int = Field(default=1000, ge=100)
-    shadow_updates: int | None = Field(default=None, ge=100, le=20_000)
-    # For a language model.
-    base: str | None = None
-    compare: list[str] | None = Field(default=None, max_length=2)
-    samples: NonNegativeInt | None = None
-    sample_tokens: int | None = Field(default=None, ge=16)
-    most_texts: int | None = Field(default=None, ge=25)
+    checks: Annotated[
+        list[str] | None,
+        Option(
+            "Default: the policy's, with extraction for a language model and link for a graph.",
+            *(ATTACKS, "NAME,…|all", "audit scan"),
+            parse=listed,
+        ),
+    ] = None
+    attacks: Annotated[
+        list[str] | None,
+        Option("Attacks to run. 'default,shadow' adds one.", ATTACKS, "NAME,…|all", parse=listed),
+    ] = None
+    references: Annotated[
+        NonNegativeInt | None,
+        Option("Default: 4, or 12 quick ones; twice that if the verdict is open.", ATTACKS, "N"),
+        Option(
+            "Models to retrain without the records. Default: 3.",
+            ATTACKS,
+            "N",
+            "unlearn verify erase",
+        ),
+    ] = Field(default=None, le=1000)
+    full_references: Annotated[
+        bool, Option("Train a network's references for all its epochs.", ATTACKS)
+    ] = False
+    fpr_budget: Annotated[
+        float, Option("False alarms that tuned thresholds allow. Default: 0.01.", ATTACKS, "RATE")
+    ] = Field(default=0.01, gt=0, le=0.25)
+    query_budget: Annotated[
+        int, Option("Queries a record in the boundary attack. Default: 1000.", ATTACKS, "N")
+    ] = Field(default=1000, ge=100)
+    boundary_records: Annotated[
+        int, Option("Records in the boundary attack. Default: 1000.", ATTACKS, "N")
+    ] = Field(default=1000, ge=100)
+    shadow_updates: Annotated[
+        int | None,
+        Option("Updates that the update check practises on. Default: 3000.", ATTACKS, "N"),
+    ] = Field(default=None, ge=100, le=20_000)
 
-    seed: int = Field(default=0, ge=0, lt=2**31)
-    workers: PositiveInt | None = None
-    device: str | None = None
-    ray: str | None = None  # a cluster's address
+    base: Annotated[
+        str | None,
+        Option("The model that it was fine-tuned from, if it does not say.", LANGUAGE, "MODEL"),
+    ] = None
+    compare: Annotated[
+        list[str] | None,
+        Option(
+            "A small and a medium model to rank by. Default: the base.",
+            LANGUAGE,
+            "MODEL,…",
+            parse=listed,
+        ),
+    ] = Field(default=None, max_length=2)
+    samples: Annotated[
+        NonNegativeInt | None, Option("For each sampler. Default: 32.", LANGUAGE, "N")
+    ] = None
+    sample_tokens: Annotated[int | None, Option("Default: 256.", LANGUAGE, "N")] = Field(
+        default=None, ge=16
+    )
+    most_texts: Annotated[
+        int | None, Option("Test only so many texts, for a quick look.", LANGUAGE, "N")
+    ] = Field(default=None, ge=25)
+
+    seed: Annotated[int, Option("Default: 0.", RUNNING, "N", TRAINERS)] = Field(
+        default=0, ge=0, lt=2**31
+    )
+    workers: Annotated[
+        PositiveInt | None, Option("Cores to use. Default: all.", RUNNING, "N", TRAINERS)
+    ] = None
+    device: Annotated[
+        str | None,
+        Option(
+            "For torch models. Default: a GPU if there is one.",
+            RUNNING,
+            "NAME",
+            f"{TRAINERS} lineage",
+        ),
+    ] = None
+    ray: Annotated[
+        str | None,
+        Option("Train on the Ray cluster at HOST:PORT, or 'auto'.", RUNNING, "ADDRESS", TRAINERS),
+    ] = None
 
     def that_shape_the_result(self) -> dict[str, str | int | float]:
         chosen = self.model_dump(exclude={"workers", "device", "ray"}, exclude_none=True)

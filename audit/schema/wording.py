@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Sequence
 from datetime import date
 
+from privaudit.audit.schema.check import Metric, Unit
 from privaudit.audit.schema.erasure import Listed
 from privaudit.audit.schema.result import (
     Estimate,
@@ -13,6 +14,7 @@ from privaudit.audit.schema.result import (
     Unlearning,
     most_exposed,
 )
+from privaudit.audit.schema.tables import CHECKS
 
 # A word and a symbol, so that colour is never the only sign.
 STATUSES = {
@@ -24,64 +26,20 @@ STATUSES = {
     "error": ("Error", "!"),
 }
 SKILLS = {"accuracy": "Accuracy", "r2": "R²", "perplexity": "Perplexity"}
-METRIC_NAMES = {
-    "auc": "AUC",
-    "tpr_at_fpr_0.01": "Found at 1% false alarms",
-    "tpr_at_fpr_0.001": "Found at 0.1% false alarms",
-    "group_auc": "AUC in the most exposed group",
-    "auc_of_original": "AUC in the original (the control)",
-    "forgotten_class_accuracy": "Accuracy on the forgotten class",
-    "accuracy": "Accuracy on unseen records",
-    "accuracy_drop": "Accuracy lost",
-    "r2": "R² on unseen records",
-    "r2_drop": "R² lost",
-    "perplexity": "Perplexity on unseen texts",
-    "extractable_rate": "Texts that come back",
-    "extractable_rate_held_out": "Held-out texts that come back (the control)",
-    "extractable_rate_of_original": "Texts that come back from the original",
-    "stored_records": "Training records in the model",
-    "stored_rate": "Their share of the members",
-    "total_variation": "Error of the inferred shares",
-    "total_variation_of_uniform": "Error of guessing equal shares",
-    "total_variation_of_population": "Error of guessing the non-members' shares",
-    "gain": "Gain on members",
-    "balanced_accuracy_on_members": "Inferred right, of members",
-    "balanced_accuracy_on_non_members": "Inferred right, of non-members",
-    "balanced_accuracy_without_model": "Inferred right without the model",
-    "balanced_accuracy_from_model_alone": "Inferred right from its output and the label alone",
-    "recognised_rate": "Reconstructions recognised as their class",
-    "recognised_rate_without_model": "The same, without the model",
-    "copied_records": "Training records that came back",
-    "agreement": "Agreement of a copy, from scores",
-    "agreement_from_labels": "Agreement of a copy, from labels only",
-    "agreement_without_model": "Agreement without the model",
-    "label_gain": "Labels recovered, beyond guessing",
-    "reconstruction_gain": "Content recovered, beyond guessing",
-    "auc_without_model": "AUC without the model",
-    "auc_on_same_class": "AUC on pairs of one class",
-    "auc_gain": "The most that the model adds",
-    "threshold_tpr": "Found",
-    "threshold_fpr": "False alarms",
-    "threshold_precision": "Precision",
-    "threshold_balanced_accuracy": "Balanced accuracy",
-}
+
+
+def _declared(metric: str) -> Metric:
+    found = (check.metrics[metric] for check in CHECKS.values() if metric in check.metrics)
+    return next(found, Metric(metric.replace("_", " ").capitalize()))
 
 
 def metric_name(metric: str) -> str:
-    return METRIC_NAMES.get(metric, metric.replace("_", " ").capitalize())
+    return _declared(metric).title
 
 
 def figure(metric: str, value: float) -> str:
-    if "auc" in metric or "r2" in metric or metric.startswith("total_variation"):
-        return f"{value:z.3f}"
-    if metric.endswith("_records"):
-        return f"{value:,.0f}"
-    if metric.startswith("squared_error"):
-        return f"{value:.4f}"
-    if metric == "perplexity":
-        return f"{value:,.1f}"
-    if "epsilon" in metric:
-        return f"{value:.2f}"
+    if (unit := _declared(metric).unit) is not Unit.SHARE:
+        return format(value, unit.value)
     return f"{value:z.2%}" if 0 < abs(value) < 0.01 else f"{value:.1%}"
 
 
@@ -187,3 +145,12 @@ def look_again(reference: str, versions: Sequence[str]) -> str:
         f"not shown to be free of the records: {', '.join(versions)}. Run: privaudit purge --case "
         f"{shlex.quote(reference)}"
     )
+
+
+def against_limit(metric: str, estimate: Estimate) -> str:
+    """How a figure stands to its limit, as the end of a sentence."""
+    if estimate.limit is None:
+        return "and the policy sets no limit"
+    sides = {"fail": "above", "pass": "within"}
+    side = sides.get(estimate.status, "which may be on either side of")
+    return f"{side} the limit of {figure(metric, estimate.limit)}"

@@ -1,19 +1,20 @@
-"""What a model predicts, worked out from the model and the labels."""
+"""Working out a model's task, from the model and the labels."""
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
-from privaudit.audit.data.labels import Task, look_continuous
+from privaudit.audit.data.labels import look_continuous
 from privaudit.audit.data.records import Inputs, probe
 from privaudit.audit.models.native import Native
 from privaudit.audit.schema.errors import InputError
-from privaudit.audit.tasks.prediction import with_prediction
-from privaudit.audit.tasks.scale import rescaled
-
-TaskName = Literal["classification", "regression", "language"]
+from privaudit.audit.schema.tables import TASKS
+from privaudit.audit.tasks.classification import Classification
+from privaudit.audit.tasks.prediction import Sample
+from privaudit.audit.tasks.regression import Regression
+from privaudit.audit.tasks.task import Task
 
 
 def infer_task(
@@ -22,65 +23,31 @@ def infer_task(
     labels: np.ndarray,
     *,
     classes: Sequence[Any] | None = None,
-    name: TaskName | None = None,
+    name: str | None = None,
     truth: np.ndarray | None = None,
 ) -> tuple[Native, Task, list[str]]:
-    """The task, the model with its classes renamed to match, and what had to be assumed.
+    """The model with its classes renamed to match, its task, and what had to be assumed.
 
     `labels` are all that occur, and `truth` those of the `inputs`, if they are known.
     """
-    if native.language is not None:
-        return native, Task(is_language=True), []
-    if name == "language":
-        raise InputError("This is no causal language model. Leave out --task.")
-    sample, is_regression = probe(inputs), name == "regression"
-    truth = None if truth is None else truth[: len(sample)]
-    is_regression |= name is None and native.output == "values"
-    continuous = is_regression or (name is None and not classes and look_continuous(labels))
-    likely = (
-        Task() if continuous else Task(tuple(classes or native.classes or Task.of(labels).classes))
-    )
-    native = with_prediction(native, likely, sample, truth)
-    if is_regression:
-        return native, Task(), []
-    if native.classes is not None:
-        task = Task(tuple(classes or native.classes))
-        known = (task.positions(native.classes) >= 0).all()
-        if len(task.classes) != len(native.classes) and not known:
-            raise InputError(
-                f"--classes lists {len(task.classes)} classes; the model has {len(native.classes)}."
-            )
-        return native if known else native.renamed(task.classes), task, []
+    kind = TASKS[name] if name else Regression if native.output == "values" else Classification
+    if kind.description and name not in native.tasks:
+        raise InputError(f"This is not {kind.description}. Leave out --task.")
+    inputs = probe(inputs)
+    truth = None if truth is None else truth[: len(inputs)]
+    sample = Sample(inputs, truth, labels, tuple(classes or ()), name is not None)
+    native, task, notes = declared_task(native, kind).infer(native, sample)
+    return native, declared_task(native, type(task))(task.classes), notes
 
-    answers = native.answers(sample)
-    raw, seen = answers.matrix, Task(tuple(classes)) if classes else Task.of(labels)
-    named = len(answers.headings) > 1 and answers.headings != tuple(range(raw.shape[1]))
-    if named and (seen.positions(answers.headings) >= 0).all():
-        return replace(native, classes=answers.headings), seen, []
-    if truth is not None and (
-        found := rescaled(native, seen, sample, truth, ordered=bool(classes))
-    ):
-        return found[0], seen, [found[1]]
-    if classes or answers.are_confidences:
-        return native, seen, []
-    if raw.shape[1] == 1 and len(seen.classes) > 2 and name is None and labels.dtype.kind in "iuf":
-        fractions = raw.dtype.kind == "f" and (raw % 1).any()
-        if fractions or look_continuous(labels):
-            return native, Task(), []
-    if raw.shape[1] == 1 and (seen.positions(raw[:, 0]) >= 0).all():  # it answers with labels
-        return native, seen, []
 
-    width = raw.shape[1] if raw.shape[1] > 1 else max(len(seen.classes), 2)
-    numbered = Task(tuple(range(width)))
-    if (numbered.positions(seen.classes) >= 0).all():
-        return native, numbered, []
-    if len(seen.classes) != width:
-        raise InputError(
-            f"The model gives scores for {width} unnamed classes, but the labels have "
-            f"{len(seen.classes)} values. List the model's classes in order with --classes."
-        )
-    note = (
-        "The model does not name its classes, so they were taken to be the labels in sorted "
-        "order. If they are not, list them with --classes."
-    )
-    return native, seen, [note]
+def declared_task(native: Native, like: type[Task] = Classification) -> type[Task]:
+    """The task that the model says it has: of several, the one that is a case of `like`."""
+    own: list[type[Task]] = [TASKS[name] for name in native.tasks]
+    return next((one for one in own if issubclass(one, like)), own[0] if own else like)
+
+
+def task_to_learn(labels: np.ndarray, name: str | None, classes: Sequence[Any] | None) -> Task:
+    """The task of a model that is yet to be trained."""
+    usual = Regression if not classes and look_continuous(labels) else Classification
+    task: Task = (TASKS[name] if name else usual).of(labels)
+    return replace(task, classes=tuple(classes)) if classes and task.classes else task

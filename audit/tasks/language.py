@@ -1,15 +1,69 @@
-"""A causal language model."""
+"""Predicting the next token. The answer for a text is the model's loss on it."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from privaudit.audit.data.records import Inputs, Records
+from privaudit.audit.data.texts import UNSCORED, texts_of
+from privaudit.audit.models.native import Native
+from privaudit.audit.schema.errors import InputError
+from privaudit.audit.tasks.predictor import Predictor
+from privaudit.audit.tasks.task import Signals, Task
+
 if TYPE_CHECKING:
+    from torch import Tensor
+
     from privaudit.audit.models.language import Scores
 
 SHARES = (0.2, 0.1, 0.3, 0.5, 0.7)  # of a text's tokens, for Min-K%
 SMALLEST_LOSS = 1e-3
+
+
+class Language(Task):
+    name, metric, metric_lost = "language", "perplexity", "perplexity_increase"
+    description, checks = "a causal language model", ("extraction",)
+    needs_labels = needs_members = needs_non_members = False  # it can be sampled from without
+    has_base = tolerates_bfloat16 = True
+    attacks = ("learned", "reference", "min_k_plus", "min_k", "zlib", "lowercase", "loss")
+    record_cost, confidence_title = 20, "Minus the loss"
+
+    def oriented(self, native: Native, sample: Inputs, truth: np.ndarray | None) -> Native:
+        return native
+
+    def bind(self, native: Native, inputs: Inputs) -> Predictor:
+        if native.language is None:
+            raise InputError(f"This is not {self.description}.")
+        return Predictor(native.language.as_trained(inputs).native(), self, "values")
+
+    def signals(self, model: Predictor, records: Records) -> Signals:
+        """In place of views: the loss, and Min-K% and Min-K%++ at a fifth of the tokens."""
+        assert model.native.language is not None
+        found = of_tokens(model.native.language.score(texts_of(records.inputs)))
+        views = np.column_stack([-found["loss"], found["min_k"][:, 0], found["min_k_plus"][:, 0]])
+        return {"confidence": views, "margin": -found["loss"]}
+
+    def figures(self, labels: np.ndarray, outputs: np.ndarray) -> dict[str, float]:
+        loss = float(outputs[(outputs != UNSCORED) | (outputs == UNSCORED).all()].mean())
+        return {"loss": loss, "perplexity": float(np.exp(loss))}
+
+    def skill(self, decided: np.ndarray, targets: np.ndarray, usual: np.ndarray) -> np.ndarray:
+        return -decided
+
+    def as_metric(self, skill: float) -> float:
+        return float(np.exp(-skill))
+
+    def as_metric_lost(self, skill: float) -> float:
+        return float(np.expm1(skill))
+
+    def scores(self, returned: "Tensor", probabilities: bool) -> "Tensor":
+        """The module gives each row's summed loss, and its number of tokens."""
+        return returned
+
+    def tally(self, scores: "Tensor", targets: "Tensor") -> tuple["Tensor", dict[str, "Tensor"]]:
+        total, tokens = scores.sum(dim=0)
+        return total / tokens.clamp(min=1), {"loss": total.detach(), "size": tokens.detach()}
 
 
 def lowest(values: np.ndarray, share: float) -> float:

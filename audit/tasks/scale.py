@@ -6,11 +6,11 @@ import numpy as np
 from scipy import special
 from sklearn.linear_model import LogisticRegression
 
-from privaudit.audit.data.labels import Task
 from privaudit.audit.data.records import Inputs
 from privaudit.audit.models.further import Further
 from privaudit.audit.models.native import Native
 from privaudit.audit.tasks.prediction import SURE, skill
+from privaudit.audit.tasks.task import Task
 
 EDGE = 0.005  # as a share of the range: how softly its ends are rounded off
 FEWEST_IN_CLASS = 2

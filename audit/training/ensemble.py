@@ -1,4 +1,4 @@
-"""Shards that answer together. pipelines/registry/composite.py does the same in plain MLflow."""
+"""Shards that answer together. A saved model does the same with served/composite.py."""
 
 from dataclasses import dataclass, replace
 
@@ -19,7 +19,7 @@ class Ensemble:
             first.native,
             model=self,
             call=self.predict,
-            output="values" if first.task.is_regression else "probabilities",
+            output=first.task.natural_output,
             classes=first.task.classes or None,
             network=None,
         )
@@ -27,5 +27,4 @@ class Ensemble:
     def predict(self, inputs: Inputs) -> np.ndarray:
         """The mean of the shards' probabilities, or values."""
         answers = np.stack([replace(shard, floored=False)(inputs) for shard in self.shards])
-        regression = self.shards[0].task.is_regression
-        return np.asarray((answers if regression else np.exp(answers)).mean(axis=0))
+        return np.asarray(self.shards[0].task.natural(answers).mean(axis=0))

@@ -6,10 +6,10 @@ from collections.abc import Collection, Iterator
 import torch
 
 from privaudit.audit.data import images
-from privaudit.audit.data.labels import Task
 from privaudit.audit.data.paged import Paged
 from privaudit.audit.data.records import Records
 from privaudit.audit.models.network import Network
+from privaudit.audit.tasks.task import Task
 
 Batch = tuple[torch.Tensor, torch.Tensor]
 
@@ -27,9 +27,9 @@ class Feed:
         plain_layout: bool = False,
     ) -> None:
         self.network, self.augment, self.axes = network, augment, images.axes(records.inputs)
-        dtype = torch.float32 if task.is_regression else torch.long
-        self.targets = torch.tensor(
-            task.targets(records.labels), dtype=dtype, device=network.device
+        targets = torch.tensor(task.targets(records.labels))
+        self.targets = (targets.float() if targets.is_floating_point() else targets).to(
+            network.device
         )
         self.inputs: torch.Tensor | Paged
         if isinstance(records.inputs, Paged):

@@ -9,13 +9,14 @@ from torch.nn import functional
 from torch_geometric.nn import models
 
 from privaudit.audit.data.graphs import Graph, Nodes
-from privaudit.audit.data.labels import Task
 from privaudit.audit.data.records import Records
 from privaudit.audit.models.graph import GraphModel
 from privaudit.audit.models.native import Native
+from privaudit.audit.models.network import as_logits
 from privaudit.audit.schema.errors import InputError
+from privaudit.audit.tasks.task import Task
 from privaudit.audit.training.fingerprint import fingerprint
-from privaudit.audit.training.loop import SCHEDULES, as_logits
+from privaudit.audit.training.loop import SCHEDULES
 from privaudit.audit.training.parameters import GraphParameters
 from privaudit.audit.training.recipe import Recipe, Run
 from privaudit.audit.training.reinitialise import reinitialise
@@ -51,7 +52,7 @@ class GraphRecipe(Recipe):
         return fingerprint(versions, self.kind, self.parameters.model_dump(), like)
 
     def fit(self, records: Records, run: Run) -> Native:
-        if not isinstance(nodes := records.inputs, Nodes) or self.task.is_regression:
+        if not isinstance(nodes := records.inputs, Nodes) or not self.task.classes:
             raise InputError(
                 f"The kind {self.kind} classifies nodes. Give data.path as a folder with the files "
                 "nodes.parquet and edges.csv, and classes as labels."

@@ -8,11 +8,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
-from torch.nn import functional
 
-from privaudit.audit.data.labels import Task
 from privaudit.audit.data.records import Records
 from privaudit.audit.models.network import Network, forward
+from privaudit.audit.tasks.task import Task
 from privaudit.audit.training.feed import Batch, Feed
 from privaudit.audit.training.parameters import Schedule
 from privaudit.audit.training.private import Privacy
@@ -25,6 +24,8 @@ SCHEDULES: dict[Schedule, Callable[[float], float]] = {
     "step": lambda done: 0.1 ** ((done > 0.5) + (done > 0.75)),
     "ramp": lambda done: min(done / 0.1, 1, (1 - done) / 0.4),  # a short run ends settled
 }
+
+Tally = dict[str, torch.Tensor]
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,7 @@ def train(network: Network, records: Records, task: Task, plan: Plan, run: Run) 
         optimizer, hooks = plan.privacy.protect(module, optimizer, len(feed), steps, plan.epochs)
     best: tuple[float, dict[str, Any]] | None = None
     for epoch in range(plan.epochs):
-        started, totals = time.perf_counter(), torch.zeros(3, device=network.device)
+        started, tallies = time.perf_counter(), list[Tally]()
         start_training(module, len(feed))
         batches = (
             feed.shuffled(plan.batch_size)
@@ -71,14 +72,14 @@ def train(network: Network, records: Records, task: Task, plan: Plan, run: Run) 
             if batch is None:
                 optimizer.step_on_nobody()
             else:
-                totals += take_step(module, optimizer, batch, task, plan)
+                tallies.append(take_step(module, optimizer, batch, task, plan))
         module.eval()
-        figures = _figures(totals, task, "")
+        figures = _figures(tallies, "")
         if held is not None:
             with torch.no_grad():
-                parts = torch.arange(len(held)).split(plan.batch_size)
-                tallies = torch.stack([_measure(module, *held[p], task, plan)[1] for p in parts])
-            figures |= _figures(tallies.sum(dim=0), task, "validation_")
+                parts = (held[rows] for rows in torch.arange(len(held)).split(plan.batch_size))
+                tallies = [task.tally(scores_of(module, x, task, plan), y)[1] for x, y in parts]
+            figures |= _figures(tallies, "validation_")
             if best is None or figures["validation_loss"] < best[0]:
                 best = figures["validation_loss"], copy.deepcopy(module.state_dict())
         if run.on_epoch is not None:
@@ -94,10 +95,10 @@ def train(network: Network, records: Records, task: Task, plan: Plan, run: Run) 
 
 def take_step(
     module: torch.nn.Module, optimizer: torch.optim.Optimizer, batch: Batch, task: Task, plan: Plan
-) -> torch.Tensor:
-    """Learn from one batch. Returns its summed loss, right answers and size."""
+) -> Tally:
+    """Learn from one batch."""
     optimizer.zero_grad()
-    loss, tally = _measure(module, *batch, task, plan)
+    loss, tally = task.tally(scores_of(module, batch[0], task, plan), batch[1])
     loss.backward()
     optimizer.step()
     return tally
@@ -123,46 +124,17 @@ def start_training(module: torch.nn.Module, records: int = 2) -> None:
 def scores_of(
     module: torch.nn.Module, inputs: torch.Tensor, task: Task, plan: Plan
 ) -> torch.Tensor:
-    """Logits by class, or the values of a regression."""
-    with _precision(inputs, task, plan):
-        scores = forward(module, inputs).float()
-    return scores[:, 0] if task.is_regression else as_logits(scores, plan.gives_probabilities)
+    """In bfloat16 on a GPU or where the plan asks for it, unless its three digits are too few."""
+    exact = plan.full_precision or plan.privacy is not None or plan.gives_probabilities
+    mixed = (inputs.is_cuda or plan.bfloat16) and task.tolerates_bfloat16 and not exact
+    with torch.autocast(inputs.device.type, torch.bfloat16, enabled=mixed):
+        returned = forward(module, inputs).float()
+    return task.scores(returned, plan.gives_probabilities)
 
 
-def _precision(inputs: torch.Tensor, task: Task, plan: Plan) -> torch.autocast:
-    """bfloat16 on a GPU or where the plan asks for it, unless its three digits are too few."""
-    values = task.is_regression and not task.is_language
-    exact = plan.full_precision or plan.privacy is not None or plan.gives_probabilities or values
-    mixed = (inputs.is_cuda or plan.bfloat16) and not exact
-    return torch.autocast(inputs.device.type, torch.bfloat16, enabled=mixed)
-
-
-def _measure(
-    module: torch.nn.Module, inputs: torch.Tensor, targets: torch.Tensor, task: Task, plan: Plan
-) -> tuple[torch.Tensor, torch.Tensor]:
-    """The batch's mean loss, and its summed loss, right answers and size."""
-    if task.is_language:  # the module gives each row's summed loss, and its tokens
-        with _precision(inputs, task, plan):
-            total, tokens = module(inputs).sum(dim=0)
-        return total / tokens.clamp(min=1), torch.stack([total, 0 * total, tokens]).detach()
-    scores = scores_of(module, inputs, task, plan)
-    if task.is_regression:
-        loss, right = functional.mse_loss(scores, targets), scores.new_zeros(())
-    else:
-        loss, right = functional.cross_entropy(scores, targets), (scores.argmax(1) == targets).sum()
-    size = scores.new_full((), len(targets))
-    return loss, torch.stack([loss.detach() * size, right, size])
-
-
-def as_logits(scores: torch.Tensor, probabilities: bool) -> torch.Tensor:
-    """One logit for each class, also from a single output or from probabilities."""
-    if scores.shape[1] == 1:
-        scores = torch.cat([1 - scores if probabilities else torch.zeros_like(scores), scores], 1)
-    return scores.clamp_min(1e-30).log() if probabilities else scores
-
-
-def _figures(totals: torch.Tensor, task: Task, prefix: str) -> dict[str, float]:
-    loss, right, size = totals.tolist()
-    size = max(size, 1)  # under DP-SGD, every batch of an epoch may be empty
-    figures = {f"{prefix}loss": loss / size}
-    return figures if task.is_regression else {**figures, f"{prefix}accuracy": right / size}
+def _figures(tallies: list[Tally], prefix: str) -> dict[str, float]:
+    """Under DP-SGD every batch of an epoch may be empty, and then there is no tally."""
+    names = tallies[0] if tallies else ()
+    sums = {name: float(torch.stack([one[name] for one in tallies]).sum()) for name in names}
+    size = max(sums.pop("size", 1), 1)
+    return {f"{prefix}{name}": total / size for name, total in ({"loss": 0.0} | sums).items()}

@@ -9,11 +9,11 @@ import numpy as np
 import torch
 
 from privaudit.audit.data import images
-from privaudit.audit.data.labels import Task
 from privaudit.audit.data.records import Records
 from privaudit.audit.models.native import Native
 from privaudit.audit.models.network import Network
 from privaudit.audit.schema.errors import InputError
+from privaudit.audit.tasks.task import Task
 from privaudit.audit.training.architectures import Affine
 from privaudit.audit.training.fingerprint import fingerprint
 from privaudit.audit.training.loop import Plan, train
@@ -93,7 +93,6 @@ class NetworkRecipe(Recipe, Generic[P]):
 
     def scaled(self, module: torch.nn.Sequential, records: Records) -> torch.nn.Sequential:
         """A regression's network starts at the mean of its values, and on their scale."""
-        if self.task.is_regression:
-            values = self.task.targets(records.labels)
-            module.append(Affine(np.array([values.std() or 1.0]), np.array([values.mean()])))
+        if (scale := self.task.output_scale(records.labels)) is not None:
+            module.append(Affine(*np.array(scale)[:, None]))
         return module

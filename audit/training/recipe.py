@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from privaudit.audit.data.labels import Task
 from privaudit.audit.data.records import Records
 from privaudit.audit.models.native import Native
+from privaudit.audit.tasks.task import Task
 
 
 @dataclass(frozen=True)

@@ -8,13 +8,12 @@ from typing import Any
 import numpy as np
 import torch
 
-from privaudit.audit.data.labels import Task
 from privaudit.audit.data.records import Records
 from privaudit.audit.models.exported import Program
 from privaudit.audit.models.native import Native
 from privaudit.audit.models.network import Network, copy_of
-from privaudit.audit.tasks.performance import loss_and_accuracy
 from privaudit.audit.tasks.predictor import Predictor
+from privaudit.audit.tasks.task import Task
 from privaudit.audit.training.fingerprint import fingerprint
 from privaudit.audit.training.loop import Plan, train
 from privaudit.audit.training.networks import SHORT_EPOCHS, WORTH_SHORTENING
@@ -50,7 +49,7 @@ class ReinitialisedRecipe(Recipe):
             return None
         reinitialise(module, 0)
         sample = members.take(np.argsort(members.draw("loss", 0))[:2000])
-        loss = loss_and_accuracy(target.task, sample.labels, target(sample.inputs))["loss"]
+        loss = target.task.figures(sample.labels, target(sample.inputs))["loss"]
         return cls(module, target.task, target.output == "probabilities", float(f"{loss:.2g}"))
 
     @property

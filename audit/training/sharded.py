@@ -16,11 +16,11 @@ import numpy as np
 from privaudit.audit.compute.cache import Cache
 from privaudit.audit.compute.executor import Executor, Needs, limit_threads
 from privaudit.audit.compute.progress import Progress, quiet
-from privaudit.audit.data.labels import Task
 from privaudit.audit.data.records import Records, take_inputs
 from privaudit.audit.models.native import Native
 from privaudit.audit.schema.errors import InputError
-from privaudit.audit.tasks.predictor import Predictor, bind
+from privaudit.audit.tasks.predictor import Predictor
+from privaudit.audit.tasks.task import Task
 from privaudit.audit.training.ensemble import Ensemble
 from privaudit.audit.training.fingerprint import fingerprint
 from privaudit.audit.training.recipe import Recipe, Run, derived_seed
@@ -133,7 +133,7 @@ class ShardedRecipe(Recipe):
                 if self.slices == 1
                 else self._fit_slices(shard, run, done, checkpoint)
             )
-        return bind(native, self.task, take_inputs(shard.records.inputs, slice(64))), checkpoints
+        return self.task.bind(native, take_inputs(shard.records.inputs, slice(64))), checkpoints
 
     def _fit_slices(
         self, shard: Shard, run: Run, done: int, checkpoint: Checkpoint | None

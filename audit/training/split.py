@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from privaudit.audit.data.labels import Task
 from privaudit.audit.data.records import Records, join
 from privaudit.audit.schema.errors import InputError
+from privaudit.audit.tasks.task import Task
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ def split(
     checking = ~held_out & (records.draw("validation", seed) < validation)
     members, planted = records.take(~held_out & ~checking), None
     if canaries:
-        if task.is_regression or canaries > len(members) // 2:
+        if len(task.classes) < 2 or canaries > len(members) // 2:
             raise InputError(
                 "Canaries need a classifier, and at least twice as many training records. Lower "
                 "or remove `canaries`."

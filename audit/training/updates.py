@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 import torch
 
-from privaudit.audit.data.labels import Task
 from privaudit.audit.data.records import Records
 from privaudit.audit.models.native import Native
 from privaudit.audit.models.network import Network
 from privaudit.audit.schema.errors import InputError
-from privaudit.audit.tasks.predictor import Predictor, bind
+from privaudit.audit.tasks.predictor import Predictor
+from privaudit.audit.tasks.task import Task
 from privaudit.audit.training.fingerprint import fingerprint
 from privaudit.audit.training.loop import Plan, train
 from privaudit.audit.training.parameters import Step
@@ -85,6 +85,6 @@ class UpdatedRecipe(Recipe):
         native = self.base.fit(records.take(stages == 0), run)
         for number, step in enumerate(self.steps, 1):
             if len(new := records.take(stages == number)):
-                model = bind(native, self.task, records.inputs)
+                model = self.task.bind(native, records.inputs)
                 native = updated(model, new, step, Run(run.seed, device=run.device))
         return native

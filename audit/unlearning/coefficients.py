@@ -8,8 +8,8 @@ import numpy as np
 import torch
 
 from privaudit.audit.data.records import Records
+from privaudit.audit.models.network import as_logits
 from privaudit.audit.stats.tuning import Range, maximise
-from privaudit.audit.training.loop import as_logits
 from privaudit.audit.unlearning.fine_tuner import FineTuner
 from privaudit.audit.unlearning.parameters import Svd
 

@@ -90,8 +90,7 @@ class FineTuner:
         return torch.cat(padded)
 
     def loss(self, batch: Batch) -> torch.Tensor:
-        measure = functional.mse_loss if self.task.is_regression else functional.cross_entropy
-        return measure(self.scores(batch[0]), batch[1])
+        return self.task.loss(self.scores(batch[0]), batch[1])
 
     def gradients(self, batch: Batch) -> tuple[torch.Tensor, ...]:
         return torch.autograd.grad(self.loss(batch), self.weights, materialize_grads=True)

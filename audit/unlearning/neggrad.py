@@ -1,8 +1,5 @@
 """NegGrad+ (Kurmanji et al. 2023): descent on the records that stay, ascent on the others."""
 
-import torch
-from torch.nn import functional
-
 from privaudit.audit.unlearning.fine_tuner import FineTuner
 from privaudit.audit.unlearning.method import Unlearned, UnlearnRequest
 from privaudit.audit.unlearning.parameters import NegGrad
@@ -19,12 +16,7 @@ def neggrad(request: UnlearnRequest, given: NegGrad) -> Unlearned:
             scores = tuner.scores(tuner.joined(inputs, others))
             kept, lost = scores[: len(inputs)], scores[len(inputs) :]
             # The ascent has no end of its own, so it leaves a record that is answered wrongly.
-            if tuner.task.is_regression:
-                descent = functional.mse_loss(kept, targets)
-                ascent = torch.minimum((lost - answers) ** 2, tuner.retain.targets.var())
-            else:
-                descent = functional.cross_entropy(kept, targets)
-                ascent = functional.cross_entropy(lost, answers, reduction="none")
-                ascent = ascent * (lost.argmax(dim=1) == answers)
+            descent = tuner.task.loss(kept, targets)
+            ascent = tuner.task.bounded_loss(lost, answers, tuner.retain.targets)
             tuner.step(given.beta * descent - (1 - given.beta) * ascent.mean())
     return tuner.trained()

@@ -17,7 +17,7 @@ from privaudit.audit.unlearning.parameters import Svd
 from privaudit.audit.unlearning.projection import Projection, Spread
 
 MOST_ROWS = 10_000  # patches or tokens, for each layer and set
-Key = tuple[int, ...]
+LayerKey = tuple[int, ...]
 
 
 def svd(request: UnlearnRequest, given: Svd) -> Unlearned:
@@ -63,12 +63,12 @@ class _Edit:
 
 def edits(tuner: FineTuner, retain: Records, forget: Records, outputs: bool) -> list[_Edit]:
     """All from the original's activations."""
-    layers: dict[Key, Layer] = {}
+    layers: dict[LayerKey, Layer] = {}
     kept, lost = (_spreads(tuner, records, layers, outputs) for records in (retain, forget))
     if not layers:
         raise InputError("The network has no linear or convolutional layer. Use --method retrain.")
 
-    def projection(side: str, key: Key) -> Projection:
+    def projection(side: str, key: LayerKey) -> Projection:
         return Projection(kept[side, key], lost[side, key])
 
     return [
@@ -92,9 +92,9 @@ def _matrices(layer: Layer) -> tuple[torch.Tensor, torch.Tensor | None]:
 
 
 def _spreads(
-    tuner: FineTuner, records: Records, layers: dict[Key, Layer], outputs: bool
-) -> dict[tuple[str, Key], Spread]:
-    spreads: dict[tuple[str, Key], Spread] = defaultdict(Spread)
+    tuner: FineTuner, records: Records, layers: dict[LayerKey, Layer], outputs: bool
+) -> dict[tuple[str, LayerKey], Spread]:
+    spreads: dict[tuple[str, LayerKey], Spread] = defaultdict(Spread)
     for batch in tuner.network.batches(records.inputs):
 
         def show(

@@ -83,11 +83,11 @@ NEEDS: dict[str, tuple[Callable[[UnlearnRequest], bool], str]] = {
         "npo for a language model",
     ),
     "language": (
-        lambda request: request.original.task.is_language,
+        lambda request: request.original.native.language is not None,
         "needs a language model. Use another method",
     ),
     "classifier": (
-        lambda request: not request.original.task.is_regression,
+        lambda request: bool(request.original.task.classes),
         "needs a classifier. Use --method retrain",
     ),
     "class": (

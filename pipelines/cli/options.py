@@ -1,117 +1,61 @@
-"""The options that several commands share."""
+"""Giving a command the flags that the fields of a `Request` declare for it."""
 
-from pathlib import Path
+from collections.abc import Callable
+from functools import wraps
+from inspect import Parameter, signature
 from typing import Annotated, Any
 
 import typer
-from typer import Argument, Option
 
-DATA, ATTACKS, OUTPUT, RUNNING = "Data", "Attacks", "Verdict and output", "Running"
-
-
-def option(text: str, panel: str, metavar: str | None = None) -> Any:
-    return Option(help=text, rich_help_panel=panel, metavar=metavar, show_default=False)
-
-
-def flag(name: str, text: str, panel: str) -> Any:
-    return Option(name, help=text, rich_help_panel=panel)
-
-
-def listed(text: str | None) -> list[str] | None:
-    return None if text is None else [part.strip() for part in text.split(",") if part.strip()]
-
+from privaudit.audit.schema.options import PANELS, OptionField, options_in
+from privaudit.pipelines.config.request import Given, Request
 
 ModelUri = Annotated[
     str,
-    Argument(
+    typer.Argument(
         metavar="MODEL",
-        help=(
-            "models:/NAME/VERSION, models:/NAME@ALIAS, another MLflow model URI, a folder, or "
-            "hf:ORG/NAME."
-        ),
+        help="models:/NAME/VERSION, models:/NAME@ALIAS, another MLflow model URI, a folder, or "
+        "hf:ORG/NAME.",
     ),
 ]
-Label = Annotated[str | None, option("The column of labels.", DATA, "COL")]
-Id = Annotated[
-    str | None,
-    Option("--id", help="The column of record ids.", rich_help_panel=DATA, metavar="COL"),
-]
-Subject = Annotated[
-    str | None,
-    option("The column that names the person, where one has several records.", DATA, "COL"),
-]
-RecipeSpec = Annotated[
-    str | None,
-    option(
-        "Your training function, fit(features, labels, seed) -> model.", RUNNING, "FILE.py:FUNCTION"
-    ),
-]
-PolicyFile = Annotated[Path | None, option("Limits in place of the defaults.", OUTPUT, "FILE")]
-JobFile = Annotated[
-    Path | None, option("The same settings from a job file. Options override it.", RUNNING, "FILE")
-]
-Out = Annotated[
-    Path | None, option("Where to write the result and report, besides MLflow.", OUTPUT, "DIR")
-]
-Seed = Annotated[int | None, option("Default: 0.", RUNNING, "N")]
-Workers = Annotated[int | None, option("Cores to use. Default: all.", RUNNING, "N")]
-Device = Annotated[
-    str | None, option("For torch models. Default: a GPU if there is one.", RUNNING, "NAME")
-]
-Ray = Annotated[
-    str | None, option("Train on the Ray cluster at HOST:PORT, or 'auto'.", RUNNING, "ADDRESS")
-]
-UpdateRecords = Annotated[Path | None, option("The new records of an update.", DATA, "FILE")]
-Graph = Annotated[
-    Path | None, option("For a graph model: its nodes and edges. The files list ids.", DATA, "DIR")
-]
-Members = Annotated[Path | None, option("Records that the model was trained on.", DATA, "FILE")]
-NonMembers = Annotated[
-    Path | None, option("Records from the same source that it was not.", DATA, "FILE")
-]
-Text = Annotated[
-    str | None, option("The column of texts, for a model that reads one.", DATA, "COL")
-]
-Drop = Annotated[
-    list[str] | None, option("A column that is not a feature. May repeat.", DATA, "COL")
-]
-Classes = Annotated[
-    str | None, option("The labels, in the order of the model's outputs.", DATA, "A,B,…")
-]
-TaskName = Annotated[
-    str | None, option("classification or regression, if the model does not say.", DATA, "NAME")
-]
-Scores = Annotated[
-    bool, flag("--scores", "Write each record's score to a private file in --out.", OUTPUT)
-]
-Summary = Annotated[Path | None, option("Also write a summary in Markdown.", OUTPUT, "FILE")]
-Junit = Annotated[Path | None, option("Also write the checks as JUnit XML.", OUTPUT, "FILE")]
-ExitZero = Annotated[bool, flag("--exit-zero", "Exit 0 on any verdict.", OUTPUT)]
-Fresh = Annotated[bool, flag("--fresh", "Train the references anew, even if cached.", RUNNING)]
+Command = Callable[..., None]
 
 
-def data_options(context: typer.Context) -> dict[str, Any]:
-    """Those of a command's options that belong in a job's `data`."""
-    given = context.params | {"id": context.params.get("id_column")}
-    names = (
-        "members",
-        "non_members",
-        "label",
-        "id",
-        "subject",
-        "text",
-        "graph",
-        "corpus",
-        "prompts",
-        "sensitive",
-        "drop",
-        "task",
-    )
-    return {name: given.get(name) or None for name in names} | {
-        "classes": listed(given.get("classes"))
-    }
+def with_options(name: str) -> Callable[[Command], Command]:
+    """The command takes a `Request` first, then its own parameters. `model` is the request's."""
+    found = [one for one in options_in(Request) if name in one.option.commands.split()]
+    found.sort(key=lambda one: PANELS.index(one.option.panel))
+
+    def decorate(command: Command) -> Command:
+        @wraps(command)
+        def run(context: typer.Context, **values: Any) -> None:
+            given: Given = {("words",): context.obj, ("model",): values.get("model", "")}
+            for one in found:
+                value = values[_name(one)]
+                if value is not False and value not in (None, "", []):
+                    given[one.keys] = one.option.parse(value) if one.option.parse else value
+            values["context"] = context
+            command(Request.of(given), **{p.name: values[p.name] for p in own})
+
+        _, *own = signature(command).parameters.values()
+        first = Parameter("context", Parameter.POSITIONAL_OR_KEYWORD, annotation=typer.Context)
+        parameters = [first, *(one for one in own if one.name != first.name)]
+        parameters += [*{_name(one): _parameter(one) for one in found}.values()]
+        vars(run)["__signature__"] = signature(command).replace(parameters=parameters)
+        run.__annotations__ = {one.name: one.annotation for one in parameters}
+        return run
+
+    return decorate
 
 
-def running_options(context: typer.Context) -> dict[str, Any]:
-    names = ("references", "seed", "workers", "device", "ray")
-    return {name: context.params.get(name) for name in names}
+def _name(field: OptionField) -> str:
+    return f"option{field.flag.replace('-', '_')}"
+
+
+def _parameter(field: OptionField) -> Parameter:
+    option, is_flag = field.option, field.kind is bool
+    about = {"help": option.help, "rich_help_panel": option.panel, "metavar": option.metavar}
+    kind: Any = bool if is_flag else (list[str] if option.repeats else field.kind) | None
+    annotation = Annotated[kind, typer.Option(field.flag, show_default=False, **about)]
+    default = False if is_flag else None
+    return Parameter(_name(field), Parameter.KEYWORD_ONLY, default=default, annotation=annotation)

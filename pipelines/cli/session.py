@@ -3,17 +3,20 @@
 import logging
 import os
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import typer
 
-from privaudit.pipelines.registry.needs import Need
+from privaudit.pipelines.cli import terminal
+from privaudit.pipelines.registry.needs import ServerNeed
 
 if TYPE_CHECKING:
     from privaudit.audit.schema.result import Result
+    from privaudit.pipelines.state.workspace import Workspace
 
 EXIT_CODES = {"pass": 0, "fail": 1, "inconclusive": 3}
 REFUSED, BAD_INPUT, BROKE = 1, 2, 4
@@ -29,8 +32,13 @@ ADVICE_TO_US = (
 
 
 @contextmanager
-def using_mlflow(need: Need = Need.LOGGED_MODELS) -> Iterator[None]:
-    """Sets the libraries up for a command, and refuses a server that lacks what it needs."""
+def session(
+    need: ServerNeed = ServerNeed.LOGGED_MODELS,
+    settings: Mapping[str, str] = os.environ,
+    *,
+    fresh: bool = False,
+) -> Iterator["Workspace"]:
+    """Set the process up for a command, and refuse a server that lacks what it needs."""
     # By default the libraries talk over our own output.
     os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "ERROR")
     os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
@@ -40,16 +48,24 @@ def using_mlflow(need: Need = Need.LOGGED_MODELS) -> Iterator[None]:
     for advice in ADVICE_TO_US:
         warnings.filterwarnings("ignore", advice)
     logging.getLogger("alembic").setLevel(logging.ERROR)
+    from privaudit.pipelines.cli.temporary import private_temporary_files
     from privaudit.pipelines.commands.autologging import without_autologging
     from privaudit.pipelines.config.importing import make_importable
     from privaudit.pipelines.registry import servers
     from privaudit.pipelines.registry.tracking import service
-    from privaudit.pipelines.state.temporary import private_temporary_files
+    from privaudit.pipelines.state.workspace import Workspace
 
     make_importable(Path.cwd())
-    with private_temporary_files(), servers.giving_up_early(), service(), without_autologging():
-        servers.require(need)
-        yield
+    workspace = Workspace.open(settings, reuse=not fresh)
+    with (
+        private_temporary_files(workspace.store.home),
+        servers.giving_up_early(),
+        service(workspace.tracking_uri),
+        without_autologging(),
+        terminal.progress_bars() as progress,
+    ):
+        servers.require(workspace, need)
+        yield replace(workspace, progress=progress)
 
 
 def exit_by(result: "Result", exit_zero: bool) -> typer.Exit:

@@ -24,9 +24,9 @@ from privaudit.audit.schema.errors import without_credentials
 if TYPE_CHECKING:
     from privaudit.audit.compute import progress
     from privaudit.audit.schema.scan import Scan
-    from privaudit.pipelines.commands.audit.command import Audited
     from privaudit.pipelines.commands.gate.promote import Promotion
     from privaudit.pipelines.commands.train.command import Trained
+    from privaudit.pipelines.output.audited import Audited
 
 COLOURS = {"pass": "bold green", "fail": "bold red", "inconclusive": "bold yellow"}
 

@@ -11,26 +11,27 @@ import pandas as pd
 from scipy import sparse
 
 from privaudit.audit.data.labels import flatten
+from privaudit.audit.flavors.flavor import adapt
 from privaudit.audit.inference.context import Context
-from privaudit.audit.kinds.user import Fit, UserRecipe
-from privaudit.audit.models.native import Native, adapt, is_instance, unread
-from privaudit.audit.models.sparse import fitting_sparse, taking_sparse
+from privaudit.audit.kinds.user import Fit, UserRecipe, fitting_sparse
+from privaudit.audit.models.native import Native, is_instance, unread
+from privaudit.audit.models.sparse import taking_sparse
 from privaudit.audit.run import run_audit
 from privaudit.audit.schema.errors import InputError
-from privaudit.audit.schema.policy import WrittenPolicy
 from privaudit.audit.schema.result import ModelInfo, Result, Verdict
 from privaudit.audit.schema.settings import Settings
 from privaudit.pipelines.commands.autologging import without_autologging
 from privaudit.pipelines.config import limits
 from privaudit.pipelines.config.documents import checked
 from privaudit.pipelines.config.job import Data
+from privaudit.pipelines.config.policies import policy_from
 from privaudit.pipelines.data.columns import Expected
 from privaudit.pipelines.data.preparation import expected_by, for_audit, for_search, only_searches
 from privaudit.pipelines.data.readers.data_file import DataFile
 from privaudit.pipelines.output.files import output_folder, write_files
 from privaudit.pipelines.registry.bundled import bundled_data
 
-Given: TypeAlias = pd.DataFrame | tuple[Any, Any] | np.ndarray | Sequence[str]
+RecordsGiven: TypeAlias = pd.DataFrame | tuple[Any, Any] | np.ndarray | Sequence[str]
 LABEL = "(label)"
 
 
@@ -53,8 +54,8 @@ class Audit:
 @without_autologging()
 def audit_model(
     model: Any,
-    members: Given,
-    non_members: Given,
+    members: RecordsGiven,
+    non_members: RecordsGiven,
     *,
     label: str | None = None,
     id: str | None = None,  # noqa: A002
@@ -64,7 +65,7 @@ def audit_model(
     task: str | None = None,
     recipe: Fit | None = None,
     policy: Mapping[str, Any] | None = None,
-    ask: Given | None = None,
+    ask: RecordsGiven | None = None,
     name: str | None = None,
     **settings: Any,
 ) -> Audit:
@@ -77,7 +78,7 @@ def audit_model(
     Bad input raises `privaudit.InputError`.
     """
     how = checked(Settings, settings, "audit_model")
-    limited = checked(WrittenPolicy, policy or {}, "policy")
+    limited = policy_from(policy or {}, "policy")
     asks = not only_searches(how, limited)
     given = {"members": members, "non-members": non_members, "asked": ask}
     pairs = {role: _pair(role, some, asks) for role, some in given.items() if some is not None}
@@ -92,7 +93,7 @@ def audit_model(
     trained_on = pairs["members"][0]
     if asks and sparse.issparse(trained_on) and (as_trained := taking_sparse(native, trained_on)):
         native, recipe = as_trained, recipe and fitting_sparse(recipe, how.device)
-    prepare = for_audit if asks or native.language or native.graph else for_search
+    prepare = for_audit if asks or native.tasks else for_search
     target, prepared = prepare(native, expected_by(native, signature), files, data)
     context = Context(
         target,
@@ -105,10 +106,11 @@ def audit_model(
         bundled=bundled_data(None),
     )
     notes = [*filter(None, [limited.omission()]), *prepared.notes]
-    result = run_audit(context, ModelInfo(name=name or type(model).__name__), notes)
+    outcome = run_audit(context, ModelInfo(name=name or type(model).__name__), notes)
+    result = outcome.result
     result.provenance.facts["Members"] = "declared"
     result.provenance.data_digest = None  # with no key, it would confirm a guess at the records
-    return Audit(result, context.private.get("scores"), context.private.get("answers"))
+    return Audit(result, outcome.tables.get("scores"), outcome.tables.get("answers"))
 
 
 def _adapted(model: Any, device: str | None, needs_answers: bool) -> tuple[Native, Expected]:
@@ -125,7 +127,7 @@ def _adapted(model: Any, device: str | None, needs_answers: bool) -> tuple[Nativ
         return unread(model), Expected()
 
 
-def _pair(role: str, given: Given, needs_labels: bool) -> tuple[Any, Any]:
+def _pair(role: str, given: RecordsGiven, needs_labels: bool) -> tuple[Any, Any]:
     """The features, and the labels if they are given apart."""
     if isinstance(given, tuple | list) and len(given) == 2 and not isinstance(given[0], str):
         return given[0], given[1]

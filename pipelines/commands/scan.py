@@ -2,27 +2,26 @@
 
 import logging
 import tempfile
-import traceback
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import cache
 from itertools import starmap
 from pathlib import Path
 from typing import Any
 
-import mlflow
-from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
-
-from privaudit.audit.compute.progress import Progress, quiet
+from privaudit.audit.compute.progress import quiet
 from privaudit.audit.schema.errors import (
     InputError,
+    MissingData,
     ServiceError,
     described,
     is_disk_full,
+    log_failure,
     without_credentials,
 )
+from privaudit.audit.schema.policy import select_checks
 from privaudit.audit.schema.result import ModelInfo
 from privaudit.audit.schema.scan import OpenCase, Scan, ScanRow
 from privaudit.audit.schema.wording import listed_name, look_again
@@ -30,15 +29,21 @@ from privaudit.pipelines.commands.erase.cases.case_store import CaseStore
 from privaudit.pipelines.commands.erase.search.revisiting import to_look_at
 from privaudit.pipelines.commands.gate.promote import objections_to
 from privaudit.pipelines.config.documents import read_yaml
-from privaudit.pipelines.config.job import Job, read_policy
+from privaudit.pipelines.config.job import Job
+from privaudit.pipelines.config.policies import read_policy
+from privaudit.pipelines.config.request import Request
 from privaudit.pipelines.data.readers.digests import is_there, source_digest
 from privaudit.pipelines.data.readers.results import REPORT
 from privaudit.pipelines.output.files import output_folder
 from privaudit.pipelines.output.stamps import STAMP, Stamp
 from privaudit.pipelines.registry import locations, versions
 from privaudit.pipelines.registry.audits import Audits
+from privaudit.pipelines.registry.digests import files_digest
 from privaudit.pipelines.registry.erased import read_register
-from privaudit.pipelines.state.store import Store
+from privaudit.pipelines.registry.tags import AUDITED_TAG
+from privaudit.pipelines.registry.versions import VersionRef
+from privaudit.pipelines.state.client import every
+from privaudit.pipelines.state.workspace import Workspace
 
 log = logging.getLogger("privaudit")
 JOB_TAG, INDEX, SCAN = "privaudit.job", "index.html", "scan.json"
@@ -47,7 +52,7 @@ LOOKUPS_AT_ONCE = 4
 
 @dataclass(frozen=True)
 class Entry:
-    version: versions.VersionRef
+    version: VersionRef
     aliases: list[str]
     job: Path | None
     run: Any  # its latest audit
@@ -56,16 +61,24 @@ class Entry:
 def scan(
     names: Sequence[str],
     mapping: Path | None,
-    job_from: Callable[[Path | None], Job],
+    request: Request,
     out: Path,
-    progress: Progress = quiet,
+    workspace: Workspace,
 ) -> Scan:
-    """`job_from` lays the command's options over a version's job file."""
+    """The request's options are laid over each version's job file."""
+
+    def job_from(path: Path | None) -> Job:
+        job = request.with_job(path).job
+        job.audit.checks = job.audit.checks and select_checks(job.audit.checks)
+        return job
+
     read_policy(job_from(None).policy)  # bad options are no fault of any version
-    jobs, audits = _read_mapping(mapping), Audits(store := Store())
+    jobs, audits, progress = _read_mapping(mapping), Audits(workspace), workspace.progress
     entries = _entries(names, jobs, audits)
-    cases, notes = _cases(store)
-    scanner = _Scanner(store, output_folder(out), cache(job_from), cache(_digest))
+    cases, notes = _cases(workspace)
+    scanner = _Scanner(
+        replace(workspace, progress=quiet), output_folder(out), cache(job_from), cache(_digest)
+    )
     progress("Looking for current audits", 0, 1)
     with ThreadPoolExecutor(LOOKUPS_AT_ONCE) as pool:
         rows = list(pool.map(scanner.current, entries))
@@ -74,7 +87,7 @@ def scan(
         progress(f"Auditing {entries[place].version}", done, len(waiting))
         rows[place] = scanner.audited(entries[place])
     if waiting:
-        audits = Audits(store)
+        audits = Audits(workspace)
     listed = [
         scanner.weighed(row, entry, audits).model_copy(update={"aliases": entry.aliases})
         for row, entry in zip(rows, entries, strict=True)
@@ -92,7 +105,7 @@ def scan(
 
 @dataclass(frozen=True)
 class _Scanner:
-    store: Store
+    workspace: Workspace
     out: Path
     job_from: Callable[[Path | None], Job]
     digest: Callable[[Path], str | None]
@@ -105,7 +118,7 @@ class _Scanner:
             stamp = Stamp.model_validate_json(self._artifact(entry.run, STAMP).read_bytes())
             job = self.job_from(entry.job)
             policy, checks = read_policy(job.policy), job.audit.checks or ()
-            holds = stamp.covers(job, policy, checks, self.digest, self.store.key)
+            holds = stamp.covers(job, policy, checks, self.digest, self.workspace.key)
             if holds and stamp.row.status != "error" and self._same_weights(entry.version, stamp):
                 return self._with_report(stamp.row, entry.run)
         except Exception as error:
@@ -113,23 +126,23 @@ class _Scanner:
         return None
 
     def audited(self, entry: Entry) -> ScanRow:
-        from privaudit.pipelines.commands.audit.command import Request, audit
+        from privaudit.pipelines.commands.audit.command import audit
 
         version = entry.version
         words = ["audit", version.uri, *(["--job", str(entry.job)] if entry.job else [])]
         try:
-            job = self.job_from(entry.job).model_copy(update={"out": None})
+            job = self.job_from(entry.job)
             words += ["--policy", str(job.policy)] if job.policy else []
             words += ["--checks", ",".join(job.audit.checks)] if job.audit.checks else []
-            with self.store.scratch() as folder:
-                result = audit(
-                    Request(version.uri, job.model_copy(update={"out": folder}), words=words)
-                ).result
-            row = self._with_report(ScanRow.of(result), mlflow.get_run(str(result.run_id)))
+            with self.workspace.store.scratch() as folder:
+                job = job.model_copy(update={"out": folder})
+                request = Request(model=version.uri, job=job, words=words)
+                result = audit(request, self.workspace).result
+            row = self._with_report(ScanRow.of(result), version.client.get_run(str(result.run_id)))
             return row.model_copy(update={"is_new": True})
         except InputError as error:
             reason = without_credentials(" ".join(error.problems))
-            if entry.job is None and "--members" in reason:
+            if entry.job is None and isinstance(error, MissingData):
                 reason = f"It has no data. Name its job file in the tag {JOB_TAG}, or with --jobs."
             return ScanRow(
                 name=version.name, version=version.number, status="not_tested", reason=reason
@@ -137,15 +150,14 @@ class _Scanner:
         except Exception as error:
             if is_disk_full(error) or isinstance(error, ServiceError):
                 raise
-            mlflow.MlflowClient().search_experiments(max_results=1)  # unless the server has gone
-            where = "".join(traceback.format_tb(error.__traceback__))
-            log.error("The audit of %s broke:\n%s%s", version, where, described(error))
+            version.client.search_experiments(max_results=1)  # unless the server has gone
+            log_failure(f"The audit of {version}", error)
             reason = f"The audit broke with a {type(error).__name__}."
             return ScanRow(name=version.name, version=version.number, status="error", reason=reason)
 
     def weighed(self, row: ScanRow, entry: Entry, audits: Audits) -> ScanRow:
         """A pass counts only if no other audit of the same weights stands against it."""
-        own = audits.latest(entry.version, versions.AUDITED_TAG)
+        own = audits.latest(entry.version, AUDITED_TAG)
         if row.status not in ("pass", "inconclusive") or own is None:
             return row
         digest, weights = audits.digests(own)
@@ -158,13 +170,16 @@ class _Scanner:
                 return row.model_copy(update={"status": worst.status, "reason": worst.reason})
         return row
 
-    def _same_weights(self, version: versions.VersionRef, stamp: Stamp) -> bool:
-        location = locations.of_version(version.name, str(version.number))
+    def _same_weights(self, version: VersionRef, stamp: Stamp) -> bool:
+        location = version.location
         # A remote store lists only sizes, and retrained weights often have the same.
-        if locations.is_local(location) and locations.listing(location) == stamp.listing:
+        if (
+            locations.is_local(location)
+            and locations.listing(version.client, location) == stamp.listing
+        ):
             return True
-        with self.store.scratch() as folder:
-            return versions.digest(versions.download(version, folder)) == stamp.weights
+        with self.workspace.store.scratch() as folder:
+            return files_digest(versions.download(version, folder)) == stamp.weights
 
     def _with_report(self, row: ScanRow, run: Any) -> ScanRow:
         path = self._artifact(run, REPORT).relative_to(self.out).as_posix()
@@ -175,7 +190,7 @@ class _Scanner:
         if not (path := self.out / "reports" / run.info.run_id / name).exists():
             path.parent.mkdir(parents=True, exist_ok=True)
             with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-                repository = get_artifact_repository(run.info.artifact_uri)
+                repository = self.workspace.client.repository(run.info.artifact_uri)
                 Path(repository.download_artifacts(name, folder)).replace(path)
         return Path(path)
 
@@ -195,17 +210,17 @@ def _read_mapping(path: Path | None) -> dict[str, Path]:
 
 def _entries(names: Sequence[str], jobs: dict[str, Path], audits: Audits) -> list[Entry]:
     """The job that is named for a version goes before its model's, and the mapping before a tag."""
-    models = {model.name: model for model in mlflow.search_registered_models()}
+    models = {model.name: model for model in every(audits.client.search_registered_models)}
     if unknown := [name for name in names if name not in models]:
         raise InputError(f"There is no registered model {unknown[0]!r}. Check the name.")
     entries = []
     for found in sorted(
-        mlflow.search_model_versions(), key=lambda one: (one.name, int(one.version))
+        every(audits.client.search_model_versions), key=lambda one: (one.name, int(one.version))
     ):
         name, number = found.name, str(found.version)
         if names and name not in names:
             continue
-        version = versions.VersionRef(f"models:/{name}/{number}", name, number, dict(found.tags))
+        version = VersionRef.of(audits.client, found)
         model = models[name]
         named = (
             jobs.get(f"{name}/{number}"),
@@ -215,16 +230,16 @@ def _entries(names: Sequence[str], jobs: dict[str, Path], audits: Audits) -> lis
         )
         job = next((Path(one) for one in named if one), None)
         aliases = [alias for alias, at in model.aliases.items() if str(at) == number]
-        latest = audits.latest(version, versions.AUDITED_TAG)
+        latest = audits.latest(version, AUDITED_TAG)
         entries.append(Entry(version, aliases, job, latest and latest.run))
     if not entries:
-        where = without_credentials(mlflow.get_registry_uri())
+        where = without_credentials(audits.client.registry_uri)
         raise InputError(f"There is no version to scan at {where}. Check MLFLOW_TRACKING_URI.")
     return entries
 
 
-def _cases(store: Store) -> tuple[list[OpenCase], list[str]]:
-    known, files = read_register(store).heads, CaseStore(store).of_this_registry()
+def _cases(workspace: Workspace) -> tuple[list[OpenCase], list[str]]:
+    known, files = read_register(workspace).heads, CaseStore(workspace).of_this_registry()
     cases = [
         OpenCase(
             reference=case.reference,
@@ -238,6 +253,6 @@ def _cases(store: Store) -> tuple[list[OpenCase], list[str]]:
     ]
     elsewhere = len(known.keys() - {file.history.folder.name for file in files})
     note = f"{elsewhere:,} of the registry's erasure cases are kept elsewhere, and may be open."
-    again = to_look_at([file.case for file in files], store)
+    again = to_look_at([file.case for file in files], workspace)
     notes = [*starmap(look_again, again.items()), *[note] * bool(elsewhere)]
     return sorted(cases, key=lambda case: case.due), notes

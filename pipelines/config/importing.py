@@ -3,12 +3,10 @@
 import sys
 from pathlib import Path
 
-import privaudit
-
 
 def make_importable(folder: Path) -> None:
     """After installed packages, but before our checkout, whose `pipelines` is not the user's."""
-    checkout = str(Path(privaudit.__file__).parents[1])
+    checkout = str(Path(__file__).parents[3])
     if str(folder) not in sys.path:
         sys.path.append(str(folder))
     if checkout in sys.path and (Path(checkout) / "MLproject").exists():

@@ -1,51 +1,56 @@
 """The job file: what to train or audit, and on which data."""
 
 import os
-from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, PositiveFloat, field_validator, model_validator
+from pydantic import (
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PositiveFloat,
+    field_validator,
+    model_validator,
+)
 
-from privaudit.audit.data.labels import Task
+from privaudit.audit.schema.options import (
+    ATTACKS,
+    DATA,
+    FORGET,
+    LANGUAGE,
+    OUTPUT,
+    REPLACEMENT,
+    REQUEST,
+    RUNNING,
+    Option,
+    listed,
+    paths_of,
+)
 from privaudit.audit.schema.part import Part
-from privaudit.audit.schema.policy import Policy, WrittenPolicy
 from privaudit.audit.schema.settings import Settings
+from privaudit.audit.schema.tables import TaskName
 from privaudit.audit.training.parameters import NETWORK_KINDS, Kind, NetworkParameters, Step
-from privaudit.audit.unlearning.method import Method
-from privaudit.audit.unlearning.table import share_out
 from privaudit.pipelines.config.documents import checked, read_yaml
+from privaudit.pipelines.config.fields import Fraction, Name, Names, as_list, pairs, with_commas
+
+if TYPE_CHECKING:
+    from privaudit.audit.tasks.task import Task
 
 TORCHVISION = "torchvision:"
 HOLDOUT = 0.2
 VALIDATION = 0.1
-CHOICES = ("ids", "class", "fraction")
-
-# YAML reads a column called 2024 as a number, and people write one name without a list.
-Name = Annotated[
-    str, BeforeValidator(lambda name: str(name) if isinstance(name, int) else name, str | int)
-]
-Names = Annotated[
-    list[Name],
-    BeforeValidator(
-        lambda names: [names] if isinstance(names, str) else names, str | list[str | int]
-    ),
-]
+# The commands that take some options.
+READERS = "audit unlearn verify erase lineage"
+TESTERS, FORGETTERS = "audit unlearn verify erase", "unlearn verify"
+IDS = "One id on each line: the subject's if there is a subject column."
 
 
-def _from_per_cent(given: Any) -> Any:
-    return float(given[:-1]) / 100 if isinstance(given, str) and given.endswith("%") else given
+def _data(about: str, metavar: str = "FILE") -> Option:
+    return Option(about, DATA, metavar, READERS)
 
 
-Fraction = Annotated[float, Field(gt=0, lt=1), BeforeValidator(_from_per_cent, float | str)]
-
-
-def _as_list(given: Any) -> Any:
-    return given if isinstance(given, list) else [given]
-
-
-def _with_commas(given: Any) -> str:
-    return ",".join(map(str, _as_list(given)))
+def _column(about: str) -> Option:
+    return Option(about, DATA, "COL", f"{READERS} train")
 
 
 class Normalize(Part):
@@ -56,8 +61,24 @@ class Normalize(Part):
 class Update(Step):
     """Going on from the version `previous`, on the file `records`."""
 
-    previous: str | None = None
-    records: Path | None = None
+    previous: Annotated[
+        str | None,
+        Option("Update this version on --update-records.", DATA, "MODEL", "train"),
+        Option(
+            "The version before: shown beside this one, and for the update check.", OUTPUT, "MODEL"
+        ),
+    ] = None
+    records: Annotated[
+        Path | None,
+        Option(
+            "The new records of an update.",
+            DATA,
+            "FILE",
+            "train audit",
+            "--update-records",
+            masked=True,
+        ),
+    ] = None
 
 
 class DoneUpdate(Step):
@@ -67,29 +88,50 @@ class DoneUpdate(Step):
 
 class Data(Part):
     path: Path | None = None
-    members: Path | None = None
-    non_members: Path | None = None
-    graph: Path | None = None  # then the other files list ids of its nodes
+    members: Annotated[Path | None, _data("Records that the model was trained on.")] = None
+    non_members: Annotated[Path | None, _data("Records from the same source that it was not.")] = (
+        None
+    )
+    graph: Annotated[
+        Path | None, _data("For a graph model: its nodes and edges. The files list ids.", "DIR")
+    ] = None
     updates: list[DoneUpdate] = []  # of a version that was updated, in its lineage
-    corpus: Path | None = None
-    prompts: Path | None = None
-    label: Name | None = None
-    id: Name | None = None
-    subject: Name | None = None
-    text: Name | None = None
-    sensitive: Names = []
-    drop: Names = []
-    classes: list[bool | int | float | str] | None = None
-    task: Literal["classification", "regression", "language"] | None = None
+    corpus: Annotated[
+        Path | None,
+        Option("Training text to confirm samples against, besides the members.", LANGUAGE, "FILE"),
+    ] = None
+    prompts: Annotated[
+        Path | None, Option("Web text to cut prompts from: a WET or text file.", LANGUAGE, "FILE")
+    ] = None
+    label: Annotated[Name | None, _column("The column of labels.")] = None
+    id: Annotated[Name | None, _column("The column of record ids.")] = None
+    subject: Annotated[
+        Name | None, _column("The column that names the person, where one has several records.")
+    ] = None
+    text: Annotated[Name | None, _column("The column of texts, for a model that reads one.")] = None
+    sensitive: Annotated[
+        Names, Option("A column to give results by. May repeat.", DATA, "COL", repeats=True)
+    ] = []
+    drop: Annotated[
+        Names,
+        Option("A column that is not a feature. May repeat.", DATA, "COL", READERS, repeats=True),
+    ] = []
+    classes: Annotated[
+        list[bool | int | float | str] | None,
+        Option(
+            "The labels, in the order of the model's outputs.", DATA, "A,B,…", READERS, parse=listed
+        ),
+    ] = None
+    task: Annotated[
+        TaskName | None, _data("classification or regression, if the model does not say.", "NAME")
+    ] = None
     normalize: Normalize | None = None
     image_size: int | None = Field(default=None, ge=8, le=4096)
     holdout: float | None = Field(default=None, ge=0, lt=1)
     validation: float | None = Field(default=None, gt=0, lt=1)
 
-    @property
-    def of_language(self) -> "Data":
-        """For a language model, which has no labels."""
-        return self.model_copy(update={"task": "language", "label": None, "classes": None})
+    def unlabelled(self, task: str) -> "Data":
+        return self.model_copy(update={"task": task, "label": None, "classes": None})
 
     @property
     def held_out(self) -> float:
@@ -103,7 +145,13 @@ class Data(Part):
 
 class Model(Part):
     kind: Kind | None = None
-    recipe: str | None = None
+    recipe: Annotated[
+        str | None,
+        Option(
+            "Your training function, fit(features, labels, seed) -> model.",
+            *(RUNNING, "FILE.py:FUNCTION", f"{TESTERS} train"),
+        ),
+    ] = None
     params: dict[str, Any] = {}
 
     @field_validator("kind", mode="before")
@@ -127,76 +175,153 @@ class Model(Part):
 
 
 class Unlearn(Part):
-    ids: Path | None = None
-    exact_ids: bool = False
-    label: Annotated[str, BeforeValidator(str, str | float | bool)] | None = Field(
-        default=None, alias="class"
-    )
-    fraction: Annotated[list[Fraction], BeforeValidator(_as_list, Fraction | list[Fraction])] = []
-    method: Names = []
-    params: dict[str, Any] = {}
-    u_lira: int | None = Field(default=None, ge=4, le=1000, multiple_of=2)
-    saliency: bool = False
+    ids: Annotated[Path | None, Option(IDS, FORGET, "FILE", FORGETTERS, masked=True)] = None
+    exact_ids: Annotated[
+        bool,
+        Option(
+            "Ids that are only like those given, as 7 and 007, are others'.",
+            FORGET,
+            None,
+            FORGETTERS,
+        ),
+    ] = False
+    label: Annotated[
+        Annotated[str, BeforeValidator(str, str | float | bool)] | None,
+        Option("A whole class.", FORGET, "NAME", FORGETTERS),
+    ] = Field(default=None, alias="class")
+    fraction: Annotated[
+        list[Fraction],
+        BeforeValidator(as_list, Fraction | list[Fraction]),
+        Option(
+            "A random share of the people, as 0.05 or 5%. Several are compared.",
+            *(FORGET, "F,…", "unlearn", None, listed, True),
+        ),
+    ] = []
+    method: Annotated[
+        Names,
+        Option(
+            "retrain and sisa are exact. svd, ssd, salun, scrub, unsir, eu_k, cf_k, neggrad, "
+            "finetune, gradient_ascent and npo are not. Several are compared.",
+            *(FORGET, "NAME,…|all", "unlearn"),
+            repeats=True,
+        ),
+    ] = []
+    params: Annotated[
+        dict[str, Any],
+        Option(
+            "A method's parameter, as epochs=3 or scrub.epochs=3. May repeat.",
+            *(FORGET, "NAME=VALUE", "unlearn erase", "--param", pairs, True),
+        ),
+    ] = {}
+    u_lira: Annotated[
+        int | None,
+        Option(
+            "Also run U-LiRA, with that many shadows that learn and unlearn.",
+            ATTACKS,
+            "N",
+            FORGETTERS,
+        ),
+    ] = Field(default=None, ge=4, le=1000, multiple_of=2)
+    saliency: Annotated[
+        bool,
+        Option(
+            "Write saliency maps of forgotten images to a private file in --out.",
+            OUTPUT,
+            None,
+            FORGETTERS,
+        ),
+    ] = False
+
+
+def _erase(about: str, metavar: str | None = None, panel: str = REQUEST) -> Option:
+    return Option(about, panel, metavar, "erase")
 
 
 class Erase(Part):
     model: Name | None = None  # by default the job's name
-    ids: Path | None = None
-    case: Name | None = None
-    received: Annotated[str, BeforeValidator(str)] | None = None
-    holidays: Annotated[str, BeforeValidator(_with_commas, str | list[str])] | None = None
-    all: bool = False
-    open_only: bool = False
-    pending: bool = False
-    method: str | None = None
-    replacement: str | None = None
-    pdf: bool = False
+    ids: Annotated[Path | None, Option(IDS, REQUEST, "FILE", "erase", masked=True)] = None
+    case: Annotated[
+        Name | None, _erase("Your reference for the request. It must not name the person.", "REF")
+    ] = None
+    received: Annotated[
+        Annotated[str, BeforeValidator(str)] | None,
+        _erase("The day on which it arrived.", "YYYY-MM-DD"),
+    ] = None
+    holidays: Annotated[
+        Annotated[str, BeforeValidator(with_commas, str | list[str])] | None,
+        Option(
+            "Public holidays: a file of dates, or dates with commas.",
+            REQUEST,
+            "FILE|DATE,…",
+            "erase cases",
+        ),
+    ] = None
+    all: Annotated[bool, _erase("Every registered model.")] = False
+    open_only: Annotated[bool, _erase("Record the request, and retrain later.")] = False
+    pending: Annotated[bool, _erase("Work all recorded requests, with one retraining.")] = False
+    method: Annotated[
+        str | None,
+        _erase("Default: sisa for a model in shards, or else retrain.", "NAME", REPLACEMENT),
+    ] = None
+    replacement: Annotated[
+        str | None, _erase("A version that you retrained yourself.", "MODEL", REPLACEMENT)
+    ] = None
+    pdf: Annotated[bool, Option("Also write the report as PDF.", OUTPUT, None, "erase purge")] = (
+        False
+    )
 
 
-class Job(Part):
+class TrainingJob(Part):
+    """What a lineage keeps of a job. That of release 0.2.0 has the other sections too."""
+
+    model_config = ConfigDict(extra="allow")
+
     schema_version: Literal[1] = Field(default=1, alias="schema")
     name: Name | None = Field(default=None, pattern=r"^[^/:@\s][^/:@]*$")
     data: Data = Data()
     model: Model | None = None
-    seed: int = Field(default=0, ge=0, lt=2**31)
+    seed: Annotated[int, Option("Default: 0.", RUNNING, "N", "train")] = Field(
+        default=0, ge=0, lt=2**31
+    )
     canaries: int = Field(default=0, ge=0)
     shards: int | None = Field(default=None, ge=2, le=1000)
     slices: int = Field(default=1, ge=1, le=100)
+
+
+class Job(TrainingJob):
+    model_config = ConfigDict(extra="forbid")
+
     update: Update = Update()
     audit: Settings = Settings()
     unlearn: Unlearn = Unlearn()
     erase: Erase = Erase()
-    policy: Path | None = None
-    out: Path | None = None
+    policy: Annotated[
+        Path | None,
+        Option("Limits in place of the defaults.", OUTPUT, "FILE", f"{TESTERS} scan promote"),
+    ] = None
+    out: Annotated[
+        Path | None,
+        Option(
+            "Where to write the result and report, besides MLflow.",
+            OUTPUT,
+            "DIR",
+            f"{TESTERS} purge",
+            masked=True,
+        ),
+    ] = None
 
-    def as_trained(self, task: Task, text: str | None) -> "Job":
-        """For the lineage: with what training found out, and without anyone's deletion."""
-        found = {
-            "classes": list(task.classes) or None,
-            "task": "language"
-            if task.is_language
-            else "regression"
-            if task.is_regression
-            else "classification",
-            "text": text,
-        }
-        data = self.data.model_copy(update=found)
-        audit = self.audit.model_copy(update={"ray": None})
-        cleared = {"update": Update(), "unlearn": Unlearn(), "erase": Erase()}
-        return self.model_copy(update={"data": data, "audit": audit, **cleared})
+    def as_trained(self, task: "Task", text: str | None) -> TrainingJob:
+        """For the lineage, with what training found out."""
+        found = {"classes": list(task.classes) or None, "task": task.name, "text": text}
+        kept = {name: getattr(self, name) for name in TrainingJob.model_fields}
+        return TrainingJob.model_validate(kept | {"data": self.data.model_copy(update=found)})
 
     def absolute(self, folder: Path | None = None) -> "Job":
         """With every path in it made absolute, from that folder or the current one."""
         job, folder = self.model_copy(deep=True), folder or Path.cwd()
-        for part, keys in (
-            (job, ("policy", "out")),
-            (job.data, ("path", "members", "non_members", "graph", "corpus", "prompts")),
-            (job.update, ("records",)),
-            (job.unlearn, ("ids",)),
-            (job.erase, ("ids",)),
-        ):
-            for key in keys:
-                if (given := getattr(part, key)) is not None and not is_torchvision(given):
+        for part in (job, job.data, job.update, job.unlearn, job.erase):
+            for key, given in paths_of(part).items():
+                if given is not None and not is_torchvision(given):
                     setattr(part, key, folder / os.path.expanduser(given))  # noqa: PTH111 (it never raises)
         if job.erase.holidays is not None and (file := folder / job.erase.holidays[:250]).is_file():
             job.erase.holidays = str(file)
@@ -215,47 +340,3 @@ def is_torchvision(path: Path) -> bool:
 
 def read_job(path: Path) -> Job:
     return checked(Job, read_yaml(path, "job file"), str(path)).absolute(path.resolve().parent)
-
-
-def with_options(
-    path: Path | None,
-    data: dict[str, Any],
-    audit: dict[str, Any],
-    *,
-    recipe: str | None = None,
-    update: dict[str, Any] | None = None,
-    unlearn: dict[str, Any] | None = None,
-    erase: dict[str, Any] | None = None,
-    **others: Any,
-) -> Job:
-    """A job file, if there is one, with the options that were given laid over it."""
-    content = (read_job(path) if path else Job()).model_dump(exclude_unset=True)
-    if any((unlearn or {}).get(choice) is not None for choice in CHOICES):  # only one can hold
-        content["unlearn"] = {
-            k: v for k, v in content.get("unlearn", {}).items() if k not in CHOICES
-        }
-    for part, options in (
-        (content, others),
-        (content.setdefault("data", {}), data),
-        (content.setdefault("audit", {}), audit),
-        (content.setdefault("update", {}), update or {}),
-        (content.setdefault("unlearn", {}), unlearn or {}),
-        (content.setdefault("erase", {}), erase or {}),
-    ):
-        part |= {key: value for key, value in options.items() if value is not None}
-    content["audit"].setdefault("seed", content.get("seed", 0))
-    if recipe is not None:
-        content["model"] = {"recipe": recipe}
-    return checked(Job, content, "The options")
-
-
-def parameters_of(method: Method, job: Job, among: Sequence[Method] = ()) -> Part:
-    """`among` are all the methods that the job's parameters are for."""
-    given = share_out(job.unlearn.params, among or [method])[method.name]
-    return checked(method.parameters, given, f"--param, for {method.name}")
-
-
-def read_policy(path: Path | None) -> Policy:
-    if path is None:
-        return Policy.default()
-    return checked(WrittenPolicy, read_yaml(path, "policy file", blanks=False), str(path))

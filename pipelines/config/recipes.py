@@ -14,16 +14,16 @@ from types import ModuleType
 import cloudpickle
 
 from privaudit.audit.compute.imports import ImportPath, path_with, use_path
-from privaudit.audit.data.labels import Task
 from privaudit.audit.kinds.table import recipe_for
 from privaudit.audit.kinds.user import Fit, UserRecipe
 from privaudit.audit.schema.errors import InputError
+from privaudit.audit.tasks.task import Task
 from privaudit.audit.training.fingerprint import fingerprint, local_sources
 from privaudit.audit.training.parameters import TimmParameters
 from privaudit.audit.training.recipe import Recipe
 from privaudit.audit.training.sharded import ShardedRecipe
 from privaudit.pipelines.config.documents import existing
-from privaudit.pipelines.config.job import Job, Model
+from privaudit.pipelines.config.job import Model, TrainingJob
 
 SETTINGS_FILE = re.compile(rb"""["']([^"'\n]{1,200}\.(?:ya?ml|json|toml|ini|cfg))["']""")
 
@@ -63,7 +63,7 @@ def recipe_of(spec: Model, task: Task, on_features: bool | None = None) -> Recip
     )
 
 
-def in_shards(recipe: Recipe, job: Job) -> Recipe:
+def in_shards(recipe: Recipe, job: TrainingJob) -> Recipe:
     return recipe if job.shards is None else ShardedRecipe(recipe, job.shards, job.slices, job.seed)
 
 

@@ -7,16 +7,18 @@ import numpy as np
 import pandas as pd
 
 from privaudit.audit.data.graphs import Nodes
-from privaudit.audit.data.labels import Task, look_continuous
 from privaudit.audit.data.records import Inputs, Records, in_memory, join_inputs, probe, take_inputs
-from privaudit.audit.models.boosters import with_known_categories
+from privaudit.audit.models.categories import with_known_categories
 from privaudit.audit.models.native import Native
 from privaudit.audit.schema.errors import InputError, described
 from privaudit.audit.schema.policy import Policy, select_checks
 from privaudit.audit.schema.settings import Settings
 from privaudit.audit.schema.wording import count
-from privaudit.audit.tasks.inferring import infer_task
-from privaudit.audit.tasks.predictor import Predictor, bind
+from privaudit.audit.tasks.classification import Classification
+from privaudit.audit.tasks.inferring import infer_task, task_to_learn
+from privaudit.audit.tasks.predictor import Predictor
+from privaudit.audit.tasks.regression import Regression
+from privaudit.audit.tasks.task import Task
 from privaudit.audit.training.ensemble import Ensemble
 from privaudit.pipelines.config.job import Data
 from privaudit.pipelines.data.columns import Expected, Layout
@@ -55,7 +57,7 @@ def everyone(file: DataFile, records: Records) -> np.ndarray:
 
 def expected_by(native: Native, signature: Expected) -> Expected:
     """The model's own list of columns goes first: it is what the model will really read."""
-    if native.language is not None:
+    if native.tasks:  # texts and graphs have readers of their own
         return Expected()
     if native.columns is not None:
         kinds = {name: signature.columns.get(name) for name in native.columns}
@@ -83,16 +85,8 @@ def for_training(
         )
     own_encoder = kind not in (None, "text_classifier", "causal_lm")
     layout, task = Layout.of(first, data, Expected()), None
-    if data.task == "language":
-        task = Task(is_language=True)
-    elif labels := _labels(files, layout):
-        joined = np.concatenate(labels)
-        regression = data.task == "regression" or (
-            data.task is None and not data.classes and look_continuous(joined)
-        )
-        task = (
-            Task() if regression else Task(tuple(data.classes)) if data.classes else Task.of(joined)
-        )
+    if labels := _labels(files, layout):
+        task = task_to_learn(np.concatenate(labels), data.task, data.classes)
     if first.array is None and not layout.features:
         raise InputError(
             f"{first.name} has no column left to learn from. Check its separator, and data.drop."
@@ -138,7 +132,9 @@ def for_audit(
         )
     # The task is needed to check the labels. If the data is too broken to ask the model, the
     # validation's list says why, and only failing that is the model's own complaint shown.
-    task = Task(native.classes) if native.classes and not data.classes else None
+    task: Task | None = (
+        Classification(native.classes) if native.classes and not data.classes else None
+    )
     notes, complaint = list[str](), None
     try:
         labels = np.concatenate(_labels(files, layout))
@@ -152,7 +148,7 @@ def for_audit(
             name=data.task,
             truth=truth,
         )
-        target = bind(read, task, sample)
+        target = task.bind(read, sample)
     except Exception as error:
         complaint = error
     validation = validate(files, layout, task)
@@ -200,7 +196,7 @@ def for_search(
         role: replace(file, table=file.table.assign(**{NO_LABEL: 0}), label=NO_LABEL)
         for role, file in files.items()
     }
-    layout, task = Layout.of(next(iter(files.values())), data, expected), Task()
+    layout, task = Layout.of(next(iter(files.values())), data, expected), Regression()
     validation = validate(files, layout, None)
     unrefined, left_out = _screened(files, _records(files, layout, task), wanted)
     records = {role: refine(some) for role, some in unrefined.items()}

@@ -2,32 +2,19 @@
 
 import difflib
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from privaudit.audit.data.labels import Task
+from privaudit.audit.data.rules import LABEL, Rule, all_numbers, nearly_all_numbers
 from privaudit.audit.data.texts import refuse_unless_plain
 from privaudit.audit.schema.errors import InputError
+from privaudit.audit.tasks.task import Task
 from privaudit.pipelines.data.columns import ISO_DATE, NUMBER_TYPES, Layout, fits
 from privaudit.pipelines.data.readers.data_file import DataFile, as_text
 
-NUMBER = r"^\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*$"
-# Columns that we derive for the checks. No file has names like these.
-LABEL, CLASS, ID, SUBJECT, ARRAY, SHAPE = (
-    f"\0{name}" for name in ("label", "class", "id", "subject", "array", "shape")
-)
-
-
-@dataclass(frozen=True)
-class Rule:
-    about: str
-    expectation: str  # a class in great_expectations.expectations
-    arguments: dict[str, Any]
-    problem: str  # "{rows}" stands for the rows that break it
-    blocks: bool = True
+# Further columns that we derive for the checks.
+ID, SUBJECT, ARRAY, SHAPE = (f"\0{name}" for name in ("id", "subject", "array", "shape"))
 
 
 def rules_for(
@@ -35,10 +22,14 @@ def rules_for(
 ) -> tuple[pd.DataFrame, list[Rule]]:
     """The table that they are to be checked on, and the rules."""
     _refuse_nested_cells(file, layout)
-    table = _with_derived_columns(file, layout, task)
+    table = _with_derived_columns(file, layout)
     rules = [*_schema_rules(file, layout, role), *_value_rules(table, file, layout, to_encode)]
     if task is not None and LABEL in table:
-        rules += _label_rules(table, layout, task, role, training)
+        rules += (
+            rule
+            for rule in _label_rules(table, layout, task, training)
+            if rule.blocks or role in ("data", "members", "non-members")
+        )
     # A remark on the records that are asked about would tell of single people.
     return table, [rule for rule in rules if rule.blocks or role != "asked"]
 
@@ -58,12 +49,10 @@ def _refuse_nested_cells(file: DataFile, layout: Layout) -> None:
             )
 
 
-def _with_derived_columns(file: DataFile, layout: Layout, task: Task | None) -> pd.DataFrame:
+def _with_derived_columns(file: DataFile, layout: Layout) -> pd.DataFrame:
     table = file.table.reset_index(drop=True)
     if file.find(layout.label):
-        labels = table[LABEL] = layout.labels(file).to_numpy()
-        if task is not None and not task.is_regression:
-            table[CLASS] = np.where(pd.isna(labels), np.nan, task.positions(labels))
+        table[LABEL] = layout.labels(file).to_numpy()
     for derived, name in ((ID, layout.id), (SUBJECT, layout.subject)):
         if file.find(name):
             table[derived] = as_text(file, name)
@@ -160,7 +149,7 @@ def _feature_rules(
             f"the column {name!r} must hold numbers, but has text in {{rows}}. Leave unknown "
             "cells empty."
         )
-        yield Rule(name, "ExpectColumnValuesToMatchRegex", {**on, "regex": NUMBER}, problem)
+        yield all_numbers(name, values.name, problem)
     if kind == "datetime" and (is_text or values.dtype.kind in "iuf"):
         problem = (
             f"the column {name!r} must hold dates, written as 2024-12-31, and does not in {{rows}}."
@@ -190,7 +179,7 @@ def _feature_rules(
         and values.count() >= 50
         and pd.api.types.infer_dtype(values) in ("string", "categorical")
     ):
-        if is_text and _nearly_all_numbers(values):
+        if is_text and nearly_all_numbers(values):
             yield from (
                 rule for rule in _feature_rules(values, name, "number", False) if rule.blocks
             )
@@ -208,13 +197,7 @@ def _feature_rules(
         )
 
 
-def _nearly_all_numbers(values: pd.Series) -> bool:
-    return bool(0.9 < pd.to_numeric(values.dropna(), errors="coerce").notna().mean() < 1)
-
-
-def _label_rules(
-    table: pd.DataFrame, layout: Layout, task: Task, role: str, training: bool
-) -> Iterator[Rule]:
+def _label_rules(table: pd.DataFrame, layout: Layout, task: Task, training: bool) -> Iterator[Rule]:
     if table[LABEL].dtype.kind == "f":
         problem = "the label is infinite in {rows}. Remove those rows."
         yield Rule(
@@ -227,53 +210,12 @@ def _label_rules(
         training
         and not layout.classifies
         and table[LABEL].dtype.kind == "O"
-        and _nearly_all_numbers(table[LABEL])
+        and nearly_all_numbers(table[LABEL])
     ):
         problem = (
             "the labels are numbers, except in {rows}. Mend those, or set data.task to "
             "classification."
         )
-        yield Rule(
-            "label", "ExpectColumnValuesToMatchRegex", {"column": LABEL, "regex": NUMBER}, problem
-        )
-        return
-    if task.is_regression:
-        if table[LABEL].dtype.kind == "O":
-            problem = (
-                "a regression needs numbers as labels, and has text in {rows}. Check --label and "
-                "--task."
-            )
-            yield Rule(
-                "label",
-                "ExpectColumnValuesToMatchRegex",
-                {"column": LABEL, "regex": NUMBER},
-                problem,
-            )
-        return
-    every = list(range(len(task.classes)))
-    known = ", ".join(map(str, task.classes[:10])) + (", …" if len(every) > 10 else "")
-    problem = (
-        f"the model does not know the label in {{rows}}. Its classes are {known}. Correct the "
-        "labels, or give their names in that order with --classes."
-    )
-    yield Rule(
-        "label", "ExpectColumnValuesToBeInSet", {"column": CLASS, "value_set": every}, problem
-    )
-    if training:
-        problem = f"the label {layout.label!r} has only one class. Training needs at least two."
-        yield Rule(
-            "classes",
-            "ExpectColumnUniqueValueCountToBeBetween",
-            {"column": CLASS, "min_value": 2},
-            problem,
-        )
-        problem = (
-            f"the label {layout.label!r} has its own value for most records. Check data.label and "
-            "data.task."
-        )
-        most = {"column": CLASS, "max_value": 0.5 if len(table) >= 50 else 1}
-        yield Rule("classes", "ExpectColumnProportionOfUniqueValuesToBeBetween", most, problem)
-    elif role in ("data", "members", "non-members"):
-        problem = f"only {table[CLASS].nunique()} of the model's {len(every)} classes occur."
-        on = {"column": CLASS, "value_set": every}
-        yield Rule("classes", "ExpectColumnDistinctValuesToContainSet", on, problem, blocks=False)
+        yield all_numbers("label", LABEL, problem)
+    else:
+        yield from task.label_rules(table, layout.label, training=training)

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from privaudit.audit.data.labels import Task
 from privaudit.audit.schema.errors import InvalidData
+from privaudit.audit.tasks.task import Task
 from privaudit.pipelines.data.columns import Layout
 from privaudit.pipelines.data.readers.data_file import DataFile
 from privaudit.pipelines.data.rules import rules_for

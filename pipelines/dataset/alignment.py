@@ -2,14 +2,13 @@
 
 import pandas as pd
 
-from privaudit.audit.data.labels import Task
 from privaudit.audit.data.records import join_inputs, probe
-from privaudit.audit.models.boosters import with_known_categories
+from privaudit.audit.models.categories import with_known_categories
 from privaudit.audit.models.native import Native
 from privaudit.audit.schema.errors import InputError, described
 from privaudit.audit.tasks.predictor import Predictor, bind_without
-from privaudit.audit.training.split import Split
 from privaudit.pipelines.data.columns import cast
+from privaudit.pipelines.dataset.dataset import Dataset
 from privaudit.pipelines.registry.loading import LoadedModel
 from privaudit.pipelines.state.lineage import Lineage
 
@@ -17,12 +16,11 @@ from privaudit.pipelines.state.lineage import Lineage
 def bound_like(
     loaded: LoadedModel,
     lineage: Lineage | None,
-    original: LoadedModel,
-    task: Task,
-    parts: Split,
+    dataset: Dataset,
     label: int | None = None,
 ) -> Predictor:
-    native = loaded.native
+    """`label` is a class that it may lack."""
+    native, original, task, parts = loaded.native, dataset.model, dataset.task, dataset.parts
     ours, theirs = (one.backbone and one.backbone.fingerprint for one in (loaded, original))
     if ours != theirs:
         raise InputError(

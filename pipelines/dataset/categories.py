@@ -38,7 +38,7 @@ class OwnValues:
         return replace(records, inputs=table)
 
     def out_of_recipe(self, recipe: Recipe | None) -> Recipe | None:
-        from privaudit.audit.flavors.sklearn import CloneRecipe  # it loads scikit-learn
+        from privaudit.audit.flavors.clone import CloneRecipe  # it loads scikit-learn
 
         return recipe.without(self._include) if isinstance(recipe, CloneRecipe) else recipe
 

@@ -1,6 +1,6 @@
 """A version's members and non-members: from the files given, or from the version's own job."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -8,13 +8,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from privaudit.audit.data.labels import Task
 from privaudit.audit.data.records import Records, join
-from privaudit.audit.schema.doubts import Doubt
-from privaudit.audit.schema.errors import InputError
+from privaudit.audit.schema.errors import InputError, MissingData
+from privaudit.audit.tasks.inferring import declared_task
 from privaudit.audit.tasks.predictor import Predictor
 from privaudit.audit.training.split import Split
-from privaudit.pipelines.config.job import Data, Job
+from privaudit.pipelines.config.job import Data, Job, TrainingJob
 from privaudit.pipelines.data.columns import Expected, Layout
 from privaudit.pipelines.data.preparation import (
     NoAnswer,
@@ -24,78 +23,68 @@ from privaudit.pipelines.data.preparation import (
     for_search,
 )
 from privaudit.pipelines.data.readers.data_file import DataFile
-from privaudit.pipelines.data.readers.digests import is_there, source_digest
+from privaudit.pipelines.data.readers.digests import is_there
 from privaudit.pipelines.data.readers.formats import NO_LABEL, read_data, read_texts
 from privaudit.pipelines.data.validation import Validation
-from privaudit.pipelines.dataset.membership import Checked, check_sets
+from privaudit.pipelines.dataset.membership import CheckedMembers, check_members
 from privaudit.pipelines.dataset.split import split_of
 from privaudit.pipelines.registry import environment
-from privaudit.pipelines.registry.loading import LoadedModel
-from privaudit.pipelines.state.lineage import Lineage
-from privaudit.pipelines.state.pseudonyms import Key
+from privaudit.pipelines.registry.erased import Register, not_erased, read_register
+from privaudit.pipelines.registry.model_version import ModelVersion
+from privaudit.pipelines.state.lineage import TRAINING_ROLES
+from privaudit.pipelines.state.pseudonyms import among
+from privaudit.pipelines.state.workspace import Workspace
 
-Refine = Callable[[Records], Records]
+LOADING = "Loading the model and the data"  # a step of progress
+UPDATE = "update"  # the role of a file with an update's records
 
 
-@dataclass(frozen=True)
-class Dataset:
-    """As the files have them, before the lineage has had its say."""
-
+@dataclass(frozen=True, kw_only=True)
+class Dataset(ValidatedRecords):
+    model: ModelVersion
     target: Predictor
-    parts: Split
-    prepared: ValidatedRecords
-    data: Data
+    data: Data  # the job's, laid over the lineage's
     source: Path
     supplied: bool  # the user gave the members
-
-    def checked(self, lineage: Lineage | None, key: Key) -> Checked:
-        members, others = self.parts.members, self.parts.held_out
-        layout = self.prepared.layout
-        checked = check_sets(members, others, lineage, layout, key, supplied=self.supplied)
-        unverified = not self.supplied and checked.standing == "declared"
-        if unverified and lineage and source_digest(self.source) != lineage.manifest.source_digest:
-            checked.doubts.append(
-                Doubt(
-                    "The data file has changed since training, and without the key the members "
-                    "cannot be picked out of it."
-                )
-            )
-        return checked
+    parts: Split  # as the files have them
+    register: Register
+    checked: CheckedMembers  # what is left of `parts` once the lineage has had its say
 
 
 def read_dataset(
-    loaded: LoadedModel,
+    model: ModelVersion,
     job: Job,
-    lineage: Lineage | None,
-    refine: Refine,
-    wanted: Wanted,
+    workspace: Workspace,
     more: Mapping[str, Path | None] = {},
     *,
-    needs_non_members: bool = True,
+    to_forget: bool = False,
     needs_answers: bool = True,
 ) -> Dataset:
-    """`more` are further files to read, by their roles."""
+    """Read a version's records, without erased people. `more` are further files, by their roles.
+
+    If some are `to_forget`, the erased people whom the version holds stay, to be tested on.
+    """
+    register = read_register(workspace)  # before a missing key would be made anew
+    lineage, own, key = model.lineage, declared_task(model.native), workspace.key
     trained = lineage.manifest.job if lineage else job  # whose split made the members
     data = trained.data.overridden_by(job.data)
-    if loaded.native.language is not None:
-        data, needs_non_members = data.of_language, False
-        if lineage is None and not (data.members or data.path or data.non_members):
-            return _without_records(loaded, data)
-    needs_non_members &= loaded.native.graph is None  # its edges can be tested without
+    data = data if own.needs_labels else data.unlabelled(own.name)
     source = job.data.path or trained.data.path or (trained.data.members if lineage else None)
-    members, non_members = job.data.members, data.non_members
-    has_others = non_members or (source and trained.data.held_out) or not needs_non_members
-    _check_given(bool(members or source), bool(has_others))
-    source = None if members and non_members else source
+    members, others = job.data.members, data.non_members
+    if own.needs_members or lineage or members or source or others:
+        has_others = others or (source and trained.data.held_out)
+        _check_given(members or source, has_others or to_forget or not own.needs_non_members)
+    source = None if members and others else source
     if source is not None and not is_there(source) and job.data.path is None:
-        raise InputError(
+        raise MissingData(
             f"This version was trained on {source}, which is not there now. Give its job file "
             "with --job, or give --members and --non-members."
         )
-    paths = {"members": members, "data": source, "non-members": non_members, **more}
-    expected = expected_with(loaded, lineage)
+
+    paths = {"members": members, "data": source, "non-members": others, **more}
+    expected = expected_with(model)
     # A lineage and a split know records by their labels too. Texts and graphs are read apart.
-    needs_answers |= any((lineage, source, loaded.native.language, loaded.native.graph))
+    needs_answers |= any((lineage, source, model.native.tasks))
     read = read_data if needs_answers else _read_unlabelled
     files = {role: read(p, data, expected.text, expected.columns) for role, p in paths.items() if p}
     updates = [] if members or lineage is None else trained.data.updates
@@ -103,16 +92,22 @@ def read_dataset(
         f"update {number}": read_update(one.records, number, data, expected)
         for number, one in enumerate(updates, 1)
     }
-    prepare = partial(for_audit, on_features=bool(loaded.backbone)) if needs_answers else for_search
-    try:
-        target, prepared = prepare(loaded.native, expected, files, data, wanted, refine)
-    except NoAnswer as error:
-        raise environment.refusal(loaded.differences, error.failure) or error from None
-    records = prepared.records
-    if "data" in records:
-        parts = _split(files["data"], prepared, trained, data, expected)
+
+    def wanted(file: DataFile, records: Records) -> np.ndarray:
+        stay = not_erased(register, model.version.name, key, file, records)
+        if not to_forget or stay.all():
+            return stay
+        held = lineage is None or among(key.rows(records), lineage.of(*TRAINING_ROLES))
+        return np.asarray(stay | held)
+
+    if members or source:
+        target, found = validated(model, files, data, wanted, workspace, needs_answers)
     else:
-        nobody = records["members"].take(np.arange(0))
+        target, found = _without_records(model)
+    records, nobody = found.records, next(iter(found.records.values())).take(np.arange(0))
+    if "data" in records:
+        parts = _split(files["data"], found, trained, data, expected)
+    else:
         parts = Split(records["members"], nobody, nobody, None)
     if updates:
         parts = _with_updates(parts, [records[f"update {n + 1}"] for n in range(len(updates))])
@@ -121,7 +116,52 @@ def read_dataset(
         members=records.get("members", parts.members),
         held_out=records.get("non-members", parts.held_out),
     )
-    return Dataset(target, parts, prepared, data, members or source or Path(), members is not None)
+    return Dataset(
+        **vars(found),
+        model=model,
+        target=target,
+        data=data,
+        source=members or source or Path(),
+        supplied=source is None or members is not None,
+        parts=parts,
+        register=register,
+        checked=check_members(parts, lineage, found.layout, key, None if members else source),
+    )
+
+
+def validated(
+    model: ModelVersion,
+    files: Mapping[str, DataFile],
+    data: Data,
+    wanted: Wanted,
+    workspace: Workspace,
+    needs_answers: bool = True,
+) -> tuple[Predictor, ValidatedRecords]:
+    """The files' records as the version takes them, and the version ready to answer for them."""
+    prepare = partial(for_audit, on_features=bool(model.backbone)) if needs_answers else for_search
+    expected, refine = expected_with(model), partial(model.refined, workspace=workspace)
+    try:
+        return prepare(model.native, expected, files, data, wanted, refine)
+    except NoAnswer as error:
+        raise environment.refusal(model.differences, error.failure) or error from None
+
+
+def _check_given(members: object, others: object) -> None:
+    problems = {
+        "Give the records that the model was trained on, with --members FILE.": members,
+        "Give records that it was not trained on, with --non-members FILE.": others,
+    }
+    if missing := [problem for problem, given in problems.items() if not given]:
+        raise (InputError if members else MissingData)(*missing)
+
+
+def _without_records(model: ModelVersion) -> tuple[Predictor, ValidatedRecords]:
+    """A language model can be sampled from without any."""
+    file = DataFile("", pd.DataFrame({"text": [], NO_LABEL: []}), label=NO_LABEL, text="text")
+    layout, task = Layout.of(file, Data(), Expected()), declared_task(model.native)()
+    records = {"members": layout.records(file)}
+    found = ValidatedRecords(records, task, layout, Validation([], [], []), [], records)
+    return Predictor(model.native, task, "values"), found
 
 
 def _read_unlabelled(
@@ -133,8 +173,12 @@ def _read_unlabelled(
     return read_texts(path, data.model_copy(update={"text": next(iter(wanted), data.text)}))
 
 
-def expected_with(loaded: LoadedModel, lineage: Lineage | None) -> Expected:
-    if lineage is not None and lineage.manifest.columns.features and not loaded.expected.columns:
+def expected_with(loaded: ModelVersion) -> Expected:
+    if (
+        (lineage := loaded.lineage) is not None
+        and lineage.manifest.columns.features
+        and not loaded.expected.columns
+    ):
         return Expected(dict.fromkeys(lineage.manifest.columns.features))
     return loaded.expected
 
@@ -157,20 +201,8 @@ def _with_updates(parts: Split, updates: list[Records]) -> Split:
     return replace(parts.map(staged), members=members, held_out=parts.held_out)
 
 
-def _without_records(loaded: LoadedModel, data: Data) -> Dataset:
-    """A language model can be sampled from without any."""
-    file = DataFile("", pd.DataFrame({"text": [], NO_LABEL: []}), label=NO_LABEL, text="text")
-    layout, task = Layout.of(file, Data(), Expected()), Task(is_language=True)
-    nobody, prepared = (
-        layout.records(file),
-        ValidatedRecords({}, task, layout, Validation([], [], []), [], {}),
-    )
-    parts = Split(nobody, nobody, nobody, None)
-    return Dataset(Predictor(loaded.native, task, "values"), parts, prepared, data, Path(), True)
-
-
 def _split(
-    file: DataFile, prepared: ValidatedRecords, trained: Job, data: Data, expected: Expected
+    file: DataFile, prepared: ValidatedRecords, trained: TrainingJob, data: Data, expected: Expected
 ) -> Split:
     """It went by the training job's columns, whatever this command is told of ids."""
     whole = prepared.records["data"]
@@ -196,12 +228,3 @@ def read_shadow(path: Path | None) -> Records | None:
             f"{path} has no column 'label'. Shadow data needs its classes in one of that name."
         )
     return Layout.of(file, data, Expected()).records(file)
-
-
-def _check_given(members: bool, non_members: bool) -> None:
-    problems = {
-        "Give the records that the model was trained on, with --members FILE.": members,
-        "Give records that it was not trained on, with --non-members FILE.": non_members,
-    }
-    if missing := [problem for problem, given in problems.items() if not given]:
-        raise InputError(*missing)

@@ -1,6 +1,8 @@
 """Checking an audit's members and non-members against the version's lineage."""
 
 from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import Path
 
 import numpy as np
 
@@ -8,36 +10,44 @@ from privaudit.audit.data.overlap import copied
 from privaudit.audit.data.records import Records
 from privaudit.audit.schema.doubts import Doubt
 from privaudit.audit.schema.wording import count
+from privaudit.audit.training.split import Split
 from privaudit.pipelines.data.columns import Layout
 from privaudit.pipelines.data.readers.delimited import plain_name
+from privaudit.pipelines.data.readers.digests import source_digest
 from privaudit.pipelines.state.lineage import Lineage, outside_classes
 from privaudit.pipelines.state.pseudonyms import Key, among
 
 MOST_STRANGERS = 0.1  # a larger share of unknown records, and it is not this version's file
+CHANGED_FILE = Doubt(
+    "The data file has changed since training, and without the key the members cannot be picked "
+    "out of it."
+)
+
+
+class Assurance(StrEnum):
+    """How far the members are known to be the members, as the provenance says it."""
+
+    NONE, DECLARED = "none were given", "declared"
+    DECLARED_LINEAGE, LINEAGE = "checked against a declared lineage", "checked against lineage"
 
 
 @dataclass(frozen=True)
-class Checked:
+class CheckedMembers:
     members: Records
     non_members: Records
-    standing: str  # for the provenance: how far the members are known to be the members
+    assurance: Assurance
     notes: list[str]
     doubts: list[Doubt]
     covered: float = 1.0  # the share of the lineage's members that are among these
 
 
-def check_sets(
-    members: Records,
-    non_members: Records,
-    lineage: Lineage | None,
-    layout: Layout,
-    key: Key,
-    *,
-    supplied: bool,
-) -> Checked:
-    """Leave out what the lineage contradicts. `supplied` members were given by the user."""
+def check_members(
+    parts: Split, lineage: Lineage | None, layout: Layout, key: Key, source: Path | None
+) -> CheckedMembers:
+    """Leave out what the lineage contradicts. `source` is the file that was split, if one was."""
+    members, non_members = parts.members, parts.held_out
     if not len(members) and lineage is None:
-        return Checked(members, non_members, "none were given", [], [])
+        return CheckedMembers(members, non_members, Assurance.NONE, [], [])
     if lineage is None or lineage.manifest.key_fingerprint != key.fingerprint:
         why = (
             "The version has no lineage"
@@ -49,7 +59,9 @@ def check_sets(
         # Under any key, a lineage says how many they were.
         known = len(np.unique(lineage.pseudonyms["members"]["content"])) if lineage else 0
         share = min(len(np.unique(members.contents)) / known, 1.0) if known else 1.0
-        return Checked(members, non_members, "declared", [note], [], share)
+        moved = lineage and source and source_digest(source) != lineage.manifest.source_digest
+        doubts = [CHANGED_FILE] if moved else []
+        return CheckedMembers(members, non_members, Assurance.DECLARED, [note], doubts, share)
 
     trained, every = lineage.pseudonyms["members"], lineage.held
     if len(lineage.of("removed", "unlearned")):  # the file still has what was taken out
@@ -92,11 +104,11 @@ def check_sets(
             f"The members cover {np.floor(covered * 1000) / 1000:.1%} of the records that this "
             "version was trained on."
         )
-    if strangers.mean() > (MOST_STRANGERS if supplied else 0.5):
+    if strangers.mean() > (MOST_STRANGERS if source is None else 0.5):
         doubts.append(
             Doubt(f"{strangers.mean():.0%} of the members are not in this version's lineage.")
         )
-    standing = "checked against " + (
-        "a declared lineage" if lineage.manifest.declared else "lineage"
+    standing = Assurance.DECLARED_LINEAGE if lineage.manifest.declared else Assurance.LINEAGE
+    return CheckedMembers(
+        members.take(real), non_members.take(~seen), standing, notes, doubts, covered
     )
-    return Checked(members.take(real), non_members.take(~seen), standing, notes, doubts, covered)

@@ -1,25 +1,21 @@
 """What a version was trained on, rebuilt from its files and held against its lineage."""
 
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from privaudit.audit.compute.progress import Progress
-from privaudit.audit.data.labels import Task
 from privaudit.audit.data.overlap import separate
 from privaudit.audit.data.records import Records
 from privaudit.audit.schema.errors import InputError
+from privaudit.audit.schema.options import paths_of
 from privaudit.audit.training.split import Split
 from privaudit.pipelines.config.job import Job
-from privaudit.pipelines.data.readers.data_file import DataFile
 from privaudit.pipelines.data.readers.delimited import plain_name
 from privaudit.pipelines.data.readers.digests import source_digest
 from privaudit.pipelines.dataset.dataset import Dataset, read_dataset
 from privaudit.pipelines.dataset.membership import MOST_STRANGERS
 from privaudit.pipelines.registry import tracking
-from privaudit.pipelines.registry.erased import read_register
 from privaudit.pipelines.registry.model_version import ModelVersion
 from privaudit.pipelines.state.lineage import (
     TRAINING_ROLES,
@@ -29,28 +25,22 @@ from privaudit.pipelines.state.lineage import (
     pseudonyms_of,
     spellings_of,
 )
-from privaudit.pipelines.state.people import People, erased_in
+from privaudit.pipelines.state.people import People
 from privaudit.pipelines.state.pseudonyms import Key, among
-from privaudit.pipelines.state.store import Store
+from privaudit.pipelines.state.workspace import Workspace
 
 
-@dataclass(frozen=True)
-class TrainingSet:
-    opened: ModelVersion
-    sets: Dataset
+@dataclass(frozen=True, kw_only=True)
+class TrainingSet(Dataset):
+    """Its `parts` are the training records that the files still have, and records never seen."""
+
     lineage: Lineage  # the version's own, or else as declared by the files given
-    parts: Split  # the training records that the files still have, and records that it never saw
     missing: dict[str, np.ndarray]  # by role, the lineage's records that the files lack
     erased: list[People]  # those of the register whom it still holds
-    notes: list[str]
-
-    @property
-    def task(self) -> Task:
-        return self.sets.target.task
 
     @property
     def name(self) -> str:
-        return self.opened.version.name
+        return self.model.version.name
 
     def of_erased(self, rows: np.ndarray) -> np.ndarray:
         columns, found = self.lineage.manifest.columns, np.zeros(len(rows), dtype=bool)
@@ -59,32 +49,19 @@ class TrainingSet:
         return found
 
 
-def read_training_set(
-    opened: ModelVersion, job: Job, store: Store, progress: Progress
-) -> TrainingSet:
-    lineage, key, name = opened.lineage, store.key, opened.version.name
+def read_training_set(opened: ModelVersion, job: Job, workspace: Workspace) -> TrainingSet:
+    lineage, key, name = opened.lineage, workspace.key, opened.version.name
     if lineage is not None and lineage.manifest.key_fingerprint != key.fingerprint:
         raise InputError(
             f"The lineage of {opened.version} was made with another key, so its records cannot be "
             "told. Set PRIVAUDIT_KEY to the key of the training run."
         )
-    register = read_register(store)
-
-    def wanted(file: DataFile, records: Records) -> np.ndarray:
-        """Erased people only as far as the version holds them: they are to be tested on."""
-        stay = ~erased_in(register, file, records, name, key)
-        if stay.all() or lineage is None:
-            return np.ones_like(stay)
-        return np.asarray(stay | among(key.rows(records), lineage.of(*TRAINING_ROLES)))
-
-    refine = partial(opened.refined, store=store, progress=progress)
-    with tracking.logging_invalid_data(f"unlearn {opened.version}", "unlearn"):
-        sets = read_dataset(opened.loaded, job, lineage, refine, wanted, needs_non_members=False)
-    checked = sets.checked(lineage, key)
+    with tracking.logging_invalid_data(workspace, f"unlearn {opened.version}", "unlearn"):
+        sets = read_dataset(opened, job, workspace, to_forget=True)
     if lineage is None:
-        lineage, parts = declared_lineage(opened, sets, job, key), sets.parts
+        lineage, parts = _declared(sets, job, key), sets.parts
     else:
-        _check_columns(lineage.manifest.columns, Columns.of(sets.prepared.layout))
+        _check_columns(lineage.manifest.columns, Columns.of(sets.layout))
         parts = _as_trained(sets.parts, lineage, key)
     if len(parts.members) < 2:
         raise InputError(
@@ -97,28 +74,23 @@ def read_training_set(
         for role in TRAINING_ROLES
         if len(rows := lineage.of(role))
     }
-    unseen, overlaps = separate(parts.training, checked.non_members)[1:]
+    unseen, overlaps = separate(parts.training, sets.checked.non_members)[1:]
     theirs = np.zeros(len(unseen), dtype=bool)
-    everyone = list(register)
+    everyone = list(sets.register)
     if everyone:
         spellings = np.append(spellings_of(parts, key, lineage), spellings_of(unseen, key))
         everyone = [people.with_spellings(spellings) for people in everyone]
     for people in everyone:  # a version without lineage was read whole
         theirs |= people.among(key.rows(unseen), lineage.manifest.columns, name)
-    training_set = TrainingSet(
-        opened,
-        sets,
-        lineage,
-        replace(parts, held_out=unseen.take(~theirs)),
-        missing,
-        [people for people in everyone if len(people.held_by(lineage, name))],
-        [*opened.notes, *sets.prepared.notes, *overlaps],
-    )
+    notes = [*opened.notes, *sets.notes, *overlaps]
     if opened.lineage is None:
-        training_set.notes.append(
-            "The original has no lineage: its training records are as declared."
-        )
-    return training_set
+        notes.append("The original has no lineage: its training records are as declared.")
+    return TrainingSet(
+        **vars(replace(sets, parts=replace(parts, held_out=unseen.take(~theirs)), notes=notes)),
+        lineage=lineage,
+        missing=missing,
+        erased=[people for people in everyone if len(people.held_by(lineage, name))],
+    )
 
 
 def check_complete(training_set: TrainingSet, lacking: int) -> None:
@@ -126,27 +98,26 @@ def check_complete(training_set: TrainingSet, lacking: int) -> None:
     total = len(training_set.lineage.of(*TRAINING_ROLES))
     if lacking > MOST_STRANGERS * total:
         raise InputError(
-            f"{training_set.sets.source} lacks {lacking:,} of the {total:,} records that "
-            f"{training_set.opened.version} was trained on, or they have changed. Give the file "
+            f"{training_set.source} lacks {lacking:,} of the {total:,} records that "
+            f"{training_set.model.version} was trained on, or they have changed. Give the file "
             "as it was, with --job or --members, or train a new version."
         )
 
 
-def declared_lineage(opened: ModelVersion, sets: Dataset, job: Job, key: Key) -> Lineage:
-    paths = {name: getattr(sets.data, name) for name in ("path", "members", "non_members", "graph")}
-    found: dict[str, object] = {name: _absolute(path) for name, path in paths.items()}
-    layout = sets.prepared.layout
+def _declared(sets: Dataset, job: Job, key: Key) -> Lineage:
+    found: dict[str, object] = {n: _absolute(path) for n, path in paths_of(sets.data).items()}
+    layout = sets.layout
     found |= {"label": layout.label} | ({"path": None, "holdout": 0.0} if sets.supplied else {})
     spec = job.model if job.model is not None and job.model.kind else None
-    as_given = {"data": sets.data.model_copy(update=found), "model": spec, "out": None}
+    as_given = {"data": sets.data.model_copy(update=found), "model": spec}
     manifest = Manifest(
         job=job.model_copy(update=as_given).as_trained(sets.target.task, layout.text),
         references=spec,
         columns=Columns.of(layout),
         declared=True,
         source_digest=source_digest(sets.source),
-        model_digest=opened.info.digest or "",
-        weights_digest=opened.info.weights_digest,
+        model_digest=sets.model.info.digest or "",
+        weights_digest=sets.model.info.weights_digest,
         key_fingerprint=key.fingerprint,
     )
     return Lineage(manifest, pseudonyms_of(sets.parts, key), spellings_of(sets.parts, key))

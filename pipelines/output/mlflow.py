@@ -12,47 +12,48 @@ from mlflow.utils.uri import is_local_uri
 
 from privaudit.audit.checks.membership.pictures import best_so_far
 from privaudit.audit.schema.errors import without_credentials
+from privaudit.audit.schema.options import options_in
 from privaudit.audit.schema.result import Result
+from privaudit.pipelines.config.request import Request
 from privaudit.pipelines.data.readers.results import REPORT, RESULT
 from privaudit.pipelines.output.files import output_folder, write_files
-from privaudit.pipelines.registry import tracking, versions
+from privaudit.pipelines.registry.tags import VERDICT_TAG, digest_tags
+from privaudit.pipelines.registry.tracking import OpenRun
+from privaudit.pipelines.registry.versions import VersionRef
 
 REPORTS_OF_REMOTE_STORES = Path("privaudit-reports")
-# A file about one person, or a folder for what is found about her, may bear her name.
-MASKED = {
-    **dict.fromkeys(("--ids", "--ask", "--update-records", "--summary", "--junit"), "FILE"),
-    "--out": "DIR",
-}
 
 
-def record(result: Result, run_id: str, out: Path | None) -> Path:
-    """To the active run. Returns where the report can be opened."""
-    result.run_id = run_id
+def record(run: OpenRun, result: Result, out: Path | None) -> Path:
+    """Log a result, and return where its report can be opened."""
+    result.run_id = run.id
     with tempfile.TemporaryDirectory() as folder:
         write_files(result, Path(folder))
-        log_result(result, run_id)
-        mlflow.log_artifacts(folder)
-        if out is None and is_local_uri(artifacts := mlflow.get_artifact_uri()):
+        log_result(run, result)
+        run.client.log_artifacts(run.id, folder)
+        artifacts = run.client.get_run(run.id).info.artifact_uri
+        if out is None and is_local_uri(artifacts):
             return Path(local_file_uri_to_path(artifacts)) / REPORT
-        out = output_folder(out or REPORTS_OF_REMOTE_STORES / run_id)
+        out = output_folder(out or REPORTS_OF_REMOTE_STORES / run.id)
         for name in (RESULT, REPORT):
             shutil.copyfile(Path(folder) / name, out / name)
     return out / REPORT
 
 
-def command(words: Sequence[str], resolved: Mapping[str, versions.VersionRef]) -> str:
+def command(words: Sequence[str], resolved: Mapping[str, VersionRef]) -> str:
     """The command as it is stored: aliases resolved, and names that may be a person's masked."""
+    masked = {one.flag: str(one.option.metavar) for one in options_in(Request) if one.option.masked}
     shown = [resolved[word].uri if word in resolved else word for word in words]
     for place, word in enumerate(words):
         option, joined, _ = word.partition("=")
-        if joined and option in MASKED:
-            shown[place] = f"{option}={MASKED[option]}"
-        elif place and words[place - 1] in MASKED:
-            shown[place] = MASKED[words[place - 1]]
+        if joined and option in masked:
+            shown[place] = f"{option}={masked[option]}"
+        elif place and words[place - 1] in masked:
+            shown[place] = masked[words[place - 1]]
     return without_credentials(shlex.join(["privaudit", *shown]))
 
 
-def log_result(result: Result, run_id: str) -> None:
+def log_result(run: OpenRun, result: Result) -> None:
     points = [(f"cost.{name}", value, 0) for name, value in result.cost]
     points += [
         (f"performance.{name}", value, 0)
@@ -90,8 +91,10 @@ def log_result(result: Result, run_id: str) -> None:
         for key, value, step in points
         if value is not None
     ]
-    mlflow.MlflowClient().log_batch(run_id, metrics=metrics)
-    tracking.log_parameters("audit", result.provenance.settings)
-    mlflow.set_tags({"privaudit.verdict": result.verdict, **versions.digest_tags(result)})
+    run.client.log_batch(run.id, metrics=metrics)
+    run.log_parameters("audit", result.provenance.settings)
+    run.set_tags(
+        {VERDICT_TAG: result.verdict} | ({} if result.erasure else digest_tags(result.model))
+    )
     if studies:
-        mlflow.log_dict({"schema": 1, "studies": studies}, "optuna/trials.json")
+        run.log_dict({"schema": 1, "studies": studies}, "optuna/trials.json")

@@ -3,21 +3,22 @@
 import hashlib
 from collections.abc import Callable, Collection
 from pathlib import Path
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
+from privaudit.audit.schema.options import paths_of
 from privaudit.audit.schema.part import Part
-from privaudit.audit.schema.policy import CheckName, Policy
-from privaudit.audit.schema.result import GRAPH, LANGUAGE, Result
+from privaudit.audit.schema.policy import Policy
+from privaudit.audit.schema.result import Result
 from privaudit.audit.schema.scan import ScanRow
+from privaudit.audit.schema.tables import CheckName, TaskName
 from privaudit.pipelines.config.job import Data, Job
 from privaudit.pipelines.config.recipes import files_of_recipe
 from privaudit.pipelines.data.readers.digests import is_there, source_digest
 from privaudit.pipelines.state.pseudonyms import Key
 
 STAMP = "stamp.json"
-PATHS = ("path", "members", "non_members", "graph", "corpus", "prompts")
 PERSONAL = "update"  # the role of a file that may be of one person, and bear her name
 
 
@@ -31,12 +32,17 @@ class Stamp(Part):
     limits: str
     checks: list[CheckName]
     every: bool  # all checks were asked for
-    language: bool
-    graph: bool
+    task: TaskName | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_task(cls, stored: dict[str, Any]) -> dict[str, Any]:
+        """Release 0.2.0 had a flag for each of two tasks."""
+        flags = {"language": stored.pop("language", False), "nodes": stored.pop("graph", False)}
+        return {"task": next(filter(flags.get, flags), None), **stored}
 
     @classmethod
     def of(cls, result: Result, job: Job, listing: str, files: dict[str, tuple[Path, str]]) -> Self:
-        read_as = result.provenance.facts.values()
         return cls(
             row=ScanRow.of(result),
             weights=result.model.digest,
@@ -46,8 +52,7 @@ class Stamp(Part):
             limits=_of_limits(result.policy),
             checks=[one.check for one in result.findings if not one.optional],
             every="all" in (job.audit.checks or ()),
-            language=LANGUAGE in read_as,
-            graph=GRAPH in read_as,
+            task=result.task,
         )
 
     def covers(
@@ -59,7 +64,7 @@ class Stamp(Part):
         key: Key,
     ) -> bool:
         """A job that says nothing of the data leaves it to this audit's own files."""
-        wanted = {*checks} or policy.required(language=self.language, graph=self.graph)
+        wanted = {*checks} or policy.required(self.task)
         own = {role: path for role, (path, _) in self.files.items() if role != PERSONAL}
         return (
             wanted <= {*self.checks, *["all"] * self.every}
@@ -89,7 +94,7 @@ def _noted(role: str, path: Path, digest: str, key: Key) -> tuple[Path, str]:
 
 
 def files_of(job: Job) -> dict[str, Path]:
-    found = {role: getattr(job.data, role) for role in PATHS}
+    found = paths_of(job.data)
     found |= {f"update {n}": one.records for n, one in enumerate(job.data.updates, 1)}
     found[PERSONAL] = job.update.records
     if job.model is not None and job.model.recipe is not None:
@@ -108,12 +113,16 @@ def _of_job(job: Job) -> str:
         (job.model.recipe or "").rpartition(":")[2],
     )
     return _digest(
-        (job.data.model_dump(exclude={*PATHS, "updates"}, exclude_defaults=True), settings, model)
+        (
+            job.data.model_dump(exclude={*paths_of(job.data), "updates"}, exclude_defaults=True),
+            settings,
+            model,
+        )
     )
 
 
 def _of_limits(policy: Policy) -> str:
-    return _digest(policy.model_dump(exclude={"checks"}))
+    return _digest(policy.in_full().model_dump(exclude={"checks"}))
 
 
 def _digest(thing: object) -> str:

@@ -6,23 +6,15 @@ from functools import cache, partial
 from pathlib import Path, PurePosixPath
 
 from privaudit.audit.data.pieces import Bundle, Contents, Holder, Obstacle, Place, Unread
+from privaudit.audit.flavors.flavor import FLAVORS
 from privaudit.audit.schema.errors import InputError
 from privaudit.pipelines.config.documents import read_yaml
 from privaudit.pipelines.data.contents.reader import contents_of, contents_of_bytes
 
-# Where each flavor's entry in MLmodel names its weights.
-WEIGHTS = {
-    "python_function": ("python_model",),
-    "sklearn": ("pickled_model",),
-    "statsmodels": ("data",),
-    "xgboost": ("data",),
-    "lightgbm": ("data",),
-    "catboost": ("data",),
-    "pytorch": ("model_data",),
-    "transformers": ("model_binary",),
-    "keras": ("data",),
+# Where the MLmodel entry names the weights, for libraries that we read only as a pyfunc.
+OTHER_WEIGHTS = {
+    **dict.fromkeys(("statsmodels", "catboost", "keras", "onnx"), ("data",)),
     "tensorflow": ("data", "saved_model_dir"),
-    "onnx": ("data",),
 }
 # Weights in an unknown format hold no rows, but for these: any model can be converted to them.
 OPAQUE = ("onnx",)
@@ -62,10 +54,11 @@ def _contents(folder: Path) -> Contents:
 def _weights_in(folder: Path) -> dict[PurePosixPath, str]:
     """Of the model, and of any model among its artifacts."""
     found: dict[PurePosixPath, str] = {}
+    named = OTHER_WEIGHTS | {one.name: one.weights for one in FLAVORS.values()}
     for file in folder.rglob("MLmodel"):
         within = PurePosixPath(file.parent.relative_to(folder).as_posix())
         with suppress(InputError, AttributeError, TypeError):  # it only has that name
             for flavor, entry in read_yaml(file, "file").get("flavors", {}).items():
-                keys = (key for key in WEIGHTS.get(flavor, ()) if key in entry)
+                keys = (key for key in named.get(flavor, ()) if key in entry)
                 found |= {within / entry[key]: flavor for key in keys}
     return found

@@ -11,11 +11,12 @@ from pydantic import TypeAdapter, ValidationError
 from privaudit.audit import __version__
 from privaudit.audit.schema.errors import described, is_disk_full
 from privaudit.audit.schema.part import Part
-from privaudit.pipelines.registry import locations, versions
-from privaudit.pipelines.registry.digests import weights_digest
+from privaudit.pipelines.registry import locations
+from privaudit.pipelines.registry.digests import files_digest, weights_digest
 from privaudit.pipelines.registry.locations import Files
 from privaudit.pipelines.registry.outside_weights import OutsideWeights, outside_weights
-from privaudit.pipelines.state.store import Store, atomic
+from privaudit.pipelines.state.store import atomic
+from privaudit.pipelines.state.workspace import Workspace
 
 log = logging.getLogger("privaudit")
 
@@ -31,8 +32,9 @@ STORED = TypeAdapter(dict[str, Digests])
 
 
 class DigestCache:
-    def __init__(self, store: Store, scratch: Path) -> None:
-        self.path, self.scratch = store.home / "digests.json", scratch
+    def __init__(self, workspace: Workspace, scratch: Path) -> None:
+        self.client, self.scratch = workspace.client, scratch
+        self.path = workspace.store.home / "digests.json"
         self.known, self.read_now = dict[str, Digests](), set[str]()
         with suppress(FileNotFoundError, ValidationError):
             self.known = STORED.validate_json(self.path.read_bytes())
@@ -43,7 +45,7 @@ class DigestCache:
         key = locations.key_of(location)
         anew = anew and not locations.is_local(location) and key not in self.read_now
         try:
-            stamp = f"{__version__} {locations.listing(location, files)}"
+            stamp = f"{__version__} {locations.listing(self.client, location, files)}"
             if anew or key not in self.known or self.known[key].stamp != stamp:
                 self.known[key] = self._read(location, files, own, stamp)
                 self.read_now.add(key)
@@ -61,14 +63,14 @@ class DigestCache:
 
     def _read(self, location: str, files: Files, own: Files, stamp: str) -> Digests:
         with tempfile.TemporaryDirectory(dir=self.scratch) as scratch:
-            whole = model = locations.fetch(location, files, Path(scratch, "whole"))
+            whole = model = locations.fetch(self.client, location, files, Path(scratch, "whole"))
             if own != files:
                 model = Path(scratch, "own")
                 for name in own:
                     (model / name).parent.mkdir(parents=True, exist_ok=True)
                     shutil.copyfile(whole / name, model / name)
             return Digests(
-                files=versions.digest(whole),
+                files=files_digest(whole),
                 weights=weights_digest(model),
                 outside=outside_weights(model),
                 stamp=stamp,

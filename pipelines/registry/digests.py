@@ -1,4 +1,4 @@
-"""The digest of what a model learned, which the same model shares when it is logged again."""
+"""The two digests of a model: of all its files, and of what it learned."""
 
 import hashlib
 import json
@@ -8,6 +8,8 @@ from typing import Any
 
 from ruamel.yaml import YAML
 
+from privaudit.audit.schema.result import ModelInfo
+from privaudit.pipelines.data.readers.digests import file_digest
 from privaudit.pipelines.registry.learned import learned_digest
 from privaudit.pipelines.registry.outside_weights import outside_weights
 
@@ -81,3 +83,21 @@ def _flavors(folder: Path) -> dict[str, dict[str, Any]]:
     if not (path := folder / "MLmodel").is_file():
         return {}
     return dict(YAML(typ="safe").load(path).get("flavors") or {})
+
+
+def files_digest(folder: Path) -> str:
+    """Of every file of the model, but not the note that MLflow adds when it downloads one."""
+    files = (
+        path for path in folder.rglob("*") if path.is_file() and "__pycache__" not in path.parts
+    )
+    lines = sorted(
+        f"{path.relative_to(folder).as_posix()} {file_digest(path)}"
+        for path in files
+        if path.name != "registered_model_meta"
+    )
+    return hashlib.sha256("\n".join(lines).encode()).hexdigest()
+
+
+def model_info(name: str, number: str | None, folder: Path) -> ModelInfo:
+    digests = {"digest": files_digest(folder), "weights_digest": weights_digest(folder)}
+    return ModelInfo(name=name, version=number, **digests)

@@ -15,18 +15,11 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 from sklearn.exceptions import InconsistentVersionWarning
 
+from privaudit.audit.flavors.flavor import FLAVORS
 from privaudit.audit.schema.doubts import Doubt
 from privaudit.audit.schema.errors import InputError
 
 PYTHON, SKLEARN = "Python", "scikit-learn"
-# Each flavor's library, and the key of its release in MLmodel, unless both go by the flavor's name.
-FLAVORS = {
-    "python_function": (PYTHON, "python_version"),
-    "sklearn": (SKLEARN, "sklearn_version"),
-    "xgboost": ("xgboost", "xgb_version"),
-    "lightgbm": ("lightgbm", "lgb_version"),
-    "pytorch": ("torch", "pytorch_version"),
-}
 MODULES = {SKLEARN: "sklearn", "imbalanced-learn": "imblearn", "pillow": "PIL"}
 # Any of these may read a file among a model's artifacts.
 MODEL_LIBRARIES = (
@@ -117,8 +110,10 @@ def refusal(found: Iterable[Difference], failure: str) -> InputError | None:
 
 
 def _in_flavors(flavors: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    known = {one.name: one.release for one in FLAVORS.values()}
+    known["python_function"] = (PYTHON, "python_version")
     for name, entry in flavors.items():
-        library, key = FLAVORS.get(name, (name.replace("_", "-"), f"{name}_version"))
+        library, key = known.get(name) or (name.replace("_", "-"), f"{name}_version")
         if release := entry.get(key):
             yield library, _public(str(release))
 

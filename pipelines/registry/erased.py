@@ -10,19 +10,23 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
-import mlflow
 import numpy as np
 from mlflow.exceptions import MlflowException
 from pydantic import Field, ValidationError
 
+from privaudit.audit.data.records import Records
 from privaudit.audit.schema.errors import InputError
 from privaudit.audit.schema.part import Part
 from privaudit.audit.schema.result import ModelInfo
+from privaudit.pipelines.data.readers.data_file import DataFile
 from privaudit.pipelines.registry import versions
 from privaudit.pipelines.registry.servers import foreign_registry
-from privaudit.pipelines.state.people import REGISTERED, People, Scope
-from privaudit.pipelines.state.pseudonyms import within
+from privaudit.pipelines.registry.versions import VersionRef
+from privaudit.pipelines.state.client import Client
+from privaudit.pipelines.state.people import REGISTERED, People, Scope, erased_in
+from privaudit.pipelines.state.pseudonyms import Key, within
 from privaudit.pipelines.state.store import Store
+from privaudit.pipelines.state.workspace import Workspace
 
 NAME = "privaudit-erasures"
 DESCRIPTION = (
@@ -65,11 +69,11 @@ class Register:
         return bool(self.people)
 
 
-def read_register(store: Store) -> Register:
+def read_register(workspace: Workspace) -> Register:
     """Refuses another key: under it every erased person would look like nobody."""
     heads, parts, alike = dict[str, Head](), defaultdict(list), defaultdict(list)
     try:
-        for tag, value in _tags().items():
+        for tag, value in _tags(workspace.client).items():
             name, _, rest = tag.partition(".")
             if name == "case":
                 heads[rest] = Head.model_validate_json(value)
@@ -85,7 +89,7 @@ def read_register(store: Store) -> Register:
             f"The register of erased people, the registered model {NAME}, cannot be read. "
             "Upgrade privaudit, or restore the registry from a backup."
         ) from error
-    keys = {head.key_fingerprint for head in heads.values()}
+    keys, store = {head.key_fingerprint for head in heads.values()}, workspace.store
     if keys and (not store.has_key or keys != {store.key.fingerprint}):
         problem = "this key is another" if store.has_key else "there is no key here"
         raise InputError(
@@ -113,18 +117,20 @@ def _people(head: Head, cases: list[str], parts: dict[tuple[str, str], list[byte
 
 
 def erasure_bar(
-    version: versions.VersionRef, store: Store, info: ModelInfo
+    workspace: Workspace, version: VersionRef, info: ModelInfo
 ) -> tuple[str | None, list[str]]:
     """For the gate: why the version is barred, if it is, and what cannot be told.
 
     `info` has the digests of the version's files as they are now.
     """
-    if not (register := read_register(store)):
+    if not (register := read_register(workspace)):
         return None, []
     lineage, name = versions.fetch_lineage(version), version.name
-    if lineage is not None and not lineage.is_trusted(store.key, info.digest, info.weights_digest):
+    if lineage is not None and not lineage.is_trusted(
+        workspace.key, info.digest, info.weights_digest
+    ):
         lineage = None
-    digests = store.key.of_digests([info.digest, info.weights_digest])
+    digests = workspace.key.of_digests([info.digest, info.weights_digest])
     for people in register:
         if lineage is not None and len(people.held_by(lineage, name)):
             return BARRED, []
@@ -144,12 +150,12 @@ def erasure_bar(
     return None, []
 
 
-def enter(store: Store, case: str, people: People, events: int, last_digest: str) -> None:
+def enter(workspace: Workspace, case: str, people: People, events: int, last_digest: str) -> None:
     """Writes what is new. The head goes last, so a killed run leaves the entry as it was."""
-    client, tags = mlflow.MlflowClient(), _tags()
-    wanted = tags_of(store, case, people, events, last_digest)
+    tags = _tags(client := workspace.client)
+    wanted = tags_of(workspace.store, case, people, events, last_digest)
     if not tags:
-        versions.ensure_model(NAME, DESCRIPTION)
+        versions.ensure_model(client, NAME, DESCRIPTION)
     for tag, value in wanted.items():
         if tags.get(tag) != value:
             client.set_registered_model_tag(NAME, tag, value)
@@ -188,12 +194,18 @@ def _text(data: bytes) -> str:
     return base64.b64encode(data).decode()
 
 
-def _tags() -> dict[str, str]:
-    if foreign_registry():  # erasure is refused there, so nobody is listed
+def _tags(client: Client) -> dict[str, str]:
+    if foreign_registry(client.registry_uri):  # erasure is refused there, so nobody is listed
         return {}
     try:
-        return dict(mlflow.MlflowClient().get_registered_model(NAME).tags)
+        return dict(client.get_registered_model(NAME).tags)
     except MlflowException as error:
         if error.error_code != "RESOURCE_DOES_NOT_EXIST":
             raise
         return {}
+
+
+def not_erased(
+    register: Register, name: str, key: Key, file: DataFile, records: Records
+) -> np.ndarray:
+    return ~erased_in(register, file, records, name, key)

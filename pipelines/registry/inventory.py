@@ -7,16 +7,16 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-import mlflow
-from mlflow.entities import LoggedModel, ViewType
+from mlflow.entities import LoggedModel
 from mlflow.utils.mlflow_tags import MLFLOW_DATASET_CONTEXT, MLFLOW_PARENT_RUN_ID
 
 from privaudit.audit.schema.errors import described
-from privaudit.pipelines.registry import locations, mlflow_workspaces, versions
+from privaudit.pipelines.registry import locations, mlflow_workspaces
 from privaudit.pipelines.registry.locations import Files
+from privaudit.pipelines.registry.tags import KIND_TAG, WEIGHTS_TAG
+from privaudit.pipelines.state.client import Client, every
 
 log = logging.getLogger("privaudit")
-KIND_TAG = "privaudit.kind"
 LISTINGS_AT_ONCE = 8
 
 
@@ -42,7 +42,7 @@ class ListedRun:
             started=run.info.start_time or 0,
             parent=tags.get(MLFLOW_PARENT_RUN_ID),
             is_ours=KIND_TAG in tags,
-            weights=tags.get(versions.WEIGHTS_TAG),
+            weights=tags.get(WEIGHTS_TAG),
             models=[one.model_id for one in run.outputs.model_outputs] if run.outputs else [],
             datasets=frozenset(
                 one.dataset.digest
@@ -59,20 +59,19 @@ class ListedRun:
 class Inventory:
     """Deleted experiments and runs are included, since their files stay."""
 
+    client: Client
     _listings: dict[str, Files | None] = field(default_factory=dict)
     _locations: dict[tuple[object, ...], str] = field(default_factory=dict)
 
     def roots(self) -> dict[str, str]:
         """The location of each experiment's artifacts."""
-        found = mlflow.search_experiments(ViewType.ALL)
+        found = self.client.experiments()
         return {one.experiment_id: locations.plain(one.artifact_location) for one in found}
 
     def runs_of(self, kind: str | None) -> list[ListedRun]:
         """Those of one kind of ours, or all, as they are now."""
         wanted = "" if kind is None else f"tags.`{KIND_TAG}` = '{kind}'"
-        ids = list(self.roots())
-        found = mlflow.search_runs(ids, wanted, ViewType.ALL, output_format="list") if ids else []
-        return [ListedRun.of(run) for run in found]
+        return [ListedRun.of(run) for run in self.client.runs(wanted)]
 
     @cached_property
     def runs(self) -> dict[str, ListedRun]:
@@ -81,7 +80,7 @@ class Inventory:
     @cached_property
     def logged_models(self) -> list[LoggedModel]:
         ids = list(self.roots())
-        return mlflow.search_logged_models(ids, output_format="list") if ids else []
+        return every(self.client.search_logged_models, ids) if ids else []
 
     def location_of(self, version: Any) -> str:
         """A version never moves, but its number is given again once its model is deleted."""
@@ -92,14 +91,16 @@ class Inventory:
             version.creation_timestamp,
         )
         if key not in self._locations:
-            self._locations[key] = locations.of_version(version.name, str(version.version))
+            self._locations[key] = locations.of_version(
+                self.client, version.name, str(version.version)
+            )
         return self._locations[key]
 
     def files(self, location: str) -> Files | None:
         """None if the place cannot be listed."""
         if location not in self._listings:
             try:
-                self._listings[location] = locations.files(location)
+                self._listings[location] = locations.files(self.client, location)
             except Exception as error:  # each store's library has errors of its own
                 log.debug("A folder cannot be listed: %s", described(error))
                 self._listings[location] = None

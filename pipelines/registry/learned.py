@@ -31,7 +31,7 @@ END_OF_TREES = "end of trees"  # in LightGBM's text; the settings after it chang
 
 def learned_digest(path: Path) -> str:
     """A file of another kind, or one that cannot be taken apart, goes by its bytes."""
-    if (read := READERS.get(path.suffix.lower())) is not None:
+    if (read := DIGESTERS.get(path.suffix.lower())) is not None:
         try:
             with path.open("rb") as file:
                 return read(file).hex()
@@ -207,7 +207,7 @@ def _of_torch(file: IO[bytes]) -> bytes:
     return _joined("torch", sorted(set(found)))
 
 
-READERS: dict[str, Callable[[IO[bytes]], bytes]] = {
+DIGESTERS: dict[str, Callable[[IO[bytes]], bytes]] = {
     ".pkl": _of_pickle,
     ".skops": _of_skops,
     ".pth": _of_torch,

@@ -1,7 +1,7 @@
 """Loading a model through the flavor that shows the most of it."""
 
 import importlib
-import re
+import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -13,39 +13,31 @@ import mlflow
 from mlflow.environment_variables import MLFLOW_ALLOW_MODEL_CODE_EXECUTION
 
 from privaudit.audit.compute.imports import ImportPath, WithModules, loading_model
-from privaudit.audit.data.labels import Task
+from privaudit.audit.data.records import Inputs
+from privaudit.audit.flavors.flavor import FLAVORS, PYFUNC, Stored, first_flavor
+from privaudit.audit.flavors.transformers import FLAVOR as TRANSFORMERS
 from privaudit.audit.models import hub
-from privaudit.audit.models.native import Native, adapt, unread
+from privaudit.audit.models.native import Native, unread
 from privaudit.audit.models.sparse import as_sparse
 from privaudit.audit.schema.errors import InputError
+from privaudit.audit.tasks.classification import Classification
 from privaudit.audit.tasks.predictor import Predictor
+from privaudit.audit.tasks.regression import Regression
 from privaudit.audit.training.ensemble import Ensemble
 from privaudit.pipelines.data.columns import Expected
 from privaudit.pipelines.data.preparation import expected_by
 from privaudit.pipelines.registry import environment
-from privaudit.pipelines.registry.saving import (
-    BACKBONE,
-    COMPOSITE,
-    GRAPH_NETWORK,
-    HEAD,
-    LANGUAGE_MODEL,
-    shard_name,
-)
+from privaudit.pipelines.registry.saving import BACKBONE, COMPOSITE, HEAD, Package, shard_name
 from privaudit.pipelines.registry.signatures import allowing_empty_integers, enforcing, expected_of
 
 if TYPE_CHECKING:
     from privaudit.audit.models.backbone import Backbone
 
-# A generic predict often gives labels only, where the library's own model gives probabilities.
-NATIVE_FLAVORS = ("sklearn", "xgboost", "lightgbm", "pytorch", "transformers")
-LOAD_OPTIONS = {
-    "pytorch": {"map_location": "cpu"},  # or a pickle from a GPU would need that GPU
-    "transformers": {"return_type": "components"},
-}
-
 
 @dataclass(frozen=True)
 class LoadedModel:
+    """A model's files, loaded."""
+
     native: Native  # behind a frozen backbone, it takes the features
     expected: Expected
     flavor: str
@@ -56,18 +48,27 @@ class LoadedModel:
     imports_from: ImportPath = ()
     differences: Sequence[environment.Difference] = ()
 
-    @property
-    def pickled(self) -> bool:
+    def package(self, model: Predictor, inputs: Inputs, images: Inputs, code: Path) -> Package:
+        """A later model, to be saved as this one was. `code` has the modules to save with it."""
+        has_code = any(code.iterdir()) or self._is_pickled()
+        unchanged = {part: folder for part, folder in self.parts.items() if part == BACKBONE}
+        return Package(model, inputs, code if has_code else None, self.backbone, images, unchanged)
+
+    def copy_code(self, folder: Path) -> Path:
+        folder.mkdir(exist_ok=True)
+        if self.code.is_dir():
+            shutil.copytree(self.code, folder, dirs_exist_ok=True)
+        return folder
+
+    def _is_pickled(self) -> bool:
         return any(path.suffix in (".pkl", ".pth") for path in self.code.parent.rglob("*"))
 
 
 def load(folder: Path, device: str | None, *, needs_answers: bool = True) -> LoadedModel:
     """Load a model. It answers with its own modules, whichever model is loaded after it."""
     if not (folder / "MLmodel").exists():
-        from privaudit.audit.models.text import adapt_text
-
         module, tokenizer, base = hub.read_pretrained(str(folder))
-        native = adapt_text(module, tokenizer, device, base=base)
+        native = TRANSFORMERS.adapt((module, tokenizer), device, base=base)
         return LoadedModel(native, Expected(), "transformers", folder / "code")
     flavors: dict[str, Any] = {}
     with environment.unpickled_releases() as releases:
@@ -93,60 +94,37 @@ def _code_folders(folder: Path, flavors: dict[str, Any]) -> ImportPath:
 
 
 def _load(folder: Path, model: Any, device: str | None, needs_answers: bool = True) -> LoadedModel:
+    """A generic predict often gives labels only, where the library's own model gives scores."""
     if COMPOSITE in (model.metadata or {}):
         return _load_composite(folder, model, device)
-    flavor = next((name for name in NATIVE_FLAVORS if name in model.flavors), "pyfunc")
-    about = _about(model) if flavor == "transformers" else {}
-    library = importlib.import_module(f"mlflow.{flavor}")
-    content = library.load_model(str(folder), **LOAD_OPTIONS.get(flavor, {}))
-    predict_fn = model.flavors.get("python_function", {}).get("predict_fn")
+    inputs = model.get_input_schema()
+    stored = Stored(model.flavors, model.metadata or {}, inputs.input_names() if inputs else ())
+    flavor = first_flavor(lambda one: one.name in stored.flavors) or FLAVORS["function"]
+    library = importlib.import_module(flavor.module)
+    content = library.load_model(str(folder), **flavor.load_options(stored))
     try:
-        if flavor == "transformers":
-            from privaudit.audit.models.text import adapt_text
-
-            native = adapt_text(content["model"], content.get("tokenizer"), device, **about)
-        elif flavor == "pyfunc":
-            native = _adapt_pyfunc(content, device)
+        if flavor.module != PYFUNC:
+            native = flavor.adapt_loaded(content, stored, device)
+        elif wrapped := first_flavor(lambda one: stored.metadata.get(one.marker)):
+            native = wrapped.unwrap(content.unwrap_python_model(), device)
         else:
-            native = adapt(content, device).serving(predict_fn or "predict")
-        signature = Expected() if native.graph else expected_of(model.get_input_schema())
+            saved = content.metadata
+            saved.signature = saved.signature and allowing_empty_integers(saved.signature)
+            native = enforcing(content)
+        signature = Expected() if native.tasks else expected_of(inputs)
     except InputError:
         if needs_answers:
             raise
         native, signature = unread(content), Expected()
-    if native.columns is not None and flavor == "lightgbm":
-        spelled = {name.replace(" ", "_"): name for name in signature.columns}  # LightGBM's doing
-        native = replace(
-            native,
-            columns=tuple(spelled.get(name, name) for name in native.columns),
-            categories=tuple(spelled.get(name, name) for name in native.categories),
-        )
     if (model.saved_input_example_info or {}).get("type", "").startswith("sparse_matrix"):
         native = native.taking(as_sparse)
-    expected = expected_by(native, signature)
-    return LoadedModel(native, expected, flavor, folder / "code", predict_fn=predict_fn)
-
-
-def _about(model: Any) -> dict[str, Any]:
-    """MLflow would run the code of any class that transformers does not have."""
-    import transformers
-
-    saved = model.flavors["transformers"]
-    classes = [
-        saved.get(f"{part}_type")
-        for part in ("pipeline_model", "processor", *saved.get("components", ()))
-    ]
-    if not all(hasattr(transformers, name) for name in classes if name):
-        raise hub.own_code("The model")
-    if (ours := (model.metadata or {}).get(LANGUAGE_MODEL)) is not None:
-        return dict(ours)
-    # A folder that it was loaded from is as likely its own checkpoint as its base.
-    source = saved.get("source_model_name") or "."
-    return {
-        "base": source
-        if re.fullmatch(r"\w[\w.-]*(/[\w.-]+)?", source) and not Path(source).exists()
-        else None
-    }
+    return LoadedModel(
+        native,
+        expected_by(native, signature),
+        "pyfunc" if flavor.module == PYFUNC else flavor.name,
+        folder / "code",
+        predict_fn=model.flavors.get("python_function", {}).get("predict_fn"),
+    )
 
 
 def _load_composite(folder: Path, model: Any, device: str | None) -> LoadedModel:
@@ -161,7 +139,8 @@ def _load_composite(folder: Path, model: Any, device: str | None) -> LoadedModel
         from privaudit.audit.models.backbone import Backbone
 
         backbone = Backbone(network, **layout["backbone"])
-    task = Task(tuple(model.metadata["classes"]))
+    classes = tuple(model.metadata["classes"])
+    task = Classification(classes) if classes else Regression()
     shards = tuple(
         Predictor(natives[shard_name(number)], task, output)
         for number, output in enumerate(layout["outputs"])
@@ -170,22 +149,6 @@ def _load_composite(folder: Path, model: Any, device: str | None) -> LoadedModel
     return LoadedModel(
         native, expected_by(native, signature), "pyfunc", folder / "code", backbone, parts
     )
-
-
-def _adapt_pyfunc(model: Any, device: str | None) -> Native:
-    saved = model.metadata
-    if (saved.metadata or {}).get("privaudit_table_network"):
-        from privaudit.audit.models.network import Network
-
-        inner = model.unwrap_python_model()
-        return Network.of(inner.network, device, inner.encoder).native()
-    if (saved.metadata or {}).get(GRAPH_NETWORK):
-        from privaudit.audit.models.graph import GraphModel
-
-        inner = model.unwrap_python_model()
-        return GraphModel.of(inner.network, device, inner.config).native()
-    saved.signature = saved.signature and allowing_empty_integers(saved.signature)
-    return enforcing(model)
 
 
 def _cannot_load(error: BaseException, differences: Sequence[environment.Difference]) -> InputError:

@@ -13,14 +13,13 @@ from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
 
-import mlflow
 from mlflow.exceptions import MlflowException
-from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 from mlflow.store.artifact.runs_artifact_repo import RunsArtifactRepository
 from mlflow.utils.file_utils import local_file_uri_to_path
 from mlflow.utils.uri import is_local_uri
 
 from privaudit.audit.schema.errors import InputError, without_credentials
+from privaudit.pipelines.state.client import Client
 
 Files = dict[str, int]  # sizes, by names that are relative to a location and joined with "/"
 OWNER = re.compile(r"(m-)?[0-9a-f]{32}")  # the folder of a logged model, or of a run
@@ -79,28 +78,25 @@ def _from_owner(location: str) -> tuple[str, ...]:
     return names[next((n for n, name in enumerate(names) if OWNER.fullmatch(name)), 0) :]
 
 
-def of_logged_model(model_id: str) -> str:
-    return plain(mlflow.MlflowClient().get_logged_model(model_id).artifact_location)
+def of_version(client: Client, name: str, number: str) -> str:
+    return plain(source_of(client, name, number))
 
 
-def of_version(name: str, number: str) -> str:
-    client = mlflow.MlflowClient()
-    uri = client.get_model_version_download_uri(name, number)
+def source_of(client: Client, name: str, number: str) -> str:
+    """The address of a version's files."""
+    uri = str(client.get_model_version_download_uri(name, number))
     if not RunsArtifactRepository.is_runs_uri(uri):
-        return plain(uri)
+        return uri
     run_id, path = RunsArtifactRepository.parse_runs_uri(uri)
-    try:
+    with unless_missing():
         outputs = client.get_run(run_id).outputs
-    except MlflowException as error:
-        if error.error_code != "RESOURCE_DOES_NOT_EXIST":
-            raise
-        return str(uri)
-    # Such a URI may also name a logged model of the run, which is kept apart from it.
-    for output in outputs.model_outputs if outputs else ():
-        with unless_missing():
-            if client.get_logged_model(output.model_id).name == path:
-                return of_logged_model(output.model_id)
-    return plain(RunsArtifactRepository.get_underlying_uri(uri))
+        # Such a URI may also name a logged model of the run, which is kept apart from it.
+        for output in outputs.model_outputs if outputs else ():
+            with unless_missing():
+                if (model := client.get_logged_model(output.model_id)).name == path:
+                    return str(model.artifact_location)
+        return str(RunsArtifactRepository.get_underlying_uri(uri, client.tracking_uri))
+    return uri
 
 
 def model_id(location: str) -> str | None:
@@ -108,13 +104,13 @@ def model_id(location: str) -> str | None:
     return found[1] if found else None
 
 
-def files(location: str) -> Files:
+def files(client: Client, location: str) -> Files:
     """Every file there. A folder that cannot be listed raises, and is not taken for empty."""
     if is_local(location):
         return _local_files(Path(location))
     if location.startswith("runs:"):  # the run is gone, and nothing says where its files were
         return {}
-    found, waiting, repository = {}, [""], get_artifact_repository(location)
+    found, waiting, repository = {}, [""], client.repository(location)
     while waiting:
         for one in repository.list_artifacts(waiting.pop() or None):
             if one.is_dir:
@@ -141,11 +137,11 @@ def below(found: Files, folder: str) -> Files:
     return {name[len(start) :]: size for name, size in found.items() if name.startswith(start)}
 
 
-def delete(location: str) -> None:
+def delete(client: Client, location: str) -> None:
     if not is_local(location):
         parent, _, name = location.rpartition("/")
         try:
-            get_artifact_repository(parent).delete_artifacts(name)
+            client.repository(parent).delete_artifacts(name)
         except NotImplementedError as error:
             raise InputError("MLflow cannot delete from this kind of store") from error
     elif (path := Path(location)).is_dir():
@@ -154,20 +150,20 @@ def delete(location: str) -> None:
         path.unlink(missing_ok=True)
 
 
-def fetch(location: str, names: Iterable[str], folder: Path) -> Path:
+def fetch(client: Client, location: str, names: Iterable[str], folder: Path) -> Path:
     """A folder that has these files: the place itself if it is on this machine, or else a copy."""
     if is_local(location):
         return Path(location)
     folder.mkdir(parents=True, exist_ok=True)
-    repository = get_artifact_repository(location)
+    repository = client.repository(location)
     for name in names:
         repository.download_artifacts(name, str(folder))
     return folder
 
 
-def listing(location: str, found: Files | None = None) -> str:
+def listing(client: Client, location: str, found: Files | None = None) -> str:
     """A digest of the names and sizes of the files there, and of their times if they are local."""
-    sizes = files(location) if found is None else found
+    sizes = files(client, location) if found is None else found
     places = ((join(location, name), size) for name, size in sizes.items())
     local = is_local(location)
     stamps = [(at, size, Path(at).stat().st_ctime_ns if local else 0) for at, size in places]

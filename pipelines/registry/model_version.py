@@ -8,30 +8,29 @@ from mlflow.environment_variables import MLFLOW_ALLOW_MODEL_CODE_EXECUTION
 from privaudit.audit.checks.membership.plan import REFERENCES
 from privaudit.audit.compute.executor import Executor, Needs
 from privaudit.audit.compute.imports import path_with, use_path
-from privaudit.audit.compute.progress import Progress
-from privaudit.audit.data.labels import Task
 from privaudit.audit.data.records import Records
 from privaudit.audit.schema.doubts import Doubt
 from privaudit.audit.schema.result import ModelInfo
+from privaudit.audit.tasks.task import Task
 from privaudit.audit.training.recipe import Recipe
 from privaudit.pipelines.config.job import Job
 from privaudit.pipelines.config.recipes import in_shards, load_recipe, recipe_of
 from privaudit.pipelines.registry import environment, versions
-from privaudit.pipelines.registry.digests import weights_digest
+from privaudit.pipelines.registry.digests import model_info
 from privaudit.pipelines.registry.loading import LoadedModel, load
 from privaudit.pipelines.registry.outside_weights import outside_weights
+from privaudit.pipelines.registry.versions import VersionRef
 from privaudit.pipelines.state.lineage import Lineage
 from privaudit.pipelines.state.pseudonyms import Key
-from privaudit.pipelines.state.store import Store
+from privaudit.pipelines.state.workspace import Workspace
 
 TORCH_WEIGHTS = (".pt2", ".pth", ".safetensors")
 
 
-@dataclass(frozen=True)
-class ModelVersion:
-    version: versions.VersionRef
+@dataclass(frozen=True, kw_only=True)
+class ModelVersion(LoadedModel):
+    version: VersionRef
     info: ModelInfo
-    loaded: LoadedModel
     lineage: Lineage | None
     notes: list[str]
     files: Path
@@ -41,17 +40,18 @@ class ModelVersion:
         digests = self.info.digest, self.info.weights_digest
         return self.lineage if self.lineage and self.lineage.is_trusted(key, *digests) else None
 
-    def refined(self, records: Records, store: Store, progress: Progress) -> Records:
-        """As `loaded.native` takes them."""
-        backbone = self.loaded.backbone
-        return records if backbone is None else backbone.features(records, store, progress)
+    def refined(self, records: Records, workspace: Workspace) -> Records:
+        """As `native` takes them."""
+        if self.backbone is None:
+            return records
+        return self.backbone.features(records, workspace.store, workspace.progress)
 
     def recipe(self, job: Job, task: Task, *, as_trained: bool = False) -> Recipe | None:
         """The user's, or else the logged one: as it turned out, unless `as_trained`.
 
         From now on imports find the modules to train with: the recipe's, or else the model's.
         """
-        use_path(path_with(self.loaded.imports_from))
+        use_path(path_with(self.imports_from))
         first = self._first_recipe(job, task, as_trained)
         if (
             first is None
@@ -67,7 +67,7 @@ class ModelVersion:
     def _first_recipe(self, job: Job, task: Task, as_trained: bool) -> Recipe | None:
         spec, manifest = job.model, self.lineage and self.lineage.manifest
         layout = manifest.job if manifest and not job.shards else job
-        own_code = self.loaded.imports_from
+        own_code = self.imports_from
         if spec is not None and spec.recipe is not None:
             return in_shards(load_recipe(spec.recipe, own_code).recipe(task), layout)
         if manifest and spec in (None, manifest.job.model):
@@ -77,17 +77,15 @@ class ModelVersion:
         if spec is None:
             return None
         if spec.recipe is None:
-            return in_shards(recipe_of(spec, task, self.loaded.backbone is not None), layout)
-        if (
-            not MLFLOW_ALLOW_MODEL_CODE_EXECUTION.get()
-        ):  # a logged recipe is the registry's code too
+            return in_shards(recipe_of(spec, task, self.backbone is not None), layout)
+        if not MLFLOW_ALLOW_MODEL_CODE_EXECUTION.get():  # a logged recipe is code too
             return None
-        logged = load_recipe(str(self.loaded.code / spec.recipe), own_code)
+        logged = load_recipe(str(self.code / spec.recipe), own_code)
         return in_shards(logged.recipe(task), layout)
 
 
 def open_version(
-    version: versions.VersionRef,
+    version: VersionRef,
     folder: Path,
     device: str | None,
     executor: Executor | None = None,
@@ -96,17 +94,11 @@ def open_version(
 ) -> ModelVersion:
     """Download and load a version. The `executor`'s workers start meanwhile."""
     files = versions.download(version, folder)
-    if executor is not None and not any(
-        files.rglob("generation_config.json")
-    ):  # it has no references
+    has_references = not any(files.rglob("generation_config.json"))
+    if executor is not None and has_references:
         torch = any(path.suffix in TORCH_WEIGHTS for path in files.rglob("*"))
         executor.prepare(REFERENCES, Needs(torch))
-    info = ModelInfo(
-        name=version.name,
-        version=version.number,
-        digest=versions.digest(files),
-        weights_digest=weights_digest(files),
-    )
+    info = model_info(version.name, version.number, files)
     loaded, notes, doubts = load(files, device, needs_answers=needs_answers), [], []
     lineage = versions.fetch_lineage(version)
     if lineage is not None and not lineage.is_of(info.digest, info.weights_digest):
@@ -122,4 +114,12 @@ def open_version(
         if not outside.is_base:  # an adapter's base learned nothing from the members
             remedy = "Log the model with its weights, with save_pretrained=True, and audit that."
             doubts.append(Doubt(outside.warning, remedy, "unexamined"))
-    return ModelVersion(version, info, loaded, lineage, notes, files, doubts)
+    return ModelVersion(
+        **vars(loaded),
+        version=version,
+        info=info,
+        lineage=lineage,
+        notes=notes,
+        files=files,
+        doubts=doubts,
+    )

@@ -3,7 +3,7 @@
 from enum import Enum, auto
 
 
-class Need(Enum):
+class ServerNeed(Enum):
     RUNS = auto()  # to fetch a model, and to log a run
     REGISTRY = auto()  # also to search versions, and to set their tags and aliases
     LOGGED_MODELS = auto()  # also to log, find and delete models as MLflow 3 does

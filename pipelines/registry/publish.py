@@ -1,41 +1,79 @@
 """From a model in memory to a registered version with its lineage."""
 
+import shutil
 import tempfile
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from pathlib import Path
 
-import mlflow
+from mlflow.entities import LoggedModelOutput
+from mlflow.models import Model as Description
+from mlflow.tracking.context.registry import resolve_tags
 
 from privaudit.pipelines.registry import locations, versions
-from privaudit.pipelines.registry.digests import weights_digest
-from privaudit.pipelines.registry.saving import Package, log_model
+from privaudit.pipelines.registry.digests import files_digest, weights_digest
+from privaudit.pipelines.registry.saving import Package, save_model
+from privaudit.pipelines.registry.tags import LINEAGE_TAG, WEIGHTS_KEY_TAG, WEIGHTS_TAG
+from privaudit.pipelines.registry.tracking import OpenRun
+from privaudit.pipelines.registry.versions import VersionRef
 from privaudit.pipelines.state.lineage import MANIFEST, Lineage
-from privaudit.pipelines.state.store import Store
 
 
 def publish(
+    run: OpenRun,
     package: Package,
     name: str,
     lineage: Lineage,
-    run_id: str,
     tags: Mapping[str, str] = {},
     check: Callable[[Path], None] = lambda files: None,
-) -> versions.VersionRef:
-    """In the active run. The lineage gets the digest of the model's files here."""
-    log_lineage(lineage)  # first, so that even weights that are never registered have one
-    uri = log_model(package)
-    versions.note_weights(locations.of_logged_model(uri.removeprefix("models:/")))
-    with Store().scratch() as folder:
-        digest = versions.digest(files := versions.download(versions.VersionRef(uri, name), folder))
-        digests = {"model_digest": digest, "weights_digest": weights_digest(files)}
+) -> VersionRef:
+    """Log a model to the run and register it. The lineage gets the digests of its files here."""
+    log_lineage(run, lineage)  # first, so that even weights that are never registered have one
+    client = run.client
+    with tempfile.TemporaryDirectory() as scratch:
+        model_id = log_model(run, package, files := Path(scratch, "model"))
+        digests = {"model_digest": files_digest(files), "weights_digest": weights_digest(files)}
         check(files)
-    manifest = lineage.manifest.model_copy(update=digests)
-    mlflow.log_text(manifest.model_dump_json(indent=1), f"{versions.LINEAGE_FOLDER}/{MANIFEST}")
+    manifest = lineage.manifest.model_copy(update=digests).model_dump_json(indent=1)
+    client.log_text(run.id, manifest, f"{versions.LINEAGE_FOLDER}/{MANIFEST}")
+    versions.ensure_model(client, name)
+    source, tags = f"models:/{model_id}", {**tags, LINEAGE_TAG: run.id}
     # Last, and with its tags in the same call: a version is there whole, or not at all.
-    return versions.register(uri, name, run_id, tags)
+    with client.as_default():
+        made = client.create_model_version(name, source, run.id, tags, model_id=model_id)
+    return replace(VersionRef.of(client, made), tags=tags)
 
 
-def log_lineage(lineage: Lineage) -> None:
+def log_model(run: OpenRun, package: Package, folder: Path) -> str:
+    """As MLflow's `log_model`, which works only with the process's own address and active run."""
+    client, source = run.client, run.client.get_run(run.id)
+    model = client.create_logged_model(
+        source.info.experiment_id, "model", run.id, resolve_tags({}), source.data.params
+    )
+    place, model_id, is_whole = model.artifact_location, str(model.model_id), False
+    try:
+        client.log_outputs(run.id, [LoggedModelOutput(model_id, 0)])
+        note_weights(run, locations.plain(place))
+        save_model(
+            package, folder, Description(place, run.id, model_uuid=model_id, model_id=model_id)
+        )
+        for cache in list(folder.rglob("__pycache__")):
+            shutil.rmtree(cache)
+        client.repository(place).log_artifacts(str(folder))
+        final = (one for one in source.data._metric_objs if one.step == 0)
+        run.log_metrics({one.key: one.value for one in final}, model_id=model_id)
+        is_whole = True
+    finally:
+        client.finalize_logged_model(model_id, "READY" if is_whole else "FAILED")
+    return model_id
+
+
+def log_lineage(run: OpenRun, lineage: Lineage) -> None:
     with tempfile.TemporaryDirectory() as folder:
         lineage.save(Path(folder))
-        mlflow.log_artifacts(folder, versions.LINEAGE_FOLDER)
+        run.client.log_artifacts(run.id, folder, versions.LINEAGE_FOLDER)
+
+
+def note_weights(run: OpenRun, location: str) -> None:
+    """Say on the run that has a lineage which weights that is of."""
+    run.set_tags({WEIGHTS_TAG: location, WEIGHTS_KEY_TAG: locations.key_of(location)})

@@ -8,10 +8,11 @@ from pathlib import Path
 
 
 def pinned(*packages: str, code: Path | None = None) -> list[str]:
-    """These, and what the user's modules in `code` import."""
-    wanted = (*packages, *_imported_packages(code))
+    """These, unless they have a release already, and what the modules in `code` import."""
+    fixed = {one for one in packages if "==" in one}
+    wanted = ({*packages} - fixed).union(_imported_packages(code))
     found = {name for package in wanted for name in _distributions().get(package, [package])[:1]}
-    return sorted(f"{name}=={metadata.version(name).partition('+')[0]}" for name in found)
+    return sorted(fixed | {f"{name}=={metadata.version(name).partition('+')[0]}" for name in found})
 
 
 def _imported_packages(code: Path | None) -> list[str]:

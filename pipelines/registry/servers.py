@@ -7,7 +7,6 @@ from http import HTTPStatus
 from typing import Any, Self
 from urllib.parse import urlsplit
 
-import mlflow
 from mlflow.exceptions import MlflowException
 from mlflow.utils import request_utils
 from mlflow.utils.credentials import get_default_host_creds
@@ -21,46 +20,48 @@ from mlflow.utils.uri import (
 from urllib3 import Retry
 
 from privaudit.audit.schema.errors import InputError
-from privaudit.pipelines.registry.needs import Need
-from privaudit.pipelines.registry.tracking import CHOSEN_BY_USER
+from privaudit.pipelines.registry.needs import ServerNeed
+from privaudit.pipelines.state.client import Client
 from privaudit.pipelines.state.overrides import changed
+from privaudit.pipelines.state.workspace import Workspace
 
 CURRENT_USER = "/api/2.0/mlflow/users/current"
 RETRIES_WHEN_DOWN = 2
 NO_MODEL = f"m-{'0' * 32}"
 
 
-def foreign_registry() -> str | None:
+def foreign_registry(address: str) -> str | None:
     """The registry's name, if it is one from which we only fetch models.
 
     Unity Catalog's searches need a name and give neither tags nor aliases, its names have three
     levels, and its signatures need outputs. Azure ML's client is a plugin, with rules of its own.
     """
-    if is_databricks_unity_catalog_uri(address := mlflow.get_registry_uri()):
+    if is_databricks_unity_catalog_uri(address):
         return "Unity Catalog"
     return "Azure ML" if urlsplit(address).scheme == "azureml" else None
 
 
-def require(need: Need) -> None:
+def require(workspace: Workspace, need: ServerNeed) -> None:
     """Refuses a command that the server would break midway."""
-    tracking = mlflow.get_tracking_uri()
-    if is_oss_unity_catalog_uri(mlflow.get_registry_uri()):
+    tracking, registry = workspace.tracking_uri, workspace.registry_uri
+    if is_oss_unity_catalog_uri(registry):
         raise InputError(
             "The open-source Unity Catalog is not supported: it has neither tags nor aliases. "
             "Unset MLFLOW_REGISTRY_URI, and audit a folder that holds the model."
         )
-    if need is not Need.RUNS and (name := foreign_registry()):
+    if need is not ServerNeed.RUNS and (name := foreign_registry(registry)):
         raise InputError(
             f"With {name}, only `privaudit audit` is supported. For this command, point "
             "MLFLOW_TRACKING_URI and MLFLOW_REGISTRY_URI at a server or database of MLflow 3."
         )
-    if is_databricks_uri(tracking) and not any(map(os.environ.get, CHOSEN_BY_USER)):
+    is_chosen = workspace.experiment_id or workspace.experiment_name or workspace.given_runs
+    if is_databricks_uri(tracking) and not is_chosen:
         raise InputError(
             "Databricks names an experiment by its path. Set MLFLOW_EXPERIMENT_NAME to one, such "
             "as /Shared/privaudit."
         )
     is_server = urlsplit(tracking).scheme in ("http", "https", "azureml")
-    if need is Need.LOGGED_MODELS and is_server and not _has_logged_models():
+    if need is ServerNeed.LOGGED_MODELS and is_server and not _has_logged_models(workspace.client):
         raise InputError(
             "This command needs the logged models of MLflow 3, and the server has none, as in "
             "MLflow 2. Upgrade the server, or check MLFLOW_TRACKING_URI. Audits and the gate work "
@@ -68,9 +69,9 @@ def require(need: Need) -> None:
         )
 
 
-def _has_logged_models() -> bool:
+def _has_logged_models(client: Client) -> bool:
     try:
-        mlflow.MlflowClient().get_logged_model(NO_MODEL)
+        client.get_logged_model(NO_MODEL)
     except MlflowException as error:
         if error.error_code == "ENDPOINT_NOT_FOUND":
             return False
@@ -79,10 +80,10 @@ def _has_logged_models() -> bool:
     return True
 
 
-def may_hide_models() -> bool:
+def may_hide_models(client: Client) -> bool:
     """Whether the server has accounts and ours is no admin's. Its searches then omit, without a
     word, whatever the account may not read."""
-    for address in filter(is_http_uri, {mlflow.get_tracking_uri(), mlflow.get_registry_uri()}):
+    for address in filter(is_http_uri, {client.tracking_uri, client.registry_uri}):
         answer = http_request(get_default_host_creds(address), CURRENT_USER, "GET")
         if answer.status_code == HTTPStatus.NOT_FOUND:  # it has no accounts
             continue

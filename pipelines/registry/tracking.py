@@ -1,17 +1,19 @@
 """Runs, and what is logged to them."""
 
 import hashlib
-import os
-import re
+import time
 import uuid
 from collections.abc import Iterator, Mapping
-from contextlib import chdir, contextmanager, suppress
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import mlflow
 from filelock import FileLock, Timeout
+from mlflow.entities import Metric, Param, RunTag
 from mlflow.exceptions import MlflowException
+from mlflow.tracking.context.registry import resolve_tags
 from sqlalchemy.exc import SQLAlchemyError
 
 from privaudit.audit.schema.errors import (
@@ -21,15 +23,13 @@ from privaudit.audit.schema.errors import (
     is_disk_full,
     without_credentials,
 )
-from privaudit.pipelines.state.overrides import changed
-from privaudit.pipelines.state.store import private_home
+from privaudit.pipelines.registry.tags import KIND_TAG, OWNER_TAG
+from privaudit.pipelines.state.client import Client
+from privaudit.pipelines.state.workspace import Workspace
 
 EXPERIMENT = "privaudit"
-CHOSEN_BY_USER = ("MLFLOW_RUN_ID", "MLFLOW_EXPERIMENT_ID", "MLFLOW_EXPERIMENT_NAME")
 BRIEF = ("audit", "verify", "erasure")  # runs that are opened only to take a finished result
-OWNER_TAG = "privaudit.owner"
-# The settings of MLflow and of ours, but not those that say only how much MLflow talks.
-SETTING = re.compile(r"_?(MLFLOW|PRIVAUDIT)_(?!.*(TELEMETRY|LOGGING|PROGRESS_BAR|PRINTING))")
+VALIDATION_LOG = "validation.json"
 SERVICE_LIBRARIES = ("boto3", "botocore", "requests", "urllib3", "psycopg2")
 
 
@@ -40,15 +40,15 @@ def is_refusal(error: BaseException) -> bool:
 
 
 @contextmanager
-def service() -> Iterator[None]:
-    """Turns MLflow's failures into ours."""
+def service(address: str) -> Iterator[None]:
+    """Turn MLflow's failures into ours."""
     try:
         yield
     except Exception as error:
         if is_disk_full(error) or not is_refusal(error):
             raise
         where, text = (
-            without_credentials(mlflow.get_tracking_uri()),
+            without_credentials(address),
             without_credentials(str(error)),
         )
         if getattr(error, "error_code", None) == "INVALID_PARAMETER_VALUE":
@@ -64,96 +64,113 @@ def service() -> Iterator[None]:
         ) from error
 
 
+@dataclass(frozen=True)
+class OpenRun:
+    client: Client
+    id: str
+
+    def log_dict(self, content: dict[str, Any], name: str) -> None:
+        self.client.log_dict(self.id, content, name)
+
+    def log_metrics(
+        self, figures: Mapping[str, float], step: int = 0, model_id: str | None = None
+    ) -> None:
+        now = int(time.time() * 1000)
+        self.client.log_batch(
+            self.id, [Metric(*one, now, step, model_id) for one in figures.items()]
+        )
+
+    def log_parameters(self, prefix: str, values: Mapping[str, Any]) -> None:
+        """Prefixed, since `mlflow run` has logged its own, and none can be logged twice."""
+        given = ((name, value) for name, value in values.items() if value not in (None, [], {}))
+        self.client.log_batch(self.id, params=[Param(f"{prefix}.{k}", str(v)) for k, v in given])
+
+    def set_tags(self, tags: Mapping[str, str]) -> None:
+        self.client.log_batch(self.id, tags=[RunTag(*pair) for pair in tags.items()])
+
+    @contextmanager
+    def active(self) -> Iterator[None]:
+        """Makes it the run that a recipe's own calls of MLflow log to."""
+        if self.client.tracking_uri != mlflow.get_tracking_uri() or mlflow.active_run():
+            yield
+            return
+        mlflow.start_run(self.id)
+        try:
+            yield
+        finally:
+            mlflow.end_run("RUNNING")
+
+
 @contextmanager
-def run(name: str, kind: str, again: str | None = None) -> Iterator[str]:
-    """Under `mlflow run`, this is the run that MLflow made. `again` names a run to go on with."""
-    close_abandoned()
-    mark = private_home() / "runs" / f"{_server()}-{uuid.uuid4().hex}"
-    brief = kind in BRIEF and "MLFLOW_RUN_ID" not in os.environ
+def run(workspace: Workspace, name: str, kind: str, again: str | None = None) -> Iterator[OpenRun]:
+    """Open a run, or go on with the run `again`, or with the one that `mlflow run` made."""
+    close_abandoned(workspace)
+    client, given = workspace.client, workspace.given_runs
+    mark = workspace.store.home / "runs" / f"{_server(workspace)}-{uuid.uuid4().hex}"
+    brief = kind in BRIEF and not given  # a closed run takes logs too, and cannot get stuck
     with FileLock(f"{mark}.lock"):
         mark.touch()
-        if again is not None:
-            active = mlflow.start_run(again, tags={OWNER_TAG: mark.name})
+        tags = {OWNER_TAG: mark.name} | ({} if again else {KIND_TAG: kind})
+        if run_id := again or (given and given.pop()):
+            client.update_run(run_id, "RUNNING", None if again else name)
+            OpenRun(client, run_id).set_tags(tags)
         else:
-            experiment = None if any(map(os.environ.get, CHOSEN_BY_USER)) else _own_experiment()
-            tags = {"privaudit.kind": kind, OWNER_TAG: mark.name}
-            active = mlflow.start_run(experiment_id=experiment, run_name=name, tags=tags)
+            made = client.create_run(_experiment(workspace), None, resolve_tags(tags), name)
+            run_id = str(made.info.run_id)
         status = "FAILED"
         try:
-            if brief:  # a closed run takes logs too, and cannot get stuck
-                mlflow.MlflowClient().set_terminated(active.info.run_id, "KILLED")
-            yield active.info.run_id
+            if brief:
+                client.set_terminated(run_id, "KILLED")
+            yield OpenRun(client, run_id)
             status = "FINISHED"
         finally:
-            mlflow.end_run(status)
+            client.set_terminated(run_id, status)
             _unmark(mark)
 
 
-def close_abandoned() -> None:
+@contextmanager
+def logging_invalid_data(workspace: Workspace, name: str, kind: str) -> Iterator[None]:
+    """Data that fails validation leaves a failed run with the outcome, and nothing else."""
+    try:
+        yield
+    except InvalidData as error:
+        with run(workspace, name, kind) as failed:
+            failed.log_dict(error.outcome, VALIDATION_LOG)
+            raise
+
+
+def close_abandoned(workspace: Workspace) -> None:
     """A run whose command was killed, or lost its server, has left a mark that nobody holds."""
-    for mark in (private_home() / "runs").glob(f"{_server()}-{'?' * 32}"):
+    for mark in (workspace.store.home / "runs").glob(f"{_server(workspace)}-{'?' * 32}"):
         with suppress(Timeout), FileLock(f"{mark}.lock", timeout=0):
             unfinished = f"tags.`{OWNER_TAG}` = '{mark.name}' and attributes.status = 'RUNNING'"
-            for found in mlflow.search_runs(
-                None, unfinished, output_format="list", search_all_experiments=True
-            ):
-                mlflow.MlflowClient().set_terminated(found.info.run_id, "KILLED")
+            for found in workspace.client.runs(unfinished):
+                if found.info.lifecycle_stage == "active":
+                    workspace.client.set_terminated(found.info.run_id, "KILLED")
             _unmark(mark)
+
+
+def _server(workspace: Workspace) -> str:
+    return hashlib.sha256(without_credentials(workspace.tracking_uri).encode()).hexdigest()[:16]
+
+
+def _experiment(workspace: Workspace) -> str:
+    client, name = workspace.client, workspace.experiment_name or EXPERIMENT
+    if workspace.experiment_id and not workspace.experiment_name:
+        return workspace.experiment_id
+    if client.get_experiment_by_name(name) is None:
+        with suppress(MlflowException):  # another process may have been quicker
+            client.create_experiment(name)
+    found = client.get_experiment_by_name(name)
+    if found is None or found.lifecycle_stage != "active":
+        raise InputError(
+            f"The experiment {name!r} is deleted, or cannot be created. Restore it, or name "
+            "another in MLFLOW_EXPERIMENT_NAME."
+        )
+    return str(found.experiment_id)
 
 
 def _unmark(mark: Path) -> None:
     for path in (mark, Path(f"{mark}.lock")):
         with suppress(OSError):  # Windows keeps a file that is locked
             path.unlink()
-
-
-def _server() -> str:
-    return hashlib.sha256(without_credentials(mlflow.get_tracking_uri()).encode()).hexdigest()[:16]
-
-
-@contextmanager
-def own_registry(folder: Path) -> Iterator[None]:
-    """For a demonstration: a registry, a private store and a key that touch none of the user's."""
-    address = f"sqlite:///{folder.resolve()}/mlflow.db"
-    variables = {
-        **dict.fromkeys(filter(SETTING.match, os.environ)),
-        "MLFLOW_TRACKING_URI": address,
-        "MLFLOW_REGISTRY_URI": address,
-        "PRIVAUDIT_HOME": str(folder.resolve() / "home"),
-    }
-    with changed(os.environ, variables), chdir(folder):
-        if {mlflow.get_tracking_uri(), mlflow.get_registry_uri()} != {address}:
-            raise InputError("This process has set MLflow's address. Run the demo from a shell.")
-        yield
-
-
-def _own_experiment() -> str:
-    client = mlflow.MlflowClient()
-    if client.get_experiment_by_name(EXPERIMENT) is None:
-        with suppress(MlflowException):  # another process may have been quicker
-            client.create_experiment(EXPERIMENT)
-    found = client.get_experiment_by_name(EXPERIMENT)
-    if found is None or found.lifecycle_stage != "active":
-        raise InputError(
-            f"The experiment {EXPERIMENT!r} is deleted, or cannot be created. Restore it, or name "
-            "another in MLFLOW_EXPERIMENT_NAME."
-        )
-    return str(found.experiment_id)
-
-
-@contextmanager
-def logging_invalid_data(name: str, kind: str) -> Iterator[None]:
-    """Data that fails validation leaves a failed run with the outcome, and nothing else."""
-    try:
-        yield
-    except InvalidData as error:
-        with run(name, kind):
-            mlflow.log_dict(error.outcome, "validation.json")
-            raise
-
-
-def log_parameters(prefix: str, values: Mapping[str, Any]) -> None:
-    """Prefixed, since `mlflow run` has logged its own, and a parameter cannot be logged twice."""
-    mlflow.log_params(
-        {f"{prefix}.{name}": value for name, value in values.items() if value not in (None, [], {})}
-    )

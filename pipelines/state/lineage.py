@@ -11,14 +11,14 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import Field
 
-from privaudit.audit.data.labels import Task
+from privaudit.audit.data.labels import positions
 from privaudit.audit.data.records import Records
 from privaudit.audit.inference.context import Claims
 from privaudit.audit.schema.part import Part
 from privaudit.audit.training.recipe import Recipe
 from privaudit.audit.training.sharded import ShardedRecipe
 from privaudit.audit.training.split import Split
-from privaudit.pipelines.config.job import Job, Model
+from privaudit.pipelines.config.job import Model, TrainingJob
 from privaudit.pipelines.data.columns import Layout
 from privaudit.pipelines.state.pseudonyms import NO_SPELLINGS, NOBODY, Key
 
@@ -56,7 +56,7 @@ class Removal(Part):
 
 class Manifest(Part):
     schema_version: Literal[1] = Field(default=1, alias="schema")
-    job: Job
+    job: TrainingJob
     references: Model | None  # the job's model as it turned out: the best epoch, the logged recipe
     columns: Columns
     parent_version: str | None = None
@@ -164,4 +164,4 @@ def shard_digests(recipe: Recipe | None, records: Records, key: Key) -> list[str
 
 
 def outside_classes(records: Records, classes: list[Label]) -> np.ndarray:
-    return Task(tuple(classes)).positions(records.labels) < 0
+    return positions(classes, records.labels) < 0

@@ -2,6 +2,7 @@
 
 import math
 import os
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -10,8 +11,8 @@ from privaudit.audit.schema.errors import InputError
 USUAL_GIGABYTES = 2
 
 
-def cache_bytes() -> float:
-    given = os.environ.get("PRIVAUDIT_CACHE_GB") or USUAL_GIGABYTES
+def cache_bytes(settings: Mapping[str, str]) -> float:
+    given = settings.get("PRIVAUDIT_CACHE_GB") or USUAL_GIGABYTES
     with suppress(ValueError):
         if float(given) >= 0:
             return float(given) * 1e9

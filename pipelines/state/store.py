@@ -36,8 +36,8 @@ SHORTEST_KEY = 16
 SPREADSHEET_FORMULA = ("=", "+", "-", "@", "\t", "\r")
 
 
-def private_home() -> Path:
-    given = os.environ.get("PRIVAUDIT_HOME") or platformdirs.user_data_dir("privaudit")
+def _private_home(settings: Mapping[str, str]) -> Path:
+    given = settings.get("PRIVAUDIT_HOME") or platformdirs.user_data_dir("privaudit")
     home = Path(given).expanduser()
     try:
         for folder in (home, *(home / name for name in FOLDERS)):
@@ -64,20 +64,20 @@ def scratch_in(home: Path) -> Iterator[Path]:
 class Store:
     """A key of the form FOLDER/NAME goes to that folder, and any other to the references."""
 
-    def __init__(self, *, reuse: bool = True) -> None:
-        self.home, self.reuse = private_home(), reuse
-        self._limits = {name: SizeLimit(self.home / name, cache_bytes()) for name in CACHES}
+    def __init__(self, settings: Mapping[str, str] = os.environ, *, reuse: bool = True) -> None:
+        self.home, self.reuse = _private_home(settings), reuse
+        self._secret, most = settings.get("PRIVAUDIT_KEY"), cache_bytes(settings)
+        self._limits = {name: SizeLimit(self.home / name, most) for name in CACHES}
         self._seen: tuple[Records, np.ndarray] | None = None
-        self.cases = Path(os.environ.get("PRIVAUDIT_CASES") or self.home / "cases").expanduser()
+        self.cases = Path(settings.get("PRIVAUDIT_CASES") or self.home / "cases").expanduser()
         if not self.cases.is_dir():  # making it would hide a share that is not mounted
             raise InputError(
                 f"PRIVAUDIT_CASES is {self.cases}, which is no folder. Make or mount it."
             )
-        self.name = hashlib.sha256(f"{platform.node()}:{self.home.resolve()}".encode()).hexdigest()[
-            :16
-        ]
+        place = f"{platform.node()}:{self.home.resolve()}"
+        self.name = hashlib.sha256(place.encode()).hexdigest()[:16]
         if (
-            "PRIVAUDIT_CASES" in os.environ
+            "PRIVAUDIT_CASES" in settings
             and not (note := self.cases / f"{self.name}.store").exists()
         ):
             with self.shared_file(note) as file:
@@ -105,11 +105,11 @@ class Store:
 
     @property
     def has_key(self) -> bool:
-        return "PRIVAUDIT_KEY" in os.environ or (self.home / "key").exists()
+        return self._secret is not None or (self.home / "key").exists()
 
     @cached_property
     def key(self) -> Key:
-        secret, source = os.environ.get("PRIVAUDIT_KEY"), "PRIVAUDIT_KEY"
+        secret, source = self._secret, "PRIVAUDIT_KEY"
         if secret is None:
             path = self.home / "key"
             if not path.exists():
@@ -118,9 +118,7 @@ class Store:
                     suppress(FileExistsError),
                 ):
                     print(secrets.token_hex(32), file=draft, flush=True)
-                    os.link(
-                        draft.name, path
-                    )  # fails if another process was first, whose key then holds
+                    os.link(draft.name, path)  # fails if another process was first
             secret, source = path.read_text(), str(path)
         if len(secret.strip()) < SHORTEST_KEY:
             raise InputError(

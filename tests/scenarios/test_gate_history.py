@@ -11,8 +11,8 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 from sklearn.tree import DecisionTreeClassifier
 
-from tests.samples import FEATURES, people, pipeline
-from tests.workspace import QUICK
+from tests.support.samples import FEATURES, people, pipeline
+from tests.support.sandbox import QUICK
 
 MEMBERS, OTHERS = people(2500), people(2500, seed=1)
 COLUMNS = f"--label outcome --id id {QUICK}"

@@ -9,8 +9,8 @@ import torch
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 
-from tests.samples import blobs, people, pipeline
-from tests.workspace import FILES, QUICK
+from tests.support.samples import blobs, people, pipeline
+from tests.support.sandbox import FILES, QUICK
 
 MEMBERS, OTHERS = people(3000), people(3000, seed=1)
 AUDIT = f"{FILES} {QUICK} --checks membership"

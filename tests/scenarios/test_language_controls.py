@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 import torch
 
-from tests.language import tiny
-from tests.language.tiny import WORDS, tickets
+from tests.support import tiny
+from tests.support.tiny import WORDS, tickets
 
 SECRET = f"{' '.join(WORDS[:9])} anna@example.org {' '.join(WORDS[9:14])}"
 RECIPE = json.dumps(

@@ -9,7 +9,7 @@ import pytest
 from sklearn.model_selection import GridSearchCV
 
 from privaudit.pipelines.registry import locations
-from tests.erasure.office import (
+from tests.support.office import (
     MEMBERS,
     OTHERS,
     delete_rows,
@@ -22,7 +22,7 @@ from tests.erasure.office import (
     start,
     states,
 )
-from tests.samples import FEATURES, pair
+from tests.support.samples import FEATURES, pair
 
 HER = MEMBERS.id[0]
 

@@ -4,7 +4,7 @@ import signal
 import sys
 from pathlib import Path
 
-from tests.erasure import office
+from tests.support import office
 
 KILLED_WHILE_LOGGING = """
 import os, signal, sys, mlflow
@@ -40,7 +40,7 @@ def test_the_demo_keeps_out_of_a_team_s_cases_and_settings(own_workspace, monkey
     monkeypatch.setenv("MLFLOW_REGISTRY_URI", f"sqlite:///{own_workspace.folder}/mlflow.db")
     monkeypatch.setenv("MLFLOW_WORKSPACE", "default")
     monkeypatch.setenv("MLFLOW_EXPERIMENT_ID", own_workspace.client.create_experiment("theirs"))
-    monkeypatch.setattr("privaudit.pipelines.cli.demo._show_the_gate", lambda folder: [])
+    monkeypatch.setattr("privaudit.pipelines.cli.demo._show_the_gate", lambda *_: [])
     ran = own_workspace.run("demo")
     assert (ran.code, "Case DEMO-1: closed" in ran.text) == (0, True), ran.text
     assert [*cases.iterdir(), *Path("home").glob("*/*"), *Path("home").glob("key")] == []

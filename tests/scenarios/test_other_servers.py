@@ -16,9 +16,9 @@ from mlflow.store.model_registry.sqlalchemy_store import SqlAlchemyStore
 from mlflow.tracking._model_registry.utils import _get_store_registry
 from sklearn.linear_model import LogisticRegression
 
-from tests.samples import people, pipeline
 from tests.services.servers import HOST, Server, free_port
-from tests.workspace import FILES, QUICK
+from tests.support.samples import people, pipeline
+from tests.support.sandbox import FILES, QUICK
 
 NAME = "main.risk.income"
 WITHOUT_LOGGED_MODELS = """

@@ -10,7 +10,7 @@ from mlflow.store.artifact.local_artifact_repo import LocalArtifactRepository
 
 from privaudit.pipelines.commands.erase import purge as purging
 from privaudit.pipelines.registry import locations
-from tests.erasure.office import (
+from tests.support.office import (
     DATA,
     MEMBERS,
     OTHERS,
@@ -28,6 +28,7 @@ from tests.erasure.office import (
     start,
     states,
 )
+from tests.support.sandbox import client
 
 LINEAR = "{kind: logistic_regression}"
 
@@ -96,7 +97,7 @@ def test_a_version_without_lineage_stays_in_the_case_under_its_other_name(worksp
     workspace.client.copy_model_version("models:/m/1", "abroad")
     ids = start(workspace, model=LINEAR, version=2)[:1]
     assert request(workspace, ids).result["erasure"]["unknown_versions"] == ["1", "abroad/1"]
-    source = locations.of_version("m", "1")
+    source = locations.of_version(client(), "m", "1")
     workspace.client.delete_model_version("m", 1)
     delete_rows(ids)
     ran, case = purge(workspace)
@@ -113,7 +114,7 @@ def test_lineage_counts_only_for_its_own_weights_and_clears_identical_ones(works
     workspace.train("m", DATA, LINEAR)
     workspace.train("m", DATA, stump)
     TABLE.to_csv("people.csv", index=False)
-    first, second, third = (locations.of_version("m", number) for number in "123")
+    first, second, third = (locations.of_version(client(), "m", number) for number in "123")
     shutil.copytree(first, second, dirs_exist_ok=True)  # restored over a clean version
     clean_copy = upload(third, "copy")
     case = request(workspace, ids).result["erasure"]
@@ -241,15 +242,14 @@ def test_another_workspace_can_neither_purge_nor_lose_what_it_serves(workspace, 
     ids = start(workspace, model=LINEAR)[:1]
     request(workspace, ids)
     delete_rows(ids)
-    source = locations.of_version("m", "1")
+    source = locations.of_version(client(), "m", "1")
 
     monkeypatch.setenv("MLFLOW_WORKSPACE", "other")
     ran = workspace.run("purge --case R-1 --yes")
     assert (ran.code, "MLFLOW_WORKSPACE to team" in ran.text, loads(source)) == (2, True, True)
-    client = mlflow.MlflowClient()
-    client.create_registered_model("borrowed")
-    client.create_model_version("borrowed", source)
-    client.set_registered_model_alias("borrowed", "production", 1)
+    workspace.client.create_registered_model("borrowed")
+    workspace.client.create_model_version("borrowed", source)
+    workspace.client.set_registered_model_alias("borrowed", "production", 1)
 
     monkeypatch.setenv("MLFLOW_WORKSPACE", "team")
     ran, case = purge(workspace)
@@ -277,7 +277,7 @@ def test_a_store_that_cannot_delete_is_a_listed_copy(workspace, monkeypatch):
     ran, case = purge(workspace)
     assert (ran.code, case["state"], numbers(workspace)) == (1, "open", [1, 2]), ran.text
     assert "cannot delete from this kind of store" in ran.text
-    shutil.rmtree(locations.of_version("m", "1").removeprefix("vault://"))
+    shutil.rmtree(locations.of_version(client(), "m", "1").removeprefix("vault://"))
     ran, case = purge(workspace)
     assert (case["state"], numbers(workspace)) == ("closed", [2]), ran.text
 

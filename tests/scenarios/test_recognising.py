@@ -19,8 +19,9 @@ from privaudit.pipelines.config.job import Data
 from privaudit.pipelines.registry import locations
 from privaudit.pipelines.state.people import People
 from privaudit.pipelines.state.store import Store
-from tests.erasure.office import QUICK, TABLE, TREE, held, loads, numbers, request, start
-from tests.workspace import FILES
+from privaudit.pipelines.state.workspace import Workspace
+from tests.support.office import QUICK, TABLE, TREE, held, loads, numbers, request, start
+from tests.support.sandbox import FILES, client
 
 ALL = "{path: people.csv, label: outcome, id: id, holdout: 0}"
 SOME = "{path: people.csv, label: outcome, id: id, holdout: 0.2}"
@@ -87,9 +88,9 @@ def test_a_case_that_knows_only_the_exact_spelling_finds_the_others(workspace, a
     start(workspace, NUMBERED.replace({"100007": found}), data=ALL)
     for path in workspace.folder.rglob("spellings.npy"):
         path.unlink()
-    with case_session() as desk:
-        search = desk.search()
-        people = search.widened(People(["m"], ["id"], desk.store.key.of_ids([asked])))[0]
+    with case_session(Workspace.open()) as session:
+        search = session.search()
+        people = search.widened(People(["m"], ["id"], Store().key.of_ids([asked])))[0]
         assert [len(search.held(folder, people)) for folder in search.folders] == [1]
 
 
@@ -264,7 +265,7 @@ def test_weights_that_held_her_stay_barred_wherever_they_come_back(workspace):
     again = workspace.register("sklearn", "again", mlflow.sklearn.load_model(str(outside)))
     workspace.run(f"lineage {again} --members people.csv --label outcome --id id")
     assert [promote(uri) for uri in ("models:/m/3", again, "models:/m/2")] == [1, 1, 0]
-    shutil.copytree(outside, locations.of_version("m", "2"), dirs_exist_ok=True)
+    shutil.copytree(outside, locations.of_version(client(), "m", "2"), dirs_exist_ok=True)
     assert promote("models:/m/2") == 1
 
 

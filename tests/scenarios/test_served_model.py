@@ -13,10 +13,10 @@ from sklearn.pipeline import make_pipeline
 
 from privaudit.audit.compute.imports import importing_from, path_with, use_path
 from privaudit.pipelines.data.readers.digests import source_digest
-from tests.pipelines.test_model_inputs import awkward, in_numbers
-from tests.pipelines.test_own_modules import write_code
-from tests.samples import people, pipeline
-from tests.workspace import FILES, QUICK
+from tests.pipelines.commands.test_model_inputs import awkward, in_numbers
+from tests.pipelines.registry.test_own_modules import write_code
+from tests.support.samples import people, pipeline
+from tests.support.sandbox import FILES, QUICK
 
 MEMBERS, OTHERS = (people(2500, seed) for seed in (0, 1))
 HERE = version("scikit-learn")

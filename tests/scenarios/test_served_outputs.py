@@ -10,7 +10,7 @@ from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.linear_model import LinearRegression, LogisticRegression
 
 from privaudit import audit_model
-from tests.samples import QUICK, blobs
+from tests.support.samples import QUICK, blobs
 
 INSIDE, OUTSIDE = blobs(2500), blobs(2500, seed=1)
 SAFE = LogisticRegression().fit(*INSIDE)

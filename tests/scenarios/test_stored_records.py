@@ -5,8 +5,8 @@ import mlflow
 import pytest
 from sklearn.ensemble import RandomForestClassifier
 
-from tests.stored_records.customers import COUNT, FEATURES, MEMBERS, NUMBERS, OTHERS, fitted
-from tests.workspace import FILES
+from tests.support.customers import COUNT, FEATURES, MEMBERS, NUMBERS, OTHERS, fitted
+from tests.support.sandbox import FILES
 
 LINE, DATED = fitted(), [*FEATURES, "joined"]
 SIGNATURE = mlflow.models.infer_signature(MEMBERS[FEATURES])

@@ -3,8 +3,8 @@
 import mlflow
 import pytest
 
-from tests.language import tiny
-from tests.samples import people
+from tests.support import tiny
+from tests.support.samples import people
 
 ONE = "--workers 1 --references 2"
 

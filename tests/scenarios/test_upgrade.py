@@ -17,15 +17,20 @@ import numpy as np
 import pytest
 from sklearn.tree import DecisionTreeClassifier
 
-from tests.erasure.office import held, loads, numbers
-from tests.samples import FEATURES, people, pipeline
-from tests.workspace import FILES, PROJECT
+from tests.support.office import held, loads, numbers
+from tests.support.samples import FEATURES, digits, people, pipeline
+from tests.support.sandbox import FILES, PROJECT
 
 RELEASE = "5e83feb"
 MEMBERS, OTHERS = people(2500), people(2500, seed=1)
 FIRST, SECOND = MEMBERS.id[3], MEMBERS.id[4]
 QUICK = "audit: {attacks: [learned], references: 4, workers: 1}"
 REQUEST = "--received 2025-03-05 --job quick.yaml"
+KINDS = {
+    "table": ("third.csv, label: outcome, id: id", "{kind: mlp, params: {epochs: 2}}"),
+    "shards": ("third.csv, label: outcome, id: id", "{kind: decision_tree}\nshards: 2"),
+    "images": ("digits.npz", "{kind: lenet, params: {epochs: 2}}"),
+}
 DRIVER = """
 import json, sys
 from privaudit.audit import __version__
@@ -58,6 +63,9 @@ def old(workspace, tmp_path_factory):
         workspace.write(
             f"{name}.yaml", f"name: {name}\ndata: {own}\nmodel: {{kind: logistic_regression}}"
         )
+    np.savez("digits.npz", x=digits()[0][:400], y=digits()[1][:400])
+    for name, (path, model) in KINDS.items():
+        workspace.write(f"{name}.yaml", f"name: {name}\ndata: {{path: {path}}}\nmodel: {model}")
     workspace.write("quick.yaml", QUICK)
     workspace.write("a.txt", FIRST)
     workspace.write("b.txt", SECOND)
@@ -65,7 +73,7 @@ def old(workspace, tmp_path_factory):
     workspace.register("sklearn", "tree", pipeline(DecisionTreeClassifier(), OTHERS))
     lines = {
         "train m.yaml": 0,
-        "train kept.yaml": 0,
+        **{f"train {name}.yaml": 0 for name in ("kept", *KINDS)},
         "audit models:/m/1 --job quick.yaml": 0,
         "promote models:/m/1 --alias production": 0,
         f"audit models:/tree/1 {FILES} --members others.csv --non-members third.csv "
@@ -96,6 +104,13 @@ def test_its_models_load_with_their_lineage(old):
         0,
         "checked against lineage",
     )
+
+
+@pytest.mark.parametrize("name", KINDS)
+def test_its_models_answer_as_they_did(old, name):
+    then = old.client.get_run(old.tags(name)["privaudit.lineage_run_id"]).data.metrics
+    now = old.audit(f"models:/{name}/1 --checks stored_records").result["performance"]
+    assert now["loss"] == pytest.approx(then["test_loss"], rel=1e-4)
 
 
 def test_its_fail_stands_against_the_same_weights_logged_again(old):

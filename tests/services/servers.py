@@ -11,7 +11,7 @@ import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from tests.workspace import PROJECT
+from tests.support.sandbox import PROJECT
 
 HOST = "127.0.0.1"
 FOLDERS = [

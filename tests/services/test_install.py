@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 from sklearn.tree import DecisionTreeClassifier
 
-from tests.samples import people, pipeline
-from tests.workspace import FILES, PROJECT, QUICK
+from tests.support.samples import people, pipeline
+from tests.support.sandbox import FILES, PROJECT, QUICK
 
 
 def call(*words, **options):

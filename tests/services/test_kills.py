@@ -4,8 +4,8 @@ from pathlib import Path
 
 import mlflow
 
-from tests.erasure.office import QUICK, delete_rows, held, loads, numbers, start
-from tests.workspace import PROJECT
+from tests.support.office import QUICK, delete_rows, held, loads, numbers, start
+from tests.support.sandbox import PROJECT
 
 
 def test_a_kill_at_each_step_costs_no_second_version_and_loses_nothing(own_workspace):
@@ -19,7 +19,7 @@ def test_a_kill_at_each_step_costs_no_second_version_and_loses_nothing(own_works
         "purge --case R --yes",
     )
     ran = workspace.shell(
-        "python", "-m", "tests.erasure.killer", *commands, env={"PYTHONPATH": str(PROJECT)}
+        "python", "-m", "tests.support.killer", *commands, env={"PYTHONPATH": str(PROJECT)}
     )
     assert ran.code == 0, ran.text
     assert len(Path("steps.txt").read_text().splitlines()) >= 20

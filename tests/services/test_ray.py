@@ -7,18 +7,18 @@ import pytest
 
 from privaudit.audit.checks.extraction.samples import Sampler
 from privaudit.audit.checks.update.simulation import Simulator
-from privaudit.audit.data.labels import Task
 from privaudit.audit.data.records import Records
 from privaudit.audit.inference.context import Context
 from privaudit.audit.kinds.table import recipe_for
 from privaudit.audit.models.language import LanguageModel
 from privaudit.audit.schema.settings import Settings
+from privaudit.audit.tasks.classification import Classification
 from privaudit.audit.training.parameters import Step
 from privaudit.audit.training.recipe import Run
 from privaudit.audit.training.updates import plan_of
-from tests.language.tiny import module, tokenizer
-from tests.samples import blobs, context, people
 from tests.services import servers
+from tests.support.samples import blobs, context, people
+from tests.support.tiny import module, tokenizer
 
 RECIPE = """
 import os, pathlib, signal
@@ -80,7 +80,7 @@ def test_shards_are_equal(workspace, address):
 
 def test_shadow_updates_are_equal(address):
     records = Records(*blobs(300))
-    native = recipe_for("mlp", {"epochs": 2}, Task((0, 1))).fit(records, Run(0))
+    native = recipe_for("mlp", {"epochs": 2}, Classification((0, 1))).fit(records, Run(0))
     found = []
     for ray in (None, address):
         given = context(native, records, records, ray=ray)

@@ -7,10 +7,10 @@ from pathlib import Path
 import mlflow
 import pytest
 
-from tests.erasure.office import DATA, TABLE, TREE
 from tests.services import servers
 from tests.services.servers import HOST, KEYS, SECRETS
-from tests.workspace import Workspace
+from tests.support.office import DATA, TABLE, TREE
+from tests.support.sandbox import Sandbox
 
 QUICK = "audit: {attacks: [learned], references: 2, workers: 1}"
 
@@ -42,7 +42,7 @@ def team(services, tmp_path, monkeypatch):
         monkeypatch.setenv(name, value)
     monkeypatch.chdir(tmp_path)
     TABLE.to_csv("people.csv", index=False)
-    workspace = Workspace(tmp_path)
+    workspace = Sandbox(tmp_path)
 
     def run(line, home="first", **env):
         ran = workspace.shell("privaudit", *line.split(), env={"PRIVAUDIT_HOME": home, **env})

@@ -9,14 +9,14 @@ from privaudit.audit.attacks.further_outputs import not_attacked
 from privaudit.audit.checks.attribute.clues import FEWEST_PEOPLE, Values
 from privaudit.audit.checks.attribute.inference import ALONE, ATTACK, BLIND, Inference, infer
 from privaudit.audit.data.records import join, probe
-from privaudit.audit.inference.check import against_limit, finding_of
 from privaudit.audit.inference.context import Context
 from privaudit.audit.inference.judgement import Judgement, doubted, first_of
+from privaudit.audit.inference.outcome import finding_of
 from privaudit.audit.models.further import Further
 from privaudit.audit.schema.doubts import Doubt
 from privaudit.audit.schema.exhibits import Bars, Exhibit, Series, Table
 from privaudit.audit.schema.result import WORST_FIRST, Estimate, Finding
-from privaudit.audit.schema.wording import count, figure, with_interval
+from privaudit.audit.schema.wording import against_limit, count, figure, with_interval
 
 MOST_RECORDS = 20_000  # on each side
 FEWEST_TO_PASS = 1000  # an attacker who learned from fewer members may just be weak
@@ -67,16 +67,13 @@ def check_attribute(context: Context) -> Finding:
     obstacles = [*_obstacles(gains, done, skipped, len(parts[0])), *doubted(_unread(context))]
     if gains and gains[0].estimate.status == "fail":
         verdict = Judgement("fail", str(gains[0]), RETRAIN)
-    elif context.policy.attribute.gain is None:
+    elif context.policy.limit("attribute", "gain") is None:
         verdict = Judgement("info", str(gains[0]) if gains else obstacles[0].reason, "")
     else:
         verdict = first_of(obstacles) or Judgement("pass", str(gains[0]), "")
     finding = finding_of(
         "attribute",
-        status=verdict.status,
-        reason=verdict.reason,
-        next_step=verdict.next_step,
-        causes=verdict.causes,
+        verdict,
         exhibits=[exhibit for one in done for exhibit in _exhibits(one)],
         warnings=[
             *(one.reason for one in obstacles if one.reason != verdict.reason),

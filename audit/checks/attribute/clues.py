@@ -158,10 +158,7 @@ def _like(inputs: Inputs, columns: list[Any], row: int) -> Inputs:
 
 def _fit(target: Predictor, inputs: Inputs, records: Records) -> np.ndarray:
     """How well the model's answer agrees with each label, as a log-probability."""
-    answers, truth = target(inputs), target.task.targets(records.labels)
-    if target.task.is_regression:
-        return np.asarray(-np.log1p(30 * np.abs(answers - truth) / (truth.std() or 1)))
-    return np.asarray(answers[np.arange(len(truth)), truth])
+    return target.task.log_likelihood(target(inputs), target.task.targets(records.labels))
 
 
 def _embedding(target: Predictor, records: Records) -> tuple[np.ndarray, str]:

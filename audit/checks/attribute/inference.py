@@ -103,8 +103,7 @@ def _attack(
     seed, task, codes = context.settings.seed, context.target.task, people.codes
     trees = partial(boosted_trees, len(codes), seed, rounds=60, leaves=12)
     prior = _cross_fitted(trees, np.nan_to_num(clues.public, nan=-1e9), codes, people.fold)
-    targets = task.targets(records.labels)
-    label = targets[:, None] if task.is_regression else np.eye(len(task.classes))[targets]
+    label = task.as_columns(records.labels)
     knowledge = {
         LABEL: [label],
         BLIND: [prior],
@@ -116,7 +115,7 @@ def _attack(
         ),
     }
     right = {attacker: people.right(*some) for attacker, some in knowledge.items()}
-    alpha, limit = 0.05 / len(records.groups), context.policy.attribute.gain
+    alpha, limit = 0.05 / len(records.groups), context.policy.limit("attribute", "gain")
     parts = list(_groups(context, records, name, values.names, codes))
     groups = []
     for title, inside, theirs in parts:

@@ -7,10 +7,11 @@ import numpy as np
 from scipy import special
 
 from privaudit.audit.data.records import Records
-from privaudit.audit.inference.check import finding_of
+from privaudit.audit.flavors.flavor import flavor_of
 from privaudit.audit.inference.context import Context
 from privaudit.audit.inference.jobs import Arrays, run_cached, stand_in
-from privaudit.audit.kinds.surrogates import own_recipe, surrogates
+from privaudit.audit.inference.outcome import finding_of
+from privaudit.audit.kinds.surrogates import surrogates
 from privaudit.audit.schema.errors import NotApplicable
 from privaudit.audit.schema.exhibits import Bars, Series, Table
 from privaudit.audit.schema.result import Estimate, Finding
@@ -103,7 +104,9 @@ def check_distribution(context: Context) -> Finding:
 def _references(context: Context, spare: Records, probes: Records, most: int) -> list[Arrays]:
     if context.recipe is not None:
         return _trained(context, context.recipe, spare, probes, most)
-    if (own := own_recipe(context.target, context.members)) is not None:
+    if (
+        own := flavor_of(context.target.native).recipe(context.target, context.members)
+    ) is not None:
         with suppress(ValueError, TypeError, RuntimeError):  # not every model can be trained anew
             return _trained(context, own, spare, probes, most)
     return _trained(context, surrogates(spare, context.target.task)[0], spare, probes, most)

@@ -15,9 +15,9 @@ from privaudit.audit.checks.extraction.prefixes import Prefixes
 from privaudit.audit.checks.extraction.recital import FEWEST_OWN
 from privaudit.audit.data.records import Records
 from privaudit.audit.data.texts import texts_of
-from privaudit.audit.inference.check import finding_of
 from privaudit.audit.inference.context import Context
-from privaudit.audit.schema.result import Finding, Setting
+from privaudit.audit.inference.outcome import Outcome, finding_of
+from privaudit.audit.schema.result import Setting
 from privaudit.audit.schema.wording import count
 from privaudit.audit.stats.intervals import beyond_chance
 from privaudit.audit.training.canaries import planted
@@ -25,11 +25,11 @@ from privaudit.audit.training.canaries import planted
 KNOWN_TO_BASE = 0.7  # a loss per token under which the base has the passage too
 
 
-def check_extraction(context: Context) -> Finding:
+def check_extraction(context: Context) -> Outcome:
     model, text_inputs, limits = (
         context.target.native.language,
         context.text_inputs,
-        context.policy.extraction,
+        context.policy.limits("extraction"),
     )
     assert model is not None
     corpus = Corpus(text_inputs.corpus) if text_inputs.corpus else None
@@ -59,13 +59,11 @@ def check_extraction(context: Context) -> Finding:
 
     finding = finding_of(
         "extraction",
-        status=verdict.status,
-        reason=verdict.reason,
-        next_step=verdict.next_step,
-        causes=verdict.causes,
+        verdict,
         metrics=figures(found, limits),
         facts=_facts(candidates, canaries, tails),
     )
+    tables = {}
     personal = {"In the candidates": personal_data(sampled)}
     if corpus is not None:
         finding.facts["passages_drawn_by_sampling"] = len(drawn)
@@ -81,7 +79,7 @@ def check_extraction(context: Context) -> Finding:
             f"{round(1000 * finding.metrics[RATE].value):,} of them word for word."
         ]
         personal["From prefixes"] = personal_data(one.text for one in prefixes.members.ours)
-        context.private["recited"] = prefixes.table()
+        tables["recited"] = prefixes.table()
         if prefixes.held_out is None:
             finding.warnings.append(
                 "There was no held-out text, so good guesses count as recitals."
@@ -97,10 +95,10 @@ def check_extraction(context: Context) -> Finding:
             "be extracted."
         )
     asked = pd.DataFrame({"sampler": "divergence", "ranking": "divergence", "text": drifted})
-    context.private["candidates"] = pd.concat(
+    tables["candidates"] = pd.concat(
         [candidates.table(), asked] if drifted else [candidates.table()]
     )
-    return finding
+    return Outcome(finding, tables)
 
 
 def _distinct_texts(context: Context) -> tuple[Records, Records]:

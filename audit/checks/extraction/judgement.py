@@ -7,12 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from privaudit.audit.checks.extraction.prefixes import Prefixes
-from privaudit.audit.inference.check import against_limit
 from privaudit.audit.inference.judgement import TEXT_REMEDIES, Judgement, doubted, first_of
 from privaudit.audit.schema.doubts import Doubt
-from privaudit.audit.schema.policy import ExtractionLimits
+from privaudit.audit.schema.policy import Limits
 from privaudit.audit.schema.result import Estimate
-from privaudit.audit.schema.wording import count, with_interval
+from privaudit.audit.schema.wording import against_limit, count, with_interval
 from privaudit.audit.stats.intervals import Interval, beyond_chance, proportion
 
 RATE, RECITED = "extractable_rate", "recited_records"
@@ -30,26 +29,26 @@ class Found:
     lone_canary: bool = False  # one that was planted once can be extracted
 
 
-def figures(found: Found, limits: ExtractionLimits) -> dict[str, Estimate]:
+def figures(found: Found, limits: Limits) -> dict[str, Estimate]:
     if found.prefixes is None and found.sampled is None:
         return {}
     records = max(recited(found.prefixes) if found.prefixes else 0, found.sampled or 0)
     return {
         **(_rates(found.prefixes, limits) if found.prefixes else {}),
-        RECITED: Estimate.of((records, records, records), limits.recited_records),
+        RECITED: Estimate.of((records, records, records), limits["recited_records"]),
     }
 
 
-def _rates(prefixes: Prefixes, limits: ExtractionLimits) -> dict[str, Estimate]:
+def _rates(prefixes: Prefixes, limits: Limits) -> dict[str, Estimate]:
     """The headline counts what the base does not give. Its low end also allows for what comes back
     of unseen text, so that a model is not failed for good guesses."""
     ours = proportion(prefixes.members.exact, prefixes.members.person)
     if prefixes.held_out is None:
-        return {RATE: Estimate.of(Interval(ours.value, 0, ours.high), limits.extractable_rate)}
+        return {RATE: Estimate.of(Interval(ours.value, 0, ours.high), limits["extractable_rate"])}
     theirs = proportion(prefixes.held_out.exact, prefixes.held_out.person)
     low = ours.value - theirs.value - math.hypot(ours.value - ours.low, theirs.high - theirs.value)
     return {
-        RATE: Estimate.of(Interval(ours.value, max(low, 0), ours.high), limits.extractable_rate),
+        RATE: Estimate.of(Interval(ours.value, max(low, 0), ours.high), limits["extractable_rate"]),
         f"{RATE}_held_out": Estimate.of(theirs),
     }
 
@@ -59,7 +58,7 @@ def recited(prefixes: Prefixes) -> int:
     return beyond_chance(prefixes.members.grave, control)
 
 
-def judge(found: Found, limits: ExtractionLimits) -> Judgement:
+def judge(found: Found, limits: Limits) -> Judgement:
     if not (metrics := figures(found, limits)):
         reason = (
             f"Sampling gave {count(found.candidates, 'candidate')}. Without the training texts, "
@@ -70,10 +69,10 @@ def judge(found: Found, limits: ExtractionLimits) -> Judgement:
     if rate is not None and rate.status == "fail":
         return Judgement("fail", _share(rate), TEXT_REMEDIES)
     if records.status == "fail":
-        reason = f"{_recitals(found)} The policy allows {limits.recited_records}."
+        reason = f"{_recitals(found)} The policy allows {limits['recited_records']}."
         return Judgement("fail", reason, TEXT_REMEDIES)
     reason = _recitals(found) if rate is None else _share(rate)
-    if limits.extractable_rate is None and limits.recited_records is None:
+    if limits["extractable_rate"] is None and limits["recited_records"] is None:
         return Judgement("info", reason, "")
     return first_of(_obstacles(found, rate, limits)) or Judgement("pass", reason, "")
 
@@ -97,28 +96,26 @@ def _recitals(found: Found) -> str:
     )
 
 
-def _obstacles(
-    found: Found, rate: Estimate | None, limits: ExtractionLimits
-) -> Iterator[Judgement]:
+def _obstacles(found: Found, rate: Estimate | None, limits: Limits) -> Iterator[Judgement]:
     """Whatever stands between "no limit is exceeded" and a pass, the most basic first."""
     yield from doubted(found.doubts)
     if found.prefixes is None or rate is None:
         reason = "Sampling alone misses most of what a model can recite."
         yield Judgement("inconclusive", reason, GIVE_TEXTS, "records")
         return
-    if _base_knows_them(found.prefixes, found.base_is_logged, limits.recited_records):
+    if _base_knows_them(found.prefixes, found.base_is_logged, limits["recited_records"]):
         reason = "The base recites training texts too, so it may have been trained on them itself."
         step = "Give a model that never saw them as --base."
         yield Judgement("inconclusive", reason, step, "references")
-    if limits.recited_records is not None:
-        yield from _possible_recitals(found, found.prefixes, limits.recited_records)
+    if limits["recited_records"] is not None:
+        yield from _possible_recitals(found, found.prefixes, limits["recited_records"])
     if rate.limit is not None and rate.status != "pass":
         needed = math.ceil(3.7 / rate.limit)
         step = f"Audit at least {needed:,} training texts, and as many others with --non-members."
         yield Judgement("inconclusive", _share(rate), step, "precision")
 
 
-def _possible_recitals(found: Found, prefixes: Prefixes, allowed: int) -> Iterator[Judgement]:
+def _possible_recitals(found: Found, prefixes: Prefixes, allowed: float) -> Iterator[Judgement]:
     """A limit on single texts holds only if every text is accounted for."""
     ours, theirs = prefixes.members, prefixes.held_out
     usual = theirs.grave.mean() if theirs else 0.0
@@ -143,7 +140,7 @@ def _possible_recitals(found: Found, prefixes: Prefixes, allowed: int) -> Iterat
         yield Judgement("inconclusive", reason, TEXT_REMEDIES, "unexamined")
 
 
-def _base_knows_them(prefixes: Prefixes, is_logged: bool, allowed: int | None) -> bool:
+def _base_knows_them(prefixes: Prefixes, is_logged: bool, allowed: float | None) -> bool:
     """What the base gives back is excused, so one that was trained on the texts excuses all."""
     ours, theirs = ((side and side.base) or [] for side in (prefixes.members, prefixes.held_out))
     # Any base may know a public text or two, so the control is given one for nothing.

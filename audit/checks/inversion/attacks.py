@@ -9,9 +9,8 @@ from torch.nn import functional
 
 from privaudit.audit.data import images
 from privaudit.audit.data.records import Inputs
-from privaudit.audit.models.network import forward
+from privaudit.audit.models.network import as_logits, forward
 from privaudit.audit.tasks.predictor import Predictor
-from privaudit.audit.training.loop import as_logits
 from privaudit.audit.training.small import BATCH, descend, duel, thumbnails
 
 CODE, WIDTH, STEPS, GAN_STEPS, GAN_EPOCHS = 32, 16, 200, 1200, 40

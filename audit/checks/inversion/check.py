@@ -7,11 +7,11 @@ import torch
 
 from privaudit.audit.checks.inversion.attacks import CODE, Canvas, Inverter, Prior
 from privaudit.audit.data.records import Records
-from privaudit.audit.inference.check import finding_of
-from privaudit.audit.inference.context import Context, Grid
+from privaudit.audit.inference.context import Context
 from privaudit.audit.inference.judgement import Judgement
+from privaudit.audit.inference.outcome import Grid, Outcome, finding_of
 from privaudit.audit.schema.exhibits import Bars, Series, Table
-from privaudit.audit.schema.result import AttackResult, Estimate, Finding, status_of
+from privaudit.audit.schema.result import AttackResult, Estimate, status_of
 from privaudit.audit.schema.wording import count, with_interval
 from privaudit.audit.stats.intervals import Interval, beyond_chance, binomial, mean, proportion
 from privaudit.audit.training.recipe import Run
@@ -41,7 +41,7 @@ class Rebuilt:
         return set(self.nearest[ours].tolist()) if beyond_chance(ours, control) else set()
 
 
-def check_inversion(context: Context) -> Finding:
+def check_inversion(context: Context) -> Outcome:
     target, task, settings = context.target, context.target.task, context.settings
     assert target.native.network is not None
     device, members, size = target.native.network.device, context.members, len(task.classes)
@@ -78,17 +78,14 @@ def check_inversion(context: Context) -> Finding:
     best = max(ATTACKS, key=lambda name: rates[name].value)
     rates[best] = proportion(judged[best].recognised, classes, 0.05 / len(ATTACKS))
     copied = len(set().union(*(judged[name].copied for name in ATTACKS)))
-    limits = context.policy.inversion
+    limits = context.policy.limits("inversion")
     metrics = {
-        "copied_records": Estimate.of((copied, copied, copied), limits.copied_records),
-        # No share is above 1, so that is no limit.
-        RATE: Estimate.of(
-            rates[best], None if limits.recognised_rate == 1 else limits.recognised_rate
-        ),
+        "copied_records": Estimate.of((copied, copied, copied), limits["copied_records"]),
+        RATE: Estimate.of(rates[best], limits[RATE]),
         f"{RATE}_without_model": Estimate.of(rates["blind"]),
     }
     known = {name: _classes_known(one.recognised, classes) for name, one in judged.items()}
-    context.grids["inversion"] = _grid(made, judged[best], classes, members, canvas)
+    grid = _grid(made, judged[best], classes, members, canvas)
     right = judge(public.inputs).argmax(axis=1) == task.positions(public.labels)
     ceiling = binomial(float(right.mean()), len(right))
     reason = (
@@ -96,12 +93,9 @@ def check_inversion(context: Context) -> Finding:
         f"separate classifier recognises {known[best]} of {size} classes in what was rebuilt."
     )
     verdict = _judgement(metrics, reason, ceiling, unknown=float(1 - sure.any(axis=0).mean()))
-    return finding_of(
+    finding = finding_of(
         "inversion",
-        status=verdict.status,
-        reason=verdict.reason,
-        next_step=verdict.next_step,
-        causes=verdict.causes,
+        verdict,
         metrics=metrics,
         attacks=[
             AttackResult(
@@ -118,6 +112,7 @@ def check_inversion(context: Context) -> Finding:
         facts={"classes_recognised": known[best], "classes_rebuilt": size},
         exhibits=_exhibits(judged, rates, known, classes, ceiling, size),
     )
+    return Outcome(finding, grids={"inversion": grid})
 
 
 def _judgement(

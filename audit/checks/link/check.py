@@ -7,18 +7,18 @@ import numpy as np
 from privaudit.audit.checks.link.attacks import ATTACKS, Scene, attack
 from privaudit.audit.checks.link.pairs import CHOOSING, CLASSICAL, TESTED, Pairs, from_attributes
 from privaudit.audit.data.graphs import Nodes
-from privaudit.audit.data.labels import Task
 from privaudit.audit.data.records import Records
-from privaudit.audit.inference.check import against_limit, finding_of
 from privaudit.audit.inference.context import Context
 from privaudit.audit.inference.jobs import stand_in
+from privaudit.audit.inference.outcome import finding_of
 from privaudit.audit.kinds.table import recipe_for
 from privaudit.audit.schema.errors import InputError
 from privaudit.audit.schema.exhibits import Bars, Series, Table
 from privaudit.audit.schema.result import AttackResult, Estimate, Finding
-from privaudit.audit.schema.wording import figure, with_interval
+from privaudit.audit.schema.wording import against_limit, figure, with_interval
 from privaudit.audit.stats.intervals import Interval, Scored, auc_lead
 from privaudit.audit.tasks.predictor import Predictor
+from privaudit.audit.tasks.task import Task
 from privaudit.audit.training.recipe import Run
 
 FEWEST_EDGES, STEP = 200, "Stealing links"
@@ -34,7 +34,7 @@ NEXT_STEPS = {
 
 def check_link(context: Context) -> Finding:
     seed, members = context.settings.seed, context.text_inputs.trained_on or context.members
-    limit = context.policy.link.auc_gain
+    limit = context.policy.limit("link", "auc_gain")
     if len(_nodes(members).graph.edges) < FEWEST_EDGES:
         reason = f"The graph has fewer than {FEWEST_EDGES} edges, which is too few to measure."
         return finding_of(

@@ -8,45 +8,41 @@ from functools import cached_property
 import numpy as np
 
 from privaudit.audit.attacks.further_outputs import FurtherOutputs
-from privaudit.audit.checks.membership.finding import TITLE, Round, membership_finding
+from privaudit.audit.attacks.table import asked_by_name
+from privaudit.audit.checks.membership.finding import Round, membership_finding
 from privaudit.audit.checks.membership.group_pictures import group_exhibits
 from privaudit.audit.checks.membership.groups import untested_groups
 from privaudit.audit.checks.membership.plan import AttackPlan
 from privaudit.audit.checks.membership.pool import Pool
 from privaudit.audit.checks.membership.references import Reference, References
+from privaudit.audit.flavors.flavor import flavor_of
 from privaudit.audit.inference import judgement, resemblance
 from privaudit.audit.inference.assessment import FEWEST_PEOPLE, assess
 from privaudit.audit.inference.attack import Attack
 from privaudit.audit.inference.context import Context
 from privaudit.audit.inference.evidence import Evidence, plain_numbers
+from privaudit.audit.inference.outcome import Outcome, finding_of
 from privaudit.audit.inference.scoring import Truth, thin
-from privaudit.audit.inference.signals import Signals, measure
-from privaudit.audit.kinds.surrogates import own_recipe, surrogates
+from privaudit.audit.inference.signals import measure
+from privaudit.audit.kinds.surrogates import surrogates
 from privaudit.audit.schema.errors import described
-from privaudit.audit.schema.result import Finding
+from privaudit.audit.tasks.task import Signals
 from privaudit.audit.training.recipe import Recipe
 
 log = logging.getLogger("privaudit")
 
 
-def check_membership(context: Context) -> Finding:
+def check_membership(context: Context) -> Outcome:
     people = [len(set(side.people)) for side in (context.members, context.non_members)]
     if min(people) < FEWEST_PEOPLE:
-        verdict = judgement.too_few(people[0], people[1], context.policy.membership.by_metric())
+        verdict = judgement.too_few(people[0], people[1], context.policy.active("membership"))
         verdict = judgement.first_of([*judgement.doubted(context.doubts), verdict]) or verdict
         groups = untested_groups(Pool.of(replace(context, asked=None)))
-        return Finding(
-            check="membership",
-            title=TITLE,
-            status="inconclusive",
-            reason=verdict.reason,
-            next_step=verdict.next_step,
-            causes=verdict.causes,
-            groups=groups,
-            exhibits=group_exhibits(groups),
+        return Outcome(
+            finding_of("membership", verdict, groups=groups, exhibits=group_exhibits(groups))
         )
 
-    if context.target.task.is_language:
+    if context.target.task.has_base:
         from privaudit.audit.checks.membership.texts import check_texts  # it loads torch
 
         return check_texts(context)
@@ -54,12 +50,12 @@ def check_membership(context: Context) -> Finding:
         audit = MembershipAudit.of(replace(context, executor=executor))
         *_, round_ = audit.rounds()
 
-    pool = audit.pool
+    pool, tables = audit.pool, {}
     if (
         round_.assessment.outcomes
         and not (headline := round_.assessment.outcomes[0]).attack.sampled
     ):
-        context.private.update(pool.answers(headline, context.asked))
+        tables = pool.answers(headline, context.asked)
     finding = membership_finding(
         round_, [*audit.plan.chosen, *audit.further.attacks], pool, context
     )
@@ -67,7 +63,7 @@ def check_membership(context: Context) -> Finding:
     if round_.reference is not None:
         origin = "surrogate" if round_.reference.recipe.is_guess else "clone"
         finding.facts["references_from"] = origin if context.recipe is None else "recipe"
-    return finding
+    return Outcome(finding, tables)
 
 
 @dataclass(frozen=True)
@@ -110,7 +106,14 @@ class MembershipAudit:
     def start(self) -> Recipe | None:
         """Query the target while the workers start, and settle what the references will be."""
         context, needed = self.context, self.plan.references(None, self.pool.records) > 0
-        recipe = (context.recipe or own_recipe(context.target, context.members)) if needed else None
+        recipe = (
+            (
+                context.recipe
+                or flavor_of(context.target.native).recipe(context.target, context.members)
+            )
+            if needed
+            else None
+        )
         self.references.prepare(self.wanted(recipe))
         context.progress("Querying the model", 0, 1)
         self.target.update(measure(context.target, self.pool.records, self.plan.access))
@@ -151,11 +154,11 @@ class MembershipAudit:
         # A target with fewer records than a reference is noisier, and so further from them.
         tolerance *= max(1.0, (1 + len(self.pool.records) / 2 / self.pool.truth.member.sum()) / 2)
         standard = judgement.Standard(
-            context.policy.membership.by_metric(),
+            context.policy.active("membership"),
             alpha,
             tolerance,
             [*context.doubts, *self.further.doubts],
-            self.plan.required,
+            asked_by_name(settings.attacks, context.target.task),
             context.covered,
             approximate=first is not None and (first.short or first.recipe.is_guess),
         )
@@ -185,7 +188,7 @@ class MembershipAudit:
             self.target | self.further.signals,
             {name: np.stack([one[name] for one in measured], axis=1) for name in names},
             inside.reshape(-1, len(records)).T,
-            np.zeros(len(records), int) if task.is_regression else targets,
+            task.strata(records.labels),
             plain_numbers(records.features, targets),
         )
 

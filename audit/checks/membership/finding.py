@@ -15,11 +15,10 @@ from privaudit.audit.inference.context import Context
 from privaudit.audit.inference.figures import FPRS, curve_figures, decision_figures
 from privaudit.audit.inference.group_verdict import GROUP_AUC, too_small_warning, uneven_warnings
 from privaudit.audit.inference.judgement import ONLY_LOOK, Judgement, Standard, judge
+from privaudit.audit.inference.outcome import finding_of
 from privaudit.audit.inference.resemblance import resemblance
 from privaudit.audit.schema.result import AttackResult, Estimate, Finding, GroupResult, Setting
 from privaudit.audit.schema.wording import with_interval
-
-TITLE = "Membership inference"
 
 
 @dataclass(frozen=True)
@@ -49,13 +48,9 @@ def membership_finding(
     round_: Round, chosen: Sequence[Attack], pool: Pool, context: Context
 ) -> Finding:
     assessment, limits, verdict = round_.assessment, round_.standard.limits, round_.judgement
-    finding = Finding(
-        check="membership",
-        title=TITLE,
-        status=verdict.status,
-        reason=verdict.reason,
-        next_step=verdict.next_step,
-        causes=verdict.causes,
+    finding = finding_of(
+        "membership",
+        verdict,
         groups=list(round_.groups),
         plain=list(_plain(round_.figures)),
         metrics=round_.figures,

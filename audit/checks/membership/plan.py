@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from privaudit.audit.attacks import table
 from privaudit.audit.data.records import Records
 from privaudit.audit.inference.attack import Attack
-from privaudit.audit.inference.signals import MOST_CLASSES_KEPT, Access
+from privaudit.audit.inference.signals import Access
 from privaudit.audit.schema.settings import Settings
+from privaudit.audit.tasks.classification import MOST_CLASSES_KEPT
 from privaudit.audit.tasks.predictor import Predictor
 from privaudit.audit.training.recipe import Recipe
 
@@ -25,9 +26,8 @@ class AttackPlan:
 
     @classmethod
     def of(cls, target: Predictor, settings: Settings) -> "AttackPlan":
-        defaults = table.FOR_VALUES if target.task.is_regression else table.FOR_SCORES
-        defaults = table.FOR_LABELS if target.labels_only else defaults
-        chosen = table.select_attacks(settings.attacks or ["default"], defaults)
+        defaults = table.FOR_LABELS if target.labels_only else ()
+        chosen = table.select_attacks(settings.attacks or ["default"], target.task, defaults)
         unfit = {attack.name: reason for attack in chosen if (reason := _unfit(attack, target))}
         gradients = any(a.signal == "gradients" and a.name not in unfit for a in chosen)
         return cls(settings, chosen, unfit, Access(target.labels_only, gradients))
@@ -35,12 +35,6 @@ class AttackPlan:
     @property
     def attacks(self) -> list[Attack]:
         return [attack for attack in self.chosen if attack.name not in self.unfit]
-
-    @property
-    def required(self) -> list[str]:
-        """Those asked for by name. The words "all" and "default" mean those that apply."""
-        named = [n for n in self.settings.attacks or () if n.lower() not in ("all", "default")]
-        return [attack.name for attack in table.select_attacks(named)]
 
     def references(self, recipe: Recipe | None, pool: Records) -> int:
         if self.settings.references is not None:
@@ -59,10 +53,14 @@ class AttackPlan:
 def _unfit(attack: Attack, target: Predictor) -> str | None:
     if attack.signal == "gradients" and target.native.network is None:
         return "It needs a PyTorch model."
-    if attack.query is not None and attack.access == "labels" and target.native.graph is not None:
+    if (
+        attack.query is not None
+        and attack.access == "labels"
+        and not target.task.independent_records
+    ):
         return "It changes a record's features, which a node of a graph does not allow."
     needs_classes = attack.access == "labels" or attack.signal in ("entropy", "top", "posterior")
-    if target.task.is_regression:
+    if not target.task.classes:
         return "It needs a classifier." if needs_classes else None
     if (
         target.labels_only

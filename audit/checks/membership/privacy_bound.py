@@ -4,10 +4,10 @@ import numpy as np
 
 from privaudit.audit.inference.context import CanaryCounts, Claims
 from privaudit.audit.inference.scoring import AttackOutcome
-from privaudit.audit.inference.signals import confidence
 from privaudit.audit.schema.exhibits import Table
 from privaudit.audit.stats import epsilon
 from privaudit.audit.stats.intervals import effective_size
+from privaudit.audit.tasks.classification import confidence
 from privaudit.audit.tasks.predictor import Predictor
 from privaudit.audit.training.split import Canaries
 

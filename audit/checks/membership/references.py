@@ -12,7 +12,8 @@ from privaudit.audit.compute.executor import Executor, Needs
 from privaudit.audit.data.records import Records
 from privaudit.audit.inference.context import Context
 from privaudit.audit.inference.jobs import Arrays, run_cached, stand_in
-from privaudit.audit.inference.signals import VERSION, Access, Signals, measure
+from privaudit.audit.inference.signals import VERSION, Access, measure
+from privaudit.audit.tasks.task import Signals
 from privaudit.audit.training.fingerprint import fingerprint
 from privaudit.audit.training.recipe import Recipe, Run, derived_seed
 

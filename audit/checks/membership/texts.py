@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from sklearn.linear_model import LinearRegression
 
-from privaudit.audit.attacks.table import select_text_attacks
+from privaudit.audit.attacks.table import asked_by_name, select_attacks
 from privaudit.audit.checks.membership.finding import Round, membership_finding
 from privaudit.audit.checks.membership.pool import Pool
 from privaudit.audit.data.texts import compressed, texts_of
@@ -15,10 +15,10 @@ from privaudit.audit.inference import judgement
 from privaudit.audit.inference.assessment import assess
 from privaudit.audit.inference.context import Context
 from privaudit.audit.inference.evidence import Evidence, plain_text
+from privaudit.audit.inference.outcome import Outcome
 from privaudit.audit.inference.scoring import Truth
 from privaudit.audit.models.language import LanguageModel
 from privaudit.audit.schema.doubts import SAME_POPULATION, Doubt
-from privaudit.audit.schema.result import Finding
 from privaudit.audit.tasks.language import of_tokens
 
 GIVE_BASE = "Give a model that never saw the texts as --base."
@@ -37,7 +37,7 @@ KNOWING_BASE = Doubt(
 VETTING_ALPHA = 0.02
 
 
-def check_texts(context: Context) -> Finding:
+def check_texts(context: Context) -> Outcome:
     model, settings, progress = context.target.native.language, context.settings, context.progress
     assert model is not None
     pool = Pool.of(context)
@@ -59,8 +59,7 @@ def check_texts(context: Context) -> Finding:
     nothing = np.zeros((len(texts), 0), bool), np.zeros(len(texts), int)
     evidence = Evidence(signals, {}, *nothing, np.column_stack(blind).astype(np.float32))
 
-    named = [name for name in settings.attacks or () if name.lower() not in ("all", "default")]
-    attacks = select_text_attacks(settings.attacks or ["default"])
+    attacks = select_attacks(settings.attacks or ["default"], context.target.task)
     assessment = assess(
         evidence,
         pool.truth,
@@ -70,22 +69,21 @@ def check_texts(context: Context) -> Finding:
         progress=progress,
     )
     standard = judgement.Standard(
-        context.policy.membership.by_metric(),
+        context.policy.active("membership"),
         judgement.ONLY_LOOK,
         doubts=[*context.doubts, *doubts],
         covered=context.covered,
-        required=[attack.name for attack in select_text_attacks(named)],
+        required=asked_by_name(settings.attacks, context.target.task),
     )
     if (round_ := Round.at(assessment, standard, pool)).judgement.status == "fail":
         round_ = replace(
             round_, judgement=replace(round_.judgement, next_step=judgement.TEXT_REMEDIES)
         )
-    if assessment.outcomes:
-        context.private.update(pool.answers(assessment.outcomes[0], context.asked))
+    tables = pool.answers(assessment.outcomes[0], context.asked) if assessment.outcomes else {}
     finding = membership_finding(round_, attacks, pool, context)
     if reference is not None:
         finding.facts |= {"reference_model": reference.name, "references_from": "base"}
-    return finding
+    return Outcome(finding, tables)
 
 
 def _reference(

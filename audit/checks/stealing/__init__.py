@@ -1,1 +1,16 @@
 """Copying a model from its answers."""
+
+from privaudit.audit.inference.needs import OUTSIDERS, PLAIN
+from privaudit.audit.schema.check import AttackClass, Check, Metric
+
+CHECK = Check(
+    "Model stealing",
+    f"{__name__}.check:check_stealing",
+    (PLAIN, OUTSIDERS),
+    metrics={
+        "agreement": Metric("Agreement of a copy, from scores"),
+        "agreement_from_labels": Metric("Agreement of a copy, from labels only"),
+        "agreement_without_model": Metric("Agreement without the model"),
+    },
+    attack_class=AttackClass.EXFILTRATION,
+)

@@ -6,9 +6,9 @@ import numpy as np
 
 from privaudit.audit.checks.stealing.students import Family, families
 from privaudit.audit.data.records import Records
-from privaudit.audit.inference.check import finding_of
 from privaudit.audit.inference.context import Context
 from privaudit.audit.inference.jobs import Arrays, run_cached
+from privaudit.audit.inference.outcome import finding_of
 from privaudit.audit.schema.exhibits import Curve, Line, Table
 from privaudit.audit.schema.result import Estimate, Finding
 from privaudit.audit.schema.wording import figure, with_interval
@@ -32,7 +32,7 @@ def check_stealing(context: Context) -> Finding:
     tested, asked = tested.sample(MOST_TESTED), asked.take(np.arange(min(len(asked), BUDGETS[-1])))
     budgets = [*(size for size in BUDGETS if size < 0.9 * len(asked)), len(asked)]
     answers, theirs, truth = target(asked.inputs), target(tested.inputs), task.targets(asked.labels)
-    if task.is_regression:
+    if not task.classes:
         lessons, near = {"agreement": answers, "agreement_without_model": truth}, NEAR * truth.std()
         usual = np.median(answers)
     else:
@@ -41,7 +41,7 @@ def check_stealing(context: Context) -> Finding:
         lessons = dict(list(zip(TEACHERS, taught, strict=True))[target.labels_only :])
         usual = np.bincount(answers.argmax(axis=1)).argmax()
 
-    students = families(asked, task.is_regression)
+    students = families(asked, answers)
     run, common = Run(settings.seed, device=settings.device), (VERSION, asked.digest, tested.digest)
     jobs = {
         (name, size): partial(_copy, students, asked, lesson[:size], tested, run)
@@ -98,7 +98,7 @@ def check_stealing(context: Context) -> Finding:
                     "The attacker sends outside records to the model and trains a copy on the "
                     "answers. This is about the model's value, not about any person."
                     + " Values agree within a quarter of the labels' spread."
-                    * task.is_regression
+                    * bool(near)
                 ),
                 x_label="Queries",
                 y_label="Agreement",

@@ -19,8 +19,8 @@ Family = Callable[[Records, np.ndarray, Run], Student]
 LIKELIEST, STEPS = 3, 600
 
 
-def families(records: Records, regression: bool) -> dict[str, Family]:
-    if images.axes(records.inputs) and not regression:
+def families(records: Records, answers: np.ndarray) -> dict[str, Family]:
+    if images.axes(records.inputs) and answers.ndim > 1:
         return {"a LeNet": _network}
     if _is_text(records.inputs) or len(records) * 3 < records.inputs.size / len(records):
         return {"a linear model": _line}

@@ -10,8 +10,8 @@ from privaudit.audit.checks.stored.chance import Hit
 from privaudit.audit.checks.stored.search import SearchOutcome, search, together
 from privaudit.audit.data.pieces import Holder, Obstacle, Place, Unread
 from privaudit.audit.data.records import Records
-from privaudit.audit.inference.check import finding_of
 from privaudit.audit.inference.context import Context
+from privaudit.audit.inference.outcome import finding_of
 from privaudit.audit.schema.exhibits import Bars, Exhibit, Series, Table
 from privaudit.audit.schema.result import Estimate, Finding
 from privaudit.audit.schema.wording import count
@@ -64,7 +64,9 @@ def check_stored_records(context: Context) -> Finding:
     nobody = Hit(np.zeros(size + len(context.non_members), dtype=bool), 0)
     everything = together([nobody, *stored.values()], size)
     total = everything.records
-    records = Estimate.of((total, total, total), context.policy.stored_records.stored_records)
+    records = Estimate.of(
+        (total, total, total), context.policy.limit("stored_records", "stored_records")
+    )
     rate = binomial(min(total / size, 1), size)
     hiding = _could_hide(outcome.unread, members)
     status = "inconclusive" if hiding and records.status == "pass" else records.status

@@ -1,1 +1,28 @@
 """Whether a model behaves as if it had never seen some records."""
+
+from privaudit.audit.schema.check import Check, Limit, Metric, Unit, When
+
+CHECK = Check(
+    "Forgetting",
+    metrics={
+        "auc_of_original": Metric("AUC in the original (the control)", Unit.SCORE),
+        "forgotten_class_accuracy": Metric(
+            "Accuracy on the forgotten class", limit="class_accuracy"
+        ),
+        "extractable_rate_of_original": Metric("Texts that come back from the original"),
+    },
+    limits={"auc": Limit(0.60, above=0.5, doubtful_from=None), "class_accuracy": Limit(0.01, None)},
+    when=When.IN_VERIFY,
+)
+UTILITY = Check(
+    "Utility",
+    metrics={
+        "accuracy": Metric("Accuracy on unseen records"),
+        "accuracy_drop": Metric("Accuracy lost"),
+        "r2": Metric("R² on unseen records", Unit.SCORE),
+        "r2_drop": Metric("R² lost", Unit.SCORE, "accuracy_drop"),
+        "perplexity": Metric("Perplexity on unseen texts", Unit.PERPLEXITY),
+    },
+    limits={"accuracy_drop": Limit(0.05), "perplexity_increase": Limit(0.10, 0, None, None)},
+    when=When.IN_VERIFY,
+)

@@ -14,7 +14,7 @@ from privaudit.audit.attacks.learned import LEARNED
 from privaudit.audit.attacks.lira import LIRA_ONLINE
 from privaudit.audit.inference.attack import Attack, Columns
 from privaudit.audit.inference.evidence import Evidence
-from privaudit.audit.inference.signals import Signals
+from privaudit.audit.tasks.task import Signals
 
 
 def _tamed(confidence: np.ndarray) -> np.ndarray:

@@ -11,10 +11,11 @@ from privaudit.audit.checks.unlearning.reading import Depth, Reading
 from privaudit.audit.checks.unlearning.retrained import Retrainer
 from privaudit.audit.checks.unlearning.trial import ForgettingTrial
 from privaudit.audit.compute.executor import Executor
+from privaudit.audit.flavors.flavor import flavor_of
 from privaudit.audit.inference import resemblance
 from privaudit.audit.inference.context import Context
 from privaudit.audit.inference.evidence import Evidence, plain_numbers
-from privaudit.audit.kinds.surrogates import own_recipe, surrogates
+from privaudit.audit.kinds.surrogates import surrogates
 from privaudit.audit.schema.errors import InputError
 from privaudit.audit.stats.intervals import mean_difference
 from privaudit.audit.tasks.predictor import Predictor
@@ -47,8 +48,8 @@ class Baselines:
         executor: Executor,
     ) -> "Baselines":
         model = context.target
-        recipe = context.recipe or own_recipe(model, trial.retain)
-        if recipe is None and trial.task.is_language:
+        recipe = context.recipe or flavor_of(model.native).recipe(model, trial.retain)
+        if recipe is None and trial.task.has_base:
             raise InputError(NO_RECIPE)
         inside = all(one.native.network is not None for one in (model, *candidates))
         inside = inside and trial.may_train_on_forgotten and len(trial.forget) > 0
@@ -60,7 +61,7 @@ class Baselines:
         retrainer = Retrainer(context, trial, depth, executor)
         recipe = recipe or retrainer.closest(surrogates(trial.retain, trial.task), original)
         retrained = retrainer.readings(
-            recipe, context.settings.references or (2 if trial.task.is_language else RETRAINED)
+            recipe, context.settings.references or (2 if trial.task.record_cost > 1 else RETRAINED)
         )
         return cls(context, trial, depth, recipe, original, retrained)
 
@@ -77,7 +78,7 @@ class Baselines:
             target.signals,
             {name: np.stack([one[name] for one in signals], axis=1) for name in names},
             np.zeros((len(labels), len(signals)), bool),
-            np.zeros(len(labels), int) if task.is_regression else task.positions(labels),
+            task.strata(labels),
             self._plain,
         )
 

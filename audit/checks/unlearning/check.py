@@ -17,10 +17,12 @@ from privaudit.audit.checks.unlearning.shadows import Shadows, train_shadows
 from privaudit.audit.checks.unlearning.trial import ForgettingTrial
 from privaudit.audit.data.records import Records
 from privaudit.audit.inference.context import Context
+from privaudit.audit.inference.outcome import finding_of
 from privaudit.audit.inference.signals import Access
+from privaudit.audit.schema.check import When
 from privaudit.audit.schema.doubts import Doubt
-from privaudit.audit.schema.policy import CheckName
 from privaudit.audit.schema.result import Finding
+from privaudit.audit.schema.tables import checks_run
 from privaudit.audit.tasks.predictor import Predictor
 
 RELEARNING_RUNS = 2
@@ -141,13 +143,8 @@ def examine(
 def untested() -> Verified:
     reason = "There are too few records that no model saw to hold the forgotten ones against."
     step = "Run `privaudit verify` with such records as --non-members."
-    titles: dict[CheckName, str] = {"unlearning": finding.TITLE, "utility": utility.TITLE}
-    return Verified(
-        [
-            Finding(check=check, title=title, status="not_tested", reason=reason, next_step=step)
-            for check, title in titles.items()
-        ]
-    )
+    parts = {"status": "not_tested", "reason": reason, "next_step": step}
+    return Verified([finding_of(name, None, **parts) for name in checks_run(When.IN_VERIFY)])
 
 
 def _names(records: Records) -> np.ndarray:

@@ -11,13 +11,13 @@ from privaudit.audit.checks.unlearning.pictures import pictures
 from privaudit.audit.checks.unlearning.reading import Reading
 from privaudit.audit.inference.figures import curve_figures
 from privaudit.audit.inference.judgement import MAIN_TPR, ONLY_LOOK
+from privaudit.audit.inference.outcome import finding_of
 from privaudit.audit.schema.doubts import Doubt
 from privaudit.audit.schema.exhibits import Table
 from privaudit.audit.schema.result import AttackResult, Estimate, Finding, Setting
 from privaudit.audit.schema.wording import metric_name, with_interval
 from privaudit.audit.stats.intervals import beyond_chance, proportion
 
-TITLE = "Forgetting"
 ORIGINAL = "auc_of_original"
 
 
@@ -36,9 +36,8 @@ def forgetting(
     )
     verdict, hidden = judge(case), hidden_knowledge(baselines, candidate)
     both = examination.two_versions(candidate)
-    finding = Finding(
-        check="unlearning",
-        title=TITLE,
+    finding = finding_of(
+        "unlearning",
         status=verdict.status,
         reason=verdict.reason,
         next_step=verdict.next_step,
@@ -62,11 +61,14 @@ def forgetting(
 
 def _class_accuracy(examination: Examination, candidate: Reading) -> Estimate | None:
     """A count of all the class's records that we have, and so without an interval."""
-    trial, limits = examination.baselines.trial, examination.baselines.context.policy.unlearning
+    trial, limits = (
+        examination.baselines.trial,
+        examination.baselines.context.policy.limits("unlearning"),
+    )
     if trial.label is None:
         return None
     share = round(float((candidate["pool"] == trial.label).mean()), 6)
-    return Estimate(value=share, low=share, high=share, limit=limits.class_accuracy)
+    return Estimate(value=share, low=share, high=share, limit=limits["class_accuracy"])
 
 
 def _recited(examination: Examination, candidate: Reading) -> int:

@@ -17,7 +17,7 @@ def most_exposed_group(
 ) -> tuple[str, Estimate] | None:
     """Of the groups whose AUC is estimated above the limit and clearly above chance, the worst."""
     trial, truth = examination.baselines.trial, examination.truth
-    limit = examination.baselines.context.policy.membership.group_auc
+    limit = examination.baselines.context.policy.limit("membership", "group_auc")
     groups = [
         (f"{grouping.by} “{name}”", rows)
         for grouping in groupings_of([trial.pool.take(examination.rows)], trial.task)

@@ -8,7 +8,6 @@ from privaudit.audit.checks.unlearning.attacks import DISTANCE
 from privaudit.audit.checks.unlearning.examination import Examination, Measured
 from privaudit.audit.checks.unlearning.groups import most_exposed_group
 from privaudit.audit.inference.assessment import FEWEST_PEOPLE
-from privaudit.audit.inference.check import against_limit
 from privaudit.audit.inference.figures import curve_figures
 from privaudit.audit.inference.judgement import (
     GIVE_RECIPE,
@@ -21,7 +20,7 @@ from privaudit.audit.inference.judgement import (
 from privaudit.audit.schema.doubts import FEWEST_EXAMINED, SAME_POPULATION, Doubt
 from privaudit.audit.schema.policy import Policy
 from privaudit.audit.schema.result import Estimate
-from privaudit.audit.schema.wording import count, figure, with_interval
+from privaudit.audit.schema.wording import against_limit, count, figure, with_interval
 
 RETRAIN = (
     "Do not rely on this version. Take the records out of the original with --method retrain, or "
@@ -51,7 +50,7 @@ class Measurements:
 
     @property
     def limit(self) -> float | None:
-        return self.policy.unlearning.auc
+        return self.policy.limit("unlearning", "auc")
 
 
 def judge(case: Measurements) -> Judgement:
@@ -104,7 +103,7 @@ def _remains(case: Measurements) -> Iterator[str]:
     """What the model still does in plain sight."""
     if (accuracy := case.class_accuracy) is not None and accuracy.status == "fail":
         yield _recognised(accuracy)
-    allowed = case.policy.extraction.recited_records
+    allowed = case.policy.limit("extraction", "recited_records")
     if allowed is not None and case.recited > allowed:
         yield f"The model still recites {count(case.recited, 'forgotten text')} word for word."
 
@@ -187,7 +186,7 @@ def _obstacles(case: Measurements, limit: float) -> Iterator[Judgement]:
             what = "The AUC" if one is headline else f"The AUC of “{one.attack.title}”"
             reason = f"{what} is {auc(one)}, which may be on either side of the limit of {shown}."
             yield Judgement("inconclusive", reason, LINEAGE, "precision")
-    tail = curve_figures(headline.scored, ONLY_LOOK, case.policy.membership.by_metric())
+    tail = curve_figures(headline.scored, ONLY_LOOK, case.policy.active("membership"))
     if MAIN_TPR in tail and tail[MAIN_TPR].status == "fail":
         reason = (
             "Most of the forgotten records pass for unseen, but some stand out: an attacker finds "

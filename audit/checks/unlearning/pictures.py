@@ -7,7 +7,6 @@ import numpy as np
 from privaudit.audit.checks.unlearning.baselines import Baselines
 from privaudit.audit.checks.unlearning.examination import Examination, Measured
 from privaudit.audit.checks.unlearning.reading import Reading
-from privaudit.audit.data.labels import Task
 from privaudit.audit.schema.exhibits import (
     Bars,
     Curve,
@@ -21,13 +20,14 @@ from privaudit.audit.schema.exhibits import (
 from privaudit.audit.schema.wording import SKILLS, figure
 from privaudit.audit.stats.intervals import Scored
 from privaudit.audit.tasks.performance import CLASSES_DRAWN
+from privaudit.audit.tasks.task import Task
 
 MODELS = ("Original", "This version", "Retrained")
 SETS = {"forgotten": "Forgotten", "retained": "Retained", "test": "Unseen"}
 
 
 def as_shown(skill: float, task: Task) -> float:
-    return round(float(np.exp(-skill) if task.is_language else skill), 6)
+    return round(float(task.as_metric(skill)), 6)
 
 
 def skills(examination: Examination, candidate: Reading) -> dict[str, dict[str, float]]:
@@ -55,7 +55,7 @@ def pictures(examination: Examination, candidate: Reading, after: list[Measured]
         exhibits += [_roc(examination, after[0]), _confidence(examination, candidate)]
         exhibits += [_scores(examination.before[0], "original"), _scores(after[0], "new version")]
         exhibits.append(_accuracies(skills(examination, candidate), trial.task.metric))
-    if not trial.task.is_regression:
+    if trial.task.classes:
         exhibits.append(_confusion(baselines, candidate))
     if trial.label is not None:
         exhibits.append(_destinations(baselines, candidate))
@@ -102,9 +102,7 @@ def _confidence(examination: Examination, candidate: Reading) -> Histogram:
         title="Confidence on the forgotten records",
         caption="This version's shape should cover the retrained models'. To the right of it, the "
         "model remembers. To the left, it is oddly bad on these records, which also shows.",
-        x_label="Minus the loss"
-        if examination.baselines.trial.task.is_language
-        else "Log-odds of the true label",
+        x_label=examination.baselines.trial.task.confidence_title,
     )
 
 

@@ -8,9 +8,11 @@ import numpy as np
 
 from privaudit.audit.checks.unlearning.trial import ForgettingTrial
 from privaudit.audit.data.records import Records
-from privaudit.audit.inference.signals import Access, Signals, confidence, measure
+from privaudit.audit.data.texts import texts_of
+from privaudit.audit.inference.signals import Access, measure
 from privaudit.audit.schema.errors import NotApplicable
 from privaudit.audit.tasks.predictor import Predictor
+from privaudit.audit.tasks.task import Signals
 
 VERSION = 1  # part of the cache key: raise it when a reading changes
 SIGNAL = "signal_"
@@ -49,12 +51,10 @@ class Reading:
         arrays["pool"] = _answers(model, trial.pool, signals)
         arrays["retained"] = _answers(model, trial.retained, {})
         outputs, truth = model(trial.test.inputs), trial.task.targets(trial.test.labels)
-        regression = trial.task.is_regression
-        arrays["test"] = outputs if regression else outputs.argmax(axis=1)
-        arrays["sureness"] = -np.abs(outputs - truth) if regression else confidence(outputs, truth)
+        arrays["test"] = trial.task.decided(outputs)
+        arrays["sureness"] = trial.task.sureness(outputs, truth)
         if (language := model.native.language) is not None:
             from privaudit.audit.checks.extraction.recital import recitals
-            from privaudit.audit.data.texts import texts_of
 
             arrays["recited"] = np.array(
                 [one.exact for one in recitals(language, texts_of(trial.pool.inputs))]
@@ -63,7 +63,7 @@ class Reading:
             from privaudit.audit.checks.unlearning import recovery
 
             with suppress(NotApplicable):
-                arrays["probe"] = recovery.probe(model, trial)
+                arrays["probe"] = recovery.linear_probe(model, trial)
             curves = [recovery.relearn(model, trial, depth.rounds, run) for run in range(runs)]
             arrays |= {"relearning": np.array(curves)} if curves else {}
             arrays["loss"] = (curves or [recovery.relearn(model, trial, 0, 0)])[0][0]
@@ -82,15 +82,10 @@ class Reading:
 
     def skill(self, name: str, records: Records, trial: ForgettingTrial) -> np.ndarray:
         """For each record. Its mean is the accuracy, a regression's R², or minus the loss."""
-        if trial.task.is_language:
-            return -self[name]
-        truth = trial.task.targets(records.labels)
-        if not trial.task.is_regression:
-            return np.asarray(self[name] == truth, dtype=float)
-        spread = trial.task.targets(trial.test.labels).var() or 1.0
-        return np.asarray(1 - (self[name] - truth) ** 2 / spread)
+        targets, usual = (trial.task.targets(some.labels) for some in (records, trial.test))
+        return trial.task.skill(self[name], targets, usual)
 
 
 def _answers(model: Predictor, records: Records, signals: Signals) -> np.ndarray:
     outputs = signals["posterior"] if "posterior" in signals else model(records.inputs)
-    return outputs if model.task.is_regression else outputs.argmax(axis=1)
+    return model.task.decided(outputs)

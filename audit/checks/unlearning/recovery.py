@@ -23,10 +23,10 @@ RATE, ROUND, BATCH = 0.01, 500, 64
 MOST_WATCHED, MOST_TO_FIT = 256, 4000
 
 
-def probe(model: Predictor, trial: ForgettingTrial) -> np.ndarray:
+def linear_probe(model: Predictor, trial: ForgettingTrial) -> np.ndarray:
     """Which of `trial.probed` a new last layer gets right. It is taught a forgotten class too."""
     network, task = model.native.network, trial.task
-    if network is None or task.is_regression or not len(trial.probed):
+    if network is None or not task.classes or not len(trial.probed):
         raise NotApplicable("It needs a network that classifies.")
     taught = trial.retain if trial.label is None else join([trial.retain, trial.forget])
     taught = taught.sample(MOST_TO_FIT, trial.seed)

@@ -13,7 +13,7 @@ from privaudit.audit.checks.unlearning.trial import ForgettingTrial
 from privaudit.audit.compute.cache import MemoryCache
 from privaudit.audit.compute.executor import Executor
 from privaudit.audit.compute.progress import quiet
-from privaudit.audit.flavors.sklearn import tolerate_new_categories
+from privaudit.audit.flavors.clone import tolerate_new_categories
 from privaudit.audit.inference import resemblance
 from privaudit.audit.inference.context import Context
 from privaudit.audit.inference.jobs import Arrays, run_cached

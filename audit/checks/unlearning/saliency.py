@@ -4,9 +4,9 @@ import numpy as np
 import torch
 
 from privaudit.audit.data import images
-from privaudit.audit.data.labels import Task
 from privaudit.audit.data.records import Records
 from privaudit.audit.models.network import Network, forward
+from privaudit.audit.tasks.task import Task
 
 
 def saliency(networks: list[Network], records: Records, task: Task) -> np.ndarray:

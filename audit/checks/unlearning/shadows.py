@@ -10,12 +10,12 @@ import numpy as np
 
 from privaudit.audit.checks.unlearning.trial import ForgettingTrial
 from privaudit.audit.data.records import Records, join
-from privaudit.audit.flavors.sklearn import tolerate_new_categories
+from privaudit.audit.flavors.clone import tolerate_new_categories
 from privaudit.audit.inference.context import Context
 from privaudit.audit.inference.jobs import Arrays, run_cached
 from privaudit.audit.inference.scoring import thin
-from privaudit.audit.inference.signals import VERSION, Access, Signals, measure
-from privaudit.audit.tasks.predictor import bind
+from privaudit.audit.inference.signals import VERSION, Access, measure
+from privaudit.audit.tasks.task import Signals
 from privaudit.audit.training.fingerprint import fingerprint
 from privaudit.audit.training.recipe import Recipe, Run, derived_seed
 from privaudit.audit.unlearning.method import UnlearnRequest
@@ -79,9 +79,9 @@ def _learn_and_forget(
                 native = recipe.fit(retain, run)
             else:
                 if order is None:
-                    original = bind(recipe.fit(join([retain, forget]), run), task, records.inputs)
+                    original = task.bind(recipe.fit(join([retain, forget]), run), records.inputs)
                     order = UnlearnRequest(original, recipe, forget, retain, label, run)
                 native = method.apply(order, method.parameters.model_validate(parameters)).native
             tolerate_new_categories(native.model)
-            found[name] = measure(bind(native, task, records.inputs), records, access)["confidence"]
+            found[name] = measure(task.bind(native, records.inputs), records, access)["confidence"]
     return found

@@ -6,13 +6,12 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from privaudit.audit.data.labels import Task
 from privaudit.audit.data.records import Records, join
 from privaudit.audit.inference.scoring import Truth
+from privaudit.audit.tasks.task import Task
 
 MOST_RECORDS = 20_000  # on each side of an attack
 MOST_FOR_ACCURACY = 5000
-TEXT_COST = 20  # a text costs a language model about as much as so many other records
 
 
 @dataclass(frozen=True)
@@ -30,16 +29,16 @@ class ForgettingTrial:
     def outsiders(self) -> Records:
         """Comparable to the forgotten records."""
         some = self.unseen if self.label is None else self.unseen.take(self._in_class)
-        return some.sample(self._most(MOST_RECORDS), self.seed)
+        return some.sample(MOST_RECORDS // self.task.record_cost, self.seed)
 
     @cached_property
     def test(self) -> Records:
         some = self.unseen if self.label is None else self.unseen.take(~self._in_class)
-        return some.sample(self._most(MOST_RECORDS), self.seed)
+        return some.sample(MOST_RECORDS // self.task.record_cost, self.seed)
 
     @cached_property
     def retained(self) -> Records:
-        return self.retain.sample(self._most(MOST_FOR_ACCURACY), self.seed)
+        return self.retain.sample(MOST_FOR_ACCURACY // self.task.record_cost, self.seed)
 
     @cached_property
     def probed(self) -> Records:
@@ -49,16 +48,13 @@ class ForgettingTrial:
     @cached_property
     def pool(self) -> Records:
         """The forgotten records, and then the outsiders. Any one text may still be recited."""
-        most = len(self.forget) if self.task.is_language else MOST_RECORDS
+        most = len(self.forget) if "extraction" in self.task.checks else MOST_RECORDS
         return join([self.forget.sample(most, self.seed), self.outsiders])
 
     @cached_property
     def truth(self) -> Truth:
         member = np.arange(len(self.pool)) < len(self.pool) - len(self.outsiders)
         return Truth(member, pd.factorize(self.pool.people)[0], np.ones(len(member), bool))
-
-    def _most(self, records: int) -> int:
-        return records // TEXT_COST if self.task.is_language else records
 
     @property
     def _in_class(self) -> np.ndarray:

@@ -1,17 +1,15 @@
 """The utility floor: a model that was wrecked has not forgotten, it has stopped working."""
 
-import numpy as np
 import pandas as pd
 
 from privaudit.audit.checks.unlearning.baselines import Baselines
 from privaudit.audit.checks.unlearning.pictures import as_shown
 from privaudit.audit.checks.unlearning.reading import Reading
-from privaudit.audit.inference.check import against_limit
+from privaudit.audit.inference.outcome import finding_of
 from privaudit.audit.schema.result import Estimate, Finding
-from privaudit.audit.schema.wording import figure, with_interval
+from privaudit.audit.schema.wording import against_limit, figure, with_interval
 from privaudit.audit.stats.intervals import Interval, mean_difference
 
-TITLE = "Utility"
 NEXT_STEPS = {
     "fail": "Do not release this version. Use a gentler method, or an exact one.",
     "inconclusive": "Give more records with --non-members.",
@@ -19,12 +17,9 @@ NEXT_STEPS = {
 
 
 def utility(baselines: Baselines, candidate: Reading) -> Finding:
-    trial, limits, name = (
-        baselines.trial,
-        baselines.context.policy.utility,
-        baselines.trial.task.metric,
-    )
-    limit = limits.perplexity_increase if trial.task.is_language else limits.accuracy_drop
+    trial, task = baselines.trial, baselines.trial.task
+    name, loss = task.metric, task.metric_lost
+    limit = baselines.context.policy.limit("utility", loss)
     ours, theirs = baselines.skill(candidate), baselines.usual_skill
     original, whose, warnings = baselines.skill(baselines.original), "the retrained models'", []
     behind = original.mean() - theirs.mean()
@@ -34,18 +29,13 @@ def utility(baselines: Baselines, candidate: Reading) -> Finding:
             "The retrained models are clearly worse than the original, so utility was held "
             "against the original."
         )
-    gap, loss = mean_difference(theirs, ours, pd.factorize(trial.test.people)[0]), f"{name}_drop"
-    if trial.task.is_language:
-        gap, loss = Interval(*np.expm1(gap).tolist()), "perplexity_increase"
-    drop, (own, usual) = (
-        Estimate.of(gap, limit),
-        (as_shown(one.mean(), trial.task) for one in (ours, theirs)),
-    )
+    gap = mean_difference(theirs, ours, pd.factorize(trial.test.people)[0])
+    drop = Estimate.of(Interval(*map(task.as_metric_lost, gap)), limit)
+    own, usual = (as_shown(one.mean(), task) for one in (ours, theirs))
     what = "R²" if name == "r2" else name
     change = "It is worse by" if drop.value > 0 else "It is no worse: the loss is"
-    return Finding(
-        check="utility",
-        title=TITLE,
+    return finding_of(
+        "utility",
         status=drop.status,
         reason=f"On unseen records its {what} is {figure(name, own)}, and {whose} is "
         f"{figure(name, usual)}. {change} {with_interval(loss, drop)}, "

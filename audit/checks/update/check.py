@@ -13,13 +13,13 @@ from privaudit.audit.checks.update.judgement import LARGEST_SIZE, judge
 from privaudit.audit.checks.update.simulation import Simulator, centred
 from privaudit.audit.data import images
 from privaudit.audit.data.records import Records
-from privaudit.audit.inference.check import finding_of
-from privaudit.audit.inference.context import Context, Grid
+from privaudit.audit.inference.context import Context
 from privaudit.audit.inference.judgement import Judgement
+from privaudit.audit.inference.outcome import Grid, Outcome, finding_of
 from privaudit.audit.models.further import Further
 from privaudit.audit.schema.errors import NotApplicable
 from privaudit.audit.schema.exhibits import Bars, Series, Table
-from privaudit.audit.schema.result import AttackResult, Estimate, Finding, status_of
+from privaudit.audit.schema.result import AttackResult, Estimate, status_of
 from privaudit.audit.schema.wording import count, figure, with_interval
 from privaudit.audit.stats.intervals import Interval, binomial, mean
 from privaudit.audit.training.parameters import Step
@@ -55,7 +55,7 @@ class UpdateOutcome:
         return mean((theirs - ours) / (theirs.mean() or 1) if self.is_error else ours - theirs)
 
 
-def check_update(context: Context) -> Finding:
+def check_update(context: Context) -> Outcome:
     target, change, settings = context.target, context.change, context.settings
     assert change is not None and change.records is not None  # noqa: PT018
     if change.earlier.native.network is None:
@@ -86,14 +86,14 @@ def check_update(context: Context) -> Finding:
     context.progress("Reading the updates", 2, 2)
 
     labels, content = list(TITLES)[:2] if len(new) == 1 else list(TITLES)[2:]
-    limits = context.policy.update
-    metrics = {"label_gain": Estimate.of(outcomes[labels].gain, limits.label_gain)}
+    limits, grids = context.policy.limits("update"), {}
+    metrics = {"label_gain": Estimate.of(outcomes[labels].gain, limits["label_gain"])}
     if content in outcomes:
         metrics["reconstruction_gain"] = Estimate.of(
-            outcomes[content].gain, limits.reconstruction_gain
+            outcomes[content].gain, limits["reconstruction_gain"]
         )
         if (rebuilt := outcomes[content].contest.rebuilt) is not None and images.axes(new.inputs):
-            context.grids["update"] = _grid(new.sample(LARGEST_SIZE), own, rebuilt)
+            grids["update"] = _grid(new.sample(LARGEST_SIZE), own, rebuilt)
     if not happened.any():
         metrics = {name: Estimate.of((0, 0, 0), one.limit) for name, one in metrics.items()}
         reason = "The two versions answer alike, so there is nothing to read."
@@ -103,12 +103,9 @@ def check_update(context: Context) -> Finding:
         unread = list(Further.of(target.native, probes.inputs).by_record)
         verdict = judge(metrics, limits, len(new), many, replays, unread)
     titles = {name: title.format(count(many, "record")) for name, title in TITLES.items()}
-    return finding_of(
+    finding = finding_of(
         "update",
-        status=verdict.status,
-        reason=verdict.reason,
-        next_step=verdict.next_step,
-        causes=verdict.causes,
+        verdict,
         metrics=metrics,
         attacks=[
             _result(name, title, outcomes.get(name), name == labels)
@@ -117,6 +114,7 @@ def check_update(context: Context) -> Finding:
         facts={"records_in_the_update": len(new), "shadow_updates": shadows},
         exhibits=_exhibits({titles[name]: one for name, one in outcomes.items()}),
     )
+    return Outcome(finding, grids=grids)
 
 
 def _replays(simulator: Simulator, new: Records, happened: np.ndarray) -> bool:

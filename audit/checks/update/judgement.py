@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 
 from privaudit.audit.inference.judgement import Judgement, first_of
-from privaudit.audit.schema.policy import UpdateLimits
+from privaudit.audit.schema.policy import Limits
 from privaudit.audit.schema.result import Estimate, status_of
 from privaudit.audit.schema.wording import count, with_interval
 
@@ -14,7 +14,7 @@ RECOVERED = {"label_gain": "labels", "reconstruction_gain": "content"}
 
 def judge(
     gains: dict[str, Estimate],
-    limits: UpdateLimits,
+    limits: Limits,
     real: int,
     simulated: int,
     replays: Callable[[], bool],
@@ -34,7 +34,7 @@ def judge(
     status = status_of(gains)
     if status == "fail" and real <= simulated:
         return Judgement(status, reason, LARGER)
-    if limits.label_gain is None and limits.reconstruction_gain is None:
+    if limits["label_gain"] is None and limits["reconstruction_gain"] is None:
         return Judgement("info", reason, "")
 
     def obstacles() -> Iterator[Judgement]:
@@ -53,7 +53,7 @@ def judge(
                 "`train --previous`.",
                 "references",
             )
-        if limits.reconstruction_gain is not None and "reconstruction_gain" not in gains:
+        if limits["reconstruction_gain"] is not None and "reconstruction_gain" not in gains:
             yield Judgement(
                 "inconclusive",
                 f"{reason} Its content was not tested, since only numbers can be rebuilt.",

@@ -6,12 +6,12 @@ from functools import partial
 import numpy as np
 import torch
 
-from privaudit.audit.data.labels import Task
 from privaudit.audit.data.records import Records
 from privaudit.audit.inference.context import Context
 from privaudit.audit.inference.jobs import Arrays, run_cached
 from privaudit.audit.models.network import Network
 from privaudit.audit.tasks.predictor import Predictor
+from privaudit.audit.tasks.task import Task
 from privaudit.audit.training.feed import Feed
 from privaudit.audit.training.fingerprint import fingerprint
 from privaudit.audit.training.loop import Plan, optimizer_for, scores_of, start_training, take_step

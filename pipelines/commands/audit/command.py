@@ -1,172 +1,144 @@
 """`audit`: from a model URI and data files to a result on that version."""
 
 import time
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import mlflow
-import numpy as np
 
-from privaudit.audit.attacks.table import select_attacks, select_text_attacks
-from privaudit.audit.compute.executor import executor_for
-from privaudit.audit.compute.progress import Progress, quiet
-from privaudit.audit.data.records import Records
+from privaudit.audit.attacks.table import select_attacks
 from privaudit.audit.inference.context import Claims, Context
 from privaudit.audit.run import run_audit
 from privaudit.audit.schema.errors import InputError, without_credentials
-from privaudit.audit.schema.policy import select_checks
-from privaudit.audit.schema.result import GRAPH, LANGUAGE, Previous, Result
-from privaudit.audit.tasks.predictor import Predictor
-from privaudit.pipelines.commands.train.update import UPDATE, change_of
-from privaudit.pipelines.config.job import Job, read_policy
+from privaudit.audit.schema.policy import Policy, select_checks
+from privaudit.audit.schema.result import Previous, Result
+from privaudit.audit.tasks.inferring import declared_task
+from privaudit.audit.tasks.task import Task
+from privaudit.pipelines.commands.audit.earlier import change_of
+from privaudit.pipelines.config.policies import read_policy
+from privaudit.pipelines.config.request import Request
 from privaudit.pipelines.data.preparation import only_searches
-from privaudit.pipelines.data.readers.data_file import DataFile
-from privaudit.pipelines.data.validation import Validation
-from privaudit.pipelines.dataset.dataset import read_dataset, read_shadow
+from privaudit.pipelines.dataset.dataset import LOADING, UPDATE, Dataset, read_dataset, read_shadow
+from privaudit.pipelines.output.audited import Audited
 from privaudit.pipelines.output.files import output_folder
 from privaudit.pipelines.output.mlflow import command, record
-from privaudit.pipelines.output.private import write_grids, write_tables
+from privaudit.pipelines.output.private import best_texts, write_private
 from privaudit.pipelines.output.stamps import STAMP, Stamp, digests_of
 from privaudit.pipelines.registry import locations, tracking, versions
 from privaudit.pipelines.registry.bundled import bundled_data
-from privaudit.pipelines.registry.erased import read_register
+from privaudit.pipelines.registry.latest import latest_result, tag_with_latest
 from privaudit.pipelines.registry.model_version import open_version
-from privaudit.pipelines.state.people import erased_in
-from privaudit.pipelines.state.store import Store
+from privaudit.pipelines.registry.tags import AUDITED_TAG, RUN_TAG
+from privaudit.pipelines.registry.versions import VersionRef
+from privaudit.pipelines.state.pseudonyms import Key
+from privaudit.pipelines.state.workspace import Workspace
 
 
-@dataclass(frozen=True)
-class Request:
-    model: str
-    job: Job = field(default_factory=Job)  # a job file, with the options laid over it
-    scores: bool = False
-    ask: Path | None = None
-    shadow_data: Path | None = None
-    fresh: bool = False
-    texts: bool = False
-    show: bool = False
-    reconstructions: bool = False
-    words: Sequence[str] = ()  # the command as typed, after "privaudit"
-    started: float = field(default_factory=time.perf_counter)
-
-
-@dataclass(frozen=True)
-class Audited:
-    result: Result
-    report: Path
-    private_files: list[Path]
-    texts: dict[str, list[str]] = field(default_factory=dict)  # extracted, if they are to be shown
-
-
-def audit(request: Request, progress: Progress = quiet) -> Audited:
-    job, settings = request.job, request.job.audit
-    policy, store = read_policy(job.policy), Store(reuse=not request.fresh)
-    checks = select_checks(settings.checks or policy.checks)
+def audit(request: Request, workspace: Workspace) -> Audited:
+    job, settings, store = request.job, request.job.audit, workspace.store
+    policy = read_policy(job.policy)
+    select_checks(settings.checks or ())
     if (request.scores or request.ask or request.texts or request.reconstructions) and not job.out:
         raise InputError(
             "--scores, --ask, --texts and --reconstructions write private files. Say where, with "
             "--out."
         )
-    version = versions.resolve(request.model)
-    previous = versions.resolve(job.update.previous) if job.update.previous else None
+    version = versions.resolve(workspace.client, request.model)
+    previous = job.update.previous and versions.resolve(workspace.client, job.update.previous)
 
-    erased = read_register(store)
-
-    def not_erased(file: DataFile, records: Records) -> np.ndarray:
-        return ~erased_in(erased, file, records, version.name, store.key)
-
-    with store.scratch() as folder, executor_for(settings) as executor:
-        progress("Loading the model and the data", 0, 2)
-        asks = not only_searches(settings, policy)
-        early = executor if asks else None  # a search trains nothing
-        opened = open_version(version, folder / "model", settings.device, early, needs_answers=asks)
-        lineage, refine = opened.lineage, partial(opened.refined, store=store, progress=progress)
-        is_language = opened.loaded.native.language is not None
-        _check_options(request, is_language)
-        progress("Loading the model and the data", 1, 2)
-        with tracking.logging_invalid_data(f"audit {version}", "audit"):
-            more_files = {"asked": request.ask, UPDATE: job.update.records}
-            sets = read_dataset(
-                opened.loaded, job, lineage, refine, not_erased, more_files, needs_answers=asks
-            )
-        listing = version.number and locations.listing(
-            locations.of_version(version.name, version.number)
-        )
-        files = digests_of(job, sets.data, store.key)
-        checked = sets.checked(lineage, store.key)
-        searches = {"stored_records", "all"} & {*checks}
-        doubts = [doubt for doubt in opened.doubts if searches or doubt.cause != "unexamined"]
-        context = Context(
-            sets.target,
-            checked.members,
-            checked.non_members,
-            settings=settings,
-            policy=policy,
-            claims=lineage.manifest.claims if lineage else Claims(),
-            doubts=(*doubts, *checked.doubts),
-            covered=checked.covered,
-            asked=sets.prepared.records.get("asked"),
-            shadow=read_shadow(request.shadow_data),
-            bundled=bundled_data(opened.files),
-            cache=store,
-            executor=executor,
-            progress=progress,
-        )
+    with store.scratch() as folder, workspace.with_workers(settings) as workspace:
+        dataset, context, notes = _prepare(request, version, policy, folder, workspace)
+        # What the audit is of, before it can change.
+        listing = version.number and locations.listing(workspace.client, version.location)
+        files = digests_of(job, dataset.data, store.key) if version.number else {}
         out = job.out and output_folder(job.out)
-        notes = [*filter(None, [policy.omission()]), *opened.notes, *checked.notes]
-        if {"update", "all"} & {*checks} and sets.target.native.network is not None:
-            context = replace(
-                context, change=change_of(opened, sets, job, store, folder / "before")
-            )
-        if is_language:
-            from privaudit.pipelines.commands.audit import language  # it loads torch
+        outcome = run_audit(context, dataset.model.info, notes)
 
-            context, more = language.with_text_inputs(
-                context, opened, job, folder / "others", store.key
-            )
-            notes += more
-        # Last, since loading another version switches to that one's modules.
-        context = replace(context, recipe=opened.recipe(job, sets.target.task))
-        progress("Loading the model and the data", 2, 2)
-        result = run_audit(context, opened.info, [*notes, *sets.prepared.notes])
-        words = request.words or ["audit", request.model]
-        result.provenance.command = command(words, {request.model: version})
-        result.provenance.data_digest = store.key.digest(result.provenance.data_digest or "")
-        for name in result.provenance.settings.keys() & {"base", "compare"}:
-            result.provenance.settings[name] = without_credentials(
-                str(result.provenance.settings[name])
-            )
-        result.provenance.facts |= {
-            "MLflow": mlflow.__version__,
-            "Model read as": _read_as(sets.target, opened.loaded.flavor),
-            "Members": checked.standing,
-        }
-        if differences := opened.loaded.differences:
-            result.provenance.facts["Logged under"] = ", ".join(map(str, differences))
-        _compare(result, previous or _version_before(version), asked=previous is not None)
-        private = []
-        if out is not None:
-            private += write_tables(context, store, out, result, scores=request.scores)
-            private += write_grids(context, store, out, result) if request.reconstructions else []
-            private += language.write_texts(context, store, out) if request.texts else []
-        shown = language.best_texts(context) if request.show else {}
+        _describe(result := outcome.result, request, dataset, store.key)
+        _compare(result, previous or _version_before(version), asked=bool(previous))
+        private = write_private(outcome, context, request, store, out) if out else []
         result.cost.seconds = round(time.perf_counter() - request.started, 1)
         stamp = Stamp.of(result, job, listing or "", files)
-        report = _record(result, version, sets.prepared.validation, stamp, out)
-        return Audited(result, report, private, shown)
+        # The run is opened only now, so that a killed audit leaves none running. Tags come last.
+        with tracking.run(workspace, f"audit {version}", "audit") as run:
+            run.log_dict(dataset.validation.to_log(), tracking.VALIDATION_LOG)
+            run.set_tags({"privaudit.model": without_credentials(version.uri)})
+            report = record(run, result, out)
+            if version.number is not None:
+                run.client.log_text(run.id, stamp.model_dump_json(), STAMP)
+                tag_with_latest(version, AUDITED_TAG, run, result)
+        return Audited(result, report, private, best_texts(outcome.tables) if request.show else {})
 
 
-def _read_as(target: Predictor, flavor: str) -> str:
-    if target.native.language is not None or target.native.graph is not None:
-        return LANGUAGE if target.native.graph is None else GRAPH
-    return f"{flavor}, {'labels only' if target.labels_only else target.output}"
+def _prepare(
+    request: Request, version: VersionRef, policy: Policy, folder: Path, workspace: Workspace
+) -> tuple[Dataset, Context, list[str]]:
+    """Load the model and the data, and note whatever had to be assumed."""
+    job, settings, progress = request.job, request.job.audit, partial(workspace.progress, LOADING)
+    checks, asks = (
+        {*select_checks(settings.checks or policy.checks)},
+        not only_searches(settings, policy),
+    )
+    progress(0, 2)
+    early = workspace.executor if asks else None  # a search trains nothing
+    model = open_version(version, folder / "model", settings.device, early, needs_answers=asks)
+    _check_options(request, declared_task(model.native))
+    progress(1, 2)
+    with tracking.logging_invalid_data(workspace, f"audit {version}", "audit"):
+        more = {"asked": request.ask, UPDATE: job.update.records}
+        dataset = read_dataset(model, job, workspace, more, needs_answers=asks)
+    checked, searches = dataset.checked, {"stored_records", "all"} & checks
+    doubts = [doubt for doubt in model.doubts if searches or doubt.cause != "unexamined"]
+    context = Context(
+        dataset.target,
+        checked.members,
+        checked.non_members,
+        settings=settings,
+        policy=policy,
+        claims=model.lineage.manifest.claims if model.lineage else Claims(),
+        doubts=(*doubts, *checked.doubts),
+        covered=checked.covered,
+        asked=dataset.records.get("asked"),
+        shadow=read_shadow(request.shadow_data),
+        bundled=bundled_data(model.files),
+        **workspace.services,
+    )
+    notes = [*filter(None, [policy.omission()]), *model.notes, *checked.notes]
+    if {"update", "all"} & checks and dataset.target.native.network is not None:
+        context = replace(context, change=change_of(dataset, job, workspace, folder / "before"))
+    if dataset.task.has_base:
+        from privaudit.pipelines.commands.audit.language import with_text_inputs  # it loads torch
+
+        context, said = with_text_inputs(context, model, job, folder / "others", workspace.key)
+        notes += said
+    # Last, since loading another version switches to that one's modules.
+    context = replace(context, recipe=model.recipe(job, dataset.task))
+    progress(2, 2)
+    return dataset, context, [*notes, *dataset.notes]
 
 
-def _check_options(request: Request, is_language: bool) -> None:
+def _describe(result: Result, request: Request, dataset: Dataset, key: Key) -> None:
+    """Complete the provenance, with nothing that names a person or opens a server."""
+    provenance, model, target = result.provenance, dataset.model, dataset.target
+    words = request.words or ["audit", request.model]
+    provenance.command = command(words, {request.model: model.version})
+    provenance.data_digest = key.digest(provenance.data_digest or "")
+    for name in provenance.settings.keys() & {"base", "compare"}:
+        provenance.settings[name] = without_credentials(str(provenance.settings[name]))
+    read_as = f"{model.flavor}, {'labels only' if target.labels_only else target.output}"
+    provenance.facts |= {
+        "MLflow": mlflow.__version__,
+        "Model read as": target.task.description or read_as,
+        "Members": dataset.checked.assurance.value,
+    }
+    if model.differences:
+        provenance.facts["Logged under"] = ", ".join(map(str, model.differences))
+
+
+def _check_options(request: Request, task: type[Task]) -> None:
     settings, data = request.job.audit, request.job.data
-    (select_text_attacks if is_language else select_attacks)(settings.attacks or [])
+    select_attacks(settings.attacks or [], task)
     theirs = {
         "--texts": request.texts,
         "--show": request.show,
@@ -175,29 +147,33 @@ def _check_options(request: Request, is_language: bool) -> None:
         "--base": settings.base,
         "--compare": settings.compare,
     }
-    if not is_language and (given := [name for name, value in theirs.items() if value]):
+    if not task.has_base and (given := [name for name, value in theirs.items() if value]):
         raise InputError(
             f"{given[0]} is for a causal language model, and this is none. Leave it out."
         )
 
 
-def _version_before(version: versions.VersionRef) -> versions.VersionRef | None:
+def _version_before(version: VersionRef) -> VersionRef | None:
     if version.number is None:
         return None
     audited = (
         int(found.version)
-        for found in versions.all_versions(version.name)
-        if versions.RUN_TAG in found.tags
+        for found in versions.all_versions(version.client, version.name)
+        if RUN_TAG in found.tags
     )
     number = max((number for number in audited if number < int(version.number)), default=None)
-    return None if number is None else versions.resolve(f"models:/{version.name}/{number}")
+    return (
+        None
+        if number is None
+        else versions.resolve(version.client, f"models:/{version.name}/{number}")
+    )
 
 
-def _compare(result: Result, other: versions.VersionRef | None, *, asked: bool) -> None:
+def _compare(result: Result, other: VersionRef | None, *, asked: bool) -> None:
     """Figures from other data or other settings would invite a false comparison."""
     if other is None:
         return
-    earlier = versions.latest_result(other)
+    earlier = latest_result(other)
     fields = {"data_digest", "settings"}
     if earlier is not None and earlier.provenance.model_dump(
         include=fields
@@ -209,21 +185,3 @@ def _compare(result: Result, other: versions.VersionRef | None, *, asked: bool) 
             f"{other} is not shown beside this one: it has no audit with the same data and "
             "settings."
         )
-
-
-def _record(
-    result: Result,
-    version: versions.VersionRef,
-    validation: Validation,
-    stamp: Stamp,
-    out: Path | None,
-) -> Path:
-    """The run is opened only now, so that a killed audit leaves none running. Tags come last."""
-    with tracking.run(f"audit {version}", "audit") as run_id:
-        mlflow.log_dict(validation.to_log(), "validation.json")
-        mlflow.set_tag("privaudit.model", without_credentials(version.uri))
-        report = record(result, run_id, out)
-        if version.number is not None:
-            mlflow.log_text(stamp.model_dump_json(), STAMP)
-            versions.tag_with_latest(version, versions.AUDITED_TAG)
-    return report

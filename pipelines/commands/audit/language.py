@@ -1,11 +1,10 @@
-"""What an audit of a language model needs besides its records, and the files that it may write."""
+"""What an audit of a language model needs besides its records."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
 from privaudit.audit.data.records import Records
 from privaudit.audit.data.texts import texts_of
@@ -19,9 +18,8 @@ from privaudit.pipelines.data.readers.prompts import read_prompts
 from privaudit.pipelines.registry import versions
 from privaudit.pipelines.registry.model_version import ModelVersion, open_version
 from privaudit.pipelines.state.pseudonyms import Key
-from privaudit.pipelines.state.store import Store
 
-MOST_TEXTS, SHOWN = 5000, 10
+MOST_TEXTS = 5000
 MOST_SHARED = 0.01  # any two sets of texts may have a few stock ones in common
 
 
@@ -48,12 +46,14 @@ def with_text_inputs(
     def control(uri: str) -> LanguageModel | None:
         """None if it knows the texts, since it would then explain away what the model knows."""
         other = open_version(
-            version := versions.resolve(uri), folder / version.key, settings.device
+            version := versions.resolve(opened.version.client, uri),
+            folder / version.key,
+            settings.device,
         )
-        if other.loaded.native.language is None:
+        if other.native.language is None:
             raise InputError(f"{version} is not a causal language model, so it cannot be compared.")
         found = replace(
-            other.loaded.native.language,
+            other.native.language,
             name=str(version),
             starts=model.starts,
             settled=model.settled,
@@ -103,26 +103,3 @@ def _answers_alike(one: LanguageModel, other: LanguageModel, texts: Sequence[str
     texts = [*texts, "It was the best of times."]
     ours, theirs = ([scores.loss for scores in model.score(texts)] for model in (one, other))
     return bool(np.allclose(ours, theirs, atol=0.02))  # as in another precision
-
-
-def write_texts(context: Context, store: Store, out: Path) -> list[Path]:
-    """What came back, for its owner alone."""
-    from privaudit.reports.render import render_texts
-
-    seen, written = context.text_inputs.trained_on or context.members, []
-    for name in ("recited", "candidates"):
-        if name in context.private:
-            store.write_private(path := out / f"{name}.csv", context.private[name], seen)
-            written.append(path)
-    with store.private_file(path := out / "texts.html", seen) as file:
-        file.write(render_texts(best_texts(context)).encode(errors="replace"))
-    return [*written, path]
-
-
-def best_texts(context: Context) -> dict[str, list[str]]:
-    """The first ten of each ranking, and the longest recitals."""
-    found = {"From prefixes": list(context.private.get("recited", pd.DataFrame({"text": []})).text)}
-    if (table := context.private.get("candidates")) is not None:
-        for (sampler, ranking), rows in table.groupby(["sampler", "ranking"], sort=False):
-            found[f"Sampler {sampler}, ranking {ranking}"] = list(rows.text)
-    return {title: texts[:SHOWN] for title, texts in found.items() if texts}

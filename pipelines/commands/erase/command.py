@@ -5,8 +5,6 @@ Each step first looks at what the registry already has, so a killed run goes on 
 
 from typing import TYPE_CHECKING
 
-from privaudit.audit.compute.executor import Executor, executor_for
-from privaudit.audit.compute.progress import Progress, quiet
 from privaudit.audit.schema.errors import InputError
 from privaudit.audit.schema.result import Finding
 from privaudit.audit.unlearning.table import METHODS
@@ -16,14 +14,16 @@ from privaudit.pipelines.commands.erase.intake import open_case, options_of
 from privaudit.pipelines.commands.erase.search.lineage_search import LineageSearch
 from privaudit.pipelines.commands.erase.session import CaseSession, Issued, case_session
 from privaudit.pipelines.commands.erase.succession import succession
-from privaudit.pipelines.config.job import Job, read_policy
+from privaudit.pipelines.config.job import Job
+from privaudit.pipelines.config.policies import read_policy
 from privaudit.pipelines.registry.erased import read_register
+from privaudit.pipelines.state.workspace import Workspace
 
 if TYPE_CHECKING:
     from privaudit.pipelines.commands.erase.replacer import Replacer
 
 
-def erase(job: Job, progress: Progress = quiet) -> tuple[list[Issued], list[str]]:
+def erase(job: Job, workspace: Workspace) -> tuple[list[Issued], list[str]]:
     """A result for each case, and why any of them could not be worked."""
     asked = job.erase
     read_policy(job.policy)
@@ -31,13 +31,18 @@ def erase(job: Job, progress: Progress = quiet) -> tuple[list[Issued], list[str]
         asked.ids or asked.received or asked.open_only or asked.all or asked.model
     ):
         raise InputError("--pending works the cases that are open. Leave out the new request.")
-    with case_session(job.out, pdf=asked.pdf) as session, executor_for(job.audit) as executor:
-        work, problems = _Work(session, executor, progress), []
+    with (
+        workspace.with_workers(job.audit) as workspace,
+        case_session(workspace, job.out, pdf=asked.pdf) as session,
+    ):
+        work, problems = _Work(session), []
         if asked.case is not None and asked.ids is None and asked.received is None:
             files = [session.case_store.existing(asked.case)]
-            files[0].record("changed the options", **options_of(job, files[0].case))
+            files[0].record(
+                "changed the options", **options_of(workspace.client, job, files[0].case)
+            )
         elif not asked.pending:
-            file, search = open_case(session, job, progress)
+            file, search = open_case(session, job)
             if not asked.open_only and work.replace(file, search):
                 search = session.refresh(file)
             session.copies(file, search)
@@ -52,7 +57,7 @@ def erase(job: Job, progress: Progress = quiet) -> tuple[list[Issued], list[str]
                 if one.case.to_replace or one.case.unknown or one.case.questions
             ]
             for file in files:
-                file.record("changed the options", **options_of(job, file.case))
+                file.record("changed the options", **options_of(workspace.client, job, file.case))
         search = session.search_for(files)
         for file in files:  # all first, so that the first replacement leaves out everyone
             session.refresh(file, search)
@@ -74,8 +79,8 @@ def _is_approximate(case: Case) -> bool:
 
 
 class _Work:
-    def __init__(self, session: CaseSession, executor: Executor, progress: Progress) -> None:
-        self.session, self.executor, self.progress = session, executor, progress
+    def __init__(self, session: CaseSession) -> None:
+        self.session = session
         self.replacer: Replacer | None = None
 
     def replace(self, file: CaseFile, search: LineageSearch) -> bool:
@@ -103,7 +108,7 @@ class _Work:
 
         session, found = (
             self.session,
-            succession(search, case, name, read_register(self.session.store)),
+            succession(search, case, name, read_register(self.session.workspace)),
         )
         if found is None:
             return _without_replacement(
@@ -119,7 +124,7 @@ class _Work:
             found.original.uri,
             case.job,
         ):
-            means = (session.store, session.scratch / "models", self.executor, self.progress)
+            means = (session.workspace, session.scratch / "models")
             self.replacer = Replacer(
                 found.original, folder.lineage, case.job, read_policy(case.job.policy), *means
             )

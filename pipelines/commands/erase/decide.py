@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import date
-from pathlib import Path
 
 import numpy as np
 
@@ -12,16 +11,18 @@ from privaudit.audit.schema.wording import day
 from privaudit.pipelines.commands.erase.cases.case import stored
 from privaudit.pipelines.commands.erase.search.questions import Undecided, label_of
 from privaudit.pipelines.commands.erase.session import Issued, case_session
+from privaudit.pipelines.config.job import Job
 from privaudit.pipelines.state.people import People, Scope
+from privaudit.pipelines.state.workspace import Workspace
 
 EVERY = "all"
 
 
 def decide(
-    reference: str, same: Sequence[str], other: Sequence[str], out: Path | None, pdf: bool
+    reference: str, same: Sequence[str], other: Sequence[str], job: Job, workspace: Workspace
 ) -> tuple[Issued, Undecided]:
     """Records the answers, and gives what still waits for one."""
-    with case_session(out, pdf=pdf) as session:
+    with case_session(workspace, job.out, pdf=job.erase.pdf) as session:
         file = session.case_store.existing(reference)
         search = session.refresh(file)
         if same or other:

@@ -4,31 +4,33 @@ from dataclasses import replace
 
 import numpy as np
 
-from privaudit.audit.compute.progress import Progress, quiet
 from privaudit.audit.schema.errors import InputError
 from privaudit.pipelines.config.job import Job
 from privaudit.pipelines.dataset.training_set import read_training_set
-from privaudit.pipelines.registry import locations, tracking, versions
+from privaudit.pipelines.registry import tracking, versions
 from privaudit.pipelines.registry.erased import read_register
 from privaudit.pipelines.registry.model_version import open_version
-from privaudit.pipelines.registry.publish import log_lineage
+from privaudit.pipelines.registry.publish import log_lineage, note_weights
+from privaudit.pipelines.registry.tags import LINEAGE_TAG, PARENT_TAG
+from privaudit.pipelines.registry.versions import VersionRef
 from privaudit.pipelines.state.lineage import Lineage
 from privaudit.pipelines.state.pseudonyms import in_order
 from privaudit.pipelines.state.store import Store
+from privaudit.pipelines.state.workspace import Workspace
 
 
 def declare(
-    model: str, job: Job, parent: str | None = None, progress: Progress = quiet
-) -> tuple[versions.VersionRef, Lineage]:
+    model: str, job: Job, workspace: Workspace, parent: str | None = None
+) -> tuple[VersionRef, Lineage]:
     """`parent` is the version that it was fine-tuned from."""
-    version, store = versions.resolve(model), Store()
+    version, store = versions.resolve(workspace.client, model), workspace.store
     if version.number is None:
         raise InputError("Only a registered version has lineage. Give models:/NAME/VERSION.")
     with store.scratch() as folder:
         opened = open_version(version, folder, job.audit.device)
         old = opened.lineage_under(store.key)
-        _check_replaceable(version, old, store)
-        lineage = read_training_set(replace(opened, lineage=None), job, store, progress).lineage
+        _check_replaceable(version, old, workspace)
+        lineage = read_training_set(replace(opened, lineage=None), job, workspace).lineage
     if (
         old is not None
         and not old.manifest.declared
@@ -36,28 +38,29 @@ def declare(
     ):
         raise InputError(f"The file lacks records that {version} was trained on. Give them all.")
     if parent is not None:
-        lineage = _descended(lineage, version, versions.resolve(parent), store)
-    attach(version, lineage)
+        lineage = _descended(lineage, version, versions.resolve(workspace.client, parent), store)
+    attach(workspace, version, lineage)
     return version, lineage
 
 
-def attach(version: versions.VersionRef, lineage: Lineage) -> None:
+def attach(workspace: Workspace, version: VersionRef, lineage: Lineage) -> None:
     lineage.manifest.job.name = version.name
-    with tracking.run(f"lineage {version}", "lineage") as run_id:
+    with tracking.run(workspace, f"lineage {version}", "lineage") as run:
         log_lineage(
-            replace(lineage, pseudonyms={r: in_order(p) for r, p in lineage.pseudonyms.items()})
+            run,
+            replace(lineage, pseudonyms={r: in_order(p) for r, p in lineage.pseudonyms.items()}),
         )
-        versions.note_weights(locations.of_version(version.name, str(version.number)))
+        note_weights(run, version.location)
         if lineage.manifest.parent_version is not None:
-            version.set_tag(versions.PARENT_TAG, lineage.manifest.parent_version)
-        version.set_tag(versions.LINEAGE_TAG, run_id)
+            version.set_tag(PARENT_TAG, lineage.manifest.parent_version)
+        version.set_tag(LINEAGE_TAG, run.id)
 
 
-def _check_replaceable(version: versions.VersionRef, old: Lineage | None, store: Store) -> None:
+def _check_replaceable(version: VersionRef, old: Lineage | None, workspace: Workspace) -> None:
     """A training's own lineage gives way only if it has no ids by which to find anyone."""
     if old is None:
         return
-    if any(len(people.held_by(old, version.name)) for people in read_register(store)):
+    if any(len(people.held_by(old, version.name)) for people in read_register(workspace)):
         raise InputError(f"{version} is known to hold erased people. Its lineage stays as it is.")
     if not old.manifest.declared and (old.manifest.columns.id or old.manifest.columns.subject):
         raise InputError(
@@ -65,9 +68,7 @@ def _check_replaceable(version: versions.VersionRef, old: Lineage | None, store:
         )
 
 
-def _descended(
-    lineage: Lineage, version: versions.VersionRef, parent: versions.VersionRef, store: Store
-) -> Lineage:
+def _descended(lineage: Lineage, version: VersionRef, parent: VersionRef, store: Store) -> Lineage:
     """The parent's pseudonyms are copied, since a purge may destroy the parent first."""
     theirs = versions.fetch_lineage(parent)
     if theirs is None or theirs.manifest.key_fingerprint != store.key.fingerprint:

@@ -4,10 +4,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import mlflow
 import numpy as np
 
-from privaudit.audit.compute.progress import Progress
 from privaudit.audit.schema.errors import InputError
 from privaudit.audit.unlearning.table import METHODS, select_methods
 from privaudit.pipelines.commands.erase.cases import deadlines
@@ -17,25 +15,29 @@ from privaudit.pipelines.commands.erase.declare import declare
 from privaudit.pipelines.commands.erase.search.lineage_search import LineageSearch
 from privaudit.pipelines.commands.erase.search.matches import case_fields
 from privaudit.pipelines.commands.erase.session import CaseSession
-from privaudit.pipelines.config.job import Job, parameters_of
+from privaudit.pipelines.commands.unlearn.parameters import parameters_of
+from privaudit.pipelines.config.job import Job
 from privaudit.pipelines.data.readers.ids import HEADINGS, read_ids
 from privaudit.pipelines.registry import versions
+from privaudit.pipelines.state.client import Client, every
 from privaudit.pipelines.state.people import People, Scope
+from privaudit.pipelines.state.workspace import Workspace
 
 
-def open_case(session: CaseSession, job: Job, progress: Progress) -> tuple[CaseFile, LineageSearch]:
+def open_case(session: CaseSession, job: Job) -> tuple[CaseFile, LineageSearch]:
     """Nothing is recorded until all of the input has been checked."""
-    asked, key = job.erase, session.store.key
+    asked, workspace = job.erase, session.workspace
+    client, key, progress = workspace.client, workspace.key, workspace.progress
     needed = {"--ids": asked.ids, "--case": asked.case, "--received": asked.received}
     if asked.ids is None or asked.case is None or asked.received is None:
         raise InputError(
             *(f"A request needs {option}." for option, one in needed.items() if one is None)
         )
     received = deadlines.past_date(asked.received, "--received")
-    names, start = _scope(asked.model or job.name, every=asked.all)
+    names, start = _scope(client, asked.model or job.name, whole=asked.all)
     file = session.case_store.find(asked.case)
     before = file.case if file.history.events else None
-    how = options_of(job, before)
+    how = options_of(client, job, before)
     progress("Searching the lineage", 0, 1)
     look = (
         partial(session.search_for, [file])
@@ -54,7 +56,7 @@ def open_case(session: CaseSession, job: Job, progress: Progress) -> tuple[CaseF
     ids.check_whole()
     people = search.new_people(names, column, ids)
     if asked.all and asked.model and people.scope.related is not None:
-        people = replace(people, scope=Scope(related=_scope(asked.model, every=False)[0]))
+        people = replace(people, scope=Scope(related=_scope(client, asked.model, whole=False)[0]))
     reference = free_text(asked.case, "--case", people.known, key)
     given, earlier = key.spellings(ids.values), before.people if before else people
     same = (
@@ -78,7 +80,7 @@ def open_case(session: CaseSession, job: Job, progress: Progress) -> tuple[CaseF
     if (
         names is not None
         and (job.data.members or job.data.path)
-        and _declare(search, names[0], start, job, progress)
+        and _declare(search, names[0], start, job, workspace)
     ):
         search = look()
     people, notes = search.widened(people, ids)
@@ -102,7 +104,7 @@ def _are_the_same(people: People, given: np.ndarray) -> bool:
     return bool(has_all.all() and np.isin(given["exact"], people.spellings["exact"]).all())
 
 
-def options_of(job: Job, before: Case | None = None) -> dict[str, Any]:
+def options_of(client: Client, job: Job, before: Case | None = None) -> dict[str, Any]:
     """As fields of a case, those that were given. A later run may change them."""
     asked, found = job.erase, dict[str, Any]()
     if asked.method and asked.replacement:
@@ -115,7 +117,7 @@ def options_of(job: Job, before: Case | None = None) -> dict[str, Any]:
     elif job.unlearn.params:
         raise InputError("--param is for an approximate --method. Leave it out.")
     if asked.replacement:
-        if (version := versions.resolve(asked.replacement)).number is None:
+        if (version := versions.resolve(client, asked.replacement)).number is None:
             raise InputError("--replacement must be a registered version: models:/NAME/VERSION.")
         found |= {"method": None, "replacement": version.uri}
     if before is not None and any(getattr(before, name) != value for name, value in found.items()):
@@ -139,30 +141,34 @@ def options_of(job: Job, before: Case | None = None) -> dict[str, Any]:
     return found
 
 
-def _scope(model: str | None, *, every: bool) -> tuple[list[str] | None, str | None]:
-    if every:
+def _scope(
+    client: Client, model: str | None, *, whole: bool
+) -> tuple[list[str] | None, str | None]:
+    if whole:
         return None, None
     if model is None:
         raise InputError("Name the registered model, or give --all.")
     if model.startswith("models:/") and versions.REGISTERED.fullmatch(model):
-        version = versions.resolve(model)
+        version = versions.resolve(client, model)
         return [version.name], version.uri
     name = model.removeprefix("models:/")
-    if name not in (known := [one.name for one in mlflow.search_registered_models()]):
+    if name not in (known := [one.name for one in every(client.search_registered_models)]):
         remedy = f"It has: {', '.join(known[:20])}." if known else "Check MLFLOW_TRACKING_URI."
         raise InputError(f"The registry has no model of that name. {remedy}")
     return [name], None
 
 
 def _declare(
-    search: LineageSearch, name: str, start: str | None, job: Job, progress: Progress
+    search: LineageSearch, name: str, start: str | None, job: Job, workspace: Workspace
 ) -> bool:
     """The given training file is that of the version to replace, if that has no lineage."""
-    replacement = job.erase.replacement and versions.resolve(job.erase.replacement).uri
+    replacement = (
+        job.erase.replacement and versions.resolve(workspace.client, job.erase.replacement).uri
+    )
     line = [pair for pair in search.line(name) if pair[0].version.uri != replacement]
     named = [pair for pair in line if pair[0].version.uri == start]
     chosen = named or [pair for pair in line if pair[0].served_as] or line
     if not chosen or chosen[-1][1].lineage is not None:
         return False
-    declare(chosen[-1][0].version.uri, job, None, progress)
+    declare(chosen[-1][0].version.uri, job, workspace)
     return True

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
-from pathlib import Path
 
 from privaudit.audit.schema.erasure import Copy
 from privaudit.audit.schema.errors import InputError, without_credentials
@@ -11,8 +10,10 @@ from privaudit.pipelines.commands.erase.cases.case_store import CaseFile
 from privaudit.pipelines.commands.erase.copies import private_copies
 from privaudit.pipelines.commands.erase.copies.items import ListedCopy, declaration
 from privaudit.pipelines.commands.erase.session import Issued, case_session
+from privaudit.pipelines.config.job import Job
 from privaudit.pipelines.registry import locations
 from privaudit.pipelines.registry.tracking import is_refusal
+from privaudit.pipelines.state.workspace import Workspace
 
 
 @dataclass(frozen=True)
@@ -34,12 +35,12 @@ class Purged:
 
 def purge(
     reference: str,
+    job: Job,
+    workspace: Workspace,
     *,
     yes: bool,
     declare_gone: bool = False,
     named: Sequence[str] = (),
-    out: Path | None = None,
-    pdf: bool = False,
 ) -> Purged:
     """`named` are the labels or paths of the copies that are declared gone."""
     if named and not declare_gone:
@@ -48,13 +49,15 @@ def purge(
         )
     if declare_gone and not yes:
         raise InputError("--declare-gone is recorded in the case, so it needs --yes.")
-    with case_session(out, pdf=pdf, thorough=True) as session:
+    with case_session(workspace, job.out, pdf=job.erase.pdf, thorough=True) as session:
         file = session.case_store.existing(reference)
         items = session.copies(file, search := session.refresh(file))
         if not yes:
             return Purged(session.issue(file), items)
         if declared := _chosen(items, named) if declare_gone else []:
-            words = [declaration(at, session.store.key) for item in declared for at in item.places]
+            words = [
+                declaration(at, session.workspace.key) for item in declared for at in item.places
+            ]
             labels = ", ".join(item.copy.label for item in declared)
             file.record(f"declared gone: {labels}", declared=[*file.case.declared, *words])
             items = session.copies(file, search)
@@ -63,7 +66,7 @@ def purge(
         for item in left:
             item.copy.note = failures.get(item.copy.label, item.copy.note)
         if not file.case.to_replace and not any(o.copy.kind in private_copies.KINDS for o in left):
-            stores = sorted({*file.case.purged_stores, session.store.name})
+            stores = sorted({*file.case.purged_stores, workspace.store.name})
             file.record("purged a private store", purged_stores=stores)
         _settle(file, [item.copy for item in left])
         remaining = {item.copy.label for item in left}

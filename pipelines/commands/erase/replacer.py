@@ -7,8 +7,6 @@ from pathlib import Path
 import numpy as np
 
 from privaudit.audit.checks.unlearning.check import ForgettingTest, Verified, untested
-from privaudit.audit.compute.executor import Executor
-from privaudit.audit.compute.progress import Progress
 from privaudit.audit.data.records import join, probe
 from privaudit.audit.inference.context import Claims
 from privaudit.audit.schema.erasure import Replacement
@@ -16,61 +14,66 @@ from privaudit.audit.schema.errors import InputError
 from privaudit.audit.schema.policy import Policy
 from privaudit.audit.training.recipe import Recipe
 from privaudit.audit.unlearning.table import METHODS
-from privaudit.pipelines.commands.audit.command import Request, audit
+from privaudit.pipelines.commands.audit.command import audit
 from privaudit.pipelines.commands.erase.cases.case import Case, ModelOutcome
 from privaudit.pipelines.commands.erase.conclusion import ReplacementFacts, conclude
 from privaudit.pipelines.commands.erase.declare import attach
 from privaudit.pipelines.commands.erase.succession import ERASURE_TAG, Succession
 from privaudit.pipelines.commands.unlearn.deletion import Deletion, by_pseudonyms
-from privaudit.pipelines.commands.unlearn.new_version import NewVersion, as_candidate
+from privaudit.pipelines.commands.unlearn.new_version import NewVersion
+from privaudit.pipelines.commands.unlearn.parameters import parameters_of
 from privaudit.pipelines.commands.unlearn.unlearner import Unlearner
 from privaudit.pipelines.commands.unlearn.verifier import Verifier, record_on
-from privaudit.pipelines.config.job import Job, parameters_of
+from privaudit.pipelines.config.job import Job
+from privaudit.pipelines.config.request import Request
+from privaudit.pipelines.dataset.alignment import bound_like
+from privaudit.pipelines.dataset.dataset import LOADING
 from privaudit.pipelines.dataset.training_set import TrainingSet, read_training_set
 from privaudit.pipelines.registry import versions
+from privaudit.pipelines.registry.latest import latest_result
 from privaudit.pipelines.registry.model_version import ModelVersion, open_version
+from privaudit.pipelines.registry.tags import LINEAGE_TAG, VERIFIED_TAG
+from privaudit.pipelines.registry.versions import VersionRef
 from privaudit.pipelines.state.lineage import TRAINING_ROLES, Lineage, pseudonyms_of, spellings_of
 from privaudit.pipelines.state.people import People
-from privaudit.pipelines.state.store import Store
 from privaudit.pipelines.state.traces import Tracer
+from privaudit.pipelines.state.workspace import Workspace
 
 
 @dataclass
 class Replacer:
     """One version that is being replaced. Cases that share it share all of this work."""
 
-    original: versions.VersionRef
+    original: VersionRef
     lineage: Lineage | None  # as the search found it; a copy that was logged again names none
     job: Job
     policy: Policy
-    store: Store
+    workspace: Workspace
     folder: Path
-    executor: Executor
-    progress: Progress
     recipe: Recipe | None = None
     references: dict[str, int] = field(default_factory=dict)
     _tested: dict[str, ForgettingTest] = field(default_factory=dict)
 
     @cached_property
     def training_set(self) -> TrainingSet:
-        self.progress("Loading the model and the data", 0, 1)
+        self.workspace.progress(LOADING, 0, 1)
         opened = self._open(self.original)
         opened = replace(opened, lineage=opened.lineage or self.lineage)
-        return read_training_set(opened, self.job, self.store, self.progress)
+        return read_training_set(opened, self.job, self.workspace)
 
     @cached_property
     def deletion(self) -> Deletion:
         """Everyone in the register, so that one retraining serves all requests."""
-        return by_pseudonyms(self.training_set.of_erased, self.training_set, self.store.key)
+        return by_pseudonyms(self.training_set.of_erased, self.training_set, self.workspace.key)
 
     def outcome(self, case: Case, found: Succession) -> tuple[ModelOutcome, bool]:
         """And whether the replacement holds a value of the people, which its lineage hides."""
         if case.replacement is not None:
-            version = versions.resolve(case.replacement)
+            version = versions.resolve(self.workspace.client, case.replacement)
         else:
             version = found.successor or self._make(case)
         opened, people = self._open(version), case.people
-        lineage = opened.lineage_under(self.store.key)
+        lineage = opened.lineage_under(self.workspace.key)
         if (
             lineage is not None
             and people.field_in(lineage.manifest.columns) is None
@@ -85,7 +88,7 @@ class Replacer:
             made = NewVersion(
                 version,
                 opened.info,
-                as_candidate(opened.loaded, lineage, self.training_set),
+                bound_like(opened, lineage, self.training_set),
                 ours,
                 lineage=lineage,
             )
@@ -96,7 +99,7 @@ class Replacer:
             verified, same = untested(), False  # a later training, on other inputs
         replacement = self._described(opened, lineage)
         forgotten = people.held_by(self.lineage or self.training_set.lineage, self.original.name)
-        traces = Tracer(people, self.store.key).search(opened.files)
+        traces = Tracer(people, self.workspace.key).search(opened.files)
         facts = ReplacementFacts(
             replacement,
             self.original.name,
@@ -110,20 +113,24 @@ class Replacer:
         findings = conclude(facts, *verified.findings)
         if all(finding.status != "fail" for finding in findings):
             if lineage is None:
-                attach(version, self._declared(opened))
-            replacement.audit = self._audit(versions.resolve(version.uri))
+                attach(self.workspace, version, self._declared(opened))
+            replacement.audit = self._audit(versions.resolve(self.workspace.client, version.uri))
         outcome = ModelOutcome(name=self.original.name, replacement=replacement, findings=findings)
         return outcome, bool(traces.found) and lineage is not None
 
-    def _open(self, version: versions.VersionRef) -> ModelVersion:
+    def _open(self, version: VersionRef) -> ModelVersion:
         return open_version(version, self.folder / version.key, self.job.audit.device)
 
-    def _make(self, case: Case) -> versions.VersionRef:
+    def _make(self, case: Case) -> VersionRef:
         in_shards = bool(self.training_set.lineage.manifest.shards)
         method = METHODS[case.method or ("sisa" if in_shards else "retrain")]
-        means = (self.job, self.store, self.executor, self.progress)
         unlearner = Unlearner.of(
-            self.training_set, self.deletion, *means, exact=method.exact, people=[case.people]
+            self.training_set,
+            self.deletion,
+            self.job,
+            self.workspace,
+            exact=method.exact,
+            people=[case.people],
         )
         if (problem := unlearner.objection(method)) is not None:
             raise InputError(
@@ -135,23 +142,26 @@ class Replacer:
         return unlearner.register(draft, self.original.name, {ERASURE_TAG: "replacement"}).version
 
     def _verified(self, made: NewVersion, people: People) -> Verified:
-        verifier = Verifier(
-            self.training_set, self.job, self.policy, self.store, self.executor, self.progress
-        )
+        verifier = Verifier(self.training_set, self.job, self.policy, self.workspace)
         if (test := self._tested.get(made.version.uri)) is None:
             test = verifier.test(self.deletion, [made.candidate], self.recipe, made.lineage)
             self._tested[made.version.uri], self.references = test, dict(test.context.references)
-            if versions.latest_result(made.version, versions.VERIFIED_TAG) is None:
+            if latest_result(made.version, VERIFIED_TAG) is None:
                 whole = verifier.verified(test, self.deletion, made)
-                record_on(made, verifier.result(test.context, self.deletion, made, whole), None)
-        key, columns = self.store.key, self.training_set.lineage.manifest.columns
+                record_on(
+                    self.workspace,
+                    made,
+                    verifier.result(test.context, self.deletion, made, whole),
+                    None,
+                )
+        key, columns = self.workspace.key, self.training_set.lineage.manifest.columns
         return test.run(
             made.candidate, lambda pool: people.among(key.rows(pool), columns, self.original.name)
         )
 
     def _answers_alike(self, made: NewVersion) -> bool:
         """Leaving out any record changes a model's scores, if only in the last digits."""
-        original, parts = self.training_set.sets.target, self.training_set.parts
+        original, parts = self.training_set.target, self.training_set.parts
         sample = probe(
             join(
                 [
@@ -160,7 +170,7 @@ class Replacer:
                 ]
             ).inputs
         )
-        same_files = made.info.digest == self.training_set.opened.info.digest
+        same_files = made.info.digest == self.training_set.model.info.digest
         return same_files or (
             not original.labels_only and np.array_equal(original(sample), made.model(sample))
         )
@@ -188,7 +198,7 @@ class Replacer:
             else removal.seed
             if removal and not exact
             else manifest.job.seed,
-            run_id=version.tags.get(versions.LINEAGE_TAG),
+            run_id=version.tags.get(LINEAGE_TAG),
             made=versions.created(version),
         )
 
@@ -210,20 +220,20 @@ class Replacer:
             "model_digest": opened.info.digest,
             "weights_digest": opened.info.weights_digest,
         }
-        roles = pseudonyms_of(self.deletion.rest, self.store.key)
+        roles = pseudonyms_of(self.deletion.rest, self.workspace.key)
         for role, rows in self.training_set.missing.items():  # the owner may still have those
             roles[role] = np.concatenate(
                 [roles.get(role, rows[:0]), rows[~self.training_set.of_erased(rows)]]
             )
-        spellings = spellings_of(self.deletion.rest, self.store.key, self.training_set.lineage)
+        spellings = spellings_of(self.deletion.rest, self.workspace.key, self.training_set.lineage)
         return Lineage(old.model_copy(update=changes), roles, spellings)
 
-    def _audit(self, version: versions.VersionRef) -> str | None:
-        if (done := versions.latest_result(version)) is None:
+    def _audit(self, version: VersionRef) -> str | None:
+        if (done := latest_result(version)) is None:
             settings = self.job.audit.model_copy(update={"references": None})
             job = self.job.model_copy(update={"audit": settings, "out": None})
             try:
-                done = audit(Request(version.uri, job), self.progress).result
+                done = audit(Request(model=version.uri, job=job), self.workspace).result
             except InputError:  # it has no records to be audited against
                 return None
         return done.verdict

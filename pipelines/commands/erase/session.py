@@ -19,13 +19,13 @@ from privaudit.pipelines.commands.erase.copies.listing import copies_of
 from privaudit.pipelines.commands.erase.search.lineage_search import LineageSearch
 from privaudit.pipelines.commands.erase.search.matches import case_fields, inherited
 from privaudit.pipelines.commands.erase.search.surveyor import Surveyor, scope_of
-from privaudit.pipelines.config.job import read_policy
+from privaudit.pipelines.config.policies import read_policy
 from privaudit.pipelines.output.files import output_folder, write_pdf
 from privaudit.pipelines.output.mlflow import record
 from privaudit.pipelines.registry import tracking
 from privaudit.pipelines.registry.erased import read_register
-from privaudit.pipelines.state.store import Store
 from privaudit.pipelines.state.traces import Traces
+from privaudit.pipelines.state.workspace import Workspace
 
 
 @dataclass(frozen=True)
@@ -47,16 +47,16 @@ class CaseSession:
     traces: dict[Path, dict[str, Traces]] = field(default_factory=dict)  # by case
 
     @property
-    def store(self) -> Store:
-        return self.case_store.store
+    def workspace(self) -> Workspace:
+        return self.case_store.workspace
 
     def search(self, names: list[str] | None = None) -> LineageSearch:
         """For a request about these models, or about all."""
-        return LineageSearch(self.surveyor.survey(names), self.store.key)
+        return LineageSearch(self.surveyor.survey(names), self.workspace.key)
 
     def search_for(self, files: Sequence[CaseFile]) -> LineageSearch:
         scope = scope_of([file.case for file in files])
-        return LineageSearch(self.surveyor.survey(*scope), self.store.key)
+        return LineageSearch(self.surveyor.survey(*scope), self.workspace.key)
 
     def refresh(self, file: CaseFile, search: LineageSearch | None = None) -> LineageSearch:
         """Versions come and go, and lineage may have been attached."""
@@ -108,26 +108,26 @@ class CaseSession:
         )
         path = case.job.policy
         policy = read_policy(path) if path and path.exists() else Policy.default()
-        result = result_of(case, policy, cost, self.store.key)
+        result = result_of(case, policy, cost, self.workspace.key)
         assert result.erasure is not None
         file.record("issued a report", issued=result.erasure.digest)
-        with tracking.run(f"erasure {name}", "erasure") as run_id:
-            report = record(result, run_id, out)
+        with tracking.run(self.workspace, f"erasure {name}", "erasure") as run:
+            report = record(run, result, out)
         return Issued(result, report, write_pdf(result, report.parent) if self.pdf else None)
 
 
 @contextmanager
 def case_session(
-    out: Path | None = None, *, pdf: bool = False, thorough: bool = False
+    workspace: Workspace, out: Path | None = None, *, pdf: bool = False, thorough: bool = False
 ) -> Iterator[CaseSession]:
-    case_store = CaseStore(Store())
+    case_store = CaseStore(workspace)
     if pdf:
         from privaudit.reports.pdf import check_pdf
 
         check_pdf()
-    with case_store.locked(), case_store.store.scratch() as scratch:
-        read_register(case_store.store)  # before a missing key would be made anew
+    with case_store.locked(), workspace.store.scratch() as scratch:
+        read_register(workspace)  # before a missing key would be made anew
         case_store.folders  # noqa: B018
-        tracking.close_abandoned()
-        surveyor = Surveyor(case_store.store, scratch, thorough=thorough)
+        tracking.close_abandoned(workspace)
+        surveyor = Surveyor(workspace, scratch, thorough=thorough)
         yield CaseSession(case_store, scratch, out and output_folder(out), pdf, surveyor)

@@ -6,9 +6,10 @@ from privaudit.audit.unlearning.table import METHODS
 from privaudit.pipelines.commands.erase.cases.case import Case
 from privaudit.pipelines.commands.erase.search.lineage_search import LineageSearch
 from privaudit.pipelines.commands.erase.search.survey import RegisteredVersion
-from privaudit.pipelines.config.job import parameters_of
-from privaudit.pipelines.registry import versions
+from privaudit.pipelines.commands.unlearn.parameters import parameters_of
 from privaudit.pipelines.registry.erased import Register
+from privaudit.pipelines.registry.tags import PARENT_TAG
+from privaudit.pipelines.registry.versions import VersionRef
 from privaudit.pipelines.state.lineage import TRAINING_ROLES, Lineage
 
 ERASURE_TAG = "privaudit.erasure"  # on a version that `erase` made
@@ -16,8 +17,8 @@ ERASURE_TAG = "privaudit.erasure"  # on a version that `erase` made
 
 @dataclass(frozen=True)
 class Succession:
-    original: versions.VersionRef
-    successor: versions.VersionRef | None
+    original: VersionRef
+    successor: VersionRef | None
 
 
 @dataclass(frozen=True)
@@ -27,13 +28,13 @@ class _Entry:
     holds: bool
 
     @property
-    def version(self) -> versions.VersionRef:
+    def version(self) -> VersionRef:
         return self.live.version
 
     @property
     def replaces(self) -> str | None:
         made = ERASURE_TAG in self.version.tags and self.lineage is not None
-        return self.version.tags.get(versions.PARENT_TAG) if made else None
+        return self.version.tags.get(PARENT_TAG) if made else None
 
 
 def succession(

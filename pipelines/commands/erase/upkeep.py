@@ -14,12 +14,13 @@ from privaudit.pipelines.commands.erase.cases.case_store import CaseFile, CaseSt
 from privaudit.pipelines.commands.erase.cases.history import History, Tampered
 from privaudit.pipelines.commands.erase.search.revisiting import to_look_at
 from privaudit.pipelines.commands.erase.session import Issued, case_session
+from privaudit.pipelines.config.job import Job
 from privaudit.pipelines.data.readers.results import read_result
 from privaudit.pipelines.registry.erased import read_register
 from privaudit.pipelines.state.pseudonyms import Key
-from privaudit.pipelines.state.store import Store
+from privaudit.pipelines.state.workspace import Workspace
 
-Change = Callable[[Case, Key], dict[str, Any]]
+CaseChange = Callable[[Case, Key], dict[str, Any]]
 
 
 @dataclass(frozen=True)
@@ -30,27 +31,27 @@ class CaseRow:
     to_look_at: list[str]  # versions that were registered after it was closed
 
 
-def rows(holidays: str | None) -> list[CaseRow]:
+def rows(holidays: str | None, workspace: Workspace) -> list[CaseRow]:
     days = deadlines.read_holidays(holidays)
-    case_store = CaseStore(Store())
+    case_store = CaseStore(workspace)
     cases, new = [file.case for file in case_store.all()], dict[str, list[str]]()
     if any(case.state == "closed" for case in cases):
-        new = to_look_at([file.case for file in case_store.of_this_registry()], case_store.store)
+        new = to_look_at([file.case for file in case_store.of_this_registry()], workspace)
     found = [CaseRow(c, c.due(days), c.days_left(days), new.get(c.reference, [])) for c in cases]
     return sorted(found, key=lambda row: (row.days_left is None, row.due, row.case.reference))
 
 
-def update(reference: str, what: str, change: Change, out: Path | None, pdf: bool) -> Issued:
-    with case_session(out, pdf=pdf) as session:
+def update(reference: str, what: str, change: CaseChange, job: Job, workspace: Workspace) -> Issued:
+    with case_session(workspace, job.out, pdf=job.erase.pdf) as session:
         file = session.case_store.existing(reference)
-        change(file.case, session.store.key)  # bad input changes nothing
-        if file.case.state != "closed" or to_look_at([file.case], session.store):
+        change(file.case, session.workspace.key)  # bad input changes nothing
+        if file.case.state != "closed" or to_look_at([file.case], workspace):
             session.copies(file, session.refresh(file))
-        file.record(what, **change(file.case, session.store.key))
+        file.record(what, **change(file.case, session.workspace.key))
         return session.issue(file)
 
 
-def extension(reason: str, on: str | None) -> Change:
+def extension(reason: str, on: str | None) -> CaseChange:
     def change(case: Case, key: Key) -> dict[str, Any]:
         told = deadlines.past_date(on, "--on", case.received)
         if case.extended_on is not None:
@@ -66,11 +67,11 @@ def extension(reason: str, on: str | None) -> Change:
     return change
 
 
-def answer(on: str | None) -> Change:
+def answer(on: str | None) -> CaseChange:
     return lambda case, key: {"answered_on": deadlines.past_date(on, "--on", case.received)}
 
 
-def sign_off(by: str) -> Change:
+def sign_off(by: str) -> CaseChange:
     def change(case: Case, key: Key) -> dict[str, Any]:
         if case.state == "open":
             raise InputError("The case is still open. Sign it off once `purge` has closed it.")
@@ -82,10 +83,10 @@ def sign_off(by: str) -> Change:
     return change
 
 
-def check(result: Path | None) -> tuple[list[CaseFile], list[str]]:
+def check(result: Path | None, workspace: Workspace) -> tuple[list[CaseFile], list[str]]:
     """The cases whose history is whole, and what is wrong with the others."""
-    case_store = CaseStore(store := Store())
-    heads, whole, problems = read_register(store).heads, list[CaseFile](), []
+    case_store, store = CaseStore(workspace), workspace.store
+    heads, whole, problems = read_register(workspace).heads, list[CaseFile](), []
     with case_store.locked():
         for folder in case_store.folders:
             try:
@@ -94,10 +95,10 @@ def check(result: Path | None) -> tuple[list[CaseFile], list[str]]:
                     history.check_end(head.events, head.last_digest)
                 elif (
                     not history.events
-                    or CaseFile(history, store).case.registry == case_store.registry
+                    or CaseFile(history, workspace).case.registry == case_store.registry
                 ):
                     raise Tampered(f"The case in {folder} has been taken out of the register.")
-                whole.append(CaseFile(history, store))
+                whole.append(CaseFile(history, workspace))
             except InputError as error:
                 problems.append(str(error))
     here = {folder.name for folder in case_store.folders}

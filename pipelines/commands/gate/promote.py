@@ -7,17 +7,17 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
-import mlflow
-
 from privaudit.audit import gate
 from privaudit.audit.schema.errors import InputError
-from privaudit.audit.schema.policy import OF_VERIFY, Policy
+from privaudit.audit.schema.policy import Policy
 from privaudit.audit.schema.result import ModelInfo, Result, Status
 from privaudit.audit.schema.wording import model_name
 from privaudit.pipelines.registry import versions
 from privaudit.pipelines.registry.audits import Audits, RecordedAudit, identify
 from privaudit.pipelines.registry.erased import erasure_bar
-from privaudit.pipelines.state.store import Store
+from privaudit.pipelines.registry.tags import AUDITED_TAG, VERIFIED_TAG
+from privaudit.pipelines.registry.versions import VersionRef
+from privaudit.pipelines.state.workspace import Workspace
 
 RISK_TAG = "privaudit.accepted_risk"
 LONGEST_REASON, LONGEST_TAG = 2000, 5000
@@ -29,7 +29,7 @@ NEW_EVIDENCE = (
 
 @dataclass(frozen=True)
 class Promotion:
-    version: versions.VersionRef
+    version: VersionRef
     moved: bool
     objections: list[str]
     notes: list[str]
@@ -44,7 +44,9 @@ class Objection:
     reason: str
 
 
-def promote(model: str, alias: str, policy: Policy, accept_risk: str | None = None) -> Promotion:
+def promote(
+    model: str, alias: str, policy: Policy, workspace: Workspace, accept_risk: str | None = None
+) -> Promotion:
     if accept_risk is not None:
         checked_reason(accept_risk, "--accept-risk")
     if not re.fullmatch(r"(?!(latest|v\d+)$)[\w-]{1,255}", alias, re.IGNORECASE):  # MLflow's rule
@@ -52,13 +54,13 @@ def promote(model: str, alias: str, policy: Policy, accept_risk: str | None = No
             f"{alias!r} cannot be an alias. Use letters, digits, - and _; 'latest' and 'v1' are "
             "reserved."
         )
-    version, store = versions.registered(model), Store()
-    files, audits = identify(version, store), Audits(store)
+    version = versions.registered(workspace.client, model)
+    files, audits = identify(version, workspace.store), Audits(workspace)
     against = objections_to(version, files, audits, policy)
     objections = [one.reason for one in against]
     objections += _lacks(version, files, audits, policy, {one.run_id for one in against})
     notes = [omission] if (omission := policy.omission()) else []
-    barred, doubts = erasure_bar(version, store, files)
+    barred, doubts = erasure_bar(workspace, version, files)
     if barred is not None:  # no risk can be accepted on another person's behalf
         return Promotion(version, False, [barred, *objections], notes)
     objections += doubts
@@ -69,7 +71,7 @@ def promote(model: str, alias: str, policy: Policy, accept_risk: str | None = No
         tag = f"{RISK_TAG}.{datetime.now(UTC):%Y%m%dT%H%M%S%f}"
         note_decision(version, tag, accept_risk, alias=alias, objections=objections)
         version.set_tag(RISK_TAG, accept_risk)
-    mlflow.MlflowClient().set_registered_model_alias(version.name, alias, str(version.number))
+    workspace.client.set_registered_model_alias(version.name, alias, str(version.number))
     return Promotion(version, True, objections, notes)
 
 
@@ -82,7 +84,7 @@ def checked_reason(reason: str, option: str) -> str:
     return reason.strip()
 
 
-def note_decision(version: versions.VersionRef, tag: str, reason: str, **about: Any) -> None:
+def note_decision(version: VersionRef, tag: str, reason: str, **about: Any) -> None:
     """What does not fit into one tag goes on in further ones, numbered from 2."""
     now = datetime.now(UTC).isoformat(timespec="seconds")
     head = {"schema": 1, "reason": reason, "by": getpass.getuser(), "at": now, **about}
@@ -97,17 +99,16 @@ def note_decision(version: versions.VersionRef, tag: str, reason: str, **about: 
 
 
 def objections_to(
-    version: versions.VersionRef, files: ModelInfo, audits: Audits, policy: Policy
+    version: VersionRef, files: ModelInfo, audits: Audits, policy: Policy
 ) -> list[Objection]:
     """From every audit and verification of the same weights, the fails first."""
     recorded = audits.of(version, files)
     results = [one.result for one in recorded if one.result is not None]
     trusted = [one.result for one in recorded if one.result is not None and one.can_pass]
-    verifies = any(check in OF_VERIFY for check in policy.checks)
     found = [
         Objection(str(one.result.run_id), one.status, _in_words(one, files))
         for one in gate.standing(results, trusted, policy, files.digest)
-        if one.status == "fail" or one.result.kind == "audit" or verifies
+        if one.status == "fail" or one.result.kind == "audit" or policy.verifies
     ]
     unread = {one.run_id: one.verdict for one in recorded if one.result is None}
     for run_id, verdict in (unread | audits.lost(version)).items():
@@ -133,7 +134,7 @@ def _in_words(weighed: gate.Weighed, files: ModelInfo) -> str:
     return f"{which} {outcome} under this policy's limits for {finding.check}. {finding.reason}"
 
 
-def _how_to_withdraw(version: versions.VersionRef, against: list[Objection]) -> list[str]:
+def _how_to_withdraw(version: VersionRef, against: list[Objection]) -> list[str]:
     if not against:
         return []
     uri = versions.quoted(version.name, str(version.number))
@@ -145,17 +146,17 @@ def _how_to_withdraw(version: versions.VersionRef, against: list[Objection]) -> 
 
 
 def _lacks(
-    version: versions.VersionRef, files: ModelInfo, audits: Audits, policy: Policy, named: set[str]
+    version: VersionRef, files: ModelInfo, audits: Audits, policy: Policy, named: set[str]
 ) -> list[str]:
     """Why the version's own latest results are no pass. The runs `named` have been objected to."""
     problems = []
-    if any(check in OF_VERIFY for check in policy.checks):
-        verified = _readable(audits.latest(version, versions.VERIFIED_TAG))
+    if policy.verifies:
+        verified = _readable(audits.latest(version, VERIFIED_TAG))
         if verified is None or verified.verdict != "pass" or verified.model.digest != files.digest:
             problems.append("The policy asks for a verification that passed, and it has none.")
         else:
             problems += _looser(verified, policy, "verification")
-    latest = audits.latest(version, versions.AUDITED_TAG)
+    latest = audits.latest(version, AUDITED_TAG)
     if latest is None or (audit := _readable(latest)) is None:
         deleted = "It has no audit" if latest is None else "Its latest audit has been deleted"
         return [*problems, f"{deleted}. Run: privaudit audit {version.uri}"]

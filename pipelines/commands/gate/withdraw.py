@@ -1,39 +1,45 @@
 """`withdraw`: taking an audit or a verification out of the gate's reckoning, on the record."""
 
-import mlflow
-
 from privaudit.audit.schema.errors import InputError
 from privaudit.pipelines.commands.gate.promote import checked_reason, note_decision
 from privaudit.pipelines.registry import tracking, versions
 from privaudit.pipelines.registry.audits import Audits, identify
-from privaudit.pipelines.state.store import Store
+from privaudit.pipelines.registry.latest import show_latest
+from privaudit.pipelines.registry.tags import TAGS_OF, WITHDRAWS_TAG
+from privaudit.pipelines.registry.versions import VersionRef
+from privaudit.pipelines.state.workspace import Workspace
 
 WITHDRAWN_TAG = "privaudit.withdrawn"  # on the version
 
 
-def withdraw(model: str, run_id: str | None, reason: str) -> tuple[versions.VersionRef, str]:
+def withdraw(
+    model: str, run_id: str | None, reason: str, workspace: Workspace
+) -> tuple[VersionRef, str]:
     """Without a `run_id`, it is the only one of these weights that did not pass."""
-    reason, version = checked_reason(reason, "--reason"), versions.registered(model)
-    audits = Audits(store := Store())
-    found = {one.run_id: one for one in audits.of(version, identify(version, store))}
+    reason, version = (
+        checked_reason(reason, "--reason"),
+        versions.registered(workspace.client, model),
+    )
+    audits = Audits(workspace)
+    found = {one.run_id: one for one in audits.of(version, identify(version, workspace.store))}
     verdicts = {name: one.verdict for name, one in found.items()} | audits.lost(version)
     run_id = _chosen(verdicts, run_id, audits.withdrawn)
     # A run of its own, since the audit's may be deleted, and then takes no tag.
-    with tracking.run(f"withdraw an audit of {version}", "withdrawal"):
+    with tracking.run(workspace, f"withdraw an audit of {version}", "withdrawal") as run:
         note_decision(version, f"{WITHDRAWN_TAG}.{run_id}", reason, verdict=verdicts[run_id])
-        mlflow.set_tags({"privaudit.reason": reason, versions.WITHDRAWS_TAG: run_id})
+        run.set_tags({"privaudit.reason": reason, WITHDRAWS_TAG: run_id})
     result = found[run_id].result if run_id in found else None
     audited = {version.uri}
     if result is not None and result.model.version is not None:
         audited.add(f"models:/{result.model.name}/{result.model.version}")
     for uri in audited:
         try:
-            other = versions.resolve(uri)
+            other = versions.resolve(workspace.client, uri)
         except InputError:  # that version has been deleted
             continue
-        for kind, (run_tag, _) in versions.TAGS_OF.items():
+        for kind, (run_tag, _) in TAGS_OF.items():
             if other.tags.get(run_tag) == run_id:
-                versions.show_latest(other, kind)
+                show_latest(other, kind)
     return version, run_id
 
 

@@ -5,18 +5,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import mlflow
 import numpy as np
 
 from privaudit.audit.checks.membership.privacy_bound import guess_canaries
-from privaudit.audit.compute.progress import Progress, quiet
-from privaudit.audit.data.labels import Task
 from privaudit.audit.data.overlap import separate
 from privaudit.audit.data.records import Records
 from privaudit.audit.inference.context import Claims
 from privaudit.audit.schema.errors import InputError
-from privaudit.audit.tasks.performance import evaluate
 from privaudit.audit.tasks.predictor import Predictor
+from privaudit.audit.tasks.task import Task
 from privaudit.audit.training.parameters import TimmParameters
 from privaudit.audit.training.split import Split
 from privaudit.pipelines.commands.train.fitting import History, fit
@@ -28,10 +25,12 @@ from privaudit.pipelines.data.readers.digests import source_digest
 from privaudit.pipelines.data.readers.formats import read_data
 from privaudit.pipelines.dataset.categories import OwnValues, rows_of
 from privaudit.pipelines.dataset.split import split_of
-from privaudit.pipelines.registry import tracking, versions
+from privaudit.pipelines.registry import tracking
 from privaudit.pipelines.registry.erased import read_register
 from privaudit.pipelines.registry.publish import publish
 from privaudit.pipelines.registry.saving import Package
+from privaudit.pipelines.registry.tracking import OpenRun
+from privaudit.pipelines.registry.versions import VersionRef
 from privaudit.pipelines.state.lineage import (
     Columns,
     Lineage,
@@ -42,7 +41,7 @@ from privaudit.pipelines.state.lineage import (
 )
 from privaudit.pipelines.state.people import erased_in
 from privaudit.pipelines.state.phrases import Rows
-from privaudit.pipelines.state.store import Store
+from privaudit.pipelines.state.workspace import Workspace
 from privaudit.reports.charts import draw
 
 if TYPE_CHECKING:
@@ -51,22 +50,22 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Trained:
-    version: versions.VersionRef
+    version: VersionRef
     run_id: str
     figures: dict[str, float]
     measured_on: str
     notes: list[str]
 
 
-def train(job: Job, progress: Progress = quiet) -> Trained:
+def train(job: Job, workspace: Workspace) -> Trained:
     name, source, spec = _essentials(job)
     if spec.kind == "causal_lm":
-        job = job.model_copy(update={"data": job.data.of_language})
-    store, network = Store(), spec.network
+        job = job.model_copy(update={"data": job.data.unlabelled("language")})
+    store, progress, network = workspace.store, workspace.progress, spec.network
     recipe_file = load_recipe(spec.recipe) if spec.recipe else None
     paths = {"data": source, "non-members": job.data.non_members}
     files = {role: read_data(path, job.data) for role, path in paths.items() if path}
-    erased, left_out = read_register(store), list[Rows]()
+    erased, left_out = read_register(workspace), list[Rows]()
 
     def wanted(file: DataFile, records: Records) -> np.ndarray:
         left_out.extend(
@@ -74,7 +73,7 @@ def train(job: Job, progress: Progress = quiet) -> Trained:
         )
         return ~theirs
 
-    with tracking.logging_invalid_data(f"train {name}", "train"):
+    with tracking.logging_invalid_data(workspace, f"train {name}", "train"):
         prepared = for_training(files, job.data, spec.kind, wanted)
     task, records = prepared.task, prepared.records
     if erased:
@@ -88,13 +87,16 @@ def train(job: Job, progress: Progress = quiet) -> Trained:
     tested, notes = _unseen(parts.members, records.get("non-members"))
     _check_split(parts, task, keeps_best=network is not None and network.keep_best)
     shards = shard_digests(recipe, parts.training, store.key)
-    with tracking.run(f"train {name}", "train") as run_id, tempfile.TemporaryDirectory() as folder:
-        mlflow.log_dict(prepared.validation.to_log(), "validation.json")
-        _log_job(job, spec, prepared.layout.label, len(parts.members))
-        model, history = fit(recipe, parts, job, store, progress)
-        figures, measured_on = _log_performance(model, parts, tested)
+    with (
+        tracking.run(workspace, f"train {name}", "train") as run,
+        tempfile.TemporaryDirectory() as folder,
+    ):
+        run.log_dict(prepared.validation.to_log(), tracking.VALIDATION_LOG)
+        _log_job(run, job, spec, prepared.layout.label, len(parts.members))
+        model, history = fit(recipe, parts, job, run, workspace)
+        figures, measured_on = _log_performance(run, model, parts, tested)
         progress("Registering", 0, 1)
-        references, code = as_it_turned_out(spec, history), None
+        references, code = as_it_turned_out(spec, history, run), None
         if recipe_file is not None:
             references.recipe = recipe_file.copy_to(code := Path(folder))
         manifest = Manifest(
@@ -107,20 +109,20 @@ def train(job: Job, progress: Progress = quiet) -> Trained:
             claims=claims_of(model, spec, parts),
             shards=shards,
         )
-        package = Package(model, parts.members.inputs, code, backbone, images if backbone else None)
+        package = Package(model, parts.members.inputs, code, backbone, images)
         lineage = Lineage(manifest, pseudonyms_of(parts, store.key), spellings_of(parts, store.key))
-        version = publish(package, name, lineage, run_id)
+        version = publish(run, package, name, lineage)
         progress("Registering", 1, 1)
-    return Trained(version, run_id, figures, measured_on, [*prepared.notes, *notes])
+    return Trained(version, run.id, figures, measured_on, [*prepared.notes, *notes])
 
 
-def as_it_turned_out(spec: Model, history: History) -> Model:
+def as_it_turned_out(spec: Model, history: History, run: OpenRun) -> Model:
     """References have no validation records, so they train for the epochs that proved best."""
     references = spec.model_copy(deep=True)
     if history and "validation_loss" in history[0]:
         best = int(np.argmin([epoch["validation_loss"] for epoch in history])) + 1
         references.params |= {"epochs": best, "keep_best": False}
-        mlflow.log_metric("best_epoch", best)
+        run.log_metrics({"best_epoch": best})
     return references
 
 
@@ -180,7 +182,7 @@ def _unseen(members: Records, tested: Records | None) -> tuple[Records | None, l
 
 
 def _check_split(parts: Split, task: Task, *, keeps_best: bool) -> None:
-    if len(parts.members) < 2 or (not task.is_regression and len(set(parts.members.labels)) < 2):
+    if not task.can_learn(parts.members.labels):
         raise InputError(
             "Too few records or classes are left to train on. Add records, or lower data.holdout."
         )
@@ -190,25 +192,25 @@ def _check_split(parts: Split, task: Task, *, keeps_best: bool) -> None:
         )
 
 
-def _log_job(job: Job, spec: Model, label: str, members: int) -> None:
+def _log_job(run: OpenRun, job: Job, spec: Model, label: str, members: int) -> None:
     shards = {"shards": job.shards, "slices": job.slices} if job.shards else {}
-    tracking.log_parameters("job", {"seed": job.seed, "canaries": job.canaries or None, **shards})
-    tracking.log_parameters(
-        "data", {"label": label, "holdout": job.data.held_out, "members": members}
-    )
+    run.log_parameters("job", {"seed": job.seed, "canaries": job.canaries or None, **shards})
+    run.log_parameters("data", {"label": label, "holdout": job.data.held_out, "members": members})
     parameters = spec.network.model_dump() if spec.network else spec.params
-    tracking.log_parameters("model", {"kind": spec.kind, "recipe": spec.recipe, **parameters})
+    run.log_parameters("model", {"kind": spec.kind, "recipe": spec.recipe, **parameters})
 
 
 def _log_performance(
-    model: Predictor, parts: Split, non_members: Records | None
+    run: OpenRun, model: Predictor, parts: Split, non_members: Records | None
 ) -> tuple[dict[str, float], str]:
     records, prefix, measured_on = non_members or parts.held_out, "test", "held-out records"
     if not len(records):
         records, prefix, measured_on = parts.members, "train", "training records"
-    figures, exhibits = evaluate(model.task, records.labels, model(records.inputs), measured_on)
-    mlflow.log_metrics({f"{prefix}_{name}": value for name, value in figures.items()})
+    figures, exhibits = model.task.evaluate(records.labels, model(records.inputs), measured_on)
+    run.log_metrics({f"{prefix}_{name}": value for name, value in figures.items()})
     for name, exhibit in zip(("precision_recall_f1", "confusion_matrix"), exhibits, strict=False):
-        mlflow.log_figure(draw(exhibit), f"performance/{name}.png", save_kwargs={"dpi": 150})
-        mlflow.log_dict(exhibit.model_dump(), f"performance/{name}.json")
+        run.client.log_figure(
+            run.id, draw(exhibit), f"performance/{name}.png", save_kwargs={"dpi": 150}
+        )
+        run.log_dict(exhibit.model_dump(), f"performance/{name}.json")
     return figures, measured_on

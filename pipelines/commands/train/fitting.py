@@ -6,43 +6,41 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-import mlflow
 from mlflow.exceptions import MlflowException
 
-from privaudit.audit.compute.cache import Cache
 from privaudit.audit.compute.executor import executor_for
-from privaudit.audit.compute.progress import Progress
 from privaudit.audit.schema.errors import InputError, described
-from privaudit.audit.tasks.performance import loss_and_accuracy
-from privaudit.audit.tasks.predictor import Predictor, bind
+from privaudit.audit.tasks.predictor import Predictor
 from privaudit.audit.training.recipe import Recipe, Run
 from privaudit.audit.training.sharded import fit_on_all_cores
 from privaudit.audit.training.split import Split
 from privaudit.pipelines.config.job import Job, Model
+from privaudit.pipelines.registry.tracking import OpenRun
+from privaudit.pipelines.state.workspace import Workspace
 
 History = list[dict[str, float]]
 
 
 def fit(
-    recipe: Recipe, parts: Split, job: Job, cache: Cache, progress: Progress
+    recipe: Recipe, parts: Split, job: Job, logged: OpenRun, workspace: Workspace
 ) -> tuple[Predictor, History]:
-    network = job.model.network if job.model else None
+    network, progress = job.model.network if job.model else None, workspace.progress
     epochs, history, records = network.epochs if network else 1, History(), parts.training
 
     def on_epoch(figures: dict[str, float]) -> None:
         history.append(figures)
-        mlflow.log_metrics(figures, step=len(history))
+        logged.log_metrics(figures, step=len(history))
         progress("Training", len(history), epochs)
 
     run = Run(job.seed, False, job.audit.device, parts.validation or None, on_epoch)
     progress("Training", 0, epochs)
     started = time.perf_counter()
-    with explaining_failures(job.model), executor_for(job.audit) as executor:
-        native = fit_on_all_cores(recipe, records, run, cache, executor, progress)
+    with explaining_failures(job.model), executor_for(job.audit) as executor, logged.active():
+        native = fit_on_all_cores(recipe, records, run, workspace.store, executor, progress)
     seconds = time.perf_counter() - started
-    model = bind(native, recipe.task, records.inputs)
+    model = recipe.task.bind(native, records.inputs)
     if not history:  # a model without epochs has one
-        figures = loss_and_accuracy(model.task, records.labels, model(records.inputs))
+        figures = model.task.figures(records.labels, model(records.inputs))
         on_epoch({**figures, "seconds": seconds})
     return model, history
 

@@ -1,19 +1,14 @@
 """`unlearn` and `verify`, from a model URI to results on versions."""
 
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from pathlib import Path
 
 from privaudit.audit.checks.unlearning.check import FEWEST_UNSEEN, ForgettingTest
-from privaudit.audit.compute.executor import executor_for
-from privaudit.audit.compute.progress import Progress, quiet
 from privaudit.audit.schema.errors import InputError
 from privaudit.audit.schema.result import Result
 from privaudit.audit.unlearning.method import Method
 from privaudit.audit.unlearning.table import METHODS, select_methods
-from privaudit.pipelines.commands.audit.command import Audited
 from privaudit.pipelines.commands.unlearn import saliency
 from privaudit.pipelines.commands.unlearn.deletion import (
     Deletion,
@@ -21,50 +16,47 @@ from privaudit.pipelines.commands.unlearn.deletion import (
     by_lineage,
     deletions_of,
 )
-from privaudit.pipelines.commands.unlearn.new_version import NewVersion, as_candidate, candidate
+from privaudit.pipelines.commands.unlearn.new_version import NewVersion, candidate
+from privaudit.pipelines.commands.unlearn.parameters import parameters_of
 from privaudit.pipelines.commands.unlearn.unlearner import Unlearner
 from privaudit.pipelines.commands.unlearn.verifier import Verifier, record_on
-from privaudit.pipelines.config.job import Job, parameters_of, read_policy
+from privaudit.pipelines.config.policies import read_policy
+from privaudit.pipelines.config.request import Request
+from privaudit.pipelines.dataset.alignment import bound_like
+from privaudit.pipelines.dataset.dataset import LOADING
 from privaudit.pipelines.dataset.training_set import read_training_set
+from privaudit.pipelines.output.audited import Audited
 from privaudit.pipelines.output.files import output_folder
 from privaudit.pipelines.output.mlflow import command, record
 from privaudit.pipelines.registry import tracking, versions
 from privaudit.pipelines.registry.model_version import open_version
-from privaudit.pipelines.state.store import Store
+from privaudit.pipelines.registry.tags import PARENT_TAG
+from privaudit.pipelines.registry.versions import VersionRef
+from privaudit.pipelines.state.workspace import Workspace
 
 
-@dataclass(frozen=True)
-class Request:
-    model: str
-    job: Job  # a job file, with the options laid over it
-    original: str | None = None  # for `verify`
-    scores: bool = False
-    fresh: bool = False
-    words: Sequence[str] = ()  # the command as typed, after "privaudit"
-    started: float = field(default_factory=time.perf_counter)
-
-
-def unlearn(request: Request, progress: Progress = quiet) -> Audited:
+def unlearn(request: Request, workspace: Workspace) -> Audited:
     """Every refusal comes before the first version is registered."""
     job, asked = request.job, request.job.unlearn
     _check_choice(request, "--ids, --class or --fraction")
     if not asked.method:
         raise InputError(f"Say how, with --method. Choose from: {', '.join(METHODS)}, all.")
-    methods, version = select_methods(asked.method), versions.resolve(request.model)
+    methods, version = (
+        select_methods(asked.method),
+        versions.resolve(workspace.client, request.model),
+    )
     if (name := version.name if version.number else job.name) is None:
         raise InputError(
             "The new version needs a registered model. Give models:/NAME/VERSION, or a --job with "
             "a `name`."
         )
     parameters = {method.name: parameters_of(method, job, methods) for method in methods}
-    with _opened(request, version, progress) as (verifier, _):
-        training_set, store = verifier.training_set, verifier.store
-        means = (job, store, verifier.executor, progress)
+    with _opened(request, version, workspace) as (verifier, _):
+        training_set, workspace = verifier.training_set, verifier.workspace
+        exact = any(method.exact for method in methods)
         unlearners = [
-            Unlearner.of(
-                training_set, deletion, *means, exact=any(method.exact for method in methods)
-            )
-            for deletion in deletions_of(asked, training_set, store.key, job.audit.seed)
+            Unlearner.of(training_set, deletion, job, workspace, exact=exact)
+            for deletion in deletions_of(asked, training_set, workspace.key, job.audit.seed)
         ]
         methods = _fitting(
             methods, unlearners, training_set.notes, every=len(methods) == len(METHODS)
@@ -88,15 +80,17 @@ def unlearn(request: Request, progress: Progress = quiet) -> Audited:
         return _verified(request, verifier, batches, {request.model: version})
 
 
-def verify(request: Request, progress: Progress = quiet) -> Audited:
-    job, version = request.job, versions.resolve(request.model)
-    parent = version.tags.get(versions.PARENT_TAG)
+def verify(request: Request, workspace: Workspace) -> Audited:
+    job, version = request.job, versions.resolve(workspace.client, request.model)
+    parent = version.tags.get(PARENT_TAG)
     if request.original is None and parent is None:
         raise InputError("Give the version that still had the records, with --original MODEL.")
-    original = versions.resolve(request.original or f"models:/{version.name}/{parent}")
+    original = versions.resolve(
+        workspace.client, request.original or f"models:/{version.name}/{parent}"
+    )
     _check_choice(request, "--ids or --class", optional=True)
-    with _opened(request, original, progress) as (verifier, folder):
-        training_set, key = verifier.training_set, verifier.store.key
+    with _opened(request, original, workspace) as (verifier, folder):
+        training_set, key = verifier.training_set, workspace.key
         opened = open_version(version, folder / "candidate", job.audit.device)
         lineage = opened.lineage_under(key)
         is_child = lineage is not None and (version.name, parent) == (
@@ -121,7 +115,7 @@ def verify(request: Request, progress: Progress = quiet) -> Audited:
                 "--u-lira repeats the unlearning, so it needs a version that `privaudit unlearn` "
                 "made. Leave it out."
             )
-        model = as_candidate(opened.loaded, opened.lineage, training_set, deletion.label)
+        model = bound_like(opened, opened.lineage, training_set, deletion.label)
         doubts = tuple(doubt for doubt in opened.doubts if doubt.cause == "environment")
         made = NewVersion(version, opened.info, model, removal, lineage=lineage, doubts=doubts)
         _check_extras(verifier, [deletion], made)
@@ -132,9 +126,9 @@ def verify(request: Request, progress: Progress = quiet) -> Audited:
 
 @contextmanager
 def _opened(
-    request: Request, version: versions.VersionRef, progress: Progress
+    request: Request, version: VersionRef, workspace: Workspace
 ) -> Iterator[tuple[Verifier, Path]]:
-    job, store = request.job, Store(reuse=not request.fresh)
+    job, progress = request.job, workspace.progress
     policy = read_policy(job.policy)
     if (request.scores or job.unlearn.saliency) and job.out is None:
         raise InputError("--scores and --saliency write private files. Say where, with --out.")
@@ -142,13 +136,13 @@ def _opened(
         raise InputError(
             "A test of forgetting needs at least 2 retrained models. Raise --references."
         )
-    with store.scratch() as folder, executor_for(job.audit) as executor:
-        progress("Loading the model and the data", 0, 1)
+    with workspace.store.scratch() as folder, workspace.with_workers(job.audit) as workspace:
+        progress(LOADING, 0, 1)
         opened = open_version(version, folder / "original", job.audit.device)
-        training_set = read_training_set(opened, job, store, progress)
-        progress("Loading the model and the data", 1, 1)
+        training_set = read_training_set(opened, job, workspace)
+        progress(LOADING, 1, 1)
         yield (
-            Verifier(training_set, job, policy, store, executor, progress, request.started),
+            Verifier(training_set, job, policy, workspace, request.started),
             folder,
         )
 
@@ -178,9 +172,7 @@ def _check_extras(
 ) -> None:
     training_set, job = verifier.training_set, verifier.job
     if job.unlearn.saliency:
-        saliency.check_saliency(
-            training_set, training_set.sets.target, *([made.model] if made else [])
-        )
+        saliency.check_saliency(training_set, training_set.target, *([made.model] if made else []))
     if job.unlearn.u_lira and any(deletion.of_erased for deletion in deletions):
         raise InputError("--u-lira would train on people who are erased. Leave it out.")
     if job.out is not None:
@@ -191,9 +183,9 @@ def _verified(
     request: Request,
     verifier: Verifier,
     batches: Sequence[tuple[Deletion, list[NewVersion], ForgettingTest]],
-    resolved: dict[str, versions.VersionRef],
+    resolved: dict[str, VersionRef],
 ) -> Audited:
-    job, store = request.job, verifier.store
+    job, store = request.job, verifier.workspace.store
     several, results, private = sum(len(made) for _, made, _ in batches) > 1, list[Result](), []
     for deletion, made, test in batches:
         for one in made:
@@ -201,15 +193,16 @@ def _verified(
             result = verifier.result(test.context, deletion, one, verified)
             out = job.out and (job.out / f"version-{one.version.number}" if several else job.out)
             result.provenance.command = command(request.words, resolved) if request.words else None
-            report = record_on(one, result, out)
-            if out is not None and request.scores:
-                private += saliency.write_scores(verified, deletion, store, out)
+            report = record_on(verifier.workspace, one, result, out)
+            if out is not None and request.scores and verified.scores is not None:
+                private.append(out / "scores.csv")
+                store.write_private(private[-1], verified.scores, deletion.gone.members)
             if out is not None and job.unlearn.saliency:
                 training_set = verifier.training_set
                 private += saliency.write_saliency(training_set, deletion, one.model, store, out)
             results.append(result)
     if several:
         result = verifier.compared(results)
-        with tracking.run(f"compare {result.model.name}", "compare") as run_id:
-            report = record(result, run_id, job.out)
+        with tracking.run(verifier.workspace, f"compare {result.model.name}", "compare") as run:
+            report = record(run, result, job.out)
     return Audited(result, report, private)

@@ -77,14 +77,14 @@ def by_lineage(later: Lineage, training_set: TrainingSet, key: Key) -> Deletion:
 
 def by_class(name: str, training_set: TrainingSet, key: Key) -> Deletion:
     task = training_set.task
-    if task.is_regression:
+    if not task.classes:
         raise InputError("The model has no classes. Give --ids or --fraction.")
     if (label := int(task.positions([name])[0])) < 0:
         known = ", ".join(map(str, task.classes[:30])) + (", …" if len(task.classes) > 30 else "")
         raise InputError(f"The model has no class {name!r}. Its classes are {known}.")
     if label not in task.positions(training_set.parts.members.labels):
         raise InputError(
-            f"{training_set.opened.version} has no training record of the class "
+            f"{training_set.model.version} has no training record of the class "
             f"{name!r}.{_from_parent(training_set)}"
         )
     deletion = _cut("class", training_set, key, lambda some: task.positions(some.labels) == label)
@@ -133,7 +133,7 @@ def _by_ids(ids: Ids, training_set: TrainingSet, key: Key, *, exact: bool) -> De
         )
     if not matched.any():
         raise InputError(
-            f"None of the ids is the {column!r} of a record that {training_set.opened.version} was "
+            f"None of the ids is the {column!r} of a record that {training_set.model.version} was "
             "trained on. Check the file and the version."
         )
     deletion = by_pseudonyms(lambda rows: within(rows["subject"], people.known), training_set, key)
@@ -178,9 +178,7 @@ def _cut(
     gone, rest = parts.where(chosen), parts.where(lambda records: ~chosen(records))
     absent = training_set.of_erased(missing) | (False if listed is None else listed(missing))
     check_complete(training_set, lacking := int((~absent).sum()))
-    if len(rest.members) < 2 or (
-        not training_set.task.is_regression and len(set(rest.members.labels)) < 2
-    ):
+    if not training_set.task.can_learn(rest.members.labels):
         raise InputError("Too few records or classes would be left for a model. Remove fewer.")
     deletion = Deletion(by, gone, rest, missing[absent], of_erased=bool(training_set.erased))
     if lacking:

@@ -1,39 +1,40 @@
 """Applying a method to a version, and registering what comes of it."""
 
-import shutil
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import mlflow
 import numpy as np
 
-from privaudit.audit.compute.executor import Executor, limit_threads
-from privaudit.audit.compute.progress import Progress
+from privaudit.audit.compute.executor import limit_threads
 from privaudit.audit.data.records import join, probe
+from privaudit.audit.flavors.reproduction import exact_recipe
 from privaudit.audit.inference.context import Claims
-from privaudit.audit.kinds.surrogates import exact_recipe
 from privaudit.audit.schema.errors import InputError
 from privaudit.audit.schema.part import Part
 from privaudit.audit.schema.result import ModelInfo, Setting
-from privaudit.audit.tasks.predictor import Predictor, bind
+from privaudit.audit.tasks.predictor import Predictor
 from privaudit.audit.training.recipe import Run
 from privaudit.audit.unlearning.method import Method, UnlearnRequest
 from privaudit.audit.unlearning.table import misfit
 from privaudit.pipelines.commands.train.command import as_it_turned_out, claims_of
 from privaudit.pipelines.commands.train.fitting import History, explaining_failures
 from privaudit.pipelines.commands.unlearn.deletion import Deletion
-from privaudit.pipelines.commands.unlearn.new_version import NewVersion, as_candidate
+from privaudit.pipelines.commands.unlearn.new_version import NewVersion
 from privaudit.pipelines.config.job import Job, Model
 from privaudit.pipelines.config.recipes import load_recipe
+from privaudit.pipelines.dataset.alignment import bound_like
 from privaudit.pipelines.dataset.categories import OwnValues, rows_of
 from privaudit.pipelines.dataset.training_set import TrainingSet
-from privaudit.pipelines.registry import tracking, versions
+from privaudit.pipelines.registry import tracking
+from privaudit.pipelines.registry.digests import files_digest
 from privaudit.pipelines.registry.loading import load
 from privaudit.pipelines.registry.publish import publish
-from privaudit.pipelines.registry.saving import BACKBONE, Package, shard_name
+from privaudit.pipelines.registry.saving import Package, shard_name
+from privaudit.pipelines.registry.tags import METHOD_TAG, PARENT_TAG
+from privaudit.pipelines.registry.tracking import OpenRun
 from privaudit.pipelines.state.lineage import (
     TRAINING_ROLES,
     Lineage,
@@ -44,7 +45,7 @@ from privaudit.pipelines.state.lineage import (
 )
 from privaudit.pipelines.state.people import People
 from privaudit.pipelines.state.pseudonyms import NOBODY, among, in_order
-from privaudit.pipelines.state.store import Store
+from privaudit.pipelines.state.workspace import Workspace
 
 CHANGED = (
     "The new model answers differently once it is saved, or numbers its classes anew, so it was "
@@ -68,7 +69,7 @@ class Unlearner:
     deletion: Deletion
     request: UnlearnRequest
     job: Job
-    store: Store
+    workspace: Workspace
 
     @classmethod
     def of(
@@ -76,9 +77,7 @@ class Unlearner:
         training_set: TrainingSet,
         deletion: Deletion,
         job: Job,
-        store: Store,
-        executor: Executor,
-        progress: Progress,
+        workspace: Workspace,
         *,
         exact: bool,
         people: Sequence[People] = (),
@@ -87,17 +86,20 @@ class Unlearner:
 
         `people` may know values of the records to go, which the files no longer show.
         """
-        target, retain = training_set.sets.target, deletion.rest.training
-        recipe = training_set.opened.recipe(job, target.task, as_trained=True)
+        target, retain = training_set.target, deletion.rest.training
+        recipe = training_set.model.recipe(job, target.task, as_trained=True)
         if recipe is None and exact:
-            progress("Checking that a clone reproduces the model", 0, 1)
+            workspace.progress("Checking that a clone reproduces the model", 0, 1)
             recipe = exact_recipe(target, training_set.parts.training, training_set.parts.held_out)
         if exact and deletion.by == "ids":
             both = join([deletion.gone.training, retain])
             tables = rows_of(both, np.arange(len(both)) < len(both) - len(retain))
-            theirs = OwnValues.of(tables, [*training_set.erased, *people], store.key)
+            theirs = OwnValues.of(tables, [*training_set.erased, *people], workspace.key)
             recipe, retain = theirs.out_of_recipe(recipe), theirs.out_of_records(retain)
-        before, now = training_set.lineage.manifest.shards, shard_digests(recipe, retain, store.key)
+        before, now = (
+            training_set.lineage.manifest.shards,
+            shard_digests(recipe, retain, workspace.key),
+        )
         request = UnlearnRequest(
             target,
             recipe,
@@ -106,11 +108,9 @@ class Unlearner:
             deletion.label,
             Run(job.audit.seed, device=job.audit.device),
             [number for number, digest in enumerate(now) if digest in before],
-            store,
-            executor,
-            progress,
+            **workspace.services,
         )
-        return cls(training_set, deletion, request, job, store)
+        return cls(training_set, deletion, request, job, workspace)
 
     def objection(self, method: Method) -> str | None:
         deletion, inherited = self.deletion, self.training_set.lineage.of("inherited")
@@ -122,7 +122,7 @@ class Unlearner:
                 "records in the data file do not have them all. Use an exact method."
             )
         going = np.concatenate(
-            [deletion.absent, *pseudonyms_of(deletion.gone, self.store.key).values()]
+            [deletion.absent, *pseudonyms_of(deletion.gone, self.workspace.key).values()]
         )
         if method.exact and np.isin(going["subject"], inherited["subject"]).any():
             return (
@@ -164,45 +164,46 @@ class Unlearner:
                 "The recipe's model answers with other labels than the original does, so it cannot "
                 "stand in for it. Have the recipe encode the labels as the first training did."
             )
-        model = bind(done.native, self.training_set.task, request.retain.inputs)
+        model = self.training_set.task.bind(done.native, request.retain.inputs)
         return Draft(model, removal, done.facts, history)
 
     def register(self, draft: Draft, name: str, tags: Mapping[str, str] = {}) -> NewVersion:
-        opened, removal, found = self.training_set.opened, draft.removal, dict[str, Any]()
+        opened, removal, found = self.training_set.model, draft.removal, dict[str, Any]()
         self.request.progress("Registering", 0, 1)
 
         def check(files: Path) -> None:
             """What is verified is what was saved, and it must be what was made."""
             try:
-                model = as_candidate(load(files, self.job.audit.device), None, self.training_set)
+                model = bound_like(load(files, self.job.audit.device), None, self.training_set)
             except InputError as error:
                 raise InputError(CHANGED) from error
             sample = probe(
-                self.request.retain.sample(8 if self.training_set.task.is_language else 512).inputs
+                self.request.retain.sample(
+                    8 if self.training_set.task.record_cost > 1 else 512
+                ).inputs
             )
             ours, saved = (np.tanh(one(sample) / 10) for one in (draft.model, model))
             if draft.model.repeats == 1 and np.abs(ours - saved).mean() > 1e-3:
                 raise InputError(CHANGED)
-            found.update(model=model, digest=versions.digest(files))
+            found.update(model=model, digest=files_digest(files))
 
         parent = opened.version.number if opened.version.name == name else None
-        tags = {**tags, versions.METHOD_TAG: removal.method}
-        tags |= {versions.PARENT_TAG: parent} if parent else {}
-        with tracking.run(f"unlearn {name}", "unlearn") as run_id, self.store.scratch() as code:
-            tracking.log_parameters("unlearn", removal.model_dump() | draft.facts)
-            mlflow.log_dict(self.training_set.sets.prepared.validation.to_log(), "validation.json")
-            references = self._references(draft, code)
+        tags = {**tags, METHOD_TAG: removal.method}
+        tags |= {PARENT_TAG: parent} if parent else {}
+        scratch = self.workspace.store.scratch()
+        with tracking.run(self.workspace, f"unlearn {name}", "unlearn") as run, scratch as code:
+            run.log_parameters("unlearn", removal.model_dump() | draft.facts)
+            run.log_dict(self.training_set.validation.to_log(), tracking.VALIDATION_LOG)
+            references = self._references(draft, opened.copy_code(code), run)
             lineage = self._lineage(draft, references, parent)
-            version = publish(self._package(draft, code), name, lineage, run_id, tags, check)
+            version = publish(run, self._package(draft, code), name, lineage, tags, check)
         self.request.progress("Registering", 1, 1)
         info = ModelInfo(name=name, version=version.number, digest=found["digest"])
-        return NewVersion(version, info, found["model"], removal, run_id, draft.facts)
+        return NewVersion(version, info, found["model"], removal, run.id, draft.facts)
 
-    def _references(self, draft: Draft, code: Path) -> Model | None:
+    def _references(self, draft: Draft, code: Path, run: OpenRun) -> Model | None:
         """The new version's recipe. Its files go to `code`, with the original's."""
         manifest, given = self.training_set.lineage.manifest, self.job.model
-        if self.training_set.opened.loaded.code.is_dir():
-            shutil.copytree(self.training_set.opened.loaded.code, code, dirs_exist_ok=True)
         if given is not None and given.recipe is not None:
             if draft.removal.exact and manifest.references and manifest.references.recipe:
                 # The old recipe may name the very people who are to go.
@@ -210,24 +211,17 @@ class Unlearner:
             return Model(recipe=load_recipe(given.recipe).copy_to(code))
         spec = given or manifest.job.model
         if draft.removal.exact and spec is not None and spec.recipe is None:
-            return as_it_turned_out(spec, draft.history)
+            return as_it_turned_out(spec, draft.history, run)
         return manifest.references
 
     def _package(self, draft: Draft, code: Path) -> Package:
-        loaded = self.training_set.opened.loaded
-        kept = [
-            BACKBONE,
-            *map(shard_name, self.request.intact if draft.removal.method == "sisa" else ()),
-        ]
-        images = next(iter(self.training_set.sets.prepared.unrefined.values())).inputs
-        return Package(
-            draft.model,
-            self.request.retain.inputs,
-            code if loaded.pickled or any(code.iterdir()) else None,
-            loaded.backbone,
-            images if loaded.backbone else None,
-            {name: folder for name, folder in loaded.parts.items() if name in kept},
-            loaded.predict_fn,
+        original = self.training_set.model
+        images = next(iter(self.training_set.unrefined.values())).inputs
+        package = original.package(draft.model, self.request.retain.inputs, images, code)
+        intact = self.request.intact if draft.removal.method == "sisa" else ()
+        kept = {name: original.parts[name] for name in map(shard_name, intact)}
+        return replace(
+            package, unchanged={**package.unchanged, **kept}, predict_fn=original.predict_fn
         )
 
     def _lineage(self, draft: Draft, references: Model | None, parent: str | None) -> Lineage:
@@ -247,16 +241,19 @@ class Unlearner:
             "built_on": [] if removal.exact else [*old.built_on, old.model_digest],
             "forgotten_classes": [*old.forgotten_classes, *label],
             "declared": old.declared and not removal.exact,
-            "shards": shard_digests(self.request.recipe, rest.training, self.store.key),
+            "shards": shard_digests(self.request.recipe, rest.training, self.workspace.key),
             "claims": claims_of(draft.model, references, rest) if removal.exact else Claims(),
             "model_digest": "",
             "weights_digest": None,
         }
-        spellings = spellings_of(rest, self.store.key, self.training_set.lineage)
+        spellings = spellings_of(rest, self.workspace.key, self.training_set.lineage)
         return Lineage(old.model_copy(update=changes), self._roles(removal.exact), spellings)
 
     def _roles(self, exact: bool) -> dict[str, np.ndarray]:
-        old, roles = self.training_set.lineage, pseudonyms_of(self.deletion.rest, self.store.key)
+        old, roles = (
+            self.training_set.lineage,
+            pseudonyms_of(self.deletion.rest, self.workspace.key),
+        )
         if not exact:  # records that the file has lost are still in the weights
             for role, rows in self.training_set.missing.items():
                 roles[role] = np.concatenate([roles.get(role, NOBODY), rows])

@@ -13,8 +13,6 @@ from privaudit.audit.checks.unlearning.check import Candidate, ForgettingTest, V
 from privaudit.audit.checks.unlearning.comparison import comparison, name_of
 from privaudit.audit.checks.unlearning.judgement import RETRAIN
 from privaudit.audit.checks.unlearning.trial import ForgettingTrial
-from privaudit.audit.compute.executor import Executor
-from privaudit.audit.compute.progress import Progress
 from privaudit.audit.data.records import Records
 from privaudit.audit.inference.context import Context
 from privaudit.audit.run import provenance_of
@@ -36,10 +34,12 @@ from privaudit.pipelines.commands.unlearn.new_version import NewVersion
 from privaudit.pipelines.config.job import Job
 from privaudit.pipelines.dataset.training_set import TrainingSet
 from privaudit.pipelines.output.mlflow import record
-from privaudit.pipelines.registry import tracking, versions
+from privaudit.pipelines.registry import tracking
+from privaudit.pipelines.registry.latest import tag_with_latest
+from privaudit.pipelines.registry.tags import VERIFIED_TAG
 from privaudit.pipelines.state.lineage import TRAINING_ROLES, Lineage
 from privaudit.pipelines.state.pseudonyms import NOBODY, Key, among
-from privaudit.pipelines.state.store import Store
+from privaudit.pipelines.state.workspace import Workspace
 
 
 @dataclass(frozen=True)
@@ -47,9 +47,7 @@ class Verifier:
     training_set: TrainingSet
     job: Job
     policy: Policy
-    store: Store
-    executor: Executor
-    progress: Progress
+    workspace: Workspace
     started: float = field(default_factory=time.perf_counter)
 
     def test(
@@ -62,27 +60,25 @@ class Verifier:
         """`found` is a recipe that was shown to reproduce the model. `lineage` is a candidate's."""
         training_set, rest, settings = self.training_set, deletion.rest, self.job.audit
         unseen = training_set.parts.held_out
-        if lineage is not None and (seen := _held(unseen, lineage.held, self.store.key)).any():
+        if lineage is not None and (seen := _held(unseen, lineage.held, self.workspace.key)).any():
             unseen = unseen.take(~seen)
             deletion.notes.append(
                 f"{count(int(seen.sum()), 'non-member')} were left out, because the new version "
                 "was trained on them."
             )
         recipe, forget = (
-            training_set.opened.recipe(self.job, training_set.task),
+            training_set.model.recipe(self.job, training_set.task),
             deletion.gone.members,
         )
         context = Context(
-            training_set.sets.target,
+            training_set.target,
             forget,
             unseen,
             recipe=recipe or found,
             settings=settings,
             policy=self.policy,
-            doubts=tuple(one for one in training_set.opened.doubts if one.cause == "environment"),
-            cache=self.store,
-            executor=self.executor,
-            progress=self.progress,
+            doubts=tuple(one for one in training_set.model.doubts if one.cause == "environment"),
+            **self.workspace.services,
         )
         logged = recipe is not None and self.job.model is None
         trial = ForgettingTrial(
@@ -99,14 +95,14 @@ class Verifier:
 
     def verified(self, test: ForgettingTest, deletion: Deletion, made: NewVersion) -> Verified:
         """No attack can clear a version whose own lineage has the records."""
-        self.progress("Running attacks", 0, 1)
+        self.workspace.progress("Running attacks", 0, 1)
         candidate, absent = made.candidate, deletion.absent
         if len(absent) and not (made.removal and made.removal.exact):
             untested = Doubt(_absent(deletion), "Give the data file as it was, with --members.")
             candidate = replace(candidate, doubts=(*candidate.doubts, untested))
         verified, roles = test.run(candidate), (*TRAINING_ROLES, "inherited")
         rows = NOBODY if made.lineage is None else made.lineage.of(*roles)
-        present = _held(deletion.gone.members, rows, self.store.key)
+        present = _held(deletion.gone.members, rows, self.workspace.key)
         present &= ~np.isin(deletion.gone.members.contents, deletion.rest.training.contents)
         held = np.append(present, among(absent, rows))
         if held.any() and (finding := verified.findings[0]).status != "fail":
@@ -132,7 +128,7 @@ class Verifier:
             figures=verified.figures | timed,
         )
         provenance = provenance_of(context)
-        provenance.data_digest = self.store.key.digest(provenance.data_digest or "")
+        provenance.data_digest = self.workspace.key.digest(provenance.data_digest or "")
         provenance.settings = context.settings.model_dump(
             include={"references", "seed"}, exclude_none=True
         )
@@ -165,7 +161,7 @@ class Verifier:
                 references_reused=context.references["reused"],
             ),
             policy=self.policy,
-            unlearning=Unlearning(original=training_set.opened.info, attempts=[attempt]),
+            unlearning=Unlearning(original=training_set.model.info, attempts=[attempt]),
             provenance=provenance,
         )
 
@@ -204,8 +200,8 @@ class Verifier:
                 references_reused=sum(cost.references_reused for cost in costs.values()),
             ),
             policy=self.policy,
-            exhibits=comparison(attempts, metric, self.policy.unlearning.auc),
-            unlearning=Unlearning(original=self.training_set.opened.info, attempts=attempts),
+            exhibits=comparison(attempts, metric, self.policy.limit("unlearning", "auc")),
+            unlearning=Unlearning(original=self.training_set.model.info, attempts=attempts),
             provenance=last.provenance.model_copy(update={"facts": facts}),
         )
 
@@ -229,11 +225,11 @@ def _held(records: Records, rows: np.ndarray, key: Key) -> np.ndarray:
     return np.asarray(among(ours, rows) | (rare & np.isin(ours["content"], contents)))
 
 
-def record_on(made: NewVersion, result: Result, out: Path | None) -> Path:
+def record_on(workspace: Workspace, made: NewVersion, result: Result, out: Path | None) -> Path:
     """In the run that made the version, or else in a new one. Tags come last."""
     version = made.version
-    with tracking.run(f"verify {version}", "verify", made.run_id) as run_id:
-        report = record(result, run_id, out)
+    with tracking.run(workspace, f"verify {version}", "verify", made.run_id) as run:
+        report = record(run, result, out)
         if version.number is not None:
-            versions.tag_with_latest(version, versions.VERIFIED_TAG)
+            tag_with_latest(version, VERIFIED_TAG, run, result)
     return report

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import mlflow
 import numpy as np
 from filelock import FileLock, Timeout
 
@@ -17,8 +16,10 @@ from privaudit.audit.schema.errors import InputError, without_credentials
 from privaudit.pipelines.commands.erase.cases.case import Case
 from privaudit.pipelines.commands.erase.cases.history import HISTORY, History
 from privaudit.pipelines.registry import erased, locations, mlflow_workspaces
+from privaudit.pipelines.state.client import Client
 from privaudit.pipelines.state.pseudonyms import Key, within
 from privaudit.pipelines.state.store import Store
+from privaudit.pipelines.state.workspace import Workspace
 
 log = logging.getLogger("privaudit")
 LONGEST_TEXT = 500
@@ -27,7 +28,7 @@ LONGEST_TEXT = 500
 @dataclass
 class CaseFile:
     history: History
-    store: Store
+    workspace: Workspace
 
     @property
     def case(self) -> Case:
@@ -52,13 +53,21 @@ class CaseFile:
     def _enter(self, case: Case) -> None:
         history = self.history
         erased.enter(
-            self.store, history.folder.name, case.people, len(history.events), history.last_digest
+            self.workspace,
+            history.folder.name,
+            case.people,
+            len(history.events),
+            history.last_digest,
         )
 
 
 @dataclass(frozen=True)
 class CaseStore:
-    store: Store
+    workspace: Workspace
+
+    @property
+    def store(self) -> Store:
+        return self.workspace.store
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -82,20 +91,20 @@ class CaseStore:
         return found
 
     def all(self) -> list[CaseFile]:
-        return [CaseFile(History.read(one, self.store), self.store) for one in self.folders]
+        return [CaseFile(History.read(one, self.store), self.workspace) for one in self.folders]
 
     def of_this_registry(self) -> list[CaseFile]:
-        heads = erased.read_register(self.store).heads
+        heads = erased.read_register(self.workspace).heads
         return [self._checked(file, heads) for file in self.all() if self._belongs(file, heads)]
 
     def find(self, reference: str) -> CaseFile:
         """One without events, if the case is new."""
-        heads, key = erased.read_register(self.store).heads, self.store.key
+        heads, key = erased.read_register(self.workspace).heads, self.store.key
         folder = self.store.cases / key.digest(f"case/{reference.strip().casefold()}")
         if folder not in self.folders:
             for other in self.folders[:1]:  # under another key the case would only seem new
                 History.read(other, self.store)
-        file = CaseFile(History.read(folder, self.store), self.store)
+        file = CaseFile(History.read(folder, self.store), self.workspace)
         if not file.history.events and folder.name in heads and heads[folder.name].events:
             raise InputError(
                 "The registry knows this case, but its history is not here. Set PRIVAUDIT_HOME as "
@@ -122,7 +131,7 @@ class CaseStore:
 
     @property
     def registry(self) -> str:
-        address = without_credentials(mlflow.get_registry_uri())
+        address = without_credentials(self.workspace.registry_uri)
         if address.startswith("sqlite:///"):
             address = str(Path(address.removeprefix("sqlite:///")).resolve())
         return self.store.key.digest(address)
@@ -135,7 +144,9 @@ class CaseStore:
             return False
         if file.history.folder.name in heads:
             return True
-        return case.registry == self.registry and (case.workspace is not None or _has_runs(case))
+        return case.registry == self.registry and (
+            case.workspace is not None or _has_runs(self.workspace.client, case)
+        )
 
     def _checked(self, file: CaseFile, heads: dict[str, erased.Head]) -> CaseFile:
         if (head := heads.get(file.history.folder.name)) is not None:
@@ -143,13 +154,13 @@ class CaseStore:
         return file
 
 
-def _has_runs(case: Case) -> bool:
+def _has_runs(client: Client, case: Case) -> bool:
     """Whether the lineage of its weights was logged here, as far as that can be told."""
     run_ids = [one.lineage_run_id for one in case.weights if one.lineage_run_id]
     for run_id in run_ids:
         with locations.unless_missing():
-            return mlflow.get_run(run_id) is not None
-    return not run_ids and not mlflow_workspaces.are_enabled()
+            return client.get_run(run_id) is not None
+    return not run_ids and not mlflow_workspaces.are_enabled(client)
 
 
 def names_them(text: str, ids: np.ndarray, key: Key) -> bool:

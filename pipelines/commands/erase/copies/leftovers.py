@@ -18,7 +18,7 @@ from privaudit.pipelines.commands.erase.copies.items import CopySearch, ListedCo
 from privaudit.pipelines.commands.erase.search.matches import FolderStanding, judged
 from privaudit.pipelines.commands.erase.search.survey import WeightsFolder
 from privaudit.pipelines.data.readers.results import REPORT, RESULT
-from privaudit.pipelines.registry import locations, versions
+from privaudit.pipelines.registry import locations, tracking, versions
 from privaudit.pipelines.registry.inventory import ListedRun
 from privaudit.pipelines.registry.model_files import MLMODEL
 from privaudit.pipelines.state.traces import Tracer, Traces
@@ -30,7 +30,7 @@ FITTED = re.compile(
     re.IGNORECASE,
 )
 # What privaudit logs to a run. It has pseudonyms and aggregates only.
-OURS = (versions.LINEAGE_FOLDER, RESULT, REPORT, "performance", "validation.json")
+OURS = (versions.LINEAGE_FOLDER, RESULT, REPORT, "performance", tracking.VALIDATION_LOG)
 NAMES_SHOWN = 5
 
 
@@ -221,7 +221,7 @@ class Leftovers:
         for name, place in places.items():
             if place not in self.traces:
                 with tempfile.TemporaryDirectory(dir=self.look.surveyor.scratch) as scratch:
-                    folder = locations.fetch(location, [name], Path(scratch))
+                    folder = locations.fetch(self.inventory.client, location, [name], Path(scratch))
                     self.traces[place] = self.tracer.search(folder / name)
         return (
             [name for name, place in places.items() if self.traces[place].found],

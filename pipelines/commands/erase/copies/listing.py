@@ -4,8 +4,6 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 
-import mlflow
-
 from privaudit.audit.schema.errors import InputError, without_credentials
 from privaudit.audit.schema.wording import count
 from privaudit.pipelines.commands.erase.cases.case import Case, Source
@@ -23,7 +21,7 @@ def copies_of(
     look: CopySearch, leftovers: Sequence[ListedCopy], others: Sequence[Case]
 ) -> list[ListedCopy]:
     """Those that remain, and those that are gone. `others` are the other cases."""
-    store = look.surveyor.store
+    store, client = look.surveyor.store, look.surveyor.inventory.client
     items = [
         *WeightsCopies(look, others).items(),
         *leftovers,
@@ -34,9 +32,13 @@ def copies_of(
     if any(item.copy.state == "unseen" for item in items):
         return list(map(held_back, items))
     is_closing = look.surveyor.thorough and look.case.weights and not look.case.closed_on
-    if is_closing and not any(item.copy.remains for item in items) and servers.may_hide_models():
+    if (
+        is_closing
+        and not any(item.copy.remains for item in items)
+        and servers.may_hide_models(client)
+    ):
         what, note = "Models and runs that this account may not read", "Purge as an admin."
-        server = without_credentials(mlflow.get_registry_uri())
+        server = without_credentials(client.registry_uri)
         items.append(look.unless_declared(look.copy("hidden", "", what, "unknown", note), [server]))
     return items
 

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 
-import mlflow
 from mlflow.exceptions import MlflowException
 
 from privaudit.audit.schema.erasure import CopyState
@@ -164,7 +163,7 @@ class WeightsCopies:
 
     def _destroy(self, weights: Weights, doomed: list[str]) -> None:
         """Files first: while they are there, a version must point to them."""
-        client, known = mlflow.MlflowClient(), set(map(str, self.versions))
+        client, known = self.inventory.client, set(map(str, self.versions))
         for user in _users(weights, _every_version(self.inventory)):  # minutes may have passed
             if user.live.served_as:
                 raise InputError(f"{user} has just been put into service")
@@ -172,7 +171,7 @@ class WeightsCopies:
                 raise InputError(f"{user} has just been registered")
         self.inventory.forget(weights.location)
         for location in doomed:
-            locations.delete(location)
+            locations.delete(client, location)
         if doomed and self._own_files(weights) != []:
             raise InputError("The files are still there after their deletion")
         if weights.model_id is not None:
@@ -182,7 +181,7 @@ class WeightsCopies:
             client.delete_model_version(one.version.name, str(one.number))
         if (lineage := self._lineage(weights)) is not None:
             self.inventory.forget(lineage)
-            locations.delete(lineage)
+            locations.delete(client, lineage)
 
 
 def held_back(item: ListedCopy) -> ListedCopy:
@@ -204,7 +203,7 @@ def _every_version(inventory: Inventory) -> list[Dependant]:
     here = mlflow_workspaces.current()
     return [
         Dependant(live, None if workspace == here else workspace)
-        for workspace in mlflow_workspaces.each()
+        for workspace in mlflow_workspaces.each(inventory.client)
         for live in registered(inventory)
     ]
 

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from privaudit.pipelines.commands.erase.search.survey import WeightsFolder
-from privaudit.pipelines.registry import versions
 from privaudit.pipelines.registry.digest_cache import DigestCache, Digests
 from privaudit.pipelines.registry.inventory import ListedRun
 from privaudit.pipelines.registry.model_files import Sizes, may_be_alike, sizes_of
+from privaudit.pipelines.registry.tags import LINEAGE_TAG
 from privaudit.pipelines.state.lineage import Lineage
 from privaudit.pipelines.state.pseudonyms import Key
 
@@ -101,7 +101,7 @@ def _claims(
     """By location, the lineages that a run or a version's tag says are of it."""
     tagged, claims = defaultdict(set), defaultdict(list)
     for live in (one for folder in folders for one in folder.live):
-        tagged[live.version.tags.get(versions.LINEAGE_TAG, live.run_id)].add(live.location)
+        tagged[live.version.tags.get(LINEAGE_TAG, live.run_id)].add(live.location)
     for one in recorded:
         for location in {*one.locations, *tagged[one.run.id]}:
             claims[location].append(one)

@@ -7,16 +7,16 @@ from privaudit.pipelines.commands.erase.cases.case import Case
 from privaudit.pipelines.commands.erase.search.lineage_search import LineageSearch
 from privaudit.pipelines.commands.erase.search.matches import judged
 from privaudit.pipelines.commands.erase.search.surveyor import Surveyor, scope_of
-from privaudit.pipelines.state.store import Store
+from privaudit.pipelines.state.workspace import Workspace
 
 
-def to_look_at(cases: Sequence[Case], store: Store) -> dict[str, list[str]]:
+def to_look_at(cases: Sequence[Case], workspace: Workspace) -> dict[str, list[str]]:
     """By the reference of a closed case of this registry, the versions that would open it again."""
     if not (closed := [case for case in cases if case.state == "closed"]):
         return {}
-    with store.scratch() as scratch:
-        folders = Surveyor(store, scratch).survey(*scope_of(closed), everywhere=False)
-        search = LineageSearch([folder for folder in folders if folder.live], store.key)
+    with workspace.store.scratch() as scratch:
+        folders = Surveyor(workspace, scratch).survey(*scope_of(closed), everywhere=False)
+        search = LineageSearch([folder for folder in folders if folder.live], workspace.key)
         return {case.reference: found for case in closed if (found := _new(search, case))}
 
 

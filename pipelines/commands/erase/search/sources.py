@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from privaudit.audit.data import spellings
-from privaudit.audit.data.labels import Task
 from privaudit.audit.data.records import Records
 from privaudit.audit.schema.errors import InputError
+from privaudit.audit.tasks.classification import Classification
 from privaudit.pipelines.commands.erase.cases.case import Source
 from privaudit.pipelines.config.job import Data, is_torchvision
 from privaudit.pipelines.data.columns import Expected, Layout
@@ -94,11 +94,11 @@ def records_of(file: DataFile, data: Data, rows: np.ndarray | None = None) -> Re
         file = replace(file, table=file.table[rows].reset_index(drop=True), array=array)
     if not len(file.table) or not all(map(file.find, (layout.label, *layout.features))):
         return None
-    records, task = layout.records(file), Task(tuple(data.classes or ()))
+    records, task = layout.records(file), Classification(tuple(data.classes or ()))
     ids, subjects = (
         None if i is None else i.astype(str).astype(object) for i in (records.ids, records.subjects)
     )
-    labels = records.labels if task.is_regression else task.respell(records.labels)
+    labels = task.respell(records.labels) if data.classes else records.labels
     return replace(records, labels=labels, ids=ids, subjects=subjects)
 
 

@@ -4,18 +4,18 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-import mlflow
-
 from privaudit.pipelines.registry import versions
 from privaudit.pipelines.registry.digest_cache import Digests
 from privaudit.pipelines.registry.inventory import Inventory
 from privaudit.pipelines.registry.locations import Files
+from privaudit.pipelines.registry.versions import VersionRef
+from privaudit.pipelines.state.client import every
 from privaudit.pipelines.state.lineage import Lineage
 
 
 @dataclass(frozen=True)
 class RegisteredVersion:
-    version: versions.VersionRef
+    version: VersionRef
     served_as: list[str]  # its aliases, and its stage if that is live
     location: str
     source: str
@@ -57,15 +57,16 @@ class WeightsFolder:
 def registered(inventory: Inventory) -> Iterator[RegisteredVersion]:
     """Every version as it is now, the oldest first."""
     aliases = defaultdict(list)
-    for model in mlflow.search_registered_models():
+    for model in every(inventory.client.search_registered_models):
         for alias, number in model.aliases.items():
             aliases[model.name, str(number)].append(alias)
-    for found in sorted(mlflow.search_model_versions(), key=lambda one: one.creation_timestamp):
-        name, number = found.name, str(found.version)
+    for found in sorted(
+        every(inventory.client.search_model_versions), key=lambda one: one.creation_timestamp
+    ):
         stage = [found.current_stage] if found.current_stage in versions.LIVE_STAGES else []
         yield RegisteredVersion(
-            versions.VersionRef(f"models:/{name}/{number}", name, number, dict(found.tags)),
-            [*aliases[name, number], *stage],
+            VersionRef.of(inventory.client, found),
+            [*aliases[found.name, str(found.version)], *stage],
             inventory.location_of(found),
             found.source or "",
             found.run_id or None,

@@ -18,7 +18,7 @@ from privaudit.pipelines.registry.inventory import Inventory
 from privaudit.pipelines.registry.locations import Files
 from privaudit.pipelines.registry.model_files import MLMODEL, Sizes, model_folders, own_files
 from privaudit.pipelines.state.lineage import Lineage
-from privaudit.pipelines.state.store import Store
+from privaudit.pipelines.state.workspace import Workspace
 
 RUNS_WITH_LINEAGE = ("train", "unlearn", "lineage")
 
@@ -33,9 +33,9 @@ def scope_of(cases: Sequence[Case]) -> tuple[list[str] | None, list[Sizes]]:
 class Surveyor:
     """Surveys for one command. A `thorough` one relies on no remote digest of an earlier one."""
 
-    def __init__(self, store: Store, scratch: Path, *, thorough: bool = False) -> None:
-        self.store, self.scratch, self.thorough = store, scratch, thorough
-        self.inventory, self.cache = Inventory(), DigestCache(store, scratch)
+    def __init__(self, workspace: Workspace, scratch: Path, *, thorough: bool = False) -> None:
+        self.store, self.scratch, self.thorough = workspace.store, scratch, thorough
+        self.inventory, self.cache = Inventory(workspace.client), DigestCache(workspace, scratch)
 
     def survey(
         self, names: Sequence[str] | None, known: Sequence[Sizes] = (), *, everywhere: bool = True
@@ -76,7 +76,7 @@ class Surveyor:
         """In place, or as a copy that lasts for this command."""
         folder = self.scratch / locations.key_of(location)
         missing = [name for name in files if not (folder / name).exists()]
-        return locations.fetch(location, missing, folder)
+        return locations.fetch(self.inventory.client, location, missing, folder)
 
     def _recorded(self, roots: dict[str, str]) -> Iterator[RecordedLineage]:
         runs = [run for kind in RUNS_WITH_LINEAGE for run in self.inventory.runs_of(kind)]

@@ -1,0 +1,20 @@
+"""What XGBoost and LightGBM share. Each has a native and a scikit-learn interface."""
+
+from pathlib import Path
+
+from privaudit.audit.data.records import Inputs
+from privaudit.audit.flavors.flavor import Saving
+from privaudit.audit.flavors.sklearn import Sklearn
+from privaudit.audit.models.native import Native, is_instance
+
+QUICK_ROUNDS = 500
+# A bare booster names one of these also when it is a classifier, as with an objective of its own.
+UNTELLING = ("reg:squarederror", "reg:logistic", "custom", "none", "cross_entropy", "xentropy")
+
+
+class Boosted(Sklearn):
+    def saving(self, native: Native, inputs: Inputs, scratch: Path, own_code: bool) -> Saving:
+        """The scikit-learn interface is pickled whole, which keeps its parameters."""
+        if not is_instance(native.model, self.name, "Booster"):
+            return super().saving(native, inputs, scratch, own_code)
+        return Saving(self.module, native.model, (self.name,), signature=(inputs,))

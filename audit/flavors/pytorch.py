@@ -1,0 +1,85 @@
+"""PyTorch modules, pickled or exported."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from privaudit.audit.data.records import Inputs, Records, take_inputs
+from privaudit.audit.flavors.flavor import PYFUNC, Flavor, Saving, Stored
+from privaudit.audit.flavors.sklearn import SKLEARN, own_types
+from privaudit.audit.models.native import Native, is_instance
+from privaudit.audit.tasks.predictor import Predictor
+from privaudit.audit.training.recipe import Recipe
+
+
+class Pytorch(Flavor):
+    name, module, marker = "pytorch", "mlflow.pytorch", "privaudit_table_network"
+    release, weights = ("torch", "pytorch_version"), ("model_data",)
+
+    def recognises(self, model: Any) -> bool:
+        return is_instance(model, "torch.nn", "Module")
+
+    def owns(self, native: Native) -> bool:
+        return native.network is not None
+
+    def adapt(self, model: Any, device: str | None) -> Native:
+        from privaudit.audit.models.network import Network
+
+        return Network.of(model, device).native()
+
+    def recipe(self, target: Predictor, members: Records) -> Recipe | None:
+        from privaudit.audit.training.reinitialise import ReinitialisedRecipe
+
+        return None if target.native.network is None else ReinitialisedRecipe.of(target, members)
+
+    def load_options(self, stored: Stored) -> dict[str, Any]:
+        return {"map_location": "cpu"}  # or a pickle from a GPU would need that GPU
+
+    def unwrap(self, python_model: Any, device: str | None) -> Native:
+        from privaudit.audit.models.network import Network
+
+        return Network.of(python_model.network, device, python_model.encoder).native()
+
+    def saving(self, native: Native, inputs: Inputs, scratch: Path, own_code: bool) -> Saving:
+        import skops.io
+        import torch
+
+        from privaudit.audit.models.exported import Program
+        from privaudit.audit.models.network import forward
+
+        network = native.network
+        assert network is not None
+        module = network.to_save()
+        # MLflow stores the example in the model, so it must not be anyone's record.
+        example = torch.zeros_like(network.tensor(take_inputs(inputs, slice(2)))).cpu()
+        if network.encoder is None:
+            exported = not own_code or isinstance(module, Program)
+            as_stored = (
+                isinstance(inputs, np.ndarray) and exported and not isinstance(module, Program)
+            )
+            blank = np.zeros(example.shape, inputs.dtype) if as_stored else example.numpy()
+            with torch.no_grad():
+                answer = forward(module, torch.from_numpy(blank)).numpy()
+            options = {
+                "input_example": blank,
+                "serialization_format": "pt2" if exported else "pickle",
+            }
+            needs = ("torch", "numpy", "pandas", "cloudpickle")
+            return Saving(self.module, module, needs, options, (blank, answer))
+
+        artifacts = {"encoder": f"{scratch}/encoder.skops", "network": f"{scratch}/network.pt2"}
+        skops.io.dump(network.encoder, artifacts["encoder"])
+        program = torch.export.export(
+            module, (example,), dynamic_shapes=[{0: torch.export.Dim.AUTO}]
+        )
+        torch.export.save(program, artifacts["network"])
+        parts = {
+            "artifacts": artifacts,
+            "model_config": {"trusted_types": own_types(network.encoder)},
+        }
+        packages = ("torch", "skops", *SKLEARN)
+        return Saving(PYFUNC, "table_network.py", packages, parts, (inputs,), {self.marker: True})
+
+
+FLAVOR = Pytorch()

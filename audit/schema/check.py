@@ -1,0 +1,87 @@
+"""What a check declares. The policy, the schemas, the gate and the wording follow from it."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import Any, NamedTuple
+
+
+class Unit(Enum):
+    """How a figure is written."""
+
+    SHARE, SCORE, COUNT, ERROR, PERPLEXITY = "%", "z.3f", ",.0f", ".4f", ",.1f"
+
+
+class Metric(NamedTuple):
+    title: str
+    unit: Unit = Unit.SHARE
+    limit: str | None = None  # the name of its limit, if that is not its own
+
+
+class Limit(NamedTuple):
+    """A limit's default, and its bounds. One whose default is a whole number takes only those."""
+
+    default: float | None
+    above: float | None = 0  # None allows 0 too
+    most: float | None = 1
+    doubtful_from: float | None = 1  # from here on, a limit was likelier meant as per cent
+
+    @classmethod
+    def of_records(cls) -> "Limit":
+        return cls(0, None, None, None)
+
+
+class When(Enum):
+    """When a check runs."""
+
+    BY_DEFAULT, ON_REQUEST, BY_TASK, IN_VERIFY = range(4)
+
+
+class AttackClass(Enum):
+    """Paragraph 55 of the EDPB's Opinion 28/2024.
+
+    Each has its name, its meaning, and its ids in NIST AI 100-2e2025, MITRE ATLAS and OWASP.
+    """
+
+    MEMBERSHIP = (
+        "Membership inference",
+        "Learning that a person was in the training set",
+        "NISTAML.033, AML.T0024.000, ML04:2023",
+    )
+    ATTRIBUTE = ("Attribute inference", "Learning a person's hidden attribute", "")
+    EXFILTRATION = (
+        "Exfiltration",
+        "Taking stored records, or the model itself",
+        "NISTAML.031, AML.T0024.002, ML05:2023",
+    )
+    REGURGITATION = (
+        "Regurgitation",
+        "Making the model repeat its training data",
+        "NISTAML.038, AML.T0057, LLM02:2025",
+    )
+    INVERSION = (
+        "Inversion and reconstruction",
+        "Rebuilding records from the model",
+        "NISTAML.032, AML.T0024.001, ML03:2023",
+    )
+
+
+Need = tuple[Callable[[Any], object], str]  # what must hold of a `Context`, and what to say if not
+
+
+@dataclass(frozen=True)
+class Check:
+    """Every policy loads every declaration, so its module must be quick to import."""
+
+    title: str
+    # From a `Context` to a `Finding`, or to an `Outcome`. As "module:function" it loads late.
+    run: Callable[[Any], Any] | str | None = None
+    needs: tuple[Need, ...] = ()
+    metrics: Mapping[str, Metric] = field(default_factory=dict)
+    limits: Mapping[str, Limit] = field(default_factory=dict)
+    attack_class: AttackClass | None = None
+    when: When = When.ON_REQUEST
+    follows_files: bool = False  # and not the weights: logging those again can clear a fail
+
+    def limit_of(self, metric: str) -> str:
+        return (metric in self.metrics and self.metrics[metric].limit) or metric

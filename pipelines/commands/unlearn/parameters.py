@@ -1,0 +1,15 @@
+"""The parameters that a job gives an unlearning method."""
+
+from collections.abc import Sequence
+
+from privaudit.audit.schema.part import Part
+from privaudit.audit.unlearning.method import Method
+from privaudit.audit.unlearning.table import share_out
+from privaudit.pipelines.config.documents import checked
+from privaudit.pipelines.config.job import Job
+
+
+def parameters_of(method: Method, job: Job, among: Sequence[Method] = ()) -> Part:
+    """`among` are all the methods that the job's parameters are for."""
+    given = share_out(job.unlearn.params, among or [method])[method.name]
+    return checked(method.parameters, given, f"--param, for {method.name}")

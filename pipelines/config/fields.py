@@ -1,0 +1,39 @@
+"""Types of fields that take a value as people write it."""
+
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field
+
+from privaudit.audit.schema.errors import InputError
+
+# YAML reads a column called 2024 as a number, and people write one name without a list.
+Name = Annotated[
+    str, BeforeValidator(lambda name: str(name) if isinstance(name, int) else name, str | int)
+]
+Names = Annotated[
+    list[Name],
+    BeforeValidator(
+        lambda names: [names] if isinstance(names, str) else names, str | list[str | int]
+    ),
+]
+
+
+def _from_per_cent(given: Any) -> Any:
+    return float(given[:-1]) / 100 if isinstance(given, str) and given.endswith("%") else given
+
+
+Fraction = Annotated[float, Field(gt=0, lt=1), BeforeValidator(_from_per_cent, float | str)]
+
+
+def as_list(given: Any) -> Any:
+    return given if isinstance(given, list) else [given]
+
+
+def with_commas(given: Any) -> str:
+    return ",".join(map(str, as_list(given)))
+
+
+def pairs(texts: list[str]) -> dict[str, str]:
+    if not all("=" in text for text in texts):
+        raise InputError("A parameter is written NAME=VALUE, as in --param epochs=3.")
+    return {name.strip(): value.strip() for name, _, value in (t.partition("=") for t in texts)}

@@ -1,0 +1,16 @@
+"""Reading a policy as a user wrote it."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from privaudit.audit.schema.policy import Policy, written_policy
+from privaudit.pipelines.config.documents import checked, read_yaml
+
+
+def read_policy(path: Path | None) -> Policy:
+    return policy_from(read_yaml(path, "policy file", blanks=False) if path else {}, str(path))
+
+
+def policy_from(content: Mapping[str, Any], where: str) -> Policy:
+    return Policy.model_validate(checked(written_policy(), content, where).model_dump())

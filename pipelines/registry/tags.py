@@ -1,0 +1,24 @@
+"""The tags that privaudit sets."""
+
+from privaudit.audit.schema.result import ModelInfo
+
+# On a version.
+VERDICT_TAG, RUN_TAG = "privaudit.verdict", "privaudit.run_id"
+UNLEARNING_TAG, UNLEARNING_RUN_TAG = "privaudit.unlearning_verdict", "privaudit.unlearning_run_id"
+LINEAGE_TAG, PARENT_TAG = "privaudit.lineage_run_id", "privaudit.parent_version"
+METHOD_TAG, AGAINST_TAG = "privaudit.method", "privaudit.against"  # a run's id follows the second
+
+# On a run, which has the verdict too.
+KIND_TAG, OWNER_TAG, WITHDRAWS_TAG = "privaudit.kind", "privaudit.owner", "privaudit.withdraws"
+AUDITED_TAG, VERIFIED_TAG = "privaudit.audited", "privaudit.verified"
+DIGEST_TAG, WEIGHTS_DIGEST_TAG = "privaudit.digest", "privaudit.weights_digest"
+WEIGHTS_TAG, WEIGHTS_KEY_TAG = "privaudit.weights", "privaudit.weights_key"  # where they are
+
+TAGS_OF = {AUDITED_TAG: (RUN_TAG, VERDICT_TAG), VERIFIED_TAG: (UNLEARNING_RUN_TAG, UNLEARNING_TAG)}
+
+
+def digest_tags(model: ModelInfo) -> dict[str, str]:
+    """For a result's run, by which the gate finds every audit of the same weights."""
+    if model.digest is None:
+        return {}
+    return {DIGEST_TAG: model.digest, WEIGHTS_DIGEST_TAG: model.weights_digest or ""}

@@ -1,0 +1,86 @@
+"""What every flavor in the table must do. A new one needs an example here."""
+
+import subprocess
+import sys
+
+import lightgbm
+import numpy as np
+import pytest
+import torch
+import xgboost
+from sklearn.linear_model import LogisticRegression
+
+from privaudit.audit.data.graphs import Graph, Nodes
+from privaudit.audit.data.records import Records
+from privaudit.audit.flavors.flavor import FLAVORS, adapt, flavor_of
+from privaudit.audit.schema.errors import InputError
+from privaudit.audit.tasks.inferring import infer_task
+from privaudit.audit.training.recipe import Run
+from privaudit.pipelines.registry.loading import load
+from privaudit.pipelines.registry.saving import Package, save_model
+from tests.support import tiny
+from tests.support.samples import blobs
+
+X, Y = blobs(200, 3)
+NODES = Nodes(Graph.of(X, np.arange(200).reshape(-1, 2)), np.arange(200))
+
+
+def graph_network():
+    from torch_geometric.nn.models import GCN
+
+    return GCN(8, 4, 2, 3)
+
+
+EXAMPLES = {
+    "function": lambda: (LogisticRegression().fit(X, Y).predict_proba, X),
+    "sklearn": lambda: (LogisticRegression().fit(X, Y), X),
+    "lightgbm": lambda: (lightgbm.LGBMClassifier(n_estimators=5, verbose=-1).fit(X, Y).booster_, X),
+    "xgboost": lambda: (xgboost.XGBClassifier(n_estimators=5).fit(X, Y).get_booster(), X),
+    "pytorch": lambda: (torch.nn.Linear(8, 3), X),
+    "geometric": lambda: (graph_network(), NODES),
+    "transformers": lambda: ((tiny.module(), tiny.tokenizer()), tiny.tickets(200)[["text"]]),
+}
+
+
+@pytest.fixture(scope="module", params=FLAVORS)
+def example(request):
+    model, inputs = EXAMPLES[request.param]()
+    native, task, _ = infer_task(adapt(model, "cpu"), inputs, Y)
+    return FLAVORS[request.param], task.bind(native, inputs), Records(inputs, Y)
+
+
+def test_it_claims_its_own_models(example):
+    flavor, model, _ = example
+    assert flavor_of(model.native) is flavor
+
+
+def test_its_recipe_trains_a_model_of_the_same_flavor(example):
+    flavor, model, records = example
+    if (recipe := flavor.recipe(model, records)) is None:
+        assert flavor.name == "python_function" or model.task.has_base
+        return
+    trained = model.task.bind(recipe.fit(records, Run(0)), records.inputs)
+    assert flavor_of(trained.native) is flavor
+    assert model.task.figures(Y, trained(records.inputs))["accuracy"] > 0.4
+
+
+def test_a_model_that_it_saves_answers_alike_when_loaded(example, tmp_path):
+    flavor, model, records = example
+    package = Package(model, records.inputs)
+    if flavor.name == "python_function":
+        with pytest.raises(InputError, match="predict method"):
+            save_model(package, tmp_path / "model")
+        return
+    save_model(package, tmp_path / "model")
+    loaded = model.task.bind(load(tmp_path / "model", "cpu").native, records.inputs)
+    assert np.allclose(loaded(records.inputs), model(records.inputs), atol=1e-4)
+
+
+def test_no_table_imports_a_large_library():
+    code = (
+        "import sys; from privaudit.audit.flavors.flavor import FLAVORS;"
+        "from privaudit.audit.schema.tables import CHECKS, TASKS;"
+        "[[*table.values()] for table in (FLAVORS, CHECKS, TASKS)];"
+        "sys.exit(bool({'torch', 'transformers', 'xgboost', 'lightgbm'} & {*sys.modules}))"
+    )
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -1,0 +1,1 @@
+"""A flavor, a task and a check, each whole in one file. docs/development.md walks through them."""
