@@ -10,8 +10,7 @@ from privaudit.audit.data import images
 from privaudit.audit.data.records import Records
 from privaudit.audit.kinds.table import recipe_for
 from privaudit.audit.schema.settings import Settings
-from privaudit.audit.tasks.classification import top_three
-from privaudit.audit.tasks.task import Task
+from privaudit.audit.tasks.classification import Classification, top_three
 from privaudit.audit.training.recipe import Run
 
 MOST_RECORDS = 10_000
@@ -21,7 +20,7 @@ def foreign_shadow(data: Records | None, settings: Settings) -> tuple[np.ndarray
     """The top three probabilities of a shadow trained on half of `data`, and that half."""
     data = python_manual() if data is None else data
     data = data.sample(MOST_RECORDS, settings.seed)
-    member, task = data.draw("shadow", settings.seed) < 0.5, Task.of(data.labels)
+    member, task = data.draw("shadow", settings.seed) < 0.5, Classification.of(data.labels)
     features = data.features
     if (
         isinstance(features, pd.DataFrame)

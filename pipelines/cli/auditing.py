@@ -40,10 +40,10 @@ def train(
     job: Annotated[Path, Argument(metavar="JOB.yaml", help="What to train, and on which data.")],
 ) -> None:
     """Train a model, and register it with its recipe and lineage."""
-    merged = request.with_job(job).job
     with session() as workspace:
         from privaudit.pipelines.commands.train import command, update
 
+        merged = request.with_job(job).job
         updates = merged.update.previous or merged.update.records
         trained = (update.update if updates else command.train)(merged, workspace)
     terminal.show_training(trained)

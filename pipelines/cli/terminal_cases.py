@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from privaudit.audit.schema.wording import look_again
 from privaudit.pipelines.cli.terminal import COLOURS, say, show_table
 
 if TYPE_CHECKING:
@@ -65,6 +64,8 @@ def _show_places(places: Sequence[str]) -> None:
 
 
 def show_cases(rows: Sequence["CaseRow"], *, every: bool) -> None:
+    from privaudit.audit.schema.wording import look_again
+
     def cells(row: "CaseRow") -> list[str]:
         case, left = row.case, row.days_left
         time = (

@@ -21,9 +21,8 @@ X, Y = blobs(1200)
 
 
 def test_it_is_documented_and_can_be_found(name):
-    assert any(
-        f"`{name}`" in page.read_text(encoding="utf-8") for page in PROJECT.glob("docs/*.md")
-    )
+    pages = (page.read_text(encoding="utf-8") for page in PROJECT.glob("docs/*.md"))
+    assert any(f"`{name}`" in page or f"\n{name}: " in page for page in pages)
     if isinstance(run := CHECKS[name].run, str):
         assert callable(pkgutil.resolve_name(run))
 

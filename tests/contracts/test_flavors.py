@@ -25,6 +25,14 @@ X, Y = blobs(200, 3)
 NODES = Nodes(Graph.of(X, np.arange(200).reshape(-1, 2)), np.arange(200))
 
 
+def linear_layer():
+    layer, fitted = torch.nn.Linear(8, 3), LogisticRegression().fit(X, Y)
+    layer.load_state_dict(
+        {"weight": torch.tensor(fitted.coef_), "bias": torch.tensor(fitted.intercept_)}
+    )
+    return layer
+
+
 def graph_network():
     from torch_geometric.nn.models import GCN
 
@@ -36,7 +44,7 @@ EXAMPLES = {
     "sklearn": lambda: (LogisticRegression().fit(X, Y), X),
     "lightgbm": lambda: (lightgbm.LGBMClassifier(n_estimators=5, verbose=-1).fit(X, Y).booster_, X),
     "xgboost": lambda: (xgboost.XGBClassifier(n_estimators=5).fit(X, Y).get_booster(), X),
-    "pytorch": lambda: (torch.nn.Linear(8, 3), X),
+    "pytorch": lambda: (linear_layer(), X),
     "geometric": lambda: (graph_network(), NODES),
     "transformers": lambda: ((tiny.module(), tiny.tokenizer()), tiny.tickets(200)[["text"]]),
 }

@@ -16,6 +16,9 @@ from privaudit.audit.unlearning.table import METHODS, misfit
 from tests.support import tiny
 from tests.support.samples import blobs
 
+# A third of the records cannot need a weight ten times more than all of them do.
+FOR_THREE_CLASSES = {"ssd": {"alpha": 2}}
+
 
 @cache
 def requests():
@@ -39,7 +42,8 @@ def test_it_fits_the_forgotten_records_less_well_and_spares_the_original(name):
     request = next(one for one in requests() if misfit(method, one) is None)
     original, forget = request.original, request.forget
     before = original(forget.inputs)
-    made = original.task.bind(method.apply(request, method.parameters()).native, forget.inputs)
+    given = method.parameters(**FOR_THREE_CLASSES.get(name, {}))
+    made = original.task.bind(method.apply(request, given).native, forget.inputs)
     assert np.array_equal(original(forget.inputs), before)
     losses = [
         original.task.figures(forget.labels, one)["loss"] for one in (before, made(forget.inputs))

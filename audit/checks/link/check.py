@@ -17,8 +17,8 @@ from privaudit.audit.schema.exhibits import Bars, Series, Table
 from privaudit.audit.schema.result import AttackResult, Estimate, Finding
 from privaudit.audit.schema.wording import against_limit, figure, with_interval
 from privaudit.audit.stats.intervals import Interval, Scored, auc_lead
+from privaudit.audit.tasks.classification import Classification
 from privaudit.audit.tasks.predictor import Predictor
-from privaudit.audit.tasks.task import Task
 from privaudit.audit.training.recipe import Run
 
 FEWEST_EDGES, STEP = 200, "Stealing links"
@@ -177,6 +177,6 @@ def _shadow(context: Context) -> Scene | None:
         len(context.members) / len(_nodes(context.members).graph.features),
     )
     members, others = records.divided(max(share, 0.5), "shadow", settings.seed)
-    recipe = recipe_for("gcn", {}, Task.of(records.labels))
+    recipe = recipe_for("gcn", {}, Classification.of(records.labels))
     model = stand_in(recipe, members, Run(settings.seed, device=settings.device), records.inputs)
     return _scene(model, members, others, seed=settings.seed)

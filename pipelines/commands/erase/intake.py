@@ -134,7 +134,9 @@ def options_of(client: Client, job: Job, before: Case | None = None) -> dict[str
     if asked.all:  # each model has its own
         kept = {name: value for name, value in kept.items() if name not in ("data", "model")}
     old = before.job.model_dump(exclude_unset=True) if before else {}
-    for section in ("data", "audit", *(() if asked.method else ("unlearn",))):
+    if asked.method:  # the parameters of an earlier method are not this one's
+        old.pop("unlearn", None)
+    for section in ("data", "audit", "unlearn"):
         kept[section] = old.get(section, {}) | kept.get(section, {})
     kept = old | kept
     found["job"] = Job.model_validate(kept).absolute()

@@ -32,7 +32,7 @@ def tree(workspace, name):
     return workspace.register("sklearn", name, pipeline(DecisionTreeClassifier(), TABLE))
 
 
-@pytest.mark.parametrize("where", ["os.fsync", "mlflow.log_artifacts"])
+@pytest.mark.parametrize("where", ["os.fsync", "mlflow.MlflowClient.log_artifacts"])
 def test_a_full_disk_is_named_and_leaves_nothing_half_done(workspace, monkeypatch, where):
     def full(*given):
         Path("/dev/full").write_bytes(b"0")

@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 
 from privaudit.audit.schema.errors import InputError, without_credentials
-from privaudit.pipelines.cli.options import with_options
 from privaudit.pipelines.config.job import Data, read_job
+from privaudit.pipelines.config.request import Request
 from privaudit.pipelines.data.columns import Expected, Layout
 from privaudit.pipelines.data.readers.formats import read_data
 from privaudit.pipelines.data.readers.ids import read_ids
@@ -121,7 +121,8 @@ def test_a_job_s_paths_start_at_its_folder_and_options_override_it(tmp_path):
     (tmp_path / "job.yaml").write_text(
         "data: {members: a.csv, label: no, id: id}\nseed: 3\naudit: {references: 6}"
     )
-    job = with_options(tmp_path / "job.yaml", {"id": "key", "label": None}, {"workers": 1})
+    given = {("job", "data", "id"): "key", ("job", "audit", "workers"): 1}
+    job = Request.of(given).with_job(tmp_path / "job.yaml").job
     assert (job.data.members, job.data.label, job.data.id) == (tmp_path / "a.csv", "no", "key")
     assert (job.audit.references, job.audit.workers, job.audit.seed) == (6, 1, 3)
 

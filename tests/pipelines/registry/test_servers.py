@@ -12,6 +12,7 @@ from privaudit.audit.schema.errors import ServiceError, without_credentials
 from privaudit.pipelines.cli.session import session
 from privaudit.pipelines.registry.needs import ServerNeed
 from privaudit.pipelines.registry.servers import may_hide_models
+from privaudit.pipelines.state.workspace import Workspace
 
 ERASE = "erase a.b.c --ids ids.txt --case A --received 2026-01-05"
 
@@ -92,7 +93,7 @@ def test_a_server_without_logged_models_is_refused_before_any_change(own_workspa
 )
 def test_only_an_admin_sees_all_of_a_server_with_accounts(serving, status, admin, hides):
     with serving(status, body={"user": {"is_admin": admin}}):
-        assert may_hide_models() is hides
+        assert may_hide_models(Workspace.open().client) is hides
 
 
 @pytest.mark.parametrize(

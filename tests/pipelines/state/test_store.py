@@ -57,7 +57,7 @@ def test_a_limit_that_is_no_size_is_refused(monkeypatch, given):
 
 def test_temporary_files_are_in_the_store_also_those_of_workers(home):
     before = tempfile.gettempdir(), dict(os.environ)
-    with private_temporary_files():
+    with private_temporary_files(Store().home):
         mapped = joblib.delayed(lambda array: str(array.filename))(np.zeros(1_000_000))
         places = [tempfile.mkdtemp(), in_a_helper(tempfile.mkdtemp), *joblib.Parallel(2)([mapped])]
         Listener().close()  # its path would be too long there

@@ -264,6 +264,7 @@ def test_a_record_whose_own_id_is_the_persons_number_is_someone_elses(workspace)
     )
     table[:90].assign(age=40).drop(columns="customer").to_csv("other.csv", index=False)
     workspace.train("other", "{path: other.csv, label: outcome, id: id}", TREE)
-    ran = request(workspace, ["100"], more="--open-only", name="--all")
+    request(workspace, ["100"], more="--open-only", name="--all")
+    ran = workspace.with_result("cases decide --case R-1 --same m")  # both are numbered from 0
     assert ran.result["erasure"]["matched_records"] == 2
     assert "Data rows, from 1: 201, 202\n" in workspace.run("purge --case R-1").text
