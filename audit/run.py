@@ -17,7 +17,7 @@ import pandas as pd
 from privaudit.audit import __version__
 from privaudit.audit.data.overlap import without_repeats, without_shared
 from privaudit.audit.inference.context import Context
-from privaudit.audit.inference.judgement import doubted, first_of
+from privaudit.audit.inference.judgement import Judgement, doubted, first_of
 from privaudit.audit.inference.outcome import Grid, Outcome, finding_of
 from privaudit.audit.schema.check import AttackClass, When
 from privaudit.audit.schema.doubts import Doubt, too_few_examined
@@ -137,22 +137,24 @@ def _separated(context: Context) -> tuple[Context, list[str]]:
     distinct, others, repeats = without_repeats(context.members, context.non_members, advice)
     members, others, shared = without_shared(distinct, others)
     covered = context.covered * (len(members) / len(distinct) if len(distinct) else 1)
-    return replace(
+    texts = replace(
+        context.text_inputs, trained_on=context.text_inputs.trained_on or context.members
+    )
+    doubts = (*context.doubts, *too_few_examined(covered))
+    context = replace(
         context,
         members=members,
         non_members=others,
-        text_inputs=replace(
-            context.text_inputs, trained_on=context.text_inputs.trained_on or context.members
-        ),
+        text_inputs=texts,
         covered=covered,
-        doubts=(*context.doubts, *too_few_examined(covered)),
-    ), [*repeats, *shared]
+        doubts=doubts,
+    )
+    return context, [*repeats, *shared]
 
 
 def _run_check(name: str, context: Context, optional: bool) -> Outcome:
     def untested(status: Status, reason: str, step: str, **more: Any) -> Outcome:
-        parts = {"status": status, "reason": reason, "next_step": step, "causes": ["attacks"]}
-        return Outcome(finding_of(name, None, **parts, **more))
+        return Outcome(finding_of(name, Judgement(status, reason, step, "attacks"), **more))
 
     if (check := CHECKS[name]).run is None:
         step = "Run `privaudit verify`, which compares a version with its original."
@@ -161,9 +163,8 @@ def _run_check(name: str, context: Context, optional: bool) -> Outcome:
         for holds, lack in check.needs:
             if not holds(context):
                 raise NotApplicable(lack)
-        found = (pkgutil.resolve_name(check.run) if isinstance(check.run, str) else check.run)(
-            context
-        )
+        run = pkgutil.resolve_name(check.run) if isinstance(check.run, str) else check.run
+        found = run(context)
         outcome = found if isinstance(found, Outcome) else Outcome(found)
         return replace(outcome, finding=_unless_in_doubt(outcome.finding, context.doubts))
     except NotApplicable as reason:
@@ -174,9 +175,8 @@ def _run_check(name: str, context: Context, optional: bool) -> Outcome:
             raise
         log_failure(f"The {name} check", error)
         broke = f"The check broke with a {type(error).__name__}, so it measured nothing."
-        return untested(
-            "error", broke, "Mend the cause, which the command printed, and audit again."
-        )
+        step = "Mend the cause, which the command printed, and audit again."
+        return untested("error", broke, step)
 
 
 def _unless_in_doubt(finding: Finding, doubts: Sequence[Doubt]) -> Finding:
@@ -192,9 +192,8 @@ def _unless_in_doubt(finding: Finding, doubts: Sequence[Doubt]) -> Finding:
 def provenance_of(context: Context) -> Provenance:
     sides = (np.sort(side.contents).tobytes() for side in (context.members, context.non_members))
     facts: dict[str, Setting] = {"privaudit": __version__, "Python": platform.python_version()}
-    facts |= {
-        one: metadata.version(one) for one in ("scikit-learn", *context.target.native.libraries)
-    }
+    libraries = ("scikit-learn", *context.target.native.libraries)
+    facts |= {one: metadata.version(one) for one in libraries}
     return Provenance(
         data_digest=hashlib.sha256(b"|".join(sides)).hexdigest(),
         members=len(set(context.members.people)),

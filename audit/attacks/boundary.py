@@ -7,7 +7,7 @@ import pandas as pd
 
 from privaudit.audit.data import images
 from privaudit.audit.data.records import Records
-from privaudit.audit.inference.attack import Attack
+from privaudit.audit.inference.attack import Attack, from_target
 from privaudit.audit.inference.context import Context
 from privaudit.audit.schema.errors import NotApplicable
 
@@ -25,21 +25,16 @@ def _signed_distances(context: Context, records: Records) -> np.ndarray:
     points, ask = _as_points(context, records)
     classes, answers = context.target.task.positions(records.labels), ask(points)
     rng, budget = np.random.default_rng(context.settings.seed), context.settings.query_budget
-    limits = (
-        (points.min(axis=0), points.max(axis=0))
-        if records.inputs.ndim == 2
-        else (points.min(), points.max())
-    )
+    axis = 0 if records.inputs.ndim == 2 else None
+    limits = points.min(axis=axis), points.max(axis=axis)
     right, distances = answers == classes, np.zeros(len(points))
 
     # Other records supply the starting points. One with no start counts as far from any boundary.
     starts = np.zeros((len(points), STARTS), dtype=int)
     for label in np.unique(classes):
         for side in (True, False):
-            rows, beyond = (
-                (classes == label) & (right == side),
-                np.flatnonzero((answers == label) != side),
-            )
+            rows = (classes == label) & (right == side)
+            beyond = np.flatnonzero((answers == label) != side)
             starts[rows] = rng.choice(beyond, (rows.sum(), STARTS)) if len(beyond) else -1
     searched = np.flatnonzero(starts[:, 0] >= 0)
     directions = _directions(records, rng)
@@ -92,15 +87,12 @@ def hop_skip_jump(
         distance, tried = _length(point - origins), directions(count)
         # Wide enough to reach across what bisection leaves between the point and the boundary.
         radius = distance * min(origins.shape[1] ** 0.5 * 2.0 ** (2 - BISECTIONS), 0.5)
-        signs = (
-            np.stack([crossed(point + radius * way) for way in tried], axis=1) * np.float32(2) - 1
-        )
+        beyond = np.stack([crossed(point + radius * way) for way in tried], axis=1)
+        signs = beyond * np.float32(2) - 1
         mean = signs.mean(axis=1, keepdims=True)
         normal = (signs - np.where(np.abs(mean) < 1, mean, 0)) @ tried
-        step, landed = (
-            normal / (_length(normal) + 1e-12) * distance / turn**0.5,
-            np.zeros((len(point), 1), bool),
-        )
+        step = normal / (_length(normal) + 1e-12) * distance / turn**0.5
+        landed = np.zeros((len(point), 1), bool)
         for _ in range(HALVINGS):
             landed |= crossed(point + step)[:, None]
             step = np.where(landed, step, step / 2)
@@ -135,11 +127,8 @@ def _as_points(
     values = np.asarray(inputs, dtype=np.float32).reshape(len(inputs), -1)
     if np.isnan(values).any():
         raise NotApplicable("Distance has no meaning for empty cells.")
-    scale = (
-        np.where((spread := values.std(axis=0)) > 0, spread, 1)
-        if inputs.ndim == 2
-        else np.float32(1)
-    )
+    spread = values.std(axis=0)
+    scale = np.where(spread > 0, spread, 1) if inputs.ndim == 2 else np.float32(1)
 
     def ask(points: np.ndarray) -> np.ndarray:
         plain = (points * scale).reshape(len(points), *inputs.shape[1:])
@@ -147,9 +136,8 @@ def _as_points(
             whole = dict.fromkeys(inputs.select_dtypes("integer").columns, 0)
             given = pd.DataFrame(plain, columns=inputs.columns).round(whole).astype(inputs.dtypes)
         else:
-            given = (plain if inputs.dtype.kind == "f" else plain.round()).astype(
-                inputs.dtype, copy=False
-            )
+            rounded = plain if inputs.dtype.kind == "f" else plain.round()
+            given = rounded.astype(inputs.dtype, copy=False)
         return np.asarray(context.target(given).argmax(axis=1))
 
     return values / scale, ask
@@ -164,7 +152,7 @@ BOUNDARY = Attack(
     "Distance to the boundary",
     "Li and Zhang 2021",
     "labels",
-    lambda evidence, seed: {"score": evidence.target["boundary"]},
+    from_target("boundary"),
     query=_signed_distances,
     sampled=True,
 )

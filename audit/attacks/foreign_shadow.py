@@ -30,9 +30,8 @@ def foreign_shadow(data: Records | None, settings: Settings) -> tuple[np.ndarray
         texts = features.iloc[:, 0].fillna("")
         # Hardly regularised: a shadow teaches nothing unless it overfits.
         model = make_pipeline(TfidfVectorizer(), LogisticRegression(C=1e4, max_iter=300))
-        log_p = model.fit(texts[member], task.positions(data.labels[member])).predict_log_proba(
-            texts
-        )
+        model.fit(texts[member], task.positions(data.labels[member]))
+        log_p = model.predict_log_proba(texts)
     else:
         recipe = recipe_for("lenet" if images.axes(features) else "mlp", {"epochs": 50}, task)
         native = recipe.fit(data.take(member), Run(settings.seed, device=settings.device))
@@ -48,6 +47,5 @@ def python_manual() -> Records:
     topic_of = {
         part: topic for topic in longest for part in topics[topic].split("\n\n") if len(part) > 40
     }
-    return Records(
-        pd.DataFrame({"text": list(topic_of)}), np.array(list(topic_of.values()), dtype=object)
-    )
+    labels = np.array(list(topic_of.values()), dtype=object)
+    return Records(pd.DataFrame({"text": list(topic_of)}), labels)

@@ -9,8 +9,7 @@ import pandas as pd
 from scipy import special, stats
 
 from privaudit.audit.attacks.learned import LEARNED
-from privaudit.audit.data.paged import Paged, pages
-from privaudit.audit.data.records import Records, probe
+from privaudit.audit.data.records import Records, in_pages, probe
 from privaudit.audit.inference.attack import Attack, Columns
 from privaudit.audit.inference.evidence import Evidence, mean_where
 from privaudit.audit.models.further import Further, as_numbers, as_texts
@@ -102,8 +101,7 @@ class _Prediction:
 
     @cached_property
     def raw(self) -> np.ndarray:
-        inputs = self.records.inputs
-        batches = pages(inputs) if isinstance(inputs, Paged) else [inputs]
+        batches = in_pages(self.records.inputs)
         return np.concatenate([self.target.native.answers(one).matrix for one in batches])
 
     def is_repeated_by(self, values: np.ndarray) -> bool:
@@ -148,7 +146,8 @@ def _echoes(values: np.ndarray, records: Records) -> Iterator[np.ndarray]:
     """How much of the record itself comes back, as from a search for the nearest known case."""
     cells = values.reshape(len(values), -1)[:, :MOST_COMPARED]
     given = records.features
-    table = pd.DataFrame(given).iloc[:, :MOST_COMPARED] if _is_table(given) else pd.DataFrame()
+    is_table = isinstance(given, pd.DataFrame | np.ndarray) and given.ndim == 2
+    table = pd.DataFrame(given if is_table else None).iloc[:, :MOST_COMPARED]
     own = [column.to_numpy() for _, column in table.items()]
     own += [names for names in (records.ids, records.subjects) if names is not None]
     if cells.dtype.kind in "iuf":
@@ -164,10 +163,6 @@ def _echoes(values: np.ndarray, records: Records) -> Iterator[np.ndarray]:
         ]
     if found and np.ptp(echoes := np.sum(found, axis=0)):
         yield echoes
-
-
-def _is_table(inputs: object) -> bool:
-    return isinstance(inputs, pd.DataFrame | np.ndarray) and inputs.ndim == 2
 
 
 def _of_the_batch(

@@ -7,7 +7,7 @@ from sklearn.linear_model import LogisticRegression
 
 from privaudit.audit.data import images
 from privaudit.audit.data.records import Records
-from privaudit.audit.inference.attack import Attack, Columns, Transform
+from privaudit.audit.inference.attack import Attack, Columns, Transform, from_target
 from privaudit.audit.inference.context import Context
 from privaudit.audit.inference.evidence import Evidence
 from privaudit.audit.inference.noise import answers_right, robustness
@@ -59,7 +59,7 @@ AUGMENTATION = Attack(
     "Robustness to shifts",
     PAPER,
     "labels",
-    lambda evidence, seed: {"answers": evidence.target["augmentation"]},
+    from_target("augmentation", "answers"),
     _weigh_answers,
     query=_ask_shifted,
 )
@@ -68,7 +68,7 @@ NOISE = Attack(
     "Robustness to noise",
     PAPER,
     "labels",
-    lambda evidence, seed: {"answers": evidence.target["noise"]},
+    from_target("noise", "answers"),
     score=_survival,
     space={"strong_noise": Range(0.5, 0.0, 1.0)},
     query=_ask_noisy,

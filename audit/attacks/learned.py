@@ -38,15 +38,11 @@ def _measures(signals: Signals, evidence: Evidence, white_box: bool) -> Iterator
 
 def features(evidence: Evidence, white_box: bool) -> Columns:
     smooth, rough = [], [evidence.classes]
-    pairs = (
-        _measures(signals, evidence, white_box)
-        for signals in (evidence.target, evidence.references)
-    )
-    for target, references in zip(*pairs, strict=True):
-        inside, outside = (
-            mean_where(references, evidence.inside),
-            mean_where(references, ~evidence.inside),
-        )
+    ours = _measures(evidence.target, evidence, white_box)
+    theirs = _measures(evidence.references, evidence, white_box)
+    for target, references in zip(ours, theirs, strict=True):
+        inside = mean_where(references, evidence.inside)
+        outside = mean_where(references, ~evidence.inside)
         gap, lean = inside - outside, target - (inside + outside) / 2
         smooth += [target, gap, lean, gap * lean]  # the last is the log-ratio of two Normals
         rough += [target, outside, gap, lean, target - outside, gap * lean]

@@ -1,5 +1,7 @@
 """LiRA: is the target's confidence more like the IN or the OUT references'?"""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy import special
 
@@ -15,10 +17,8 @@ def _moments(evidence: Evidence, seed: int) -> Columns:
     """For each side: the count, mean and squared deviations by record, and the pooled variance."""
     signals, columns = evidence.references["confidence"], {"signal": evidence.target["confidence"]}
     for side, chosen in (("in", evidence.inside), ("out", ~evidence.inside)):
-        mean, count = (
-            mean_where(signals, chosen),
-            chosen.sum(axis=1, keepdims=True, dtype=np.float32),
-        )
+        mean = mean_where(signals, chosen)
+        count = chosen.sum(axis=1, keepdims=True, dtype=np.float32)
         squares = mean_where((signals - mean[:, None]) ** 2, chosen) * count
         if (freedom := (count - 1).sum()) > 0:
             pooled = squares.sum(axis=0) / freedom
@@ -77,17 +77,7 @@ VARIANCE = {"per_record": Choice((False, True)), **VIEWS}
 LIRA_ONLINE = Attack(
     "lira_online", "LiRA, online", PAPER, "scores", _moments, None, online, VARIANCE, references=2
 )
-LIRA_OFFLINE = Attack(
-    "lira_offline",
-    "LiRA, offline",
-    PAPER,
-    "scores",
-    _moments,
-    None,
-    offline,
-    VARIANCE,
-    references=2,
-)
+LIRA_OFFLINE = replace(LIRA_ONLINE, name="lira_offline", title="LiRA, offline", score=offline)
 LIRA_SHRUNKEN = Attack(
     "lira_shrunken",
     "LiRA, shrunken variance",

@@ -9,7 +9,7 @@ from scipy import special
 from privaudit.audit.attacks.foreign_shadow import foreign_shadow
 from privaudit.audit.data.paged import Paged, pages
 from privaudit.audit.data.records import Inputs, Records
-from privaudit.audit.inference.attack import Attack, Columns
+from privaudit.audit.inference.attack import Attack, Columns, from_target
 from privaudit.audit.inference.context import Context
 from privaudit.audit.inference.evidence import Evidence
 from privaudit.audit.inference.learner import small_network
@@ -66,14 +66,7 @@ def _random_inputs(inputs: Inputs, rng: np.random.Generator) -> Inputs:
 
 def _queried(name: str, title: str, query: Callable[[Context, Records], np.ndarray]) -> Attack:
     return Attack(
-        name,
-        title,
-        PAPER,
-        "scores",
-        lambda evidence, seed: {"score": evidence.target[name]},
-        query=query,
-        signal="top",
-        own_rule=True,
+        name, title, PAPER, "scores", from_target(name), query=query, signal="top", own_rule=True
     )
 
 

@@ -9,18 +9,10 @@ from privaudit.audit.inference.likelihood_ratio import columns_of, offline, onli
 from privaudit.audit.stats.tuning import Range, Space
 
 PAPER = "Zarifzadeh et al. 2024"
-TEMPERATURE: Space = {"temperature": Range(2.0, 0.5, 8.0, log=True), **VIEWS}
+SPACE: Space = {"temperature": Range(2.0, 0.5, 8.0, log=True), **VIEWS}
 
 RMIA_ONLINE = Attack(
-    "rmia_online",
-    "RMIA, online",
-    PAPER,
-    "scores",
-    columns_of,
-    None,
-    online,
-    TEMPERATURE,
-    references=2,
+    "rmia_online", "RMIA, online", PAPER, "scores", columns_of, None, online, SPACE, references=2
 )
 RMIA_OFFLINE = Attack(
     "rmia_offline",
@@ -29,6 +21,6 @@ RMIA_OFFLINE = Attack(
     "scores",
     columns_of,
     score=offline,
-    space={**TEMPERATURE, "a": Range(0.5, 0.0, 1.0)},
+    space={**SPACE, "a": Range(0.5, 0.0, 1.0)},
     references=2,
 )

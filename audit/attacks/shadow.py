@@ -29,9 +29,8 @@ def _per_class(evidence: Evidence, seed: int, form: Callable[[np.ndarray], np.nd
             continue
         outputs = evidence.references["posterior"][teach].reshape(len(member), -1)
         model = make_pipeline(StandardScaler(), LogisticRegression(class_weight="balanced"))
-        scores[rows] = model.fit(form(outputs), member).decision_function(
-            form(evidence.target["posterior"][rows])
-        )
+        model.fit(form(outputs), member)
+        scores[rows] = model.decision_function(form(evidence.target["posterior"][rows]))
     return {"score": scores}
 
 

@@ -16,6 +16,7 @@ from privaudit.audit.attacks import (
 from privaudit.audit.attacks.text import TEXT_ATTACKS
 from privaudit.audit.inference.attack import Attack
 from privaudit.audit.schema.errors import InputError
+from privaudit.audit.schema.options import as_name
 from privaudit.audit.tasks.task import Task
 
 # The first of these that runs is the headline, so no score has a say in choosing it.
@@ -56,7 +57,7 @@ def select_attacks(
     groups = {"all": list(known), "default": list(defaults or task.attacks)}
     for family in ("rmia", "lira") if known is ATTACKS else ():
         groups[family] = [f"{family}_online", f"{family}_offline"]
-    asked = [name.strip().lower().replace("-", "_") for name in names]
+    asked = [as_name(name) for name in names]
     if unknown := [name for name in asked if name not in known and name not in groups]:
         raise InputError(
             f"There is no attack {unknown[0]!r} on such a model. Choose from: "

@@ -1,5 +1,7 @@
 """Thresholds on the target's own scores: loss, confidence and modified entropy."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from privaudit.audit.inference.attack import Attack, Columns, Transform
@@ -23,8 +25,7 @@ def _class_thresholds(columns: Columns, member: np.ndarray, seed: int) -> Transf
     """For each class with enough records, the threshold of the best balanced accuracy."""
 
     def best(rows: np.ndarray) -> float:
-        roc = Roc.of(columns["score"][rows], member[rows])
-        return float(roc.thresholds[np.argmax((roc.tpr - roc.fpr)[:-1])])
+        return Roc.of(columns["score"][rows], member[rows]).balanced_threshold
 
     overall = best(np.ones(len(member), bool))
     offsets = {}
@@ -44,8 +45,6 @@ def _by_class(columns: Columns, class_weight: float) -> np.ndarray:
     return np.asarray(columns["score"] - class_weight * columns["offset"])
 
 
-BY_CLASS = {"class_weight": Range(1.0, 0.0, 1.0)}
-
 LOSS = Attack("loss", "Loss threshold", "Yeom et al. 2018", "scores", _confidence)
 CONFIDENCE = Attack(
     "confidence",
@@ -55,17 +54,13 @@ CONFIDENCE = Attack(
     _confidence,
     _class_thresholds,
     _by_class,
-    BY_CLASS,
+    {"class_weight": Range(1.0, 0.0, 1.0)},
     signal="top",
 )
-MODIFIED_ENTROPY = Attack(
-    "modified_entropy",
-    "Modified entropy, by class",
-    "Song and Mittal 2021",
-    "scores",
-    _entropy,
-    _class_thresholds,
-    _by_class,
-    BY_CLASS,
+MODIFIED_ENTROPY = replace(
+    CONFIDENCE,
+    name="modified_entropy",
+    title="Modified entropy, by class",
+    prepare=_entropy,
     signal="entropy",
 )

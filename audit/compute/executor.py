@@ -97,9 +97,8 @@ class Executor:
         modules = [*LIBRARIES, *(["torch._dynamo"] * needs.torch)]  # optimizers load the compiler
         while not needs.alone and len(self._helpers) < min(self.workers, jobs) - 1:
             pool = ProcessPoolExecutor(1, env=threads)
-            self._helpers.append(
-                (pool, pool.submit(_start, os.getpid(), tempfile.tempdir, modules))
-            )
+            started = pool.submit(_start, os.getpid(), tempfile.tempdir, modules)
+            self._helpers.append((pool, started))
 
     def run(
         self,

@@ -8,6 +8,9 @@ from privaudit.audit.data.records import Records
 from privaudit.audit.schema.wording import count
 from privaudit.audit.stats.intervals import binomial
 
+# The fields of `Records` by which two are the same, and what a note calls each.
+KEYS = {"ids": "id", "subjects": "subject", "contents": "features and label"}
+
 
 def separate(members: Records, non_members: Records) -> tuple[Records, Records, list[str]]:
     """Leave out repeats, and from both sets what they share. Say how much that was."""
@@ -35,16 +38,11 @@ def without_repeats(
 
 def without_shared(members: Records, non_members: Records) -> tuple[Records, Records, list[str]]:
     notes = []
-    for what in ("id", "subject", "features and label"):
-        if what == "features and label":
-            left, right = members.contents, non_members.contents
-            shared = copied(left, right)
-        else:
-            ours, theirs = getattr(members, f"{what}s"), getattr(non_members, f"{what}s")
-            if ours is None or theirs is None:
-                continue
-            left, right = ours, theirs
-            shared = right[pd.Series(right).isin(left)]
+    for key, what in KEYS.items():
+        left, right = getattr(members, key), getattr(non_members, key)
+        if left is None or right is None:
+            continue
+        shared = copied(left, right) if key == "contents" else right[pd.Series(right).isin(left)]
         if not len(shared):
             continue
         in_left, in_right = (pd.Series(side).isin(shared).to_numpy() for side in (left, right))
@@ -53,7 +51,7 @@ def without_shared(members: Records, non_members: Records) -> tuple[Records, Rec
             f"were left out, because they stand in both sets (same {what})."
         )
         twins = np.isin(non_members.contents[in_right], members.contents[in_left])
-        if what == "id" and twins.mean() < 0.5:
+        if key == "ids" and twins.mean() < 0.5:
             notes.append(
                 "Most records that share an id differ in content. If each file numbers its rows "
                 "from the start, give ids that are unique across both files, or none."
@@ -78,10 +76,8 @@ def _repeats(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
 def copied(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     """The contents in both sets, if more are shared than each set's own repeats explain."""
     shared = np.intersect1d(left, right)
-    if not len(shared):
-        return shared
     repeats = [side[pd.Series(side).duplicated(keep=False)] for side in (left, right)]
-    if not any(map(len, repeats)):
+    if not len(shared) or not any(map(len, repeats)):
         return shared
     # A record has a twin in the other set as often as that set's records have one among
     # themselves. That rate is an estimate too, so twins must pass its upper bound to be copies.

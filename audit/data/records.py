@@ -10,10 +10,11 @@ import numpy as np
 import pandas as pd
 
 from privaudit.audit.data.graphs import Nodes
-from privaudit.audit.data.paged import Paged, join_paged
+from privaudit.audit.data.paged import Paged, join_paged, pages
 
 Inputs: TypeAlias = pd.DataFrame | np.ndarray | Paged | Nodes
 SAMPLE, IMAGE_SAMPLE = 512, 64
+OPTIONAL = ("ids", "subjects", "rows", "stand_for", "stages")  # a value for each record, or None
 
 
 @dataclass(frozen=True)
@@ -31,9 +32,7 @@ class Records:
     # If the inputs are a backbone's features: the contents of the records that they came from.
     stand_for: np.ndarray | None = None
     backbone: str = ""  # and that backbone's fingerprint
-    stages: np.ndarray | None = (
-        None  # the update that brought each record; 0 for the first training
-    )
+    stages: np.ndarray | None = None  # the update that brought each; 0 for the first training
     # The other columns of their file, which only the search for stored records reads.
     unused: Mapping[str, np.ndarray] = field(default_factory=dict)
 
@@ -44,18 +43,17 @@ class Records:
         """Workers have no use for the names and addresses in the unused columns."""
         return vars(self) | {"unused": {}}
 
+    def _optional(self) -> dict[str, Any]:
+        return {name: values for name in OPTIONAL if (values := getattr(self, name)) is not None}
+
     def take(self, rows: np.ndarray) -> "Records":
         taken = replace(
             self,
             inputs=take_inputs(self.inputs, rows),
             labels=self.labels[rows],
-            ids=None if self.ids is None else self.ids[rows],
-            subjects=None if self.subjects is None else self.subjects[rows],
-            rows=None if self.rows is None else self.rows[rows],
-            stand_for=None if self.stand_for is None else self.stand_for[rows],
-            stages=None if self.stages is None else self.stages[rows],
             groups={name: values[rows] for name, values in self.groups.items()},
             unused={name: values[rows] for name, values in self.unused.items()},
+            **{name: values[rows] for name, values in self._optional().items()},
         )
         if "contents" in vars(self):  # hashing images again would cost more than the copy
             vars(taken)["contents"] = self.contents[rows]
@@ -138,25 +136,19 @@ class Records:
 def join(parts: Sequence[Records]) -> Records:
     """One set from several. Ids, subjects and other columns are kept where every part has them."""
 
-    def stack(columns: list[np.ndarray | None]) -> np.ndarray | None:
-        present = [column for column in columns if column is not None]
-        return np.concatenate(present) if len(present) == len(columns) else None
-
     def shared(tables: list[Mapping[str, np.ndarray]]) -> dict[str, np.ndarray]:
         names = [name for name in tables[0] if all(name in table for table in tables)]
         return {name: np.concatenate([table[name] for table in tables]) for name in names}
 
+    optional: dict[str, Any] = dict.fromkeys(OPTIONAL)
+    optional |= shared([part._optional() for part in parts])
     joined = replace(
         parts[0],
         inputs=join_inputs([part.inputs for part in parts]),
         labels=np.concatenate([part.labels for part in parts]),
-        ids=stack([part.ids for part in parts]),
-        subjects=stack([part.subjects for part in parts]),
-        rows=stack([part.rows for part in parts]),
-        stand_for=stack([part.stand_for for part in parts]),
-        stages=stack([part.stages for part in parts]),
         groups=shared([part.groups for part in parts]),
         unused=shared([part.unused for part in parts]),
+        **optional,
     )
     vars(joined)["contents"] = np.concatenate([part.contents for part in parts])
     return joined
@@ -170,6 +162,11 @@ def take_inputs(inputs: Inputs, rows: np.ndarray | slice) -> Inputs:
 
 def in_memory(inputs: Inputs) -> pd.DataFrame | np.ndarray | Nodes:
     return np.asarray(inputs) if isinstance(inputs, Paged) else inputs
+
+
+def in_pages(inputs: Inputs) -> Iterable[Inputs]:
+    """The inputs in parts that fit in memory: all at once, unless they are paged."""
+    return pages(inputs) if isinstance(inputs, Paged) else [inputs]
 
 
 def probe(inputs: Inputs) -> Inputs:

@@ -38,6 +38,7 @@ class CloneRecipe(Recipe):
     task: Task
     own_classes: tuple[Any, ...]  # the estimator's names for the task's classes
     takes_table: bool
+    description = "clones of the estimator"
 
     @classmethod
     def of(cls, native: Native, task: Task) -> "CloneRecipe | None":
@@ -64,10 +65,6 @@ class CloneRecipe(Recipe):
     @property
     def is_quick(self) -> bool:
         return is_quick(self.template)
-
-    @property
-    def description(self) -> str:
-        return "clones of the estimator"
 
     @cached_property
     def fingerprint(self) -> str:
@@ -105,10 +102,8 @@ class CloneRecipe(Recipe):
             self.template, "lightgbm", "LGBMModel"
         ):
             inputs = with_categories(inputs)
-        estimator, targets = (
-            _reseeded(clone(self.template), seed),
-            self.task.targets(records.labels),
-        )
+        estimator = _reseeded(clone(self.template), seed)
+        targets = self.task.targets(records.labels)
         if not self.task.classes:
             return adapt(estimator.fit(inputs, targets))
         present, own = np.unique(targets), np.asarray(self.own_classes)

@@ -1,14 +1,14 @@
 """LightGBM."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from privaudit.audit.data.records import Records
-from privaudit.audit.flavors.boosters import QUICK_ROUNDS, UNTELLING, Boosted
+from privaudit.audit.flavors.boosters import UNTELLING, Boosted, BoosterRecipe
 from privaudit.audit.flavors.flavor import Stored, adapt
 from privaudit.audit.models.categories import with_categories
 from privaudit.audit.models.native import Native, Output, is_instance
@@ -34,9 +34,8 @@ class LightGbm(Boosted):
             output = "probabilities"
         elif classes is not None or (booster is model and objective in UNTELLING):
             output = None  # the labels and the answers will tell
-        listed = re.search(
-            r"\[categorical_feature: ([\d,]+)\]", booster.model_to_string(num_iteration=1)
-        )
+        saved = booster.model_to_string(num_iteration=1)
+        listed = re.search(r"\[categorical_feature: ([\d,]+)\]", saved)
         places = map(int, listed[1].split(",")) if listed and booster.pandas_categorical else ()
         return Native(
             model,
@@ -65,11 +64,8 @@ class LightGbm(Boosted):
         return LightGbmRecipe.of(model, target.task)
 
 
-@dataclass(frozen=True)
-class LightGbmRecipe(Recipe):
-    parameters: dict[str, Any]
-    rounds: int
-    task: Task
+class LightGbmRecipe(BoosterRecipe):
+    description = "LightGBM models with the target's parameters"
 
     @classmethod
     def of(cls, model: Any, task: Task) -> "LightGbmRecipe | None":
@@ -82,14 +78,6 @@ class LightGbmRecipe(Recipe):
         kept = {k: v for k, v in booster.params.items() if not any(part in k for part in ours)}
         own = kept.get("objective", "custom") == "custom"
         return None if own else cls(kept, booster.current_iteration(), task)
-
-    @property
-    def is_quick(self) -> bool:
-        return self.rounds <= QUICK_ROUNDS
-
-    @property
-    def description(self) -> str:
-        return "LightGBM models with the target's parameters"
 
     @cached_property
     def fingerprint(self) -> str:

@@ -54,30 +54,23 @@ class Pytorch(Flavor):
         # MLflow stores the example in the model, so it must not be anyone's record.
         example = torch.zeros_like(network.tensor(take_inputs(inputs, slice(2)))).cpu()
         if network.encoder is None:
-            exported = not own_code or isinstance(module, Program)
-            as_stored = (
-                isinstance(inputs, np.ndarray) and exported and not isinstance(module, Program)
-            )
+            is_program = isinstance(module, Program)
+            as_stored = isinstance(inputs, np.ndarray) and not own_code and not is_program
             blank = np.zeros(example.shape, inputs.dtype) if as_stored else example.numpy()
             with torch.no_grad():
                 answer = forward(module, torch.from_numpy(blank)).numpy()
-            options = {
-                "input_example": blank,
-                "serialization_format": "pt2" if exported else "pickle",
-            }
+            form = "pickle" if own_code and not is_program else "pt2"
+            options = {"input_example": blank, "serialization_format": form}
             needs = ("torch", "numpy", "pandas", "cloudpickle")
             return Saving(self.module, module, needs, options, (blank, answer))
 
         artifacts = {"encoder": f"{scratch}/encoder.skops", "network": f"{scratch}/network.pt2"}
         skops.io.dump(network.encoder, artifacts["encoder"])
-        program = torch.export.export(
-            module, (example,), dynamic_shapes=[{0: torch.export.Dim.AUTO}]
-        )
+        any_batch = [{0: torch.export.Dim.AUTO}]
+        program = torch.export.export(module, (example,), dynamic_shapes=any_batch)
         torch.export.save(program, artifacts["network"])
-        parts = {
-            "artifacts": artifacts,
-            "model_config": {"trusted_types": own_types(network.encoder)},
-        }
+        config = {"trusted_types": own_types(network.encoder)}
+        parts = {"artifacts": artifacts, "model_config": config}
         packages = ("torch", "skops", *SKLEARN)
         return Saving(PYFUNC, "table_network.py", packages, parts, (inputs,), {self.marker: True})
 

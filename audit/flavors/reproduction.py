@@ -16,12 +16,10 @@ def exact_recipe(target: Predictor, members: Records, unseen: Records) -> Recipe
 
     A clone knows nothing of sample weights, resampling, or whatever else was done around `fit`.
     """
-    estimator = hasattr(target.native.model, "get_params")
-    recipe = (
-        CloneRecipe.of(target.native, target.task)
-        if estimator
-        else flavor_of(target.native).recipe(target, members)
-    )
+    if hasattr(target.native.model, "get_params"):
+        recipe: Recipe | None = CloneRecipe.of(target.native, target.task)
+    else:
+        recipe = flavor_of(target.native).recipe(target, members)
     if recipe is None or recipe.is_guess:
         return None
     sample = join([members.sample(2000), unseen.sample(2000)]).inputs

@@ -51,14 +51,11 @@ class Transformers(Pytorch):
         if (model := native.language) is not None:
             about = {name: getattr(model, name) for name in ("base", "starts", "settled", "window")}
             parts = {"model": model.module, "tokenizer": model.tokenizer}
-            return Saving(
-                self.module, parts, PACKAGES, {"task": "text-generation"}, (), {ABOUT: about}
-            )
-        assert native.network is not None
-        parts = {
-            "model": native.network.to_save().model,
-            "tokenizer": native.network.encoder.tokenizer,
-        }
+            options: dict[str, Any] = {"task": "text-generation"}
+            return Saving(self.module, parts, PACKAGES, options, metadata={ABOUT: about})
+        network = native.network
+        assert network is not None
+        parts = {"model": network.to_save().model, "tokenizer": network.encoder.tokenizer}
         options = {"task": "text-classification", "model_config": {"truncation": True}}
         return Saving(self.module, parts, PACKAGES, options)
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from privaudit.audit.data.records import Inputs, Records
-from privaudit.audit.flavors.boosters import QUICK_ROUNDS, UNTELLING, Boosted
+from privaudit.audit.flavors.boosters import UNTELLING, Boosted, BoosterRecipe
 from privaudit.audit.models.categories import with_categories
 from privaudit.audit.models.native import Native, Output, is_instance
 from privaudit.audit.tasks.predictor import Predictor
@@ -43,9 +43,8 @@ class Xgboost(Boosted):
         names, missing = booster.feature_names, getattr(model, "missing", missing)
 
         def call(inputs: Inputs) -> Any:
-            data = xgboost.DMatrix(
-                with_categories(inputs), missing=missing, enable_categorical=True
-            )
+            table = with_categories(inputs)
+            data = xgboost.DMatrix(table, missing=missing, enable_categorical=True)
             return booster.predict(data, output_margin=is_classifier, validate_features=bool(names))
 
         output: Output | None = "logits" if is_classifier else "values"
@@ -65,12 +64,12 @@ class Xgboost(Boosted):
 
 
 @dataclass(frozen=True)
-class XgboostRecipe(Recipe):
-    parameters: dict[str, Any]
-    rounds: int
-    task: Task
+class XgboostRecipe(BoosterRecipe):
     missing: float
     is_guess = True
+    description = (
+        "XGBoost models with the depth, rounds and learning rate read off the target's trees"
+    )
 
     @classmethod
     def of(cls, model: Any, task: Task) -> "XgboostRecipe | None":
@@ -93,17 +92,8 @@ class XgboostRecipe(Recipe):
         if parameters["eta"] <= 0:
             return None
         parameters |= {k: v for k in NOT_IN_TREES if (v := getattr(model, k, None)) is not None}
-        return cls(
-            parameters, booster.num_boosted_rounds(), task, getattr(model, "missing", np.nan)
-        )
-
-    @property
-    def is_quick(self) -> bool:
-        return self.rounds <= QUICK_ROUNDS
-
-    @property
-    def description(self) -> str:
-        return "XGBoost models with the depth, rounds and learning rate read off the target's trees"
+        missing = getattr(model, "missing", np.nan)
+        return cls(parameters, booster.num_boosted_rounds(), task, missing)
 
     @cached_property
     def fingerprint(self) -> str:
@@ -123,10 +113,8 @@ class XgboostRecipe(Recipe):
 def _depth(tree: dict[str, np.ndarray]) -> int:
     level, depth = np.array([0]), 0
     while len(level := level[tree["left_children"][level] >= 0]):
-        level, depth = (
-            np.append(tree["left_children"][level], tree["right_children"][level]),
-            depth + 1,
-        )
+        level = np.append(tree["left_children"][level], tree["right_children"][level])
+        depth += 1
     return depth
 
 

@@ -45,9 +45,7 @@ def screen(evidence: Evidence, given: Truth, seed: int) -> Assessment:
         truth, unmatched = replace(truth, known=known), blind
         if min(truth.people()) >= FEWEST_PEOPLE:
             blind = truth.scored(blind_scores(evidence, truth, seed + 1), cross_fitted=True)
-    members, non_members = (
-        float(truth.known[given.known & (given.member == side)].mean()) for side in (True, False)
-    )
+    members, non_members = (float(truth.known[side].mean()) for side in given.sides)
     dropped = given.known & ~truth.known & truth.member
     return Assessment(
         evidence, truth, dropped, blind, scores, unmatched, members, non_members, [], {}

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Literal
 
 import numpy as np
 
@@ -18,6 +19,11 @@ def as_is(columns: Columns) -> np.ndarray:
     return columns["score"]
 
 
+def from_target(signal: str, column: str = "score") -> Callable[[Evidence, int], Columns]:
+    """A `prepare` step that takes one signal of the target as it is."""
+    return lambda evidence, seed: {column: evidence.target[signal]}
+
+
 @dataclass(frozen=True)
 class Attack:
     """Up to four steps. Only `learn` is told who is a member, and never of the records it scores.
@@ -31,7 +37,7 @@ class Attack:
     name: str
     title: str
     paper: str
-    access: str  # of the target: "labels", "scores" or "weights"
+    access: Literal["labels", "scores", "weights"]  # to the target
     prepare: Callable[[Evidence, int], Columns]
     learn: Callable[[Columns, np.ndarray, int], Transform] | None = None
     score: Callable[..., np.ndarray] = as_is

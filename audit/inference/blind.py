@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import special
 
-from privaudit.audit.inference.attack import Columns, take
+from privaudit.audit.inference.attack import take
 from privaudit.audit.inference.evidence import Evidence, mean_where
 from privaudit.audit.inference.learner import blend, learn
 from privaudit.audit.inference.scoring import MOST_TO_FIT, Truth, thin
@@ -25,10 +25,7 @@ def blind_scores(evidence: Evidence, truth: Truth, seed: int) -> np.ndarray:
         else:  # in a test of forgetting
             features += [outside, signal.std(axis=1)]
         drift = _feature_times_error(evidence)
-    columns: Columns = {
-        "smooth": np.column_stack([*features, *drift]),
-        "rough": np.column_stack(features),
-    }
+    columns = {"smooth": np.column_stack([*features, *drift]), "rough": np.column_stack(features)}
     scores = np.zeros(len(truth.member))
     for split in rotate(truth.folds(seed), truth.known, tuning_folds=0):
         rows = thin(split.fit, truth.member, MOST_TO_FIT, seed)

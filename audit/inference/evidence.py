@@ -59,9 +59,8 @@ class Evidence:
             if len(others) >= 2:
                 some = self.take(rng.permutation(np.flatnonzero(paired))[: most // count])
                 target = {name: values[:, one] for name, values in some.references.items()}
-                found.append(
-                    (replace(some.with_references(others), target=target), some.inside[:, one])
-                )
+                stand_in = replace(some.with_references(others), target=target)
+                found.append((stand_in, some.inside[:, one]))
         return found
 
 

@@ -13,10 +13,7 @@ def curve_figures(
     scored: Scored, alpha: float, limits: dict[str, float] | None = None
 ) -> dict[str, Estimate]:
     """A rate that the sample cannot resolve is left out."""
-    intervals = {
-        "auc": scored.auc(alpha),
-        **{name: scored.tpr(fpr, alpha) for name, fpr in FPRS.items()},
-    }
+    intervals = {"auc": scored.auc(alpha)} | {n: scored.tpr(fpr, alpha) for n, fpr in FPRS.items()}
     return {
         name: Estimate.of(interval, (limits or {}).get(name))
         for name, interval in intervals.items()
@@ -27,9 +24,8 @@ def curve_figures(
 def decision_figures(outcome: AttackOutcome) -> dict[str, Estimate]:
     """At thresholds that were frozen before they met these records."""
     figures = _of_decisions(outcome.flagged, outcome.truth, "threshold_")
-    figures["balanced_accuracy"] = _of_decisions(outcome.guessed, outcome.truth, "")[
-        "balanced_accuracy"
-    ]
+    guesses = _of_decisions(outcome.guessed, outcome.truth, "")
+    figures["balanced_accuracy"] = guesses["balanced_accuracy"]
     if outcome.attack.own_rule:
         figures |= _of_decisions(outcome.scores > 0, outcome.truth, "own_rule_")
     return figures
@@ -37,8 +33,7 @@ def decision_figures(outcome: AttackOutcome) -> dict[str, Estimate]:
 
 def _of_decisions(flags: np.ndarray, truth: Truth, prefix: str) -> dict[str, Estimate]:
     """Precision is for as many members as non-members, so that the files' sizes do not set it."""
-    sides = (truth.known & truth.member, truth.known & ~truth.member)
-    tpr, fpr = (proportion(flags[side], truth.person[side]) for side in sides)
+    tpr, fpr = (proportion(flags[side], truth.person[side]) for side in truth.sides)
     accuracy = Interval(*((1 + min(max(x, -1), 1)) / 2 for x in difference(tpr, fpr)))
     found = {"tpr": tpr, "fpr": fpr, "balanced_accuracy": accuracy}
     if tpr.value + fpr.value > 0:

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch.nn import functional
 
 from privaudit.audit.data.records import Records
+from privaudit.audit.models.layers import LINEAR
 from privaudit.audit.models.network import forward
 from privaudit.audit.schema.errors import NotApplicable
 from privaudit.audit.tasks.predictor import Predictor
@@ -21,7 +21,7 @@ class LinearLayers(torch.overrides.TorchFunctionMode):
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         output = func(*args, **(kwargs or {}))
-        if func is functional.linear or func is torch.ops.aten.linear.default:
+        if func in LINEAR:
             self.calls.append(
                 (args[0], output if output.requires_grad else output.requires_grad_())
             )

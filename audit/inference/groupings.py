@@ -43,9 +43,7 @@ def groupings_of(parts: Sequence[Records], task: Task) -> list[Grouping]:
     found = []
     if task.classes:
         codes = np.concatenate([task.positions(part.labels) for part in parts])
-        found.append(
-            Grouping(CLASS, [str(label) for label in task.classes], codes, of_classes=True)
-        )
+        found.append(Grouping(CLASS, list(map(str, task.classes)), codes, of_classes=True))
     for column in parts[0].groups:
         people = np.concatenate([part.people for part in parts])
         values = [part.groups.get(column, np.full(len(part), None)) for part in parts]

@@ -54,8 +54,7 @@ def run_cached(
 
 def stand_in(recipe: Recipe, records: Records, run: Run, asked: Inputs) -> Predictor:
     """A model by the recipe, ready to be asked about records like those."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # whatever the recipe warns of, it would do so many times
+    with warnings.catch_warnings(action="ignore"):  # the recipe would warn once for each model
         native = recipe.fit(records, run)
         tolerate_new_categories(native.model)
         sample = probe(records.inputs)

@@ -124,20 +124,17 @@ def judge(
 
 
 def _passed(figures: dict[str, Estimate], standard: Standard) -> Judgement:
-    limited = [
-        name for name in (*_needed(standard.limits)[::-1], *standard.limits) if name in figures
-    ]
-    if not limited:
+    in_order = (*_needed(standard.limits)[::-1], *standard.limits)
+    if (name := next((one for one in in_order if one in figures), None)) is None:
         return Judgement("info", "Only groups have a limit, and none could be tested.", "")
-    name = limited[0]
-    what = f"An attacker reaches an AUC of {with_interval(name, figures[name])}"
     if name in FPRS:
-        what = f"An attacker {_finds(name, figures[name])}"
-    elif name != "auc":
+        what = _finds(name, figures[name])
+    elif name == "auc":
+        what = f"reaches an AUC of {with_interval(name, figures[name])}"
+    else:
         return Judgement("pass", "No class or group is shown to exceed its limit.", "")
-    return Judgement(
-        "pass", f"{what}, within the limit of {figure(name, standard.limits[name])}.", ""
-    )
+    limit = figure(name, standard.limits[name])
+    return Judgement("pass", f"An attacker {what}, within the limit of {limit}.", "")
 
 
 def _finds(name: str, found: Estimate) -> str:
@@ -193,7 +190,7 @@ def _obstacles(
             "references, can pass a model."
         )
         yield Judgement("inconclusive", reason, ALL_ATTACKS, "attacks")
-    yield from doubted(list(group_doubts(groups)))
+    yield from doubted(group_doubts(groups))
     if not figures.keys() >= {*_needed(standard.limits)}:
         yield too_few(*truth.people(), standard.limits)
     if assessment.evidence.reference_count >= 2:  # a language model has its base in their place
@@ -262,16 +259,15 @@ def _of_outputs(assessment: Assessment, standard: Standard) -> Iterator[Judgemen
 def _dropped_may_leak(assessment: Assessment, standard: Standard) -> bool:
     """Their scores cannot fail a model, for want of non-members like them. They can stop a pass."""
     truth, scores = assessment.truth, assessment.outcomes[0].scores
-    everyone = replace(truth, known=truth.known | assessment.dropped).scored(
-        scores, cross_fitted=True
-    )
+    everyone = replace(truth, known=truth.known | assessment.dropped)
+    scored = everyone.scored(scores, cross_fitted=True)
     return any(
         found.status == "fail" or (name == MAIN_TPR and found.status == "inconclusive")
-        for name, found in curve_figures(everyone, standard.alpha, standard.limits).items()
+        for name, found in curve_figures(scored, standard.alpha, standard.limits).items()
     )
 
 
-def doubted(doubts: Sequence[Doubt]) -> Iterator[Judgement]:
+def doubted(doubts: Iterable[Doubt]) -> Iterator[Judgement]:
     for doubt in doubts:
         yield Judgement("inconclusive", doubt.reason, doubt.next_step, doubt.cause)
 
@@ -282,12 +278,8 @@ def too_few(members: int, non_members: int, limits: dict[str, float]) -> Judgeme
         f"{members:,} members and {non_members:,} non-members are too few: a pass needs about "
         f"{needed:,} of each."
     )
-    return Judgement(
-        "inconclusive",
-        reason,
-        f"Audit again with the records of at least {needed:,} people on each side.",
-        "precision",
-    )
+    step = f"Audit again with the records of at least {needed:,} people on each side."
+    return Judgement("inconclusive", reason, step, "precision")
 
 
 def _unlike(assessment: Assessment) -> Judgement:
@@ -314,9 +306,8 @@ def _undecided(name: str, found: Estimate, people: int, limits: dict[str, float]
         f"Audit again with about {needed:,} records on each side, or retrain with stronger "
         "regularisation."
     )
-    return Judgement(
-        "inconclusive", reason, step, "precision", references_may_help=people >= _enough(limits) / 2
-    )
+    may_help = people >= _enough(limits) / 2
+    return Judgement("inconclusive", reason, step, "precision", references_may_help=may_help)
 
 
 def _enough(limits: dict[str, float]) -> int:

@@ -43,8 +43,7 @@ def small_network(
         max_iter=int(np.clip(EXAMPLES_SHOWN // len(member), 4, 20)),
         random_state=seed,
     )
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         network.fit(scale(examples), member)
 
     def log_odds(given: np.ndarray) -> np.ndarray:

@@ -34,10 +34,8 @@ def noisy_copy(records: Records, level: float, rng: np.random.Generator) -> Inpu
 def _jitter(
     values: np.ndarray, level: float, rng: np.random.Generator, axis: int | None
 ) -> np.ndarray:
-    sample = values[:2000]
-    noise = rng.standard_normal(values.shape, dtype=np.float32) * (
-        level * np.nanstd(sample, axis=axis)
-    )
+    spread = level * np.nanstd(values[:2000], axis=axis)
+    noise = rng.standard_normal(values.shape, dtype=np.float32) * spread
     moved = np.clip(values + noise, np.nanmin(values, axis=axis), np.nanmax(values, axis=axis))
     return np.asarray((moved if values.dtype.kind == "f" else moved.round()).astype(values.dtype))
 
@@ -52,7 +50,6 @@ def robustness(model: Predictor, records: Records, copies: int) -> np.ndarray:
     rng, shares = np.random.default_rng(0), np.zeros((len(records), len(LEVELS)))
     for column, level in enumerate(LEVELS):
         for _ in range(copies):
-            shares[:, column] += answers_right(
-                model, noisy_copy(records, level, rng), records.labels
-            )
+            noisy = noisy_copy(records, level, rng)
+            shares[:, column] += answers_right(model, noisy, records.labels)
     return shares / copies

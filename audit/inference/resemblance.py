@@ -34,7 +34,7 @@ class Resemblance:
     to_target: float  # rank correlation of confidence
     among_references: float | None  # needs two pairs
     accuracy_gap: float
-    identical: bool
+    identical: bool = False
 
     def holds(self, tolerance: float) -> bool:
         if self.identical or abs(self.accuracy_gap) > ACCURACY_TOLERANCE:
@@ -48,10 +48,8 @@ def resemblance(evidence: Evidence, truth: Truth) -> Resemblance:
     outsiders = evidence.take(np.flatnonzero(truth.known & ~truth.member)[:50_000])
     rows, pairs = np.arange(len(outsiders.classes)), range(0, evidence.reference_count - 1, 2)
     unseen = [first + outsiders.inside[:, first] for first in pairs]  # the OUT one of each pair
-    confidence, target = (
-        outsiders.references["confidence"][:, :, 0],
-        outsiders.target["confidence"][:, 0],
-    )
+    confidence = outsiders.references["confidence"][:, :, 0]
+    target = outsiders.target["confidence"][:, 0]
     outs = [confidence[rows, which] for which in unseen]
     right = np.mean([outsiders.references["margin"][rows, which] > 0 for which in unseen])
     # References that repeat the target ignored their data, and bring its members in with them.
@@ -66,12 +64,8 @@ def resemblance(evidence: Evidence, truth: Truth) -> Resemblance:
 def of_confidence(target: np.ndarray, others: list[np.ndarray], accuracy_gap: float) -> Resemblance:
     """On records that none of the models saw."""
     among = [_correlation(one, other) for one, other in pairwise(others)]
-    return Resemblance(
-        float(np.mean([_correlation(target, other) for other in others])),
-        float(np.mean(among)) if among else None,
-        float(accuracy_gap),
-        identical=False,
-    )
+    to_target = float(np.mean([_correlation(target, other) for other in others]))
+    return Resemblance(to_target, float(np.mean(among)) if among else None, float(accuracy_gap))
 
 
 def distance(target: Signals, one: Signals, other: Signals) -> float:
@@ -101,7 +95,7 @@ def fits_less(evidence: Evidence, truth: Truth, *, approximate: bool) -> bool:
         np.minimum(-special.log_expit(signals["confidence"][..., 0]), LARGEST_LOSS)
         for signals in (evidence.target, evidence.references)
     )
-    members, others = truth.known & truth.member, truth.known & ~truth.member
+    members, others = truth.sides
     excess = theirs - ours[:, None]
     on_members = mean_where(excess[members].T, evidence.inside[members].T)
     if approximate:

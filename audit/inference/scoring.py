@@ -26,6 +26,11 @@ class Truth:
     person: np.ndarray
     known: np.ndarray
 
+    @property
+    def sides(self) -> tuple[np.ndarray, np.ndarray]:
+        """Which records are known members, and which are known non-members."""
+        return self.known & self.member, self.known & ~self.member
+
     def take(self, rows: np.ndarray) -> "Truth":
         return Truth(self.member[rows], self.person[rows], self.known[rows])
 
@@ -37,7 +42,7 @@ class Truth:
 
     def people(self) -> tuple[int, int]:
         """How many people are known members, and known non-members."""
-        inside, outside = (self.known & (self.member == side) for side in (True, False))
+        inside, outside = self.sides
         return len(np.unique(self.person[inside])), len(np.unique(self.person[outside]))
 
 
@@ -71,19 +76,15 @@ def run_attack(
         tuned = tune(score, truth.member[tuning], attack.space, budget=budget, seed=seed + fold)
 
         raw = attack.score(test, **tuned.parameters)
-        flagged[split.test], guessed[split.test] = (
-            raw > tuned.threshold,
-            raw > tuned.balanced_threshold,
-        )
+        flagged[split.test] = raw > tuned.threshold
+        guessed[split.test] = raw > tuned.balanced_threshold
         if attack.space and attack.learn is None:
             # Parameters differ by fold and change the scale. Ranks among all records do not.
             raw = share_below(raw, attack.score(columns, **tuned.parameters))
         scores[split.test] = raw
         trials += [
-            Trial(
-                fold=fold, number=number, parameters=tried, value=value, chosen=number == tuned.best
-            )
-            for number, (tried, value) in enumerate(tuned.trials)
+            Trial(fold=fold, number=n, parameters=tried, value=value, chosen=n == tuned.best)
+            for n, (tried, value) in enumerate(tuned.trials)
         ]
     scored = truth.scored(scores, cross_fitted=attack.learn is not None or bool(attack.space))
     return AttackOutcome(attack, truth, scores, flagged, guessed, scored, trials)

@@ -49,7 +49,5 @@ def _of_labels(model: Predictor, records: Records) -> Signals:
     margin = np.where(answers_right(model, records.inputs, records.labels), 1.0, -1.0)
     shares = robustness(model, records, NOISY_COPIES)
     smoothed = special.logit((shares * NOISY_COPIES + 0.5) / (NOISY_COPIES + 1))
-    return {
-        "confidence": np.column_stack([margin + smoothed.mean(axis=1), smoothed]),
-        "margin": margin,
-    }
+    views = np.column_stack([margin + smoothed.mean(axis=1), smoothed])
+    return {"confidence": views, "margin": margin}

@@ -15,7 +15,7 @@ from privaudit.audit.models.hub import fetch, is_causal, not_supported, read_pre
 from privaudit.audit.models.language import LanguageModel, windows
 from privaudit.audit.models.native import Native
 from privaudit.audit.models.network import Network
-from privaudit.audit.models.text import PADDING
+from privaudit.audit.models.text import PADDING, padded
 from privaudit.audit.schema.errors import InputError, require
 from privaudit.audit.training.canaries import planted
 from privaudit.audit.training.freezing import freeze
@@ -53,15 +53,9 @@ class Writer(torch.nn.Module):
 def token_rows(model: LanguageModel, texts: Sequence[str], length: int) -> Records:
     """Each text with its start and its end. One that is too long becomes several rows."""
     end = [] if model.tokenizer.eos_token_id is None else [model.tokenizer.eos_token_id]
-    rows = [
-        row
-        for one in model.encode(texts)
-        for row, _ in windows(one + end, min(length, model.context))
-    ]
-    padded = np.full((len(rows), max(*map(len, rows), 2)), PADDING, dtype=np.int64)
-    for place, row in zip(padded, rows, strict=True):
-        place[: len(row)] = row
-    return Records(padded, np.zeros(len(rows)))
+    length = min(length, model.context)
+    rows = [row for one in model.encode(texts) for row, _ in windows(one + end, length)]
+    return Records(padded(rows, 2), np.zeros(len(rows)))
 
 
 class CausalRecipe(NetworkRecipe[CausalParameters]):
@@ -111,15 +105,9 @@ class CausalRecipe(NetworkRecipe[CausalParameters]):
         )
         canaries = [one.text for one in planted(given.canaries) for _ in range(one.repeats)]
         rows = token_rows(model, [*texts_of(records.inputs), *canaries], given.max_length)
-        held = run.validation and token_rows(
-            model, texts_of(run.validation.inputs), given.max_length
-        )
-        train(
-            Network(built.module, built.device),
-            rows,
-            self.task,
-            self.plan,
-            replace(run, validation=held),
-        )
+        if run.validation:
+            held = token_rows(model, texts_of(run.validation.inputs), given.max_length)
+            run = replace(run, validation=held)
+        train(Network(built.module, built.device), rows, self.task, self.plan, run)
         # Merged, so that the version stands alone and does not follow its base's later changes.
         return replace(model, module=module.merge_and_unload() if given.lora else module).native()

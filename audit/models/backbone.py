@@ -28,13 +28,10 @@ class Backbone:
         """The same before and after export, which renames the weights."""
         module = self.network.module
         learned = (*module.parameters(), *module.buffers())  # batch norm's statistics are buffers
-        weights = sorted(
-            {
-                hashlib.sha256(tensor.detach().cpu().contiguous().numpy().tobytes()).hexdigest()
-                for tensor in learned
-                if tensor.is_floating_point()
-            }
+        arrays = (
+            one.detach().cpu().contiguous().numpy() for one in learned if one.is_floating_point()
         )
+        weights = sorted({hashlib.sha256(array.tobytes()).hexdigest() for array in arrays})
         return hashlib.sha256(repr((self.settings, self.bfloat16, weights)).encode()).hexdigest()
 
     def features(self, records: Records, cache: Cache, progress: Progress = quiet) -> Records:

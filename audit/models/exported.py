@@ -56,9 +56,8 @@ class Program(torch.nn.Module):
             if node.op == "placeholder":
                 self.input_name, example = node.name, node.meta["val"]
             elif node.op == "get_attr":
-                self._keep(
-                    node.name, str(node.target), operator.attrgetter(str(node.target))(loaded)
-                )
+                path = str(node.target)
+                self._keep(node.name, path, operator.attrgetter(path)(loaded))
             elif node.op == "output":
                 assert loaded._out_spec is not None
                 self.outputs = plain(tree_unflatten(args[0], loaded._out_spec))
@@ -105,9 +104,8 @@ class Program(torch.nn.Module):
             map_aggregate((args, kwargs), used.append)
             last |= {item.name: name for item in used if isinstance(item, Value)}
         spent: dict[str, list[str]] = {name: [] for name, *_ in self.steps}
-        for value in last.keys() - {
-            getattr(one, "name", None) for one in tree_leaves(self.outputs)
-        }:
+        returned = {getattr(one, "name", None) for one in tree_leaves(self.outputs)}
+        for value in last.keys() - returned:
             spent[last[value]].append(value)
         return spent
 

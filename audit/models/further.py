@@ -14,8 +14,7 @@ import numpy as np
 import pandas as pd
 from sklearn.feature_extraction.text import HashingVectorizer
 
-from privaudit.audit.data.paged import Paged, pages
-from privaudit.audit.data.records import Inputs, in_memory
+from privaudit.audit.data.records import Inputs, in_memory, in_pages
 from privaudit.audit.models.native import Native
 from privaudit.audit.models.outputs import NamedOutput, outputs_of
 
@@ -61,7 +60,7 @@ def _outputs(native: Native, inputs: Inputs) -> Iterator[NamedOutput]:
     if native.served is not None and (native.prediction or native.network is None):
         calls.append(native.served)
     for call in calls:
-        for batch in pages(inputs) if isinstance(inputs, Paged) else [inputs]:
+        for batch in in_pages(inputs):
             outputs = outputs_of(call(in_memory(batch)), len(batch), several=call is native.call)
             yield from (one for one in outputs if one.name not in native.prediction)
 

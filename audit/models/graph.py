@@ -13,19 +13,18 @@ from privaudit.audit.data.records import Inputs
 from privaudit.audit.models.native import Native
 from privaudit.audit.models.network import copy_of
 
+Config = dict[str, str | int | float]
+
 
 @dataclass(frozen=True)
 class GraphModel:
     module: torch.nn.Module
     device: torch.device
-    config: dict[str, str | int | float] | None = None  # from which one of our own is built again
+    config: Config | None = None  # from which one of our own is built again
 
     @classmethod
     def of(
-        cls,
-        module: torch.nn.Module,
-        device: str | None,
-        config: dict[str, str | int | float] | None = None,
+        cls, module: torch.nn.Module, device: str | None, config: Config | None = None
     ) -> "GraphModel":
         module = copy_of(module).to(place := choose_device(device)).eval()
         for part in module.modules():  # a layer may have kept the graph that it was trained on

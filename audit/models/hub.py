@@ -74,23 +74,17 @@ def read_pretrained(name: str) -> tuple[Any, Any, str | None]:
         config = transformers.AutoConfig.from_pretrained(
             folder if (folder / CONFIG).is_file() else weights, trust_remote_code=False
         )
-        kind = _loader(
-            (adapter and adapter.architecture) or next(iter(config.architectures or ()), None)
-        )
+        architecture = next(iter(config.architectures or ()), None)
+        kind = _loader((adapter and adapter.architecture) or architecture)
         tokenizer = transformers.AutoTokenizer.from_pretrained(words, trust_remote_code=False)
         if adapter is None:
             return kind.from_pretrained(weights, trust_remote_code=False), tokenizer, None
-        return (
-            _with_adapter(kind, config, weights, adapter, len(tokenizer)),
-            tokenizer,
-            adapter.base,
-        )
-    except InputError:
-        raise
+        model = _with_adapter(kind, config, weights, adapter, len(tokenizer))
+        return model, tokenizer, adapter.base
     except (OSError, ValueError) as error:
-        raise (
-            own_code(name) if "custom code" in str(error) else cannot_download(name, error)
-        ) from error
+        if "custom code" in str(error):
+            raise own_code(name) from error
+        raise cannot_download(name, error) from error
 
 
 def _loader(architecture: str | None) -> Any:

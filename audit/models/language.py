@@ -186,9 +186,8 @@ class LanguageModel:
         empty = Scores(np.zeros(0, int), np.zeros(0), np.zeros(0), np.zeros(0, bool), np.zeros(0))
         scores = [empty] * len(texts)
         for text, numbers in groupby(range(len(parts)), lambda number: parts[number].text):
-            scores[text] = Scores(
-                *map(np.concatenate, zip(*(found[n] for n in numbers), strict=True))
-            )
+            columns = zip(*(found[number] for number in numbers), strict=True)
+            scores[text] = Scores(*map(np.concatenate, columns))
         return scores
 
     def _batches(self, parts: Sequence[Window]) -> Iterator[list[int]]:
@@ -206,10 +205,8 @@ def _of_logits(logits: torch.Tensor, tokens: torch.Tensor, whole: bool) -> list[
     own = log_p.gather(1, tokens[:, None])[:, 0]
     columns = [tokens, own, own[:0], own[:0].bool(), own[:0]]
     if whole:
-        top, weighted = (
-            log_p.topk(min(TOP_K, log_p.shape[1])).values,
-            log_p.clamp_(min=-1e4).exp() * log_p,
-        )
+        top = log_p.topk(min(TOP_K, log_p.shape[1])).values
+        weighted = log_p.clamp_(min=-1e4).exp() * log_p
         mean = weighted.sum(dim=1)
         spread = (weighted.mul_(log_p).sum(dim=1) - mean**2).clamp(min=1e-6).sqrt()
         sampled = (own - top.logsumexp(dim=1)).where(own >= top[:, -1], -math.inf)

@@ -60,9 +60,8 @@ class Watch(torch.overrides.TorchFunctionMode):
             return self._attention(inspect.signature(func).bind(*args, **kwargs).arguments)
         if func in LINEAR or func in CONVOLUTION:
             given = dict(zip(ARGUMENTS, args, strict=False)) | kwargs
-            self._saw(
-                Layer(given.pop("weight"), given.pop("bias", None), given.pop("input"), given)
-            )
+            weight, bias = given.pop("weight"), given.pop("bias", None)
+            self._saw(Layer(weight, bias, given.pop("input"), given))
         elif func in TRANSPOSED and len(args) == 3:
             self._saw(Layer(args[2].T, args[0], args[1]))
         return func(*args, **kwargs)
@@ -72,9 +71,8 @@ class Watch(torch.overrides.TorchFunctionMode):
         joint, biases = given["in_proj_weight"], given["in_proj_bias"]
         for place, name in enumerate(("query", "key", "value")):
             weight = given[f"{name[0]}_proj_weight"] if joint is None else joint.chunk(3)[place]
-            self._saw(
-                Layer(weight, None if biases is None else biases.chunk(3)[place], given[name])
-            )
+            bias = None if biases is None else biases.chunk(3)[place]
+            self._saw(Layer(weight, bias, given[name]))
         weight, bias = given["out_proj_weight"], given["out_proj_bias"]
         same = torch.eye(len(weight), dtype=weight.dtype, device=weight.device)
         given.update(out_proj_weight=same, out_proj_bias=None)

@@ -12,8 +12,7 @@ import pandas as pd
 import torch
 
 from privaudit.audit.compute.devices import choose_device
-from privaudit.audit.data.paged import Paged, pages
-from privaudit.audit.data.records import Inputs
+from privaudit.audit.data.records import Inputs, in_pages
 from privaudit.audit.models.exported import Program, as_module
 from privaudit.audit.models.leaves import leaves
 from privaudit.audit.models.native import Native
@@ -66,10 +65,7 @@ class Network:
 
     def to_save(self) -> torch.nn.Module:
         """A copy of the module on the CPU, in the plain layout."""
-        module = copy_of(self.module).cpu()
-        for weights in module.parameters():
-            weights.data = weights.data.clone(memory_format=torch.contiguous_format)
-        return module
+        return _in_plain_layout(copy_of(self.module).cpu())
 
     def native(self) -> Native:
         return Native(
@@ -108,8 +104,7 @@ class Network:
                     self.module.to(memory_format=torch.channels_last)
                 size = self._batch_size(sample.contiguous(memory_format=layout))
             except RuntimeError:
-                for weights in self.module.parameters():
-                    weights.data = weights.data.clone(memory_format=torch.contiguous_format)
+                _in_plain_layout(self.module)
                 layout, size = torch.contiguous_format, self._batch_size(sample)
             self._habits[inputs.ndim] = Habits(layout, size)
         return self._habits[inputs.ndim]
@@ -121,7 +116,7 @@ class Network:
         return size * (1 if self.device.type == "cpu" else 16)
 
     def batches(self, inputs: Inputs) -> Iterator[torch.Tensor]:
-        for page in pages(inputs) if isinstance(inputs, Paged) else [inputs]:
+        for page in in_pages(inputs):
             tensor = self.tensor(page)
             # Even batches: a last one of a single row would break a module that squeezes.
             yield from tensor.tensor_split(math.ceil(len(tensor) / self.habits(tensor).batch_size))
@@ -147,6 +142,12 @@ class Network:
     def select(self, name: str) -> None:
         """Take that output for the module's scores from now on, also in copies of it."""
         setattr(self.module, SELECTED, name)
+
+
+def _in_plain_layout(module: torch.nn.Module) -> torch.nn.Module:
+    for weights in module.parameters():
+        weights.data = weights.data.clone(memory_format=torch.contiguous_format)
+    return module
 
 
 def _as_array(leaf: Any) -> Any:

@@ -129,10 +129,8 @@ def sample(
     log_p, given = torch.zeros(len(prompts), length - 1, device=model.device), prompts.shape[1]
     tokens[:, :given] = torch.tensor(prompts)
     passes, done = _Passes(model, cache_keeps_context(model), length), 0
-    generator, packed = (
-        torch.Generator(model.device).manual_seed(seed),
-        _Packed(model, len(prompts)),
-    )
+    generator = torch.Generator(model.device).manual_seed(seed)
+    packed = _Packed(model, len(prompts))
     for end in range(given, length):
         with packed:
             every = passes.log_p(tokens[:, :end])

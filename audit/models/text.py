@@ -1,5 +1,6 @@
 """Models from transformers. A sequence classifier becomes a module of one input."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -16,6 +17,14 @@ from privaudit.audit.models.network import Network
 PADDING = -1
 
 
+def padded(rows: Sequence[Sequence[int]], narrowest: int) -> np.ndarray:
+    """Rows of tokens as a matrix."""
+    matrix = np.full((len(rows), max(*map(len, rows), narrowest)), PADDING, dtype=np.int64)
+    for place, row in zip(matrix, rows, strict=True):
+        place[: len(row)] = row
+    return matrix
+
+
 @dataclass(frozen=True)
 class Tokens:
     tokenizer: Any
@@ -24,10 +33,7 @@ class Tokens:
     def transform(self, inputs: Inputs) -> np.ndarray:
         texts = texts_of(inputs)
         tokens = self.tokenizer(texts, truncation=True, max_length=self.length)["input_ids"]
-        padded = np.full((len(tokens), max(*map(len, tokens), 1)), PADDING, dtype=np.int64)
-        for row, some in zip(padded, tokens, strict=True):
-            row[: len(some)] = some
-        return padded
+        return padded(tokens, 1)
 
 
 class Reader(torch.nn.Module):
@@ -63,7 +69,5 @@ def adapt_text(model: Any, tokenizer: Any, device: str | None, **about: Any) -> 
     if not architecture.endswith(CLASSIFIER):
         raise not_supported(architecture)
     names = tuple(name for _, name in sorted(model.config.id2label.items()))
-    unnamed = names[0] == "LABEL_0"
-    return replace(
-        text_network(model, tokenizer, device).native(), classes=None if unnamed else names
-    )
+    native = text_network(model, tokenizer, device).native()
+    return replace(native, classes=None if names[0] == "LABEL_0" else names)

@@ -63,6 +63,11 @@ def listed(text: str | Sequence[str]) -> list[str]:
     return [part.strip() for part in parts if part.strip()]
 
 
+def as_name(typed: str) -> str:
+    """A name as the tables spell it."""
+    return typed.strip().lower().replace("-", "_")
+
+
 def _kinds(annotation: Any) -> list[Any]:
     """The members of a union, without what is annotated to them."""
     members = get_args(annotation) if get_origin(annotation) in (Union, UnionType) else [annotation]

@@ -8,6 +8,7 @@ from pydantic import BeforeValidator, ConfigDict, Field, create_model
 
 from privaudit.audit.schema.check import Limit, When
 from privaudit.audit.schema.errors import InputError
+from privaudit.audit.schema.options import as_name
 from privaudit.audit.schema.part import Part
 from privaudit.audit.schema.tables import CHECKS, TASKS, CheckName, checks_run
 
@@ -121,7 +122,7 @@ def is_looser(limit: float | None, than: float | None) -> bool:
 
 
 def select_checks(names: Sequence[str]) -> list[str]:
-    asked = [name.strip().lower().replace("-", "_") for name in names]
+    asked = [as_name(name) for name in names]
     if unknown := [name for name in asked if name not in (*CHECKS, "all")]:
         known = [name for name, check in CHECKS.items() if check.run]
         raise InputError(f"There is no check {unknown[0]!r}. Choose from: {', '.join(known)}, all.")

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from datetime import datetime
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, get_args
 
 from pydantic import Field, model_validator
 
@@ -15,8 +15,9 @@ from privaudit.audit.schema.tables import CheckName, TaskName
 
 Verdict = Literal["pass", "fail", "inconclusive"]
 Status = Literal["fail", "error", "inconclusive", "not_tested", "pass", "info"]
-WORST_FIRST: tuple[Status, ...] = ("fail", "error", "inconclusive", "not_tested", "pass", "info")
+WORST_FIRST: tuple[Status, ...] = get_args(Status)
 Setting = str | int | float | bool
+TASK_BY_OLD_PHRASE = {"a causal language model": "language", "a graph model": "nodes"}
 # How a class or a sensitive group stands to the limit. The first fails a model, and all but the
 # last two rule out a pass.
 GroupStanding = Literal[
@@ -195,9 +196,7 @@ class Result(Part):
         """Release 0.2.0 named the two tasks that have checks of their own only in a phrase."""
         if isinstance(stored, dict) and isinstance(provenance := stored.get("provenance"), dict):
             phrase = provenance.get("facts", {}).get("Model read as")
-            if task := {"a causal language model": "language", "a graph model": "nodes"}.get(
-                phrase
-            ):
+            if task := TASK_BY_OLD_PHRASE.get(phrase):
                 return {"task": task, **stored}
         return stored
 

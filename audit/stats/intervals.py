@@ -94,6 +94,10 @@ class Scored:
     def roc(self) -> Roc:
         return Roc.of(self.scores, self.member)
 
+    @property
+    def auc_inflation(self) -> float:
+        return AUC_INFLATION if self.cross_fitted else 1
+
     def take(self, rows: np.ndarray) -> "Scored":
         return Scored(self.scores[rows], self.member[rows], self.person[rows], self.cross_fitted)
 
@@ -109,7 +113,7 @@ class Scored:
             fewest = min(fewest, people)
         if fewest < 10 or value in (0.0, 1.0):  # no usable variance: each person counts as one pair
             return binomial(value, fewest, alpha)
-        variance *= AUC_INFLATION if self.cross_fitted else 1
+        variance *= self.auc_inflation
         reach = special.stdtrit(fewest - 1, 1 - alpha / 2) * variance**0.5 / (value * (1 - value))
         low, high = special.expit(special.logit(value) + np.array([-reach, reach]))
         return Interval(value, min(float(low), value), max(float(high), value))
@@ -166,7 +170,5 @@ def auc_lead(ours: Scored, theirs: Scored, alpha: float = 0.05) -> Interval:
         first, second = (share_below(one.scores[side], one.scores[~side]) for one in (ours, theirs))
         influence[side] = (sign * (first - second) - value) / side.sum()
     variance = (np.bincount(ours.person, influence) ** 2).sum()
-    reach = special.ndtri(1 - alpha / 2) * math.sqrt(
-        variance * (AUC_INFLATION if ours.cross_fitted else 1)
-    )
+    reach = special.ndtri(1 - alpha / 2) * math.sqrt(variance * ours.auc_inflation)
     return Interval(value, value - float(reach), value + float(reach))

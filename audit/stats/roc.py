@@ -34,6 +34,11 @@ class Roc:
     def auc(self) -> float:
         return float(np.sum(np.diff(self.fpr) * (self.tpr[1:] + self.tpr[:-1])) / 2)
 
+    @property
+    def balanced_threshold(self) -> float:
+        """The threshold of the best balanced accuracy."""
+        return float(self.thresholds[np.argmax((self.tpr - self.fpr)[:-1])])
+
     def tpr_at(self, fpr: float | np.ndarray) -> np.ndarray:
         """The best true-positive rate at each false-positive rate."""
         # The slack keeps a rate that is a vertex, such as 20/2000, from rounding to just below it.

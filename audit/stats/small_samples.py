@@ -9,22 +9,18 @@ which the observed one is not too unlikely.
 import numpy as np
 from scipy import optimize, special
 
-from privaudit.audit.stats.intervals import AUC_INFLATION, Interval, Scored
+from privaudit.audit.stats.intervals import Interval, Scored
 
 
 def cautious_auc(scored: Scored, alpha: float) -> Interval:
     """A person's records count as if they all went together."""
-    inflation = AUC_INFLATION if scored.cross_fitted else 1
     members, non_members = (
-        max(int(_people(scored.person[scored.member == side]) / inflation), 1)
+        max(int(_people(scored.person[scored.member == side]) / scored.auc_inflation), 1)
         for side in (True, False)
     )
     value = scored.roc.auc
-    return Interval(
-        value,
-        lowest_auc(value, members, non_members, alpha),
-        1 - lowest_auc(1 - value, members, non_members, alpha),
-    )
+    low, short = (lowest_auc(auc, members, non_members, alpha) for auc in (value, 1 - value))
+    return Interval(value, low, 1 - short)
 
 
 def lowest_auc(observed: float, members: int, non_members: int, alpha: float) -> float:

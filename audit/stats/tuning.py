@@ -74,9 +74,8 @@ def tune(
         return float((members > non_members[alarms]).mean() + stretch) / 2
 
     with _study(seed) as study:
-        defaults = {name: choices.default for name, choices in space.items()}
         # Parameters first, at the threshold that just keeps the budget; then the threshold.
-        for fixed in [defaults, *[{}] * (PARAMETER_TRIALS - 1 if space else 0)]:
+        for fixed in [_defaults(space), *[{}] * (PARAMETER_TRIALS - 1 if space else 0)]:
             study.enqueue_trial({**fixed, "false_alarms": allowed})
             study.optimize(objective, n_trials=1)
         for _ in range(THRESHOLD_TRIALS):
@@ -87,9 +86,8 @@ def tune(
     best = int(np.argmax([value for _, value in trials]))  # a tie goes to the defaults
     parameters = {name: trials[best][0][name] for name in space}
     roc, _, non_members = ranking(**parameters)
-    balanced = roc.thresholds[np.argmax((roc.tpr - roc.fpr)[:-1])]
     threshold = non_members[trials[best][0]["false_alarms"]]
-    return Tuned(parameters, float(threshold), float(balanced), trials, best)
+    return Tuned(parameters, float(threshold), roc.balanced_threshold, trials, best)
 
 
 def maximise(
@@ -97,7 +95,7 @@ def maximise(
 ) -> None:
     """Call `objective(**parameters)` until it is high enough. The defaults go first."""
     with _study(seed) as study:
-        study.enqueue_trial({name: choices.default for name, choices in space.items()})
+        study.enqueue_trial(_defaults(space))
         for _ in range(trials):
             trial = study.ask()
             study.tell(trial, objective(**{n: _suggest(trial, n, c) for n, c in space.items()}))
@@ -115,6 +113,10 @@ def _study(seed: int) -> Iterator[Any]:
         yield optuna.create_study(direction="maximize", sampler=sampler)
     finally:
         optuna.logging.set_verbosity(verbosity)
+
+
+def _defaults(space: Space) -> dict[str, Any]:
+    return {name: choices.default for name, choices in space.items()}
 
 
 def _suggest(trial: Any, name: str, choices: Range | Choice) -> Any:

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from privaudit.audit.tasks.task import Task
 
 
-def form_of(answers: Answers, task: "Task") -> Form:
+def form_of(task: "Task", answers: Answers) -> Form:
     matrix, classes = answers.matrix, len(task.classes)
     width = matrix.shape[1]
     if answers.labels is not None:
@@ -36,7 +36,7 @@ def form_of(answers: Answers, task: "Task") -> Form:
 
 
 def side_by_side(
-    answers: Answers, truth: np.ndarray, task: "Task"
+    task: "Task", answers: Answers, truth: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each class's score, and whether the record is of that class."""
     scores, every = answers.matrix, np.arange(len(task.classes))
@@ -53,14 +53,15 @@ def side_by_side(
     return scores, wanted
 
 
-def holds_more(matrix: np.ndarray, classes: int) -> bool:
-    if (width := matrix.shape[1]) == classes == 2:
+def holds_more(task: "Task", matrix: np.ndarray) -> bool:
+    width, classes = matrix.shape[1], len(task.classes)
+    if width == classes == 2:
         return not (_add_up(matrix) or _may_be_logits(matrix))
     runs = (matrix[:, start : start + classes] for start in range(width - classes + 1))
     return width > classes > 1 and any(np.allclose(run.sum(axis=1), 1, atol=1e-5) for run in runs)
 
 
-def output_groups(outputs: Sequence[NamedOutput], task: "Task") -> Iterator[OutputGroup]:
+def output_groups(task: "Task", outputs: Sequence[NamedOutput]) -> Iterator[OutputGroup]:
     """Columns that belong together: one for each class, or a confidence and its label."""
     vectors = [one for one in outputs if one.values.ndim == 1]
     scores = [one for one in vectors if one.values.dtype.kind == "f"]
@@ -115,7 +116,7 @@ def read_output(raw: np.ndarray, native: Native) -> Output:
         return "labels"
     if raw.min() < 0 or raw.max() > 1:
         return "logits"
-    sums_to_one = raw.shape[1] == 1 or np.allclose(raw.sum(axis=1), 1, atol=0.02)
+    sums_to_one = raw.shape[1] == 1 or _add_up(raw)
     return "probabilities" if sums_to_one or native.network is None else "logits"
 
 

@@ -1,6 +1,6 @@
 """Predicting a class for each record. The outputs are log-probabilities by class."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self
 
@@ -14,11 +14,10 @@ from privaudit.audit.data.records import Inputs, Records
 from privaudit.audit.data.rules import CLASS, LABEL, Rule
 from privaudit.audit.models.answers import Answers
 from privaudit.audit.models.native import Native, Output
-from privaudit.audit.models.outputs import NamedOutput
 from privaudit.audit.schema.errors import InputError
 from privaudit.audit.schema.exhibits import Exhibit
 from privaudit.audit.tasks import class_scores
-from privaudit.audit.tasks.prediction import Form, OutputGroup, Sample, with_prediction
+from privaudit.audit.tasks.prediction import Sample, with_prediction
 from privaudit.audit.tasks.predictor import Predictor, as_floats, check_width
 from privaudit.audit.tasks.regression import Regression
 from privaudit.audit.tasks.scale import rescaled
@@ -131,17 +130,10 @@ class Classification(Task):
         found = None if truth is None else rescaled(native, self, sample, truth)
         return found[0] if found else native
 
-    def form_of(self, answers: Answers) -> Form:
-        return class_scores.form_of(answers, self)
-
-    def output_groups(self, outputs: Sequence[NamedOutput]) -> Iterable[OutputGroup]:
-        return class_scores.output_groups(outputs, self)
-
-    def holds_more(self, matrix: np.ndarray) -> bool:
-        return class_scores.holds_more(matrix, len(self.classes))
-
-    def side_by_side(self, answers: Answers, truth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return class_scores.side_by_side(answers, truth, self)
+    form_of = class_scores.form_of
+    output_groups = class_scores.output_groups
+    holds_more = class_scores.holds_more
+    side_by_side = class_scores.side_by_side
 
     def output_of(self, native: Native, answers: Answers) -> Output:
         output = native.output
@@ -236,9 +228,8 @@ class Classification(Task):
     ) -> tuple[dict[str, float], list[Exhibit]]:
         from privaudit.audit.tasks.performance import by_class  # it loads scikit-learn
 
-        more, exhibits = by_class(
-            self.classes, self.targets(labels), self.decided(outputs), records
-        )
+        truth, guess = self.targets(labels), self.decided(outputs)
+        more, exhibits = by_class(self.classes, truth, guess, records)
         return self.figures(labels, outputs) | more, exhibits
 
     def skill(self, decided: np.ndarray, targets: np.ndarray, usual: np.ndarray) -> np.ndarray:

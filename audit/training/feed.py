@@ -28,9 +28,8 @@ class Feed:
     ) -> None:
         self.network, self.augment, self.axes = network, augment, images.axes(records.inputs)
         targets = torch.tensor(task.targets(records.labels))
-        self.targets = (targets.float() if targets.is_floating_point() else targets).to(
-            network.device
-        )
+        targets = targets.float() if targets.is_floating_point() else targets
+        self.targets = targets.to(network.device)
         self.inputs: torch.Tensor | Paged
         if isinstance(records.inputs, Paged):
             self.inputs = records.inputs

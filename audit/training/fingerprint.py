@@ -67,13 +67,8 @@ def _describe_code(thing: type | types.FunctionType, depth: int) -> Any:
     used = {name: thing.__globals__[name] for name in read if name in thing.__globals__}
     cells = [cell.cell_contents for cell in thing.__closure__ or ()]
     values = [value for value in cells if not isinstance(value, type)]  # a method's own class
-    return (
-        name,
-        sources,
-        _describe(
-            (thing.__code__, thing.__defaults__, thing.__kwdefaults__, values, used), depth + 1
-        ),
-    )
+    parts = (thing.__code__, thing.__defaults__, thing.__kwdefaults__, values, used)
+    return name, sources, _describe(parts, depth + 1)
 
 
 @functools.cache

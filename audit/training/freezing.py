@@ -22,11 +22,9 @@ def freeze(model: nn.Module, what: str | int | Sequence[str], head: set[int]) ->
         chosen = []
         for start in what:
             if not (found := [name for name in named if f"{name}.".startswith(f"{start}.")]):
-                tops = ", ".join(
-                    dict.fromkeys(_block(name) or name.split(".")[0] for name in named)
-                )
+                tops = dict.fromkeys(_block(name) or name.split(".")[0] for name in named)
                 raise InputError(
-                    f"model.params.freeze: there is no layer {start!r}. It has {tops}."
+                    f"model.params.freeze: there is no layer {start!r}. It has {', '.join(tops)}."
                 )
             chosen += found
     for name in chosen:

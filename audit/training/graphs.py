@@ -10,7 +10,7 @@ from torch_geometric.nn import models
 
 from privaudit.audit.data.graphs import Graph, Nodes
 from privaudit.audit.data.records import Records
-from privaudit.audit.models.graph import GraphModel
+from privaudit.audit.models.graph import Config, GraphModel
 from privaudit.audit.models.native import Native
 from privaudit.audit.models.network import as_logits
 from privaudit.audit.schema.errors import InputError
@@ -19,7 +19,7 @@ from privaudit.audit.training.fingerprint import fingerprint
 from privaudit.audit.training.loop import SCHEDULES
 from privaudit.audit.training.parameters import GraphParameters
 from privaudit.audit.training.recipe import Recipe, Run
-from privaudit.audit.training.reinitialise import reinitialise
+from privaudit.audit.training.reinitialise import ReinitialisedRecipe, reinitialise
 
 CLASSES = {"gcn": "GCN", "graphsage": "GraphSAGE"}
 
@@ -42,7 +42,7 @@ class GraphRecipe(Recipe):
     @property
     def description(self) -> str:
         if self.like is not None:
-            return "the target's own architecture, trained from new weights"
+            return ReinitialisedRecipe.description
         return f"trained by the job's recipe ({self.kind}, {self.parameters.epochs} epochs)"
 
     @cached_property
@@ -89,7 +89,7 @@ class GraphRecipe(Recipe):
         if self.like is not None:
             reinitialise((model := GraphModel.of(self.like, run.device)).module, run.seed)
             return model
-        sizes: dict[str, str | int | float] = {
+        sizes: Config = {
             "in_channels": graph.features.shape[1],
             "hidden_channels": self.parameters.hidden,
             "num_layers": self.parameters.layers,

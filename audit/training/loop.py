@@ -3,7 +3,7 @@
 import copy
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -46,26 +46,22 @@ class Plan:
 
 def train(network: Network, records: Records, task: Task, plan: Plan, run: Run) -> None:
     """Train the network's module in place, and leave it in evaluation mode."""
-    module, private = network.module, plan.privacy is not None
-    feed = Feed(network, records, task, plan.augment, plain_layout=private)
+    module, privacy = network.module, plan.privacy
+    feed = Feed(network, records, task, plan.augment, plain_layout=privacy is not None)
     held = (
         None if run.validation is None else Feed(network, run.validation, task, plain_layout=True)
     )
     optimizer: Any = optimizer_for(module, plan)
     steps = math.ceil(len(feed) / plan.batch_size)
-    if plan.privacy is not None:
-        optimizer, hooks = plan.privacy.protect(module, optimizer, len(feed), steps, plan.epochs)
+    if privacy is not None:
+        optimizer, hooks = privacy.protect(module, optimizer, len(feed), steps, plan.epochs)
     best: tuple[float, dict[str, Any]] | None = None
     for epoch in range(plan.epochs):
         started, tallies = time.perf_counter(), list[Tally]()
         start_training(module, len(feed))
-        batches = (
-            feed.shuffled(plan.batch_size)
-            if plan.privacy is None
-            else (
-                feed[rows] if len(rows) else None for rows in plan.privacy.batches(len(feed), steps)
-            )
-        )
+        batches: Iterator[Batch | None] = feed.shuffled(plan.batch_size)
+        if privacy is not None:
+            batches = (feed[r] if len(r) else None for r in privacy.batches(len(feed), steps))
         for step, batch in enumerate(batches, epoch * steps):
             share = SCHEDULES[plan.schedule]((step + 0.5) / (plan.epochs * steps))
             optimizer.param_groups[0]["lr"] = plan.learning_rate * share
@@ -86,7 +82,7 @@ def train(network: Network, records: Records, task: Task, plan: Plan, run: Run) 
             run.on_epoch({**figures, "seconds": time.perf_counter() - started})
         if plan.stop_at_loss is not None and figures["loss"] <= plan.stop_at_loss:
             break
-    if plan.privacy is not None:
+    if privacy is not None:
         hooks.to_standard_module()
     if best is not None:
         module.load_state_dict(best[1])

@@ -34,6 +34,7 @@ class ReinitialisedRecipe(Recipe):
     loss: float
     is_guess = True
     uses_torch = True
+    description = "the target's own architecture, trained from new weights"
 
     @classmethod
     def of(cls, target: Predictor, members: Records) -> "ReinitialisedRecipe | None":
@@ -52,36 +53,15 @@ class ReinitialisedRecipe(Recipe):
         loss = target.task.figures(sample.labels, target(sample.inputs))["loss"]
         return cls(module, target.task, target.output == "probabilities", float(f"{loss:.2g}"))
 
-    @property
-    def description(self) -> str:
-        return "the target's own architecture, trained from new weights"
-
     @cached_property
     def fingerprint(self) -> str:
         module = self.module
-        code = (
-            repr(module.steps)
-            if isinstance(module, Program)
-            else [type(part) for part in module.modules()]
-        )
-        settings = [
-            {
-                name: value
-                for name, value in vars(part).items()
-                if isinstance(value, int | float | str | tuple)
-            }
-            for part in module.modules()
-        ]
+        parts, plain = list(module.modules()), int | float | str | tuple
+        code = repr(module.steps) if isinstance(module, Program) else list(map(type, parts))
+        settings = [{k: v for k, v in vars(part).items() if isinstance(v, plain)} for part in parts]
         state = {name: tensor.numpy().tobytes() for name, tensor in module.state_dict().items()}
-        return fingerprint(
-            str(torch.__version__),
-            code,
-            repr(module),
-            settings,
-            state,
-            self.loss,
-            self.gives_probabilities,
-        )
+        network = (str(torch.__version__), code, repr(module), settings, state)
+        return fingerprint(*network, self.loss, self.gives_probabilities)
 
     def has_short_form(self, records: Records) -> bool:
         return bool(FULL_EPOCHS * records.inputs.size > WORTH_SHORTENING)

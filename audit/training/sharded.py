@@ -126,13 +126,11 @@ class ShardedRecipe(Recipe):
         self, shard: Shard, run: Run, done: int, checkpoint: Checkpoint | None
     ) -> tuple[Predictor, dict[int, Checkpoint]]:
         run = Run(derived_seed(run.seed, shard.number), device=run.device)
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # whatever the recipe warns of, it would many times
-            native, checkpoints = (
-                (self.base.fit(shard.records, run), {})
-                if self.slices == 1
-                else self._fit_slices(shard, run, done, checkpoint)
-            )
+        with warnings.catch_warnings(action="ignore"):  # the recipe would warn once for each shard
+            if self.slices > 1:
+                native, checkpoints = self._fit_slices(shard, run, done, checkpoint)
+            else:
+                native, checkpoints = self.base.fit(shard.records, run), {}
         return self.task.bind(native, take_inputs(shard.records.inputs, slice(64))), checkpoints
 
     def _fit_slices(

@@ -68,13 +68,9 @@ def split(
         chosen = np.zeros(len(members), dtype=bool)
         chosen[np.argsort(singly.draw("canary", seed))[:canaries]] = True
         steps = 1 + (singly.draw("canary label", seed) * (len(task.classes) - 1)).astype(int)
-        wrong = task.respell(
-            np.array(task.classes, dtype=object)[
-                (task.positions(members.labels) + steps) % len(task.classes)
-            ]
-        )
-        planted = Canaries(
-            members.take(chosen), wrong[chosen], singly.draw("canary coin", seed)[chosen] < 0.5
-        )
+        places = (task.positions(members.labels) + steps) % len(task.classes)
+        wrong = task.respell(np.array(task.classes, dtype=object)[places])
+        included = singly.draw("canary coin", seed) < 0.5
+        planted = Canaries(members.take(chosen), wrong[chosen], included[chosen])
         members = members.take(~chosen)
     return Split(members, records.take(checking), records.take(held_out), planted)

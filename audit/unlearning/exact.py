@@ -2,7 +2,7 @@
 
 from privaudit.audit.training.ensemble import Ensemble
 from privaudit.audit.training.sharded import ShardedRecipe, fit_on_all_cores
-from privaudit.audit.unlearning.method import Method, NoParameters, Unlearned, UnlearnRequest
+from privaudit.audit.unlearning.method import Method, Need, NoParameters, Unlearned, UnlearnRequest
 
 
 def retrain(request: UnlearnRequest, given: NoParameters) -> Unlearned:
@@ -20,16 +20,23 @@ def sisa(request: UnlearnRequest, given: NoParameters) -> Unlearned:
     shards = dict(enumerate(model.shards)) | recipe.fit_shards(
         changed, request.run, request.cache, request.executor, request.progress, resume=True
     )
-    facts = {"shards_retrained": f"{len(changed)} of {recipe.count}"}
-    return Unlearned(Ensemble(tuple(shards.values())).native(), {**facts})
+    native = Ensemble(tuple(shards.values())).native()
+    return Unlearned(native, {"shards_retrained": f"{len(changed)} of {recipe.count}"})
 
 
-RETRAIN = Method("retrain", "Retraining", "", retrain, exact=True, needs=("recipe",))
+RECIPE: Need = (
+    lambda request: request.recipe is not None and not request.recipe.is_guess,
+    "must train the model as you did, and no clone of it reproduces it. Give your training "
+    "function with --recipe",
+)
+SHARDS: Need = (
+    lambda request: (
+        isinstance(request.original.native.model, Ensemble)
+        and isinstance(request.recipe, ShardedRecipe)
+    ),
+    "needs a model that was trained with `shards`. Use --method retrain",
+)
+RETRAIN = Method("retrain", "Retraining", "", retrain, exact=True, needs=(RECIPE,))
 SISA = Method(
-    "sisa",
-    "Shard retraining",
-    "Bourtoule et al. 2021",
-    sisa,
-    exact=True,
-    needs=("shards", "recipe"),
+    "sisa", "Shard retraining", "Bourtoule et al. 2021", sisa, exact=True, needs=(SHARDS, RECIPE)
 )

@@ -1,7 +1,7 @@
 """What the methods that go on training share: a copy of the network, and steps on it."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property
 
@@ -17,6 +17,7 @@ from privaudit.audit.training.reinitialise import BATCH_SIZE, usual_rate
 from privaudit.audit.unlearning.method import Unlearned, UnlearnRequest
 from privaudit.audit.unlearning.parameters import Steps
 
+DIVERGED = "The method diverged. Give a lower --param learning_rate=…."
 USUAL_EPOCHS = 30
 LARGEST_GRADIENT = 5.0  # ascent has no bound of its own
 
@@ -92,8 +93,14 @@ class FineTuner:
     def loss(self, batch: Batch) -> torch.Tensor:
         return self.task.loss(self.scores(batch[0]), batch[1])
 
-    def gradients(self, batch: Batch) -> tuple[torch.Tensor, ...]:
-        return torch.autograd.grad(self.loss(batch), self.weights, materialize_grads=True)
+    def summed_gradients(self, batches: Iterable[Batch], power: int = 1) -> list[torch.Tensor]:
+        """For each of the weights, the sum over the batches of that power of its gradient."""
+        totals = [torch.zeros_like(weights) for weights in self.weights]
+        for batch in batches:
+            gradients = torch.autograd.grad(self.loss(batch), self.weights, materialize_grads=True)
+            for total, gradient in zip(totals, gradients, strict=True):
+                total += gradient**power
+        return totals
 
     def step(self, loss: torch.Tensor) -> None:
         self.optimizer.zero_grad()
@@ -104,7 +111,7 @@ class FineTuner:
     def result(self, **facts: Setting) -> Unlearned:
         self.module.eval().zero_grad()
         if not all(weights.isfinite().all() for weights in self.module.parameters()):
-            raise InputError("The method diverged. Give a lower --param learning_rate=….")
+            raise InputError(DIVERGED)
         native = replace(self.network.native(), classes=self.request.original.native.classes)
         return Unlearned(native, facts)
 

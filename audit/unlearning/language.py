@@ -13,6 +13,7 @@ from privaudit.audit.models.network import Network
 from privaudit.audit.schema.errors import InputError
 from privaudit.audit.training.feed import Feed
 from privaudit.audit.training.loop import Plan, optimizer_for
+from privaudit.audit.unlearning.fine_tuner import DIVERGED
 from privaudit.audit.unlearning.method import Unlearned, UnlearnRequest
 from privaudit.audit.unlearning.parameters import Ascent, Npo
 
@@ -68,7 +69,7 @@ def _unlearn(request: UnlearnRequest, given: Ascent, term: ForgetTerm) -> Unlear
             term(network.module(tokens), tokens).backward()
             (given.retain_weight * per_token(network.module(next(others)[0]))).backward()
             if not torch.nn.utils.clip_grad_norm_(network.module.parameters(), 1.0).isfinite():
-                raise InputError("The method diverged. Give a lower --param learning_rate=….")
+                raise InputError(DIVERGED)
             optimizer.step()
     optimizer.zero_grad()
     return Unlearned(model.native(), {"epochs": plan.epochs, "learning_rate": plan.learning_rate})

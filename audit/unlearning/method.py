@@ -37,6 +37,9 @@ class Unlearned:
     facts: dict[str, Setting] = field(default_factory=dict)  # what the method chose, or used
 
 
+Need = tuple[Callable[[UnlearnRequest], object], str]  # what must hold, and what to say if not
+
+
 class NoParameters(Part):
     pass
 
@@ -49,4 +52,4 @@ class Method:
     apply: Callable[[UnlearnRequest, Any], Unlearned]
     parameters: type[Part] = NoParameters
     exact: bool = False  # no weight of the result has seen the records
-    needs: tuple[str, ...] = ("network",)  # of those in table.py
+    needs: tuple[Need, ...] = ()

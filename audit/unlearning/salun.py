@@ -14,15 +14,12 @@ def salun(request: UnlearnRequest, given: SalUn) -> Unlearned:
     tuner = FineTuner(request, given, epochs=1 / 6, rate=1 / 2)
     weights, masks = tuner.weights, salient(tuner, given.share)
     before = [one.detach().clone() for one in weights]
-    feed = Feed(
-        tuner.network, join([request.forget, request.retain]), tuner.task, tuner.plan.augment
-    )
+    everyone, count = join([request.forget, request.retain]), len(request.forget)
+    feed = Feed(tuner.network, everyone, tuner.task, tuner.plan.augment)
     # A class that is to go must not be taught again by chance.
     classes = torch.tensor([c for c in range(len(tuner.task.classes)) if c != request.label])
     for _ in tuner.epochs():
-        feed.targets[: len(request.forget)] = classes[
-            torch.randint(len(classes), (len(request.forget),))
-        ]
+        feed.targets[:count] = classes[torch.randint(len(classes), (count,))]
         for batch in feed.shuffled(tuner.plan.batch_size):
             tuner.step(tuner.loss(batch))
             with torch.no_grad():  # masking the gradient would still let weight decay move them
@@ -33,10 +30,7 @@ def salun(request: UnlearnRequest, given: SalUn) -> Unlearned:
 
 def salient(tuner: FineTuner, share: float) -> list[torch.Tensor]:
     """That share of all weights, by the size of the forgotten records' summed gradient."""
-    totals = [torch.zeros_like(weights) for weights in tuner.weights]
-    for batch in tuner.forget.shuffled(tuner.plan.batch_size):
-        for total, gradient in zip(totals, tuner.gradients(batch), strict=True):
-            total += gradient
+    totals = tuner.summed_gradients(tuner.forget.shuffled(tuner.plan.batch_size))
     sizes = torch.cat([total.abs().flatten() for total in totals]).float().cpu().numpy()
     least = float(np.quantile(sizes, 1 - share))
     return [total.abs() >= least for total in totals]

@@ -1,5 +1,7 @@
 """Selective synaptic dampening (Foster et al. 2024): shrink what only forgotten records need."""
 
+import math
+
 import torch
 
 from privaudit.audit.data.records import join
@@ -24,9 +26,5 @@ def ssd(request: UnlearnRequest, given: Ssd) -> Unlearned:
 
 def _importance(tuner: FineTuner, feed: Feed, size: int) -> list[torch.Tensor]:
     """The mean over batches of the squared gradient."""
-    totals, count = [torch.zeros_like(weights) for weights in tuner.weights], 0
-    for batch in feed.shuffled(size):
-        count += 1
-        for total, gradient in zip(totals, tuner.gradients(batch), strict=True):
-            total += gradient**2
-    return [total / count for total in totals]
+    count = math.ceil(len(feed) / size)
+    return [total / count for total in tuner.summed_gradients(feed.shuffled(size), power=2)]

@@ -2,7 +2,8 @@
 
 import math
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import torch
@@ -29,9 +30,8 @@ def svd(request: UnlearnRequest, given: Svd) -> Unlearned:
         for place, edit in enumerate(layers):
             edit.apply(alpha_retain, alpha_forget * (place >= int(spared * len(layers))))
 
-    search = CoefficientSearch(
-        tuner, project, request.retain.sample(given.samples, seed + 1), forget
-    )
+    trial_records = request.retain.sample(given.samples, seed + 1)
+    search = CoefficientSearch(tuner, project, trial_records, forget)
     best = search.run(given)
     project(**best)
     others = np.union1d(retain.names, search.retain.names if search.tried else [])
@@ -95,24 +95,19 @@ def _spreads(
     tuner: FineTuner, records: Records, layers: dict[LayerKey, Layer], outputs: bool
 ) -> dict[tuple[str, LayerKey], Spread]:
     spreads: dict[tuple[str, LayerKey], Spread] = defaultdict(Spread)
+
+    def show(most: int, layer: Layer) -> None:
+        rows = layer.rows()
+        if rows.shape[1] > most:
+            rows = rows[:, torch.randperm(rows.shape[1])[:most]]
+        layers.setdefault(layer.key, replace(layer, inputs=torch.empty(0)))
+        spreads["in", layer.key].add(rows)
+        if outputs:
+            weight, bias = _matrices(layer)
+            spreads["out", layer.key].add(rows.float() @ weight.mT + (0 if bias is None else bias))
+
     for batch in tuner.network.batches(records.inputs):
-
-        def show(
-            layer: Layer, most: int = math.ceil(MOST_ROWS * len(batch) / len(records))
-        ) -> None:
-            rows = layer.rows()
-            if rows.shape[1] > most:
-                rows = rows[:, torch.randperm(rows.shape[1])[:most]]
-            layers.setdefault(
-                layer.key, Layer(layer.weight, layer.bias, torch.empty(0), layer.window)
-            )
-            spreads["in", layer.key].add(rows)
-            if outputs:
-                weight, bias = _matrices(layer)
-                spreads["out", layer.key].add(
-                    rows.float() @ weight.mT + (0 if bias is None else bias)
-                )
-
-        with torch.no_grad(), Watch(tuner.module, show):
+        most = math.ceil(MOST_ROWS * len(batch) / len(records))
+        with torch.no_grad(), Watch(tuner.module, partial(show, most)):
             tuner.module(batch)
     return spreads

@@ -1,35 +1,48 @@
 """Every unlearning method, and what each needs of the model."""
 
-import importlib
-from collections.abc import Callable, Mapping, Sequence
+import pkgutil
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from privaudit.audit.schema.errors import InputError
+from privaudit.audit.schema.options import as_name
 from privaudit.audit.schema.part import Part
-from privaudit.audit.training.ensemble import Ensemble
-from privaudit.audit.training.sharded import ShardedRecipe
 from privaudit.audit.unlearning import parameters as takes
 from privaudit.audit.unlearning.exact import RETRAIN, SISA
-from privaudit.audit.unlearning.method import Method, Unlearned, UnlearnRequest
+from privaudit.audit.unlearning.method import Method, Need, UnlearnRequest
 
-CLASSIFIER, WHOLE_CLASS = ("network", "classifier"), ("network", "class")
+NETWORK: Need = (
+    lambda request: request.original.native.network,
+    "needs a single PyTorch network. Use --method retrain, sisa for a model in shards, or "
+    "npo for a language model",
+)
+LANGUAGE: Need = (
+    lambda request: request.original.native.language,
+    "needs a language model. Use another method",
+)
+CLASSES: Need = (
+    lambda request: request.original.task.classes,
+    "needs a classifier. Use --method retrain",
+)
+WHOLE_CLASS: Need = (
+    lambda request: request.label is not None,
+    "forgets whole classes only. Give --class, or use another method",
+)
+NUMBERS: Need = (
+    lambda request: (
+        (net := request.original.native.network) and not hasattr(net.encoder, "tokenizer")
+    ),
+    "learns noise for inputs, which texts cannot be. Use --method svd",
+)
 
 
-def _approximate(
-    name: str,
-    title: str,
-    paper: str,
-    parameters: type[Part],
-    needs: tuple[str, ...],
-    file: str = "",
-) -> Method:
-    def apply(
-        request: UnlearnRequest, given: Any
-    ) -> Unlearned:  # late, since these files load torch
-        module = importlib.import_module(f"{__package__}.{file or name}")
-        return getattr(module, name)(request, given)  # type: ignore[no-any-return]
+def _late(place: str, title: str, paper: str, parameters: type[Part], *needs: Need) -> Method:
+    """The method at "file:function". Its file loads torch, so it is imported only when it runs."""
 
-    return Method(name, title, paper, apply, parameters, needs=needs)
+    def apply(request: UnlearnRequest, given: Any) -> Any:
+        return pkgutil.resolve_name(f"{__package__}.{place}")(request, given)
+
+    return Method(place.partition(":")[2], title, paper, apply, parameters, needs=needs)
 
 
 METHODS: dict[str, Method] = {
@@ -37,74 +50,30 @@ METHODS: dict[str, Method] = {
     for method in (
         RETRAIN,
         SISA,
-        _approximate("svd", "Deep Unlearning", "Kodge et al. 2024", takes.Svd, WHOLE_CLASS),
-        _approximate("ssd", "Synaptic dampening", "Foster et al. 2024", takes.Ssd, ("network",)),
-        _approximate("salun", "SalUn", "Fan et al. 2024", takes.SalUn, CLASSIFIER),
-        _approximate("scrub", "SCRUB", "Kurmanji et al. 2023", takes.Scrub, CLASSIFIER),
-        _approximate("unsir", "UNSIR", "Tarun et al. 2023", takes.Unsir, (*WHOLE_CLASS, "numbers")),
-        _approximate(
-            "eu_k", "EU-k", "Goel et al. 2022", takes.LastLayers, ("network",), "finetune"
+        _late("svd:svd", "Deep Unlearning", "Kodge et al. 2024", takes.Svd, NETWORK, WHOLE_CLASS),
+        _late("ssd:ssd", "Synaptic dampening", "Foster et al. 2024", takes.Ssd, NETWORK),
+        _late("salun:salun", "SalUn", "Fan et al. 2024", takes.SalUn, NETWORK, CLASSES),
+        _late("scrub:scrub", "SCRUB", "Kurmanji et al. 2023", takes.Scrub, NETWORK, CLASSES),
+        _late(
+            "unsir:unsir", "UNSIR", "Tarun et al. 2023", takes.Unsir, NETWORK, WHOLE_CLASS, NUMBERS
         ),
-        _approximate(
-            "cf_k", "CF-k", "Goel et al. 2022", takes.LastLayers, ("network",), "finetune"
-        ),
-        _approximate("neggrad", "NegGrad+", "Kurmanji et al. 2023", takes.NegGrad, ("network",)),
-        _approximate("finetune", "Fine-tuning", "", takes.Steps, ("network",)),
-        _approximate(
-            "gradient_ascent", "Gradient ascent", "", takes.Ascent, ("language",), "language"
-        ),
-        _approximate("npo", "NPO", "Zhang et al. 2024", takes.Npo, ("language",), "language"),
+        _late("finetune:eu_k", "EU-k", "Goel et al. 2022", takes.LastLayers, NETWORK),
+        _late("finetune:cf_k", "CF-k", "Goel et al. 2022", takes.LastLayers, NETWORK),
+        _late("neggrad:neggrad", "NegGrad+", "Kurmanji et al. 2023", takes.NegGrad, NETWORK),
+        _late("finetune:finetune", "Fine-tuning", "", takes.Steps, NETWORK),
+        _late("language:gradient_ascent", "Gradient ascent", "", takes.Ascent, LANGUAGE),
+        _late("language:npo", "NPO", "Zhang et al. 2024", takes.Npo, LANGUAGE),
     )
 }
 
 
-def _takes_numbers(request: UnlearnRequest) -> bool:
-    network = request.original.native.network
-    return network is not None and not hasattr(network.encoder, "tokenizer")
-
-
-# Whether an order has what a method needs, and what to say if it has not.
-NEEDS: dict[str, tuple[Callable[[UnlearnRequest], bool], str]] = {
-    "recipe": (
-        lambda request: request.recipe is not None and not request.recipe.is_guess,
-        "must train the model as you did, and no clone of it reproduces it. Give your training "
-        "function with --recipe",
-    ),
-    "shards": (
-        lambda request: (
-            isinstance(request.original.native.model, Ensemble)
-            and isinstance(request.recipe, ShardedRecipe)
-        ),
-        "needs a model that was trained with `shards`. Use --method retrain",
-    ),
-    "network": (
-        lambda request: request.original.native.network is not None,
-        "needs a single PyTorch network. Use --method retrain, sisa for a model in shards, or "
-        "npo for a language model",
-    ),
-    "language": (
-        lambda request: request.original.native.language is not None,
-        "needs a language model. Use another method",
-    ),
-    "classifier": (
-        lambda request: bool(request.original.task.classes),
-        "needs a classifier. Use --method retrain",
-    ),
-    "class": (
-        lambda request: request.label is not None,
-        "forgets whole classes only. Give --class, or use another method",
-    ),
-    "numbers": (_takes_numbers, "learns noise for inputs, which texts cannot be. Use --method svd"),
-}
-
-
 def misfit(method: Method, request: UnlearnRequest) -> str | None:
-    lacking = (NEEDS[need][1] for need in method.needs if not NEEDS[need][0](request))
+    lacking = (text for holds, text in method.needs if not holds(request))
     return next((f"The method {method.name} {text}." for text in lacking), None)
 
 
 def select_methods(names: Sequence[str]) -> list[Method]:
-    asked = [part.strip().lower().replace("-", "_") for name in names for part in name.split(",")]
+    asked = [as_name(part) for name in names for part in name.split(",")]
     if unknown := [name for name in asked if name not in (*METHODS, "all")]:
         raise InputError(
             f"There is no method {unknown[0]!r}. Choose from: {', '.join(METHODS)}, all."
