@@ -39,7 +39,7 @@ class Weighed:
 
     @property
     def people(self) -> tuple[int, int]:
-        """Release 0.2.0 counted only those that it scored."""
+        """The members and non-members. Release 0.2.0 counted only those that it scored."""
         provenance, facts = self.result.provenance, self.finding.facts
         return (
             provenance.members or int(facts.get("members_scored", 0)),
@@ -119,7 +119,7 @@ def _statuses(check: str, metrics: dict[str, Estimate], limits: Limits) -> dict[
 
 
 def _status(name: str, found: Estimate) -> Status:
-    """Two limits can fail a model, although an interval across them does not hold back a pass."""
+    """A figure's status. Two limits can fail a model, but an interval across them may pass."""
     if found.status != "inconclusive" or name not in ("tpr_at_fpr_0.001", "group_auc"):
         return found.status
     stands_out = found.value > (found.limit or 1) and (found.low or 0) > 0.5
@@ -141,7 +141,7 @@ def _fails_only_by(finding: Finding, then: Limits, now: Limits) -> bool:
 
 
 def _covers(passed: Weighed, doubtful: Weighed) -> bool:
-    """Leaving out --subject or --sensitive hides a cause, and does not remove it."""
+    """Whether the pass examined as much. Omitting --subject or --sensitive only hides a cause."""
     if doubtful.result.provenance.by_subject and not passed.result.provenance.by_subject:
         return False
     concerns = {group.by.casefold() for group in doubtful.finding.groups if group.is_of_concern}
@@ -179,7 +179,7 @@ def _outweighs(passed: Weighed, doubtful: Weighed, all_open: Sequence[Weighed]) 
 
 
 def _doubled(doubtful: Weighed, all_open: Sequence[Weighed]) -> bool:
-    """Each look at the same records spends some of the error budget, so there is one doubling."""
+    """Whether the references were doubled before. Each look spends some of the error budget."""
     return any(
         one.finding.check == doubtful.finding.check
         and one.result.provenance.data_digest == doubtful.result.provenance.data_digest

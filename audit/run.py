@@ -56,7 +56,7 @@ class AuditOutcome:
 
 
 def run_audit(context: Context, model: ModelInfo, notes: list[str]) -> AuditOutcome:
-    """`notes` are warnings from the way here: whatever had to be assumed or left out."""
+    """Run the checks. `notes` are warnings from the way here: what was assumed or left out."""
     started, target = time.perf_counter(), context.target
     checks = checks_for(context)
     context, overlaps = _separated(context)
@@ -103,7 +103,7 @@ def run_audit(context: Context, model: ModelInfo, notes: list[str]) -> AuditOutc
 
 
 def checks_for(context: Context) -> dict[str, bool]:
-    """Those asked for, or else the policy's; and whether each is optional, as one of "all"."""
+    """The checks asked for, or else the policy's; and whether each is optional, as one of "all"."""
     task = context.target.task
     required = context.policy.required(task.name)
     if not context.members and not task.needs_members:
@@ -180,7 +180,7 @@ def _run_check(name: str, context: Context, optional: bool) -> Outcome:
 
 
 def _unless_in_doubt(finding: Finding, doubts: Sequence[Doubt]) -> Finding:
-    """With the wrong records, finding nothing means nothing."""
+    """Make a pass inconclusive if there are doubts: with the wrong records, it means nothing."""
     if finding.status not in ("pass", "inconclusive") or not (doubt := first_of(doubted(doubts))):
         return finding
     causes = [*dict.fromkeys([*(finding.causes or ()), *(doubt.causes or ())])]

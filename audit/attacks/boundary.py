@@ -21,7 +21,7 @@ Crossed = Callable[[np.ndarray], np.ndarray]  # which of these points lie beyond
 
 
 def _signed_distances(context: Context, records: Records) -> np.ndarray:
-    """To the nearest wrong answer found. If the answer is wrong, minus that to a right one."""
+    """The distance to the nearest wrong answer or, for a wrong one, minus that to a right one."""
     points, ask = _as_points(context, records)
     classes, answers = context.target.task.positions(records.labels), ask(points)
     rng, budget = np.random.default_rng(context.settings.seed), context.settings.query_budget

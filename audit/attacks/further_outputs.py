@@ -34,7 +34,7 @@ class FurtherOutputs:
     def of(
         cls, target: Predictor, records: Records, member: np.ndarray, main: Signals
     ) -> "FurtherOutputs":
-        """`main` are the signals of the model's prediction for these records."""
+        """Plan the attacks. `main` are the signals of the model's prediction for these records."""
         further = Further.of(target.native, records.inputs)
         repeats_prediction = _Prediction(target, records, main).is_repeated_by
         numbers, unread, unvarying = {}, [], list(further.by_batch)
@@ -82,7 +82,7 @@ def _columns_of(name: str) -> str:
 
 
 def _prepare(name: str, evidence: Evidence, seed: int) -> Columns:
-    """The references have no such output, but they know which records are easy."""
+    """The learner's columns. References have no such output, but know which records are easy."""
     ours, main = evidence.target[name], np.arcsinh(evidence.target["confidence"][:, 0])
     measures = [ours, main]
     if evidence.reference_count >= 2:

@@ -51,7 +51,7 @@ def online(columns: Columns, per_record: bool, views: bool) -> np.ndarray:
 
 
 def offline(columns: Columns, per_record: bool, views: bool) -> np.ndarray:
-    """One-sided: a confidence far below the OUT references' is no sign of membership."""
+    """A one-sided score: a confidence far below the OUT references' is no sign of membership."""
     spread = np.sqrt(_variance(columns, "out", per_record))
     return over_views((columns["signal"] - columns["mean_out"]) / spread, views)
 

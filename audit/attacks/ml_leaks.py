@@ -23,7 +23,7 @@ RANDOM_INPUTS = 1000
 def attack_model(
     top: np.ndarray, member: np.ndarray, seed: int
 ) -> Callable[[np.ndarray], np.ndarray]:
-    """One hidden layer of 64, as in the paper. It answers in log-odds of membership."""
+    """Train the paper's attack model, a hidden layer of 64. It gives log-odds of membership."""
     rows = np.random.default_rng(seed).permutation(len(member))[:MOST_ROWS]
     return small_network(top[rows], member[rows], seed, hidden=(64,))
 

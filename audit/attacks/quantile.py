@@ -17,7 +17,7 @@ def _prepare(evidence: Evidence, seed: int) -> Columns:
 
 
 def _learn(columns: Columns, member: np.ndarray, seed: int) -> Transform:
-    """Only known non-members are used."""
+    """Fit quantiles of the margin, on known non-members only."""
     record, margin = columns["record"][~member], columns["margin"][~member]
 
     def fitted(quantile: float) -> Any:

@@ -52,7 +52,7 @@ FOR_LABELS = ("learned", "noise", "augmentation", "boundary", "gap")
 def select_attacks(
     names: Sequence[str], task: Task | type[Task], defaults: Sequence[str] = ()
 ) -> list[Attack]:
-    """Besides attacks' names there are "default", "all", and "lira" and "rmia" for both forms."""
+    """The named attacks. "default", "all", and "lira" and "rmia" for both forms are names too."""
     known = TEXT_ATTACKS if task.has_base else ATTACKS
     groups = {"all": list(known), "default": list(defaults or task.attacks)}
     for family in ("rmia", "lira") if known is ATTACKS else ():

@@ -21,7 +21,7 @@ RETRIES, INLINE_BYTES, PATIENCE = 5, 20_000, 5
 
 
 class Cluster(Executor):
-    """It joins a running cluster and never starts one, since a head node calls other hosts.
+    """Runs jobs on a Ray cluster. It never starts one, since a head node calls other hosts.
 
     A task gets the threads that its job would get here, because sums depend on their number.
     """
@@ -41,7 +41,7 @@ class Cluster(Executor):
             self.ray.shutdown()  # which ends its tasks, and frees the records in the object store
 
     def prepare(self, jobs: int, needs: Needs) -> None:
-        """Ray starts its own workers."""
+        """Do nothing: Ray starts its own workers."""
 
     def run(
         self,
@@ -82,7 +82,7 @@ class Cluster(Executor):
         return None
 
     def _share(self, part: Any) -> Any:
-        """What many jobs take, as their records, goes to the object store once."""
+        """Pickle a job's part. A large one, as its records, goes to the object store once."""
         if id(part) not in self._shared:
             pickled = cloudpickle.dumps(part)
             if len(pickled) < INLINE_BYTES:

@@ -34,7 +34,7 @@ AROUND_JOBS: ContextVar[Around] = ContextVar("around_jobs", default=nullcontext)
 
 @contextmanager
 def around_jobs(around: Around) -> Iterator[None]:
-    """Meanwhile, each job that goes to another process is loaded and run inside `around()`."""
+    """Load and run each job that goes to another process inside `around()`."""
     token = AROUND_JOBS.set(around)
     try:
         yield
@@ -61,7 +61,7 @@ class Needs:
 
     @property
     def alone(self) -> bool:
-        """Helpers share neither a GPU nor paged records."""
+        """Whether the jobs stay in this process. Helpers share neither a GPU nor paged records."""
         return self.paged or self.whole_machine
 
 

@@ -16,7 +16,7 @@ class Graph:
 
     @classmethod
     def of(cls, features: np.ndarray, pairs: np.ndarray) -> "Graph":
-        """Repeats, directions and loops are dropped."""
+        """The graph of these pairs, without repeats, directions or loops."""
         pairs = np.sort(pairs.reshape(-1, 2), axis=1)
         return cls(features, np.unique(pairs[pairs[:, 0] != pairs[:, 1]], axis=0))
 
@@ -28,7 +28,7 @@ class Graph:
         return Graph.of(self.features[nodes], pairs[(pairs >= 0).all(axis=1)])
 
     def without(self, nodes: np.ndarray) -> "Graph":
-        """Those nodes keep their numbers, and nothing else."""
+        """The graph without those nodes' features and edges. They keep their numbers."""
         gone = np.isin(np.arange(len(self.features)), nodes)
         return Graph(self.features * ~gone[:, None], self.edges[~gone[self.edges].any(axis=1)])
 

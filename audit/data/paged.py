@@ -16,7 +16,7 @@ NUMBERS_PER_PAGE = 16_000_000
 
 @dataclass(frozen=True, eq=False)
 class Paged:
-    """Choosing rows reads nothing. `np.asarray` reads them all."""
+    """An array on disk. Choosing rows reads nothing, and `np.asarray` reads them all."""
 
     read: Callable[[np.ndarray], np.ndarray]
     rows: np.ndarray
@@ -62,7 +62,7 @@ class Paged:
 
 
 def pages(array: np.ndarray | Paged | Nodes) -> Iterator[np.ndarray]:
-    """Of even sizes, so that none is a single row by chance."""
+    """Read an array in pages of even sizes, so that none is a single row by chance."""
     count = min(math.ceil(array.size / NUMBERS_PER_PAGE), len(array) // 2) or 1
     edges = np.linspace(0, len(array), count + 1).astype(int)
     for start, stop in pairwise(edges):

@@ -40,7 +40,7 @@ class Records:
         return len(self.labels)
 
     def __getstate__(self) -> dict[str, Any]:
-        """Workers have no use for the names and addresses in the unused columns."""
+        """Pickle without the unused columns: workers have no use for their names and addresses."""
         return vars(self) | {"unused": {}}
 
     def _optional(self) -> dict[str, Any]:
@@ -60,7 +60,7 @@ class Records:
         return taken
 
     def sample(self, most: int, seed: int = 0) -> "Records":
-        """At most that many, by lot."""
+        """Draw at most that many records by lot."""
         return self.take(np.argsort(self.draw("sample", seed), kind="stable")[:most])
 
     @property
@@ -123,7 +123,7 @@ class Records:
 
     @cached_property
     def digest(self) -> str:
-        """Changes with any record, with its owner, and with the order of rows or columns."""
+        """A digest that changes with any record, its owner, and the order of rows or columns."""
         inputs = self.inputs
         is_array = not isinstance(inputs, pd.DataFrame)
         layout = (inputs.shape, inputs.dtype if is_array else pd.DataFrame(inputs).dtypes.to_dict())
@@ -193,7 +193,7 @@ def digests(items: Iterable[bytes], key: bytes = b"") -> np.ndarray:
 
 
 def _as_bytes(row: np.ndarray) -> bytes:
-    """In single precision wherever that loses nothing, so that the stored type does not count."""
+    """A row's bytes, in single precision if that loses nothing, so that its type does not count."""
     single = row.astype("<f4")
     exact = (
         row.itemsize < 4 or row.dtype == single.dtype or np.array_equal(single, row, equal_nan=True)

@@ -22,7 +22,7 @@ SHOWN_DIGITS, WIDEST = 6, 20  # of a number in a spreadsheet's cell; of an id pa
 
 
 def canonical(text: str) -> str:
-    """Without what cannot tell two people apart."""
+    """An id without what cannot tell two people apart."""
     if text.isascii() and text.isalnum() and len(text) != 32:
         return text
     text = " ".join(unicodedata.normalize("NFKC", INVISIBLE.sub("", text)).split())
@@ -42,7 +42,7 @@ def canonical(text: str) -> str:
 
 
 def loose(text: str) -> str:
-    """Also without letter case, accents, spaces, thousands separators and leading zeros."""
+    """The canonical id without case, accents, spaces, thousands separators and leading zeros."""
     text = canonical(text).casefold().replace(" ", "")
     if not text.isascii():
         parts = unicodedata.normalize("NFD", text)
@@ -93,7 +93,7 @@ def usual(text: str) -> set[str]:
 
 
 def is_unmistakable(text: str) -> bool:
-    """An address or a random token. Numbers, counters and names recur in unrelated data."""
+    """Whether it is an address or a random token. Numbers and names recur in unrelated data."""
     plain = canonical(text)
     is_random = len(plain) >= 16 and len(re.findall(r"\d[a-zA-Z]", plain)) >= 2
     return is_random or bool(ADDRESS.fullmatch(plain) or UUID.fullmatch(plain))

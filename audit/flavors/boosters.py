@@ -18,7 +18,7 @@ UNTELLING = ("reg:squarederror", "reg:logistic", "custom", "none", "cross_entrop
 
 class Boosted(Sklearn):
     def saving(self, native: Native, inputs: Inputs, scratch: Path, own_code: bool) -> Saving:
-        """The scikit-learn interface is pickled whole, which keeps its parameters."""
+        """Save a bare booster as such. An estimator is pickled whole, to keep its parameters."""
         if not is_instance(native.model, self.name, "Booster"):
             return super().saving(native, inputs, scratch, own_code)
         return Saving(self.module, native.model, (self.name,), signature=(inputs,))

@@ -42,7 +42,7 @@ class CloneRecipe(Recipe):
 
     @classmethod
     def of(cls, native: Native, task: Task) -> "CloneRecipe | None":
-        """None if a clone would not start afresh."""
+        """The recipe that clones the model, or None if a clone would not start afresh."""
         estimator = getattr(native.model, "best_estimator_", native.model)
         try:
             template = clone(estimator)
@@ -71,7 +71,7 @@ class CloneRecipe(Recipe):
         return fingerprint(self.template, self.own_classes, self.takes_table)
 
     def without(self, unwanted: Callable[[object], bool]) -> "CloneRecipe":
-        """With those values taken out of the categories and vocabularies that were given to it."""
+        """The recipe without those values in the categories and vocabularies that it was given."""
         template = clone(self.template)
         for name, given in template.get_params().items():
             last = name.rpartition("__")[2]
@@ -126,7 +126,7 @@ def is_quick(estimator: Any) -> bool:
 
 
 def tolerate_new_categories(model: Any) -> None:
-    """A reference saw half of the records, and must answer for the other half's rare categories."""
+    """Let encoders pass unknown categories: a reference is asked about records it never saw."""
     if isinstance(model, Pipeline | ColumnTransformer):
         for _, step, *_ in model.steps if isinstance(model, Pipeline) else model.transformers_:
             tolerate_new_categories(step)
@@ -137,7 +137,7 @@ def tolerate_new_categories(model: Any) -> None:
 
 
 def _with_fitted_columns(template: Any, fitted: Any) -> None:
-    """Columns that were picked by type are named, since a CSV file does not keep types."""
+    """Name the columns that were picked by type, since a CSV file does not keep types."""
     if isinstance(template, Pipeline):
         for (_, step), (_, done) in zip(template.steps, fitted.steps, strict=True):
             _with_fitted_columns(step, done)
@@ -149,7 +149,7 @@ def _with_fitted_columns(template: Any, fitted: Any) -> None:
 
 
 def _reseeded(estimator: Any, seed: int) -> Any:
-    """The seed is ours, and so are the cores: references already run side by side."""
+    """Give the estimator our seed and no workers: references already run side by side."""
     values = {"random_state": seed, "n_jobs": None, "memory": None}
     names = {name: name.rpartition("__")[2] for name in estimator.get_params()}
     estimator.set_params(**{k: values[last] for k, last in names.items() if last in values})

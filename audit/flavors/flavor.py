@@ -60,7 +60,7 @@ class Flavor(ABC):
         return None
 
     def load_options(self, stored: Stored) -> dict[str, Any]:
-        """For `load_model`. It may refuse the model."""
+        """The options for `load_model`. It may refuse the model."""
         return {}
 
     def adapt_loaded(self, loaded: Any, stored: Stored, device: str | None) -> Native:
@@ -73,7 +73,7 @@ class Flavor(ABC):
         return self.adapt(python_model, device)
 
     def saving(self, native: Native, inputs: Inputs, scratch: Path, own_code: bool) -> Saving:
-        """With `own_code`, the model came from the user's modules, and they are saved with it."""
+        """How to save the model. With `own_code`, the user's modules are saved with it."""
         return Saving(self.module, native.model, self.release[:1] if self.release else ())
 
     def served_output(self, output: Output) -> Output:

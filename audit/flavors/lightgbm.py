@@ -47,7 +47,7 @@ class LightGbm(Boosted):
         )
 
     def adapt_loaded(self, loaded: Any, stored: Stored, device: str | None) -> Native:
-        """LightGBM writes a space in a column's name as an underscore."""
+        """Restore the spaces in column names, which LightGBM writes as underscores."""
         native = super().adapt_loaded(loaded, stored, device)
         spelled = {str(name).replace(" ", "_"): str(name) for name in stored.columns}
         return replace(
@@ -57,7 +57,7 @@ class LightGbm(Boosted):
         )
 
     def recipe(self, target: Predictor, members: Records) -> Recipe | None:
-        """A saved booster has neither the class weights nor the code of its own objective."""
+        """The booster's recipe, or a clone if it would lack class weights or a custom objective."""
         model = target.native.model
         if getattr(model, "class_weight", None) or callable(getattr(model, "objective", None)):
             return super().recipe(target, members)
@@ -69,7 +69,7 @@ class LightGbmRecipe(BoosterRecipe):
 
     @classmethod
     def of(cls, model: Any, task: Task) -> "LightGbmRecipe | None":
-        """None if it had an objective of its own, whose code is not saved."""
+        """Read the recipe off a model. None for a custom objective, whose code is not saved."""
         import lightgbm
 
         # The saved text lists every parameter under its main name, whatever alias was used.

@@ -62,7 +62,7 @@ class Sklearn(Flavor):
 
 
 def own_types(model: Any) -> list[str]:
-    """skops loads only the types that it is told to trust. We have just built these ourselves."""
+    """The types that skops must be told to trust. We have just built this model ourselves."""
     import skops.io
 
     return list(skops.io.get_untrusted_types(data=skops.io.dumps(model)))

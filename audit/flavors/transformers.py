@@ -31,7 +31,7 @@ class Transformers(Pytorch):
         return adapt_text(model[0], model[1], device, **about)
 
     def load_options(self, stored: Stored) -> dict[str, Any]:
-        """MLflow would run the code of any class that transformers does not have."""
+        """Refuse classes that transformers does not have, since MLflow would run their code."""
         import transformers
 
         saved = stored.flavors[self.name]

@@ -73,7 +73,7 @@ class XgboostRecipe(BoosterRecipe):
 
     @classmethod
     def of(cls, model: Any, task: Task) -> "XgboostRecipe | None":
-        """XGBoost saves trees without the parameters that grew them, so read those off them."""
+        """Read the parameters off the trees, since XGBoost does not save those that grew them."""
         booster = xgboost_booster(model)
         learner = json.loads(booster.save_raw("json"))["learner"]
         trees = learner["gradient_booster"].get("model", {}).get("trees", [])
@@ -119,7 +119,7 @@ def _depth(tree: dict[str, np.ndarray]) -> int:
 
 
 def _learning_rates(tree: dict[str, np.ndarray]) -> np.ndarray:
-    """A node's gradient is the sum of its children's, and only leaves are scaled by the rate."""
+    """Estimate the rate: a node's gradient is its children's sum, and only leaves are scaled."""
     left, right = tree["left_children"], tree["right_children"]
     twigs = np.flatnonzero((left >= 0) & (left[left] < 0) & (left[right] < 0))
     weight = tree["sum_hessian"] + 1  # the default penalty

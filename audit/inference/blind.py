@@ -35,7 +35,7 @@ def blind_scores(evidence: Evidence, truth: Truth, seed: int) -> np.ndarray:
 
 
 def _feature_times_error(evidence: Evidence) -> list[np.ndarray]:
-    """If the label depends on the features in another way in each set, these differ in the mean.
+    """Products whose means differ if the label depends on the features differently in each set.
 
     The target has learned the members' way, which an attack would mistake for a leak.
     """
@@ -55,6 +55,6 @@ def _feature_times_error(evidence: Evidence) -> list[np.ndarray]:
 
 
 def beats_chance(blind: Scored) -> bool:
-    """Overall, or for a few records that stand out."""
+    """Whether the blind twin tells the sets apart, overall or for a few records that stand out."""
     tail = blind.tpr(0.01, ALPHA)
     return blind.auc(ALPHA).low > 0.5 or (tail is not None and tail.low > 0.01)

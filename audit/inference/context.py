@@ -38,7 +38,7 @@ class Claims(Part):
 
 @dataclass(frozen=True)
 class TextInputs:
-    """For the checks of a language model."""
+    """What the checks of a language model are given besides."""
 
     base: "LanguageModel | None" = None
     base_is_logged: bool = False  # the lineage names it

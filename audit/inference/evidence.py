@@ -17,7 +17,7 @@ COMMONEST = 100
 
 @dataclass(frozen=True)
 class Evidence:
-    """Every array has a row for each record. Who is a member of the target is not in here.
+    """What an attack may look at, with a row for each record. It does not say who is a member.
 
     References 2k and 2k + 1 are a pair: each trained on the records that the other did not
     (but see the background in pool.py).

@@ -12,7 +12,7 @@ FPRS = {"tpr_at_fpr_0.01": 0.01, "tpr_at_fpr_0.001": 0.001}
 def curve_figures(
     scored: Scored, alpha: float, limits: dict[str, float] | None = None
 ) -> dict[str, Estimate]:
-    """A rate that the sample cannot resolve is left out."""
+    """The AUC and the true-positive rates, without any that the sample cannot resolve."""
     intervals = {"auc": scored.auc(alpha)} | {n: scored.tpr(fpr, alpha) for n, fpr in FPRS.items()}
     return {
         name: Estimate.of(interval, (limits or {}).get(name))
@@ -22,7 +22,7 @@ def curve_figures(
 
 
 def decision_figures(outcome: AttackOutcome) -> dict[str, Estimate]:
-    """At thresholds that were frozen before they met these records."""
+    """The rates at thresholds that were frozen before they met these records."""
     figures = _of_decisions(outcome.flagged, outcome.truth, "threshold_")
     guesses = _of_decisions(outcome.guessed, outcome.truth, "")
     figures["balanced_accuracy"] = guesses["balanced_accuracy"]
@@ -32,7 +32,7 @@ def decision_figures(outcome: AttackOutcome) -> dict[str, Estimate]:
 
 
 def _of_decisions(flags: np.ndarray, truth: Truth, prefix: str) -> dict[str, Estimate]:
-    """Precision is for as many members as non-members, so that the files' sizes do not set it."""
+    """The rates of these flags. Precision is for equal sides, so the files' sizes do not set it."""
     tpr, fpr = (proportion(flags[side], truth.person[side]) for side in truth.sides)
     accuracy = Interval(*((1 + min(max(x, -1), 1)) / 2 for x in difference(tpr, fpr)))
     found = {"tpr": tpr, "fpr": fpr, "balanced_accuracy": accuracy}

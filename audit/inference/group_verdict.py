@@ -72,7 +72,7 @@ def too_small_warning(groups: Sequence[GroupResult]) -> Iterator[str]:
 
 
 def uneven_warnings(groups: Sequence[GroupResult], limits: dict[str, float]) -> Iterator[str]:
-    """For a model that does not fail. These limits are for the whole set, so they only inform."""
+    """Warn of groups above the limits for the whole set. They do not fail the model."""
     for group in groups:
         for metric, found in group.metrics.items():
             if (found.low or 0) > limits.get(metric, 1) and not group.is_of_concern:

@@ -39,7 +39,7 @@ class Grouping:
 
 
 def groupings_of(parts: Sequence[Records], task: Task) -> list[Grouping]:
-    """For the records of all these parts, one after the other."""
+    """The groupings of the records of all these parts, one part after the other."""
     found = []
     if task.classes:
         codes = np.concatenate([task.positions(part.labels) for part in parts])
@@ -67,7 +67,7 @@ def _by_column(by: str, values: pd.Series, people: np.ndarray) -> Iterator[Group
 
 
 def _quartiles(values: pd.Series) -> pd.Series:
-    """Named by the inner cuts alone: the least and the greatest are someone's own values."""
+    """Four bands, named by the inner cuts alone: the extremes are someone's own values."""
     cuts = np.unique([float(f"{cut:.3g}") for cut in values.quantile([0.25, 0.5, 0.75])])
     middle = [f"over {low:g}, up to {high:g}" for low, high in pairwise(cuts)]
     bands = [f"up to {cuts[0]:g}", *middle, f"over {cuts[-1]:g}"]

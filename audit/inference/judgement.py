@@ -64,7 +64,7 @@ class Judgement:
 
     @property
     def causes(self) -> list[Cause] | None:
-        """As a finding lists them."""
+        """All its causes, as a finding lists them."""
         return None if self.cause is None else [*dict.fromkeys([self.cause, *self.further_causes])]
 
 
@@ -257,7 +257,7 @@ def _of_outputs(assessment: Assessment, standard: Standard) -> Iterator[Judgemen
 
 
 def _dropped_may_leak(assessment: Assessment, standard: Standard) -> bool:
-    """Their scores cannot fail a model, for want of non-members like them. They can stop a pass."""
+    """Whether unmatched members stop a pass. With no non-members like them, they fail nothing."""
     truth, scores = assessment.truth, assessment.outcomes[0].scores
     everyone = replace(truth, known=truth.known | assessment.dropped)
     scored = everyone.scored(scores, cross_fitted=True)

@@ -11,7 +11,7 @@ LEVELS = (0.1, 0.3)  # in standard deviations of the data
 
 
 def noisy_copy(records: Records, level: float, rng: np.random.Generator) -> Inputs:
-    """Numbers get Gaussian noise. Text and yes-or-no cells are now and then another record's."""
+    """Add Gaussian noise to numbers, and swap some text and yes-or-no cells between records."""
     inputs = records.inputs
     if isinstance(inputs, Paged):
         return inputs.map(lambda page: _jitter(page, level, rng, axis=None))
@@ -41,7 +41,7 @@ def _jitter(
 
 
 def answers_right(model: Predictor, inputs: Inputs, labels: np.ndarray) -> np.ndarray:
-    """Uses the model's top class and nothing else."""
+    """Whether the model's top class is the label, for each record."""
     return np.asarray(model(inputs).argmax(axis=1) == model.task.positions(labels))
 
 

@@ -31,7 +31,7 @@ class Outcome:
 
 
 def finding_of(name: str, verdict: Judgement | None = None, **parts: Any) -> Finding:
-    """The status, reason, next step and causes are those of the `verdict`, if there is one."""
+    """A check's finding, with the status, reason, next step and causes of any `verdict`."""
     if verdict is not None:
         parts |= {key: getattr(verdict, key) for key in ("status", "reason", "next_step", "causes")}
     return Finding(check=name, title=CHECKS[name].title, **parts)

@@ -29,7 +29,7 @@ LARGEST_LOSS = 5.0  # a few sure mistakes would swamp the mean
 
 @dataclass(frozen=True)
 class Resemblance:
-    """Measured on non-members, with the references that did not train on them."""
+    """How alike target and references answer on non-members that neither trained on."""
 
     to_target: float  # rank correlation of confidence
     among_references: float | None  # needs two pairs
@@ -62,7 +62,7 @@ def resemblance(evidence: Evidence, truth: Truth) -> Resemblance:
 
 
 def of_confidence(target: np.ndarray, others: list[np.ndarray], accuracy_gap: float) -> Resemblance:
-    """On records that none of the models saw."""
+    """Compare the models by their confidence on records that none of them saw."""
     among = [_correlation(one, other) for one, other in pairwise(others)]
     to_target = float(np.mean([_correlation(target, other) for other in others]))
     return Resemblance(to_target, float(np.mean(among)) if among else None, float(accuracy_gap))

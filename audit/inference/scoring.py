@@ -60,7 +60,7 @@ class AttackOutcome:
 def run_attack(
     attack: Attack, evidence: Evidence, truth: Truth, *, budget: float, seed: int
 ) -> AttackOutcome:
-    """Each fold is scored with parameters, a threshold and a learner from the other folds."""
+    """Score each fold with parameters, a threshold and a learner from the other folds."""
     columns, size = attack.prepare(evidence, seed), len(truth.member)
     scores, flagged, guessed = np.zeros(size), np.zeros(size, bool), np.zeros(size, bool)
     trials = []
@@ -91,7 +91,7 @@ def run_attack(
 
 
 def thin(rows: np.ndarray, member: np.ndarray, most: int, seed: int) -> np.ndarray:
-    """At most that many of each side, at random."""
+    """Draw at most that many rows of each side."""
     rng = np.random.default_rng(seed)
     sides = (rows[member[rows]], rows[~member[rows]])
     return np.sort(np.concatenate([rng.permutation(side)[:most] for side in sides]))

@@ -45,7 +45,7 @@ def measure(model: Predictor, records: Records, access: Access) -> Signals:
 
 
 def _of_labels(model: Predictor, records: Records) -> Signals:
-    """Without scores, confidence is how well the right answer survives noise."""
+    """Signals without scores: confidence is how well the right answer survives noise."""
     margin = np.where(answers_right(model, records.inputs, records.labels), 1.0, -1.0)
     shares = robustness(model, records, NOISY_COPIES)
     smoothed = special.logit((shares * NOISY_COPIES + 0.5) / (NOISY_COPIES + 1))

@@ -31,7 +31,7 @@ class Resize(nn.Module):
 class TimmRecipe(NetworkRecipe[TimmParameters]):
     @property
     def hub_name(self) -> str | None:
-        """None for timm's own names, each of which stands for one set of weights."""
+        """Its name on a hub. None for timm's own names, which each stand for fixed weights."""
         return self.parameters.name if ":" in self.parameters.name else None
 
     def build(self, records: Records, device: str | None) -> Network:

@@ -27,7 +27,7 @@ Fit = Callable[[Any, np.ndarray, int], Any]
 
 @dataclass(frozen=True)
 class UserRecipe(Recipe):
-    """`fit(features, labels, seed) -> model`."""
+    """Trains with the user's `fit(features, labels, seed) -> model`."""
 
     function: Fit
     task: Task

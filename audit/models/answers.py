@@ -19,7 +19,7 @@ class Answers:
 
     @classmethod
     def of(cls, returned: Any, records: int, prediction: tuple[str, ...] = ()) -> "Answers":
-        """`prediction` names the outputs to read, if there are several."""
+        """Read what a model returned. Of several outputs, `prediction` names those to take."""
         every = outputs_of(returned, records, several=bool(prediction))
         outputs = {output.name: output for output in every if output.by_record}
         if not outputs:

@@ -25,7 +25,7 @@ class Backbone:
 
     @cached_property
     def fingerprint(self) -> str:
-        """The same before and after export, which renames the weights."""
+        """A digest that is the same before and after export, which renames the weights."""
         module = self.network.module
         learned = (*module.parameters(), *module.buffers())  # batch norm's statistics are buffers
         arrays = (

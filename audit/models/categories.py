@@ -13,7 +13,7 @@ Cells: TypeAlias = pd.DataFrame | Mapping[str, pd.Series]
 
 
 def with_categories(inputs: Inputs) -> Inputs:
-    """Both libraries take text only as pandas categories, and match them by value."""
+    """Turn text into pandas categories, which both libraries need and match by value."""
     if not isinstance(inputs, pd.DataFrame):
         return inputs
     text = inputs.select_dtypes(exclude=["number", "bool", "category"]).columns

@@ -44,7 +44,7 @@ def _detached(argument: Any) -> Any:
 
 
 class Program(torch.nn.Module):
-    """In evaluation mode it does just what was exported."""
+    """An exported program's steps. In evaluation mode it does just what was exported."""
 
     def __init__(self, loaded: torch.fx.GraphModule) -> None:
         super().__init__()
@@ -83,7 +83,7 @@ class Program(torch.nn.Module):
             self.register_buffer(attribute, tensor.detach().clone())
 
     def _pool_before_relu(self) -> None:
-        """The same function either way round, and the ReLU then sees a quarter of the numbers."""
+        """Pool first: the function is the same, and the ReLU then sees a quarter of the numbers."""
         uses: Counter[str | None] = Counter()
         map_aggregate(
             [self.outputs, *(step[2:] for step in self.steps)],

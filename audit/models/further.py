@@ -55,7 +55,7 @@ class Further:
 
 
 def _outputs(native: Native, inputs: Inputs) -> Iterator[NamedOutput]:
-    """A model that returns a bare array is not asked again."""
+    """The outputs besides the prediction. A model that returns a bare array is not asked again."""
     calls = [native.call] if native.prediction and native.network is None else []
     if native.served is not None and (native.prediction or native.network is None):
         calls.append(native.served)
@@ -97,7 +97,7 @@ def _is_readable(value: Any) -> bool:
 
 
 def _finite(matrix: np.ndarray) -> np.ndarray:
-    """Whether a number is missing tells something too. Constant columns tell nothing."""
+    """Make the numbers finite, mark the missing ones in columns, and drop constant columns."""
     missing = ~np.isfinite(matrix)
     matrix = np.hstack(
         [np.where(missing, 0, matrix).clip(-LARGEST, LARGEST), missing[:, missing.any(axis=0)]]

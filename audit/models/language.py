@@ -25,7 +25,7 @@ MOST_REMEMBERED = 20_000  # texts whose scores are kept
 
 
 class Scores(NamedTuple):
-    """For each token that has another before it."""
+    """What a model makes of each token that has another before it."""
 
     tokens: np.ndarray
     log_p: np.ndarray
@@ -35,7 +35,7 @@ class Scores(NamedTuple):
 
     @property
     def loss(self) -> float:
-        """Per token. A text with no token to score is taken to be wholly unexpected."""
+        """The loss per token. A text with no token to score is taken to be wholly unexpected."""
         return -float(self.log_p.mean()) if len(self.log_p) else UNSCORED
 
 
@@ -46,7 +46,7 @@ class Window(NamedTuple):
 
 
 def windows(tokens: Sequence[int], length: int) -> Iterator[tuple[Sequence[int], int]]:
-    """Overlapping by half, so that every token is scored once, and with some context."""
+    """Cut into windows that overlap by half, so that each token is scored once, with context."""
     yield tokens[:length], 0
     for end in range(length, len(tokens), stride := length // 2):
         yield tokens[end + stride - length : end + stride], length - stride - 1
@@ -86,7 +86,7 @@ class LanguageModel:
 
     @torch.no_grad()
     def looks_ahead(self) -> bool:
-        """As BERT and XLNet do, although their names end as a causal model's."""
+        """Whether it sees later tokens, as BERT and XLNet do despite their causal names."""
         logits = self.module(input_ids=self.trial_tokens, use_cache=False).logits
         return not self.agree(*logits[:, :-1].float().log_softmax(dim=2))
 
@@ -114,7 +114,7 @@ class LanguageModel:
         return int(next(one for one in ids if one is not None))
 
     def native(self) -> Native:
-        """Its answer is the loss on each text."""
+        """The model with its loss on each text for an answer."""
 
         def losses(inputs: Inputs) -> np.ndarray:
             return np.array([one.loss for one in self.score(texts_of(inputs))])
@@ -132,7 +132,7 @@ class LanguageModel:
         return str(self.tokenizer.decode(list(tokens), clean_up_tokenization_spaces=False))
 
     def as_trained(self, inputs: Inputs) -> "LanguageModel":
-        """With the start token or without. The wrong one shifts all positions, and hides leaks."""
+        """Try out whether it had a start token. A mistake shifts all positions, and hides leaks."""
         if self.settled:
             return self
         texts, (first, bare) = texts_of(inputs), (replace(self, starts=s) for s in (True, False))
@@ -143,13 +143,13 @@ class LanguageModel:
 
     @cached_property
     def variants(self) -> list["LanguageModel"]:
-        """A few memorised texts do not sway that choice, so where it is a guess both are tried."""
+        """The model with and without a guessed start token: a few memorised texts sway no guess."""
         return [self] if self.settled else [self, replace(self, starts=not self.starts)]
 
     def score(
         self, texts: Sequence[str], progress: Progress = quiet, step: str = ""
     ) -> list[Scores]:
-        """Remembered, since every check asks about the same texts."""
+        """Score the texts and remember them, since every check asks about the same ones."""
         new = [text for text in dict.fromkeys(texts) if text not in self._scores]
         found = dict(zip(new, self.score_tokens(self.encode(new), progress, step), strict=True))
         if len(self._scores) < MOST_REMEMBERED:
@@ -165,7 +165,7 @@ class LanguageModel:
         *,
         whole: bool = True,
     ) -> list[Scores]:
-        """In batches of like length. Without `whole`, only `log_p` is filled in."""
+        """Score in batches of like length. Without `whole`, only `log_p` is filled in."""
         parts = [
             Window(place, *window)
             for place, tokens in enumerate(texts)

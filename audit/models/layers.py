@@ -67,7 +67,7 @@ class Watch(torch.overrides.TorchFunctionMode):
         return func(*args, **kwargs)
 
     def _attention(self, given: dict[str, Any]) -> Any:
-        """It is one operation, so its last layer is taken out of it and applied here."""
+        """Run attention with its last layer taken out of the one operation, so that it is seen."""
         joint, biases = given["in_proj_weight"], given["in_proj_bias"]
         for place, name in enumerate(("query", "key", "value")):
             weight = given[f"{name[0]}_proj_weight"] if joint is None else joint.chunk(3)[place]

@@ -92,7 +92,7 @@ class Network:
         return tensor.dtype if as_stored else weights.dtype
 
     def habits(self, inputs: torch.Tensor) -> Habits:
-        """Channels-last convolutions are much faster, but break a module that calls view().
+        """Find the layout and batch size. Channels-last is much faster, but breaks a view().
 
         The weights are left in the layout that works.
         """
@@ -163,7 +163,7 @@ def _joined(parts: list[Any], sizes: list[int]) -> Any:
 
 
 def copy_of(module: torch.nn.Module) -> torch.nn.Module:
-    """Pruning and weight_norm leave computed weights on a module, which deepcopy refuses."""
+    """A deep copy, even with the computed weights that pruning and weight_norm leave behind."""
     values = (value for part in module.modules() for value in vars(part).values())
     computed = {
         id(v): v.detach().clone() for v in values if isinstance(v, torch.Tensor) and not v.is_leaf
@@ -184,7 +184,7 @@ def forward(module: torch.nn.Module, batch: torch.Tensor) -> torch.Tensor:
 
 
 def _differentiable(module: torch.nn.Module) -> AbstractContextManager[Any]:
-    """cuDNN has no backward pass through a recurrent layer in evaluation mode."""
+    """Turn cuDNN off if needed: it has no backward pass through a recurrent layer in eval mode."""
     if torch.is_grad_enabled() and any(
         not part.training and _is_recurrent(part) for part in module.modules()
     ):

@@ -26,7 +26,7 @@ class NamedOutput:
 
 
 def outputs_of(returned: Any, records: int, *, several: bool = False) -> list[NamedOutput]:
-    """`several` says that a list of arrays holds outputs, even if it is as long as the batch."""
+    """Name the outputs. With `several`, a list of arrays holds outputs, whatever its length."""
     if isinstance(returned, list) and (several or len(returned) != records):
         arrays = all(not isinstance(item, dict) and _length(item) == records for item in returned)
         returned = tuple(returned) if arrays else returned
@@ -74,7 +74,7 @@ def _length(value: Any) -> int | None:
 
 
 def _of_records(items: Sequence[Any], path: tuple[Any, ...]) -> Iterator[NamedOutput]:
-    """One item for each record."""
+    """The outputs in a sequence that has an item for each record."""
     forms = {(item.shape, item.dtype) if isinstance(item, np.ndarray) else None for item in items}
     if len(forms) == 1 and None not in forms and items[0].dtype != object:
         yield from _of_batch(np.stack(items), path, len(items))

@@ -26,7 +26,7 @@ def cooling(step: int) -> float:
 
 
 class _Roomy(DynamicLayer):  # type: ignore[no-untyped-call]
-    """Has room for all tokens from the start. The usual cache copies itself at every one."""
+    """A cache with room for all tokens from the start. The usual one copies itself at each."""
 
     def __init__(self, length: int) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
@@ -85,7 +85,7 @@ class _Passes:
             ]
 
     def log_p(self, tokens: torch.Tensor, parents: np.ndarray | None = None) -> torch.Tensor:
-        """After each token that is new. `parents` are the earlier rows that these go on from."""
+        """Log p after each new token. `parents` are the earlier rows that these go on from."""
         new, options = tokens.shape[1] - self.done, dict[str, Any](use_cache=False)
         if self.cache is not None:
             if parents is not None and self.done:
@@ -144,7 +144,7 @@ def sample(
 
 @torch.inference_mode()
 def total_log_p(model: LanguageModel, texts: Sequence[str]) -> np.ndarray:
-    """Of short texts that begin alike. Each distinct beginning passes through the model once."""
+    """Log p of short texts that begin alike. Each distinct beginning passes the model once."""
     encoded, totals = model.encode(texts), np.zeros(len(texts))
     order = sorted(range(len(texts)), key=lambda place: (len(encoded[place]), encoded[place]))
     lengths = np.array([len(encoded[place]) for place in order])

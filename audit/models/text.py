@@ -60,7 +60,7 @@ def text_network(model: Any, tokenizer: Any, device: str | None) -> Network:
 
 
 def adapt_text(model: Any, tokenizer: Any, device: str | None, **about: Any) -> Native:
-    """`about` is what the files of a language model say of it."""
+    """Adapt a language model or a classifier. `about` is what the former's files say of it."""
     if hasattr(model, "active_peft_config"):  # a PEFT adapter on its base
         about["base"] = model.active_peft_config.base_model_name_or_path
         model = merged(model)

@@ -71,7 +71,7 @@ Need = tuple[Callable[[Any], object], str]  # what must hold of a `Context`, and
 
 @dataclass(frozen=True)
 class Check:
-    """Every policy loads every declaration, so its module must be quick to import."""
+    """A check's declaration. Every policy loads them all, so its module must be quick to import."""
 
     title: str
     # From a `Context` to a `Finding`, or to an `Outcome`. As "module:function" it loads late.

@@ -74,7 +74,7 @@ def _without_user(address: re.Match[str]) -> str:
 
 
 def is_disk_full(error: BaseException) -> bool:
-    """Libraries wrap the system's error in their own, and keep only its words."""
+    """Whether its words tell of a full disk. Libraries keep no more of the system's error."""
     signs = ("No space left", "disk is full", "quota exceeded", "File too large")
     return not isinstance(error, InputError) and any(sign in str(error) for sign in signs)
 

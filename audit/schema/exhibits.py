@@ -38,7 +38,7 @@ class Histogram(Captioned):
 
     @classmethod
     def of(cls, values: Mapping[str, np.ndarray], **words: str) -> "Histogram":
-        """The outermost values are drawn in, so that no edge is one record's."""
+        """Bin the values. The outermost are drawn in, so that no edge is one record's."""
         low, high = np.quantile(np.concatenate(list(values.values())), [0.005, 0.995])
         edges = np.histogram_bin_edges([], 30, (low, high))
         shares = {

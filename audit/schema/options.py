@@ -17,7 +17,7 @@ PANELS = FORGET, REQUEST, REPLACEMENT, DATA, ATTACKS, LANGUAGE, OUTPUT, RUNNING 
 
 @dataclass(frozen=True)
 class Option:
-    """Stands in a field's `Annotated`. A field whose help differs by command has several."""
+    """Makes a field an option, in its `Annotated`. Help that differs by command takes several."""
 
     help: str
     panel: str

@@ -18,7 +18,7 @@ NEARLY_ALL = 0.9
 
 
 class Policy(Part):
-    """Besides these fields, it has a section of limits under each check's name."""
+    """The checks to run and, besides these fields, a section of limits under each check's name."""
 
     model_config = ConfigDict(extra="allow")
     __pydantic_extra__: dict[str, dict[str, int | float | None]] = Field(init=False)
@@ -31,7 +31,7 @@ class Policy(Part):
         return cls().in_full()
 
     def in_full(self) -> "Policy":
-        """With every limit spelled out, as a result stores it."""
+        """The policy with every limit spelled out, as a result stores it."""
         sections = {name: self.limits(name) for name, check in CHECKS.items() if check.limits}
         return Policy.model_validate({"checks": self.checks, **sections})
 
@@ -50,7 +50,7 @@ class Policy(Part):
         return [name for name in checks_run(When.BY_DEFAULT) if name not in self.required()]
 
     def omission(self) -> str | None:
-        """A list of checks replaces the default one, and its author may have meant to add."""
+        """Warn of omitted checks: a list replaces the default, but may have been meant to add."""
         if not (omitted := self.omitted()):
             return None
         return (

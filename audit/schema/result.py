@@ -44,7 +44,7 @@ class Estimate(Part):
 
     @property
     def status(self) -> Status:
-        """Only a whole interval on one side of the limit decides."""
+        """How it stands to its limit. Only a whole interval on one side decides."""
         if self.limit is None or self.low is None or self.high is None:
             return "info"
         if self.low > self.limit:
@@ -193,7 +193,7 @@ class Result(Part):
     @model_validator(mode="before")
     @classmethod
     def _with_task(cls, stored: Any) -> Any:
-        """Release 0.2.0 named the two tasks that have checks of their own only in a phrase."""
+        """Give a result of release 0.2.0 its task, which that named only in a phrase."""
         if isinstance(stored, dict) and isinstance(provenance := stored.get("provenance"), dict):
             phrase = provenance.get("facts", {}).get("Model read as")
             if task := TASK_BY_OLD_PHRASE.get(phrase):
@@ -223,7 +223,7 @@ class Result(Part):
 
 
 def verdict_of(findings: list[Finding]) -> Verdict:
-    """A check that was asked for and did not run rules out a pass, and so does no check at all."""
+    """The verdict. A check that was asked for and did not run bars a pass, as does no check."""
     statuses = {finding.status for finding in findings if not finding.optional}
     if "fail" in statuses:
         return "fail"

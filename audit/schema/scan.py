@@ -54,7 +54,7 @@ class ScanRow(Part):
 
     @property
     def auc(self) -> Estimate | None:
-        """Of membership, the one figure that every kind of model has."""
+        """The AUC of membership, the one figure that every kind of model has."""
         return next(
             (one.metrics.get("auc") for one in self.lines if one.check == "membership"), None
         )

@@ -12,7 +12,7 @@ T = TypeVar("T")
 
 
 class LazyTable(UserDict[str, Any], Generic[T]):
-    """Entries are written "module:NAME", and imported when they are first looked up."""
+    """A table whose entries are written "module:NAME", and imported when first looked up."""
 
     def __getitem__(self, name: str) -> T:
         entry = self.data[name]

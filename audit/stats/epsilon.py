@@ -17,7 +17,7 @@ def from_counts(
     delta: float,
     alpha: float = 0.05,
 ) -> float:
-    """From the errors at a threshold that was fixed beforehand, taken as independent trials."""
+    """A bound from the errors at a threshold fixed beforehand, taken as independent trials."""
     fnr = binomial(misses / members, members, alpha).high
     fpr = binomial(false_alarms / non_members, non_members, alpha).high
     ratios = [(1 - delta - fnr) / fpr, (1 - delta - fpr) / fnr]
@@ -27,7 +27,7 @@ def from_counts(
 def from_one_run(
     canaries: int, guesses: int, correct: int, *, delta: float, alpha: float = 0.05
 ) -> float:
-    """From guesses about canaries that each entered one training run on a fair coin.
+    """A bound from guesses about canaries that each entered one training run on a fair coin.
 
     Steinke, Nasr and Jagielski 2023, "Privacy Auditing with One (1) Training Run".
     """

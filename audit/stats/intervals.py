@@ -77,7 +77,7 @@ def beyond_chance(flags: np.ndarray, control: np.ndarray) -> int:
 
 
 def non_members_to_resolve(fpr: float) -> int:
-    """With fewer, even the highest non-member score may be passed more often than `fpr`."""
+    """The fewest non-members whose highest score is surely passed less often than `fpr`."""
     return math.ceil(math.log(0.025) / math.log1p(-fpr))
 
 
@@ -102,7 +102,7 @@ class Scored:
         return Scored(self.scores[rows], self.member[rows], self.person[rows], self.cross_fitted)
 
     def auc(self, alpha: float = 0.05) -> Interval:
-        """DeLong's variance, summed by person, on the logit scale."""
+        """The AUC, with DeLong's variance summed by person, on the logit scale."""
         value, inside, outside = self.roc.auc, self.member, ~self.member
         variance, fewest = 0.0, math.inf
         for side, other in ((inside, outside), (outside, inside)):
@@ -154,7 +154,7 @@ def mean(values: np.ndarray, person: np.ndarray | None = None, alpha: float = 0.
 
 
 def difference(ours: Interval, theirs: Interval) -> Interval:
-    """Of two figures from separate samples (Zou and Donner's MOVER)."""
+    """The difference of two figures from separate samples (Zou and Donner's MOVER)."""
     lead = ours.value - theirs.value
     return Interval(
         lead,

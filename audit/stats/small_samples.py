@@ -13,7 +13,7 @@ from privaudit.audit.stats.intervals import Interval, Scored
 
 
 def cautious_auc(scored: Scored, alpha: float) -> Interval:
-    """A person's records count as if they all went together."""
+    """The AUC with that interval. A person's records count as if they all went together."""
     members, non_members = (
         max(int(_people(scored.person[scored.member == side]) / scored.auc_inflation), 1)
         for side in (True, False)

@@ -25,7 +25,7 @@ class Range:
 
 @dataclass(frozen=True)
 class Choice:
-    """The first option is the default."""
+    """Options to choose from. The first is the default."""
 
     options: tuple[Any, ...]
 

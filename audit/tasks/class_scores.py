@@ -90,7 +90,7 @@ def output_groups(task: "Task", outputs: Sequence[NamedOutput]) -> Iterator[Outp
 
 
 def _in_class_order(columns: OutputGroup, task: "Task") -> OutputGroup:
-    """As in `p_no` and `p_yes`, whichever comes first."""
+    """Order columns named as `p_no` and `p_yes` by their classes."""
     places = task.positions([re.split(r"[_ ]", one.name)[-1] for one in columns])
     return [columns[n] for n in np.argsort(places)] if places.min() >= 0 else columns
 
@@ -104,7 +104,7 @@ def _add_up(matrix: np.ndarray) -> bool:
 
 
 def _may_be_logits(matrix: np.ndarray) -> bool:
-    """Those of two classes move against each other, as the scores of two models do not."""
+    """Whether they can be logits. Two classes' are opposed, unlike the scores of two models."""
     first, second = (matrix - matrix.mean(axis=0)).T[:2]
     opposed = first @ second < -0.3 * np.linalg.norm(first) * np.linalg.norm(second)
     return bool(matrix.shape[1] > 2 or opposed)

@@ -41,7 +41,7 @@ class Classification(Task):
 
     @classmethod
     def infer(cls, native: Native, sample: Sample) -> tuple[Native, Task, list[str]]:
-        """A model that does not say what it is may turn out to be a regression."""
+        """Find the classes. A model that does not say what it is may prove to be a regression."""
         inputs, truth, labels, listed, is_stated = sample
         continuous = not is_stated and not listed and look_continuous(labels)
         likely = Regression() if continuous else cls(listed or native.classes or classes_in(labels))
@@ -254,7 +254,7 @@ class Classification(Task):
 
 
 def confidence(log_p: np.ndarray, classes: np.ndarray) -> np.ndarray:
-    """Never formed from 1 - p, which rounds to 0 just where members and others differ most."""
+    """The label's log-odds. Not from 1 - p, which rounds to 0 just where members differ most."""
     own, others = _own_and_others(log_p, classes)
     return np.asarray(own - special.logsumexp(others, axis=1))
 
@@ -271,6 +271,6 @@ def _own_and_others(log_p: np.ndarray, classes: np.ndarray) -> tuple[np.ndarray,
 
 
 def _log_of(probabilities: np.ndarray, floored: bool) -> np.ndarray:
-    """An exact zero counts as half the smallest share that the model gives at all."""
+    """Take logs. An exact zero counts as half the smallest share that the model gives at all."""
     floor = min(probabilities[probabilities > 0].min(initial=1.0) / 2, LARGEST_FLOOR)
     return np.asarray(np.log(np.maximum(probabilities, max(floor * floored, 1e-300))))

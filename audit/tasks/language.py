@@ -38,7 +38,7 @@ class Language(Task):
         return Predictor(native.language.as_trained(inputs).native(), self, "values")
 
     def signals(self, model: Predictor, records: Records) -> Signals:
-        """In place of views: the loss, and Min-K% and Min-K%++ at a fifth of the tokens."""
+        """Give the loss, and Min-K% and Min-K%++ at a fifth of the tokens, in place of views."""
         assert model.native.language is not None
         found = of_tokens(model.native.language.score(texts_of(records.inputs)))
         views = np.column_stack([-found["loss"], found["min_k"][:, 0], found["min_k_plus"][:, 0]])

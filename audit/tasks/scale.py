@@ -57,7 +57,7 @@ class Scale:
 
     @classmethod
     def of(cls, scores: np.ndarray, classes: np.ndarray) -> "Scale | None":
-        """None for labels, probabilities and logits. `classes` are 0 and 1, or -1 if unknown."""
+        """Fit it to classes 0 and 1 (-1 is unknown). None for labels, probabilities and logits."""
         if scores.shape[1] > 1 or len(np.unique(scores)) <= 2:
             return None
         low, high = float(scores.min()), float(scores.max())

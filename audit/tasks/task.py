@@ -129,7 +129,7 @@ class Task(ABC):
         return "values"
 
     def read(self, model: Predictor, answers: Answers) -> np.ndarray:
-        """The outputs."""
+        """The outputs that a model's answers stand for."""
         return as_floats(answers.matrix)[:, 0]
 
     def mean(self, outputs: np.ndarray) -> np.ndarray:
@@ -155,7 +155,7 @@ class Task(ABC):
         """What the model's answers say of each record: at least `confidence` and `margin`."""
 
     def sureness(self, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
-        """Higher where the answer is nearer to the label."""
+        """A score that is higher where the answer is nearer to the label."""
         return np.asarray(-np.abs(outputs - targets))
 
     def log_likelihood(self, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
@@ -185,7 +185,7 @@ class Task(ABC):
 
     @abstractmethod
     def skill(self, decided: np.ndarray, targets: np.ndarray, usual: np.ndarray) -> np.ndarray:
-        """For each record, and higher is better. `usual` are the targets of unseen records."""
+        """How good each answer is; higher is better. `usual` are the targets of unseen records."""
 
     def as_metric(self, skill: float) -> float:
         """A mean skill as the task's `metric`."""
@@ -221,5 +221,5 @@ class Task(ABC):
 
 
 def closeness(residual: np.ndarray) -> np.ndarray:
-    """A value is "right" within a third of the spread of the true values."""
+    """A score that is positive within a third of the spread of the true values."""
     return np.asarray(-np.log(3 * np.abs(residual) + 1e-4))

@@ -24,7 +24,7 @@ class Canary:
 
 
 def planted(repeats: Sequence[int]) -> list[Canary]:
-    """They are nobody's secrets, so they follow from their place in the list alone."""
+    """The canaries. They are nobody's secrets, so they follow from their place in the list."""
     secrets = np.random.default_rng(2019).integers(10**DIGITS, size=len(PLACES)).tolist()
     return [
         Canary(f"The code of the {place} is", secret, times)

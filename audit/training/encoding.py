@@ -65,7 +65,7 @@ def _in_days(times: pd.DataFrame) -> np.ndarray:
 
 
 def _categories(column: pd.Series, records: Records, keep_rare: bool) -> list[str]:
-    """The commonest first. The encoder stores them in the model, so none may name one person."""
+    """The categories, commonest first. The model stores them, so none may name one person."""
     values = pd.DataFrame({"value": column.astype(str).to_numpy(), "person": records.people})
     people = values.drop_duplicates()["value"].value_counts().sort_index()
     people = people.sort_values(ascending=False, kind="stable")

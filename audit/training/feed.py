@@ -15,7 +15,7 @@ Batch = tuple[torch.Tensor, torch.Tensor]
 
 
 class Feed:
-    """The inputs become one tensor on the device, unless they are paged."""
+    """Gives batches of records. Unless paged, the inputs become one tensor on the device."""
 
     def __init__(
         self,
@@ -71,7 +71,7 @@ def _flipped(batch: torch.Tensor, axis: int) -> torch.Tensor:
 
 
 def shifted(batch: torch.Tensor, axis: int, parts: int = 8) -> torch.Tensor:
-    """By up to one of so many parts of the side, as a random crop with the edge repeated."""
+    """Shift by up to one of so many parts of the side, as a random crop with the edge repeated."""
     side = batch.shape[axis]
     steps = _for_each(torch.randint(-(side // parts), side // parts + 1, (len(batch),)), batch)
     places = torch.arange(side, device=batch.device).reshape(-1, *[1] * (batch.ndim - 1 - axis))

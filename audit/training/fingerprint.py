@@ -73,7 +73,7 @@ def _describe_code(thing: type | types.FunctionType, depth: int) -> Any:
 
 @functools.cache
 def _holds_libraries(folder: Path) -> bool:
-    """Installers put them in folders of many names, but always beside their metadata."""
+    """Whether packages are installed here. Such folders have many names, but always metadata."""
     return folder.name.endswith("-packages") or any(folder.glob("*.dist-info"))
 
 

@@ -9,7 +9,7 @@ from privaudit.audit.schema.errors import InputError
 
 
 def freeze(model: nn.Module, what: str | int | Sequence[str], head: set[int]) -> None:
-    """`what` is "backbone", a number of leading blocks, or the beginnings of weights' names.
+    """Freeze `what`: "backbone", a number of leading blocks, or the beginnings of weights' names.
 
     `head` holds the ids of the weights that are new, and so always train.
     """

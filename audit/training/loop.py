@@ -110,7 +110,7 @@ def optimizer_for(module: torch.nn.Module, plan: Plan) -> torch.optim.Optimizer:
 
 
 def start_training(module: torch.nn.Module, records: int = 2) -> None:
-    """Frozen batch norm keeps its statistics, or it would still learn from the records."""
+    """Switch to training. Frozen batch norm keeps its statistics, or it would learn the records."""
     module.train(records > 1)  # a single record has no statistics
     for part in module.modules():
         if getattr(part, "track_running_stats", False):
@@ -120,7 +120,7 @@ def start_training(module: torch.nn.Module, records: int = 2) -> None:
 def scores_of(
     module: torch.nn.Module, inputs: torch.Tensor, task: Task, plan: Plan
 ) -> torch.Tensor:
-    """In bfloat16 on a GPU or where the plan asks for it, unless its three digits are too few."""
+    """Run the module, in bfloat16 on a GPU or if the plan asks, unless three digits are too few."""
     exact = plan.full_precision or plan.privacy is not None or plan.gives_probabilities
     mixed = (inputs.is_cuda or plan.bfloat16) and task.tolerates_bfloat16 and not exact
     with torch.autocast(inputs.device.type, torch.bfloat16, enabled=mixed):
@@ -129,7 +129,7 @@ def scores_of(
 
 
 def _figures(tallies: list[Tally], prefix: str) -> dict[str, float]:
-    """Under DP-SGD every batch of an epoch may be empty, and then there is no tally."""
+    """The means over an epoch. Under DP-SGD every batch may be empty, and leave no tally."""
     names = tallies[0] if tallies else ()
     sums = {name: float(torch.stack([one[name] for one in tallies]).sum()) for name in names}
     size = max(sums.pop("size", 1), 1)

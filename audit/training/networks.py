@@ -92,7 +92,7 @@ class NetworkRecipe(Recipe, Generic[P]):
         return network.native()
 
     def scaled(self, module: torch.nn.Sequential, records: Records) -> torch.nn.Sequential:
-        """A regression's network starts at the mean of its values, and on their scale."""
+        """Make a regression's network start at the mean of its values, and on their scale."""
         if (scale := self.task.output_scale(records.labels)) is not None:
             module.append(Affine(*np.array(scale)[:, None]))
         return module

@@ -74,7 +74,7 @@ class SmallParameters(NetworkParameters):
 
 
 class LargeParameters(NetworkParameters):
-    """Of a network from a model hub."""
+    """The parameters of a network from a model hub."""
 
     name: str
     pretrained: bool = True

@@ -34,7 +34,7 @@ class Recipe(ABC):
 
     @property
     def is_quick(self) -> bool:
-        """Of a family that trains on a small table in about a second."""
+        """Whether its family trains on a small table in about a second."""
         return False
 
     @property
@@ -45,7 +45,7 @@ class Recipe(ABC):
     @property
     @abstractmethod
     def fingerprint(self) -> str:
-        """Equal for two recipes only if they train alike."""
+        """A digest that is equal for two recipes only if they train alike."""
 
     @abstractmethod
     def fit(self, records: Records, run: Run) -> Native: ...

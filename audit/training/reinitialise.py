@@ -84,13 +84,13 @@ class ReinitialisedRecipe(Recipe):
 
 
 def usual_rate(module: torch.nn.Module) -> float:
-    """Larger networks take smaller steps."""
+    """A learning rate for the module. Larger networks take smaller steps."""
     weights = sum(parameter.numel() for parameter in module.parameters())
     return float(np.clip(weights**-0.5, 3e-4, 5e-3))
 
 
 def reinitialise(module: torch.nn.Module, seed: int) -> None:
-    """By shape and name, since an exported program has no layers. No weight may survive."""
+    """Draw every weight anew, by shape and name, since an exported program has no layers."""
     torch.manual_seed(seed)
     with torch.no_grad():
         for name, parameter in module.named_parameters():

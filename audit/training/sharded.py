@@ -67,7 +67,7 @@ class ShardedRecipe(Recipe):
         return fingerprint(self.base.fingerprint, self.count, self.slices, self.seed)
 
     def shards(self, records: Records) -> list[Shard]:
-        """In an order of our own, so that the order of a file's rows changes no shard."""
+        """Divide the records, in an order of our own so that a file's order changes no shard."""
         homes = (records.draw("shard", self.seed) * self.count).astype(int)
         slices = (records.draw("slice", self.seed) * self.slices).astype(int)
         order, found = np.lexsort((records.contents, slices)), []
@@ -94,7 +94,7 @@ class ShardedRecipe(Recipe):
         *,
         resume: bool = False,
     ) -> dict[int, Predictor]:
-        """Side by side. With `resume`, each from its last checkpoint that the cache holds."""
+        """Train shards side by side. With `resume`, each from its last checkpoint in the cache."""
         trained: dict[int, Predictor] = {}
         run = Run(run.seed, device=run.device)  # the rest of it cannot go to a worker
         common = fingerprint(self.fingerprint, self.task.classes, run.seed, run.device)

@@ -20,7 +20,7 @@ LARGEST_SIDE, BATCH = 32, 64
 
 
 def thumbnails(inputs: Inputs) -> torch.Tensor:
-    """Channels first, in the values that they are stored in, and at most 32 pixels a side."""
+    """The images channels first, in their stored values, and at most 32 pixels a side."""
     found = []
     for page in pages(inputs):
         batch = torch.tensor(images.channels_first(page), dtype=torch.float32)

@@ -42,7 +42,7 @@ class Split:
         )
 
     def map(self, change: Callable[[Records], Records]) -> "Split":
-        """`change` keeps the number of records and their order."""
+        """Change every set. `change` keeps the number of records and their order."""
         canaries = self.canaries and replace(self.canaries, records=change(self.canaries.records))
         return Split(change(self.members), change(self.validation), change(self.held_out), canaries)
 

@@ -33,7 +33,7 @@ def plan_of(request: UnlearnRequest) -> Plan:
 
 
 class FineTuner:
-    """By default it takes a share of the original training's epochs, and of its learning rate."""
+    """Trains a copy of the network, by default for a share of the original's epochs and rate."""
 
     def __init__(
         self,
@@ -60,7 +60,7 @@ class FineTuner:
 
     @property
     def weights(self) -> list[torch.nn.Parameter]:
-        """Without those that the original training kept frozen."""
+        """The weights to train, without those that the original training kept frozen."""
         return [weights for weights in self.module.parameters() if weights.requires_grad]
 
     @cached_property
@@ -85,7 +85,7 @@ class FineTuner:
         return scores_of(self.module, inputs, self.task, self.plan)
 
     def joined(self, *batches: torch.Tensor) -> torch.Tensor:
-        """As one batch. Texts are padded to the longest."""
+        """Join batches into one. Texts are padded to the longest."""
         width = max(batch.shape[-1] for batch in batches)
         padded = [functional.pad(b, (0, width - b.shape[-1]), value=PADDING) for b in batches]
         return torch.cat(padded)

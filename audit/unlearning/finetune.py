@@ -21,12 +21,12 @@ def cf_k(request: UnlearnRequest, given: LastLayers) -> Unlearned:
 
 
 def eu_k(request: UnlearnRequest, given: LastLayers) -> Unlearned:
-    """Not exact, whatever its name: the frozen layers still hold the records."""
+    """Train the last layers anew. Despite its name it is not exact: the others hold the records."""
     return _last_layers(FineTuner(request, given), given.k, anew=True)
 
 
 def _last_layers(tuner: FineTuner, k: int, *, anew: bool) -> Unlearned:
-    """A layer is a matrix, with the biases and scales that follow it."""
+    """Train only the last k layers, each a matrix with the biases and scales that follow it."""
     trainable = tuner.weights
     used = [
         w for w in in_order_of_use(tuner.network, tuner.request.retain.inputs) if w.requires_grad

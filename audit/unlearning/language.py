@@ -48,7 +48,7 @@ def per_token(rows: torch.Tensor) -> torch.Tensor:
 
 
 def _unlearn(request: UnlearnRequest, given: Ascent, term: ForgetTerm) -> Unlearned:
-    """An epoch is one pass over the forgotten texts. Dropout stays off, as in the original."""
+    """Minimise the term in passes over the forgotten texts, with dropout off as in the original."""
     assert request.original.native.language is not None
     torch.manual_seed(request.run.seed)
     old = request.original.native.language

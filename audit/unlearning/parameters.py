@@ -6,7 +6,7 @@ from privaudit.audit.schema.part import Part
 
 
 class Steps(Part):
-    """By default these follow from the original training."""
+    """How long and how fast to train. By default that follows from the original training."""
 
     epochs: PositiveInt | None = None
     learning_rate: PositiveFloat | None = None

@@ -62,7 +62,7 @@ class _Edit:
 
 
 def edits(tuner: FineTuner, retain: Records, forget: Records, outputs: bool) -> list[_Edit]:
-    """All from the original's activations."""
+    """An edit for each layer, all from the original's activations."""
     layers: dict[LayerKey, Layer] = {}
     kept, lost = (_spreads(tuner, records, layers, outputs) for records in (retain, forget))
     if not layers:

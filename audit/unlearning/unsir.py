@@ -13,7 +13,7 @@ NOISES, NOISE_RATE, NOISE_PENALTY = 64, 0.1, 0.1
 
 
 def unsir(request: UnlearnRequest, given: Unsir) -> Unlearned:
-    """It never looks at the records of the class."""
+    """Impair and repair, without ever looking at the records of the class."""
     tuner = FineTuner(request, given, epochs=1 / 30)
     kept = request.retain.sample(given.samples * (len(tuner.task.classes) - 1), request.run.seed)
     feed, size = Feed(tuner.network, kept, tuner.task), tuner.plan.batch_size
