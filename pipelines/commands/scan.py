@@ -27,7 +27,7 @@ from privaudit.audit.schema.scan import OpenCase, Scan, ScanRow
 from privaudit.audit.schema.wording import listed_name, look_again
 from privaudit.pipelines.commands.erase.cases.case_store import CaseStore
 from privaudit.pipelines.commands.erase.search.revisiting import to_look_at
-from privaudit.pipelines.commands.gate.promote import objections_to
+from privaudit.pipelines.commands.gate.promote import Weigher
 from privaudit.pipelines.config.documents import read_yaml
 from privaudit.pipelines.config.job import Job
 from privaudit.pipelines.config.policies import read_policy
@@ -59,13 +59,9 @@ class Entry:
 
 
 def scan(
-    names: Sequence[str],
-    mapping: Path | None,
-    request: Request,
-    out: Path,
-    workspace: Workspace,
+    names: Sequence[str], mapping: Path | None, request: Request, out: Path, workspace: Workspace
 ) -> Scan:
-    """The request's options are laid over each version's job file."""
+    """Audit what needs it, with the request's options laid over each job file, and index all."""
 
     def job_from(path: Path | None) -> Job:
         job = request.with_job(path).job
@@ -88,8 +84,9 @@ def scan(
         rows[place] = scanner.audited(entries[place])
     if waiting:
         audits = Audits(workspace)
+    weigher_for = cache(lambda policy: Weigher(audits, read_policy(policy)))
     listed = [
-        scanner.weighed(row, entry, audits).model_copy(update={"aliases": entry.aliases})
+        scanner.weighed(row, entry, audits, weigher_for)
         for row, entry in zip(rows, entries, strict=True)
         if row is not None
     ]
@@ -111,7 +108,7 @@ class _Scanner:
     digest: Callable[[Path], str | None]
 
     def current(self, entry: Entry) -> ScanRow | None:
-        """If in doubt there is none, and the audit will say what is wrong."""
+        """The row of the version's audit, if that surely still holds. Else an audit says why not."""
         if entry.run is None or entry.run.info.lifecycle_stage != "active":
             return None
         try:
@@ -155,8 +152,15 @@ class _Scanner:
             reason = f"The audit broke with a {type(error).__name__}."
             return ScanRow(name=version.name, version=version.number, status="error", reason=reason)
 
-    def weighed(self, row: ScanRow, entry: Entry, audits: Audits) -> ScanRow:
-        """A pass counts only if no other audit of the same weights stands against it."""
+    def weighed(
+        self,
+        row: ScanRow,
+        entry: Entry,
+        audits: Audits,
+        weigher_for: Callable[[Path | None], Weigher],
+    ) -> ScanRow:
+        """The row as it is listed: a pass counts only if no audit of the same weights objects."""
+        row = row.model_copy(update={"aliases": entry.aliases})
         own = audits.latest(entry.version, AUDITED_TAG)
         if row.status not in ("pass", "inconclusive") or own is None:
             return row
@@ -164,10 +168,9 @@ class _Scanner:
         files = ModelInfo(name=row.name, version=row.version, digest=digest, weights_digest=weights)
         if len(audits.of(entry.version, files)) == 1 and not audits.lost(entry.version):
             return row
-        policy = read_policy(self.job_from(entry.job).policy)
-        for worst in objections_to(entry.version, files, audits, policy)[:1]:
-            if worst.status != row.status:
-                return row.model_copy(update={"status": worst.status, "reason": worst.reason})
+        against = weigher_for(self.job_from(entry.job).policy).objections_to(entry.version, files)
+        if against and (worst := against[0]).status != row.status:
+            return row.model_copy(update={"status": worst.status, "reason": worst.reason})
         return row
 
     def _same_weights(self, version: VersionRef, stamp: Stamp) -> bool:
@@ -186,7 +189,7 @@ class _Scanner:
         return row.model_copy(update={"report": path, "run_id": run.info.run_id})
 
     def _artifact(self, run: Any, name: str) -> Path:
-        """A run's files do not change, so each is fetched once."""
+        """Fetch one of a run's files. They do not change, so each is fetched once."""
         if not (path := self.out / "reports" / run.info.run_id / name).exists():
             path.parent.mkdir(parents=True, exist_ok=True)
             with tempfile.TemporaryDirectory(dir=path.parent) as folder:
@@ -209,7 +212,7 @@ def _read_mapping(path: Path | None) -> dict[str, Path]:
 
 
 def _entries(names: Sequence[str], jobs: dict[str, Path], audits: Audits) -> list[Entry]:
-    """The job that is named for a version goes before its model's, and the mapping before a tag."""
+    """The versions to scan. A version's job beats its model's, and the mapping beats a tag."""
     models = {model.name: model for model in every(audits.client.search_registered_models)}
     if unknown := [name for name in names if name not in models]:
         raise InputError(f"There is no registered model {unknown[0]!r}. Check the name.")
@@ -240,6 +243,7 @@ def _entries(names: Sequence[str], jobs: dict[str, Path], audits: Audits) -> lis
 
 def _cases(workspace: Workspace) -> tuple[list[OpenCase], list[str]]:
     known, files = read_register(workspace).heads, CaseStore(workspace).of_this_registry()
+    ours = [file.case for file in files]
     cases = [
         OpenCase(
             reference=case.reference,
@@ -248,11 +252,11 @@ def _cases(workspace: Workspace) -> tuple[list[OpenCase], list[str]]:
             copies=len(case.copies),
             versions=[listed_name(v) for one in case.weights for v in one.versions],
         )
-        for case in (file.case for file in files)
+        for case in ours
         if case.needs_attention
     ]
     elsewhere = len(known.keys() - {file.history.folder.name for file in files})
     note = f"{elsewhere:,} of the registry's erasure cases are kept elsewhere, and may be open."
-    again = to_look_at([file.case for file in files], workspace)
+    again = to_look_at(ours, workspace)
     notes = [*starmap(look_again, again.items()), *[note] * bool(elsewhere)]
     return sorted(cases, key=lambda case: case.due), notes

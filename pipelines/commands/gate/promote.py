@@ -3,7 +3,8 @@
 import getpass
 import json
 import re
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
@@ -11,6 +12,7 @@ from privaudit.audit import gate
 from privaudit.audit.schema.errors import InputError
 from privaudit.audit.schema.policy import Policy
 from privaudit.audit.schema.result import ModelInfo, Result, Status
+from privaudit.audit.schema.tables import CHECKS
 from privaudit.audit.schema.wording import model_name
 from privaudit.pipelines.registry import versions
 from privaudit.pipelines.registry.audits import Audits, RecordedAudit, identify
@@ -56,7 +58,7 @@ def promote(
         )
     version = versions.registered(workspace.client, model)
     files, audits = identify(version, workspace.store), Audits(workspace)
-    against = objections_to(version, files, audits, policy)
+    against = Weigher(audits, policy).objections_to(version, files)
     objections = [one.reason for one in against]
     objections += _lacks(version, files, audits, policy, {one.run_id for one in against})
     notes = [omission] if (omission := policy.omission()) else []
@@ -85,7 +87,7 @@ def checked_reason(reason: str, option: str) -> str:
 
 
 def note_decision(version: VersionRef, tag: str, reason: str, **about: Any) -> None:
-    """What does not fit into one tag goes on in further ones, numbered from 2."""
+    """Record a decision in a tag. What does not fit goes on in further ones, numbered from 2."""
     now = datetime.now(UTC).isoformat(timespec="seconds")
     head = {"schema": 1, "reason": reason, "by": getpass.getuser(), "at": now, **about}
     records = [head | {"objections": []} if "objections" in about else head]
@@ -98,24 +100,50 @@ def note_decision(version: VersionRef, tag: str, reason: str, **about: Any) -> N
         version.set_tag(name, json.dumps(record, ensure_ascii=False))
 
 
-def objections_to(
-    version: VersionRef, files: ModelInfo, audits: Audits, policy: Policy
-) -> list[Objection]:
-    """From every audit and verification of the same weights, the fails first."""
-    recorded = audits.of(version, files)
-    results = [one.result for one in recorded if one.result is not None]
-    trusted = [one.result for one in recorded if one.result is not None and one.can_pass]
-    found = [
-        Objection(str(one.result.run_id), one.status, _in_words(one, files))
-        for one in gate.standing(results, trusted, policy, files.digest)
-        if one.status == "fail" or one.result.kind == "audit" or policy.verifies
-    ]
-    unread = {one.run_id: one.verdict for one in recorded if one.result is None}
-    for run_id, verdict in (unread | audits.lost(version)).items():
-        if verdict != "pass":
-            reason = f"The run {run_id} had the verdict {verdict}, and its result has been deleted."
-            found.append(Objection(run_id, "fail" if verdict == "fail" else "inconclusive", reason))
-    return sorted(found, key=lambda one: one.status != "fail")
+@dataclass(frozen=True)
+class Weigher:
+    """Weighs the results of some weights under a policy, once for all versions that have them."""
+
+    audits: Audits
+    policy: Policy
+    _by_runs: dict[tuple[str, ...], list[gate.Weighed]] = field(default_factory=dict)
+
+    def objections_to(self, version: VersionRef, files: ModelInfo) -> list[Objection]:
+        """What the audits and verifications of the same weights object to, the fails first."""
+        recorded = self.audits.of(version, files)
+        found = [
+            Objection(str(one.result.run_id), one.status, _in_words(one, files))
+            for one in self._standing(recorded, files.digest)
+            if one.status == "fail" or one.result.kind == "audit" or self.policy.verifies
+        ]
+        unread = {one.run_id: one.verdict for one in recorded if one.result is None}
+        for run, verdict in (unread | self.audits.lost(version)).items():
+            if verdict != "pass":
+                reason = (
+                    f"The run {run} had the verdict {verdict}, and its result has been deleted."
+                )
+                found.append(
+                    Objection(run, "fail" if verdict == "fail" else "inconclusive", reason)
+                )
+        return sorted(found, key=lambda one: one.status != "fail")
+
+    def _standing(self, recorded: list[RecordedAudit], digest: str | None) -> list[gate.Weighed]:
+        """The findings that stand against the weights or against these files, the oldest first."""
+        runs = tuple(one.run_id for one in recorded)
+        if runs not in self._by_runs:
+            self._by_runs[runs] = self._weigh(recorded, digest="")  # no files have that digest
+        own = [one for one in recorded if one.result and one.result.model.digest == digest]
+        of_files = [w for w in self._weigh(own, digest) if CHECKS[w.finding.check].follows_files]
+        age = {id(one.result): place for place, one in enumerate(recorded)}
+        return sorted(
+            [*self._by_runs[runs], *of_files],
+            key=lambda one: (age[id(one.result)], one.result.findings.index(one.finding)),
+        )
+
+    def _weigh(self, recorded: Sequence[RecordedAudit], digest: str | None) -> list[gate.Weighed]:
+        results = [one.result for one in recorded if one.result is not None]
+        trusted = [one.result for one in recorded if one.result is not None and one.can_pass]
+        return gate.standing(results, trusted, self.policy, digest)
 
 
 def _in_words(weighed: gate.Weighed, files: ModelInfo) -> str:
