@@ -40,7 +40,7 @@ def _version(
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    """Exit code 1 means that a limit was exceeded, so no crash may ever end with it."""
+    """Run a command. Exit code 1 means that a limit was exceeded, so no crash may end with it."""
     words = list(sys.argv[1:] if arguments is None else arguments)
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, _stop)
@@ -51,12 +51,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
         sys.stdout.reconfigure(errors="replace")  # a verdict must not be lost to an ASCII terminal
     try:
         app(words, prog_name="privaudit", obj=words)
-    except InputError as error:
+    except (InputError, ServiceError) as error:
         terminal.say(f"Error: {error}", "red", error=True)
-        sys.exit(BAD_INPUT)
-    except ServiceError as error:
-        terminal.say(f"Error: {error}", "red", error=True)
-        sys.exit(BROKE)
+        sys.exit(BAD_INPUT if isinstance(error, InputError) else BROKE)
     except Exception as error:
         full = "Error: The disk is full. Free some space, and run the command again."
         said = full if is_disk_full(error) else traceback.format_exc()
@@ -65,6 +62,5 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 
 def _stop(number: int, frame: object) -> None:
-    """An exception, so that an open run is closed. Not KeyboardInterrupt, which scikit-learn's
-    networks take as the end of their training."""
+    """Exit, so that an open run is closed. scikit-learn's networks swallow a KeyboardInterrupt."""
     sys.exit(128 + number)

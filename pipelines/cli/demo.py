@@ -75,7 +75,7 @@ def _show_the_gate(folder: Path, workspace: Workspace) -> list[str]:
 
 
 def _handle_a_request(digits: dict[str, Any], out: Path, workspace: Workspace) -> Path:
-    """In a registry of its own: an erasure binds a whole registry to one key, for good."""
+    """Work an erasure in a registry of its own, since it binds that to one key for good."""
     np.savez("mnist.npz", **digits)
     Path("job.yaml").write_text(JOB.format(model=VERSIONS["lenet"][1]), encoding="utf-8")
     version = train(read_job(Path("job.yaml")), workspace).version

@@ -22,7 +22,7 @@ Command = Callable[..., None]
 
 
 def with_options(name: str) -> Callable[[Command], Command]:
-    """The command takes a `Request` first, then its own parameters. `model` is the request's."""
+    """Give a command the flags of `name`, which it takes as a `Request` before its own."""
     found = [one for one in options_in(Request) if name in one.option.commands.split()]
     found.sort(key=lambda one: PANELS.index(one.option.panel))
 

@@ -14,7 +14,7 @@ from privaudit.pipelines.state.store import scratch_in
 
 @contextmanager
 def private_temporary_files(home: Path) -> Iterator[None]:
-    """Sends there whatever Python's `tempfile`, joblib and torch's compiler write meanwhile.
+    """Send what Python's `tempfile`, joblib and torch's compiler write to the private store.
 
     A socket's path may have only about 100 characters. So sockets stay in the system's folder, and
     TMPDIR, where Ray and torch put theirs, stays as it is.

@@ -37,6 +37,11 @@ def say(text: str = "", style: str | None = None, *, error: bool = False) -> Non
     )
 
 
+def show_notes(notes: Sequence[str], indent: str = "  ") -> None:
+    for note in notes:
+        say(f"{indent}Note: {note}", "yellow")
+
+
 def show_table(columns: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
     table = Table(*columns, box=None)
     for row in rows:
@@ -80,8 +85,7 @@ def show_training(trained: "Trained") -> None:
         if name in trained.figures
     ]
     say(f"  On {trained.measured_on}: {', '.join(shown)}")
-    for note in trained.notes:
-        say(f"  Note: {note}", "yellow")
+    show_notes(trained.notes)
 
 
 def show_audit(audited: "Audited") -> None:
@@ -96,8 +100,7 @@ def show_audit(audited: "Audited") -> None:
                 "" if estimate.limit is None else f", limit {wording.figure(name, estimate.limit)}"
             )
             say(f"    {wording.metric_name(name)}: {wording.with_interval(name, estimate)}{limit}")
-    for warning in result.warnings:
-        say(f"  Note: {warning}", "yellow")
+    show_notes(result.warnings)
     say(f"  Next: {wording.next_action(result)}")
     cost = result.cost
     say(
@@ -115,25 +118,18 @@ def show_audit(audited: "Audited") -> None:
 
 
 def show_scan(scan: "Scan", index: Path) -> None:
-    words = {"not_tested": "NOT AUDITED"}
+    words, counts = {"not_tested": "not audited"}, Counter[str]()
     for row in scan.rows:
+        status = words.get(row.status, row.status)
+        counts[status] += 1
         if row.is_new or row.status != "pass":
-            say(
-                f"{words.get(row.status, row.status.upper())}: {row.name}, version {row.version}",
-                COLOURS.get(row.status),
-            )
+            say(f"{status.upper()}: {row.name}, version {row.version}", COLOURS.get(row.status))
             say(f"  {row.reason}")
-    counts = Counter(words.get(row.status, row.status).lower() for row in scan.rows)
-    new = sum(row.is_new for row in scan.rows)
-    say(
-        f"Versions: {', '.join(f'{n} {status}' for status, n in counts.items())}. Audited now: "
-        f"{new}.",
-        "bold",
-    )
+    listed = ", ".join(f"{number} {status}" for status, number in counts.items())
+    say(f"Versions: {listed}. Audited now: {sum(row.is_new for row in scan.rows)}.", "bold")
     if scan.cases:
         say(f"Open erasure cases: {len(scan.cases)}.", "yellow")
-    for note in scan.notes:
-        say(f"Note: {note}", "yellow")
+    show_notes(scan.notes, indent="")
     say(f"Index: {index}")
 
 
@@ -158,5 +154,4 @@ def show_promotion(promotion: "Promotion", alias: str) -> None:
         )
     for objection in promotion.objections:
         say(f"  {objection}")
-    for note in promotion.notes:
-        say(f"  Note: {note}", "yellow")
+    show_notes(promotion.notes)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from privaudit.pipelines.cli.terminal import COLOURS, say, show_table
+from privaudit.pipelines.cli.terminal import COLOURS, say, show_notes, show_table
 
 if TYPE_CHECKING:
     from privaudit.pipelines.commands.erase.cases.case_store import CaseFile
@@ -31,8 +31,7 @@ def show_case(issued: "Issued") -> None:
     for finding in result.worst_first:
         if finding.status != "info":
             say(f"  {finding.reason}")
-    for warning in result.warnings:
-        say(f"  Note: {warning}", "yellow")
+    show_notes(result.warnings)
     for action in case.actions:
         say(f"  To do: {action}")
     for path in filter(None, (issued.report, issued.pdf)):
@@ -51,10 +50,8 @@ def show_purge(purged: "Purged", *, yes: bool) -> None:
         say(f"{heading}: {copy.title}. {copy.note}")
         _show_places(item.places)
         if item.rows:
-            say(
-                "  Data rows, from 1: "
-                f"{', '.join(map(str, item.rows[:200]))}{', …' * (len(item.rows) > 200)}"
-            )
+            rows = ", ".join(map(str, item.rows[:200])) + ", …" * (len(item.rows) > 200)
+            say(f"  Data rows, from 1: {rows}")
     show_case(purged.issued)
 
 
@@ -66,29 +63,9 @@ def _show_places(places: Sequence[str]) -> None:
 def show_cases(rows: Sequence["CaseRow"], *, every: bool) -> None:
     from privaudit.audit.schema.wording import look_again
 
-    def cells(row: "CaseRow") -> list[str]:
-        case, left = row.case, row.days_left
-        time = (
-            "answered"
-            if left is None
-            else f"{left} days left"
-            if left >= 0
-            else f"OVERDUE by {-left} days"
-        )
-        step = "erase --pending" if case.to_replace else "lineage" if case.unknown else "purge"
-        step = "cases decide" if case.questions else step
-        if case.state != "open":
-            step = "cases answer" if left is not None else "" if case.signed_by else "cases sign"
-        due = f"{row.due}{' (extended)' if case.extended_on else ''}"
-        names, state = ", ".join(case.names or ["all"]), case.state.replace("_", " ")
-        if row.to_look_at:
-            state, step = "closed, look again", "purge"
-        return [case.reference, names, str(case.received), due, time, state, step]
-
     if shown := [row for row in rows if every or row.case.needs_attention or row.to_look_at]:
-        show_table(
-            ["Case", "Model", "Received", "Due", "Answer", "State", "Next"], list(map(cells, shown))
-        )
+        columns = ["Case", "Model", "Received", "Due", "Answer", "State", "Next"]
+        show_table(columns, list(map(_cells, shown)))
     else:
         say("There is no open case.")
     for row in rows:
@@ -100,6 +77,21 @@ def show_cases(rows: Sequence["CaseRow"], *, every: bool) -> None:
             f"{unanswered[0].due}. See `privaudit cases --all`.",
             "yellow",
         )
+
+
+def _cells(row: "CaseRow") -> list[str]:
+    case, left, time = row.case, row.days_left, "answered"
+    if left is not None:
+        time = f"{left} days left" if left >= 0 else f"OVERDUE by {-left} days"
+    step = "erase --pending" if case.to_replace else "lineage" if case.unknown else "purge"
+    step = "cases decide" if case.questions else step
+    if case.state != "open":
+        step = "cases answer" if left is not None else "" if case.signed_by else "cases sign"
+    due = f"{row.due}{' (extended)' if case.extended_on else ''}"
+    names, state = ", ".join(case.names or ["all"]), case.state.replace("_", " ")
+    if row.to_look_at:
+        state, step = "closed, look again", "purge"
+    return [case.reference, names, str(case.received), due, time, state, step]
 
 
 def show_histories(whole: Sequence["CaseFile"], problems: Sequence[str]) -> None:

@@ -37,7 +37,7 @@ def without_autologging() -> Iterator[None]:
 
 @contextmanager
 def _switched_off(switchboard: Any) -> Iterator[None]:
-    """MLflow's own `disable_autologging` cannot be nested, and undoes no call of `autolog`."""
+    """Switch it off. MLflow's `disable_autologging` cannot be nested, and undoes no `autolog`."""
     from mlflow.utils import import_hooks
 
     configs, hooks = switchboard.AUTOLOGGING_INTEGRATIONS, import_hooks._post_import_hooks

@@ -108,7 +108,7 @@ class _Scanner:
     digest: Callable[[Path], str | None]
 
     def current(self, entry: Entry) -> ScanRow | None:
-        """The row of the version's audit, if that surely still holds. Else an audit says why not."""
+        """The row of the version's audit, unless there is any doubt that it still holds."""
         if entry.run is None or entry.run.info.lifecycle_stage != "active":
             return None
         try:

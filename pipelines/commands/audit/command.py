@@ -76,10 +76,8 @@ def _prepare(
 ) -> tuple[Dataset, Context, list[str]]:
     """Load the model and the data, and note whatever had to be assumed."""
     job, settings, progress = request.job, request.job.audit, partial(workspace.progress, LOADING)
-    checks, asks = (
-        {*select_checks(settings.checks or policy.checks)},
-        not only_searches(settings, policy),
-    )
+    checks = set(select_checks(settings.checks or policy.checks))
+    asks = not only_searches(settings, policy)
     progress(0, 2)
     early = workspace.executor if asks else None  # a search trains nothing
     model = open_version(version, folder / "model", settings.device, early, needs_answers=asks)
@@ -156,28 +154,20 @@ def _check_options(request: Request, task: type[Task]) -> None:
 def _version_before(version: VersionRef) -> VersionRef | None:
     if version.number is None:
         return None
-    audited = (
-        int(found.version)
-        for found in versions.all_versions(version.client, version.name)
-        if RUN_TAG in found.tags
-    )
-    number = max((number for number in audited if number < int(version.number)), default=None)
-    return (
-        None
-        if number is None
-        else versions.resolve(version.client, f"models:/{version.name}/{number}")
-    )
+    every = versions.all_versions(version.client, version.name)
+    audited = [int(one.version) for one in every if RUN_TAG in one.tags]
+    if not (earlier := [number for number in audited if number < int(version.number)]):
+        return None
+    return versions.resolve(version.client, f"models:/{version.name}/{max(earlier)}")
 
 
 def _compare(result: Result, other: VersionRef | None, *, asked: bool) -> None:
-    """Figures from other data or other settings would invite a false comparison."""
+    """Set an earlier audit's figures beside these, unless other data or settings would mislead."""
     if other is None:
         return
-    earlier = latest_result(other)
-    fields = {"data_digest", "settings"}
-    if earlier is not None and earlier.provenance.model_dump(
-        include=fields
-    ) == result.provenance.model_dump(include=fields):
+    earlier, now = latest_result(other), result.provenance
+    then = earlier.provenance if earlier else None
+    if earlier and then and (then.data_digest, then.settings) == (now.data_digest, now.settings):
         metrics = {finding.check: finding.metrics for finding in earlier.findings}
         result.previous = Previous(name=str(other), verdict=earlier.verdict, metrics=metrics)
     elif asked:

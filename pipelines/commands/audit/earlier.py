@@ -14,9 +14,9 @@ from privaudit.pipelines.state.pseudonyms import among
 from privaudit.pipelines.state.workspace import Workspace
 
 
-def change_of(sets: Dataset, job: Job, workspace: Workspace, folder: Path) -> Change | None:
-    """The new records are those given, or else the members that the earlier lineage lacks."""
-    opened, key = sets.model, workspace.key
+def change_of(dataset: Dataset, job: Job, workspace: Workspace, folder: Path) -> Change | None:
+    """The update, whose new records are those given or else those that the old lineage lacks."""
+    opened, key = dataset.model, workspace.key
     manifest = opened.lineage.manifest if opened.lineage else None
     logged = manifest.updated_from if manifest else None
     if (uri := job.update.previous or logged) is None:
@@ -30,8 +30,8 @@ def change_of(sets: Dataset, job: Job, workspace: Workspace, folder: Path) -> Ch
     if version.uri == opened.version.uri:
         return None
     before = open_version(version, folder, job.audit.device)
-    earlier = bound_like(before, before.lineage, sets)
-    new, members = sets.records.get(UPDATE), sets.parts.members
+    earlier = bound_like(before, before.lineage, dataset)
+    new, members = dataset.records.get(UPDATE), dataset.parts.members
     if new is None and (theirs := before.lineage_under(key)) is not None:
         new = members.take(~among(key.rows(members), theirs.of(*theirs.pseudonyms)))
     step = manifest.job.data.updates[-1] if manifest and logged == version.uri else job.update

@@ -44,19 +44,13 @@ def with_text_inputs(
     ours = given if isinstance(given, CausalParameters) else None
 
     def control(uri: str) -> LanguageModel | None:
-        """None if it knows the texts, since it would then explain away what the model knows."""
-        other = open_version(
-            version := versions.resolve(opened.version.client, uri),
-            folder / version.key,
-            settings.device,
-        )
+        """Load a model to compare with. One that knows the texts would explain a leak away."""
+        version = versions.resolve(opened.version.client, uri)
+        other = open_version(version, folder / version.key, settings.device)
         if other.native.language is None:
             raise InputError(f"{version} is not a causal language model, so it cannot be compared.")
         found = replace(
-            other.native.language,
-            name=str(version),
-            starts=model.starts,
-            settled=model.settled,
+            other.native.language, name=str(version), starts=model.starts, settled=model.settled
         )
         if _answers_alike(found, model, sample):
             notes.append(f"{version} answers just as the model does, so it is no control.")

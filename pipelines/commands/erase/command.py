@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 
 def erase(job: Job, workspace: Workspace) -> tuple[list[Issued], list[str]]:
-    """A result for each case, and why any of them could not be worked."""
+    """Work the cases asked for. Returns a result for each, and why any could not be worked."""
     asked = job.erase
     read_policy(job.policy)
     if asked.pending and (
@@ -38,26 +38,17 @@ def erase(job: Job, workspace: Workspace) -> tuple[list[Issued], list[str]]:
         work, problems = _Work(session), []
         if asked.case is not None and asked.ids is None and asked.received is None:
             files = [session.case_store.existing(asked.case)]
-            files[0].record(
-                "changed the options", **options_of(workspace.client, job, files[0].case)
-            )
-        elif not asked.pending:
+        elif asked.pending:
+            every = session.case_store.of_this_registry()
+            files = [one for one in every if one.case.state == "open" and one.case.has_work]
+        else:
             file, search = open_case(session, job)
             if not asked.open_only and work.replace(file, search):
                 search = session.refresh(file)
             session.copies(file, search)
             return [session.issue(file)], []
-        else:
-            files = [
-                file for file in session.case_store.of_this_registry() if file.case.state == "open"
-            ]
-            files = [
-                one
-                for one in files
-                if one.case.to_replace or one.case.unknown or one.case.questions
-            ]
-            for file in files:
-                file.record("changed the options", **options_of(workspace.client, job, file.case))
+        for file in files:
+            file.record("changed the options", **options_of(workspace.client, job, file.case))
         search = session.search_for(files)
         for file in files:  # all first, so that the first replacement leaves out everyone
             session.refresh(file, search)
@@ -84,7 +75,7 @@ class _Work:
         self.replacer: Replacer | None = None
 
     def replace(self, file: CaseFile, search: LineageSearch) -> bool:
-        """Whether there was anything to do."""
+        """Replace each of the case's models that waits for it, and say whether there was one."""
         names, replaced = file.case.to_replace, set[str]()
         if file.case.replacement is not None and len(names) > 1:
             raise InputError("--replacement is for one model, and this request concerns several.")
@@ -106,10 +97,8 @@ class _Work:
     ) -> tuple[ModelOutcome, bool]:
         from privaudit.pipelines.commands.erase.replacer import Replacer  # it is slow to load
 
-        session, found = (
-            self.session,
-            succession(search, case, name, read_register(self.session.workspace)),
-        )
+        session, workspace = self.session, self.session.workspace
+        found = succession(search, case, name, read_register(workspace))
         if found is None:
             return _without_replacement(
                 name, f"No version of {name} that holds the records is left to replace."
@@ -120,14 +109,11 @@ class _Work:
                 name, f"{found.original} is a copy of a version that is replaced here."
             )
         replaced.add(training)
-        if self.replacer is None or (self.replacer.original.uri, self.replacer.job) != (
-            found.original.uri,
-            case.job,
-        ):
-            means = (session.workspace, session.scratch / "models")
-            self.replacer = Replacer(
-                found.original, folder.lineage, case.job, read_policy(case.job.policy), *means
-            )
+        one = self.replacer
+        if one is None or (one.original.uri, one.job) != (found.original.uri, case.job):
+            policy, scratch = read_policy(case.job.policy), session.scratch / "models"
+            one = Replacer(found.original, folder.lineage, case.job, policy, workspace, scratch)
+        self.replacer = one
         outcome = self.replacer.outcome(case, found)
         session.references.update(self.replacer.references)
         self.replacer.references = {}

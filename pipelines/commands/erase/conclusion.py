@@ -12,7 +12,8 @@ from privaudit.pipelines.commands.erase.search.questions import label_of
 if TYPE_CHECKING:
     from privaudit.pipelines.state.traces import Traces
 
-EXACT = "Work the case again with --method retrain, or give a retrained version as --replacement."
+HOW = "with --method retrain, or give a retrained version as --replacement."
+EXACT = f"Work the case again {HOW}"
 
 
 @dataclass(frozen=True)
@@ -70,20 +71,14 @@ def _left_over(version: str, traces: "Traces") -> tuple[str, str]:
 
 def _verdict(facts: ReplacementFacts, forgetting: Finding, tested: int) -> tuple[Status, str, str]:
     new, records = facts.replacement, f"the {count(facts.records, 'matched record')}"
-    later = f"version {new.version}" + ("" if new.name == facts.name else f" of {new.name}")
-    version, original = f"V{later[1:]}", f"version {new.original}"
+    which = new.version if new.name == facts.name else f"{new.version} of {new.name}"
+    version, later, original = f"Version {which}", f"version {which}", f"version {new.original}"
     if facts.still_held:
-        return (
-            "fail",
-            f"By its lineage, {later} still holds {facts.still_held:,} of {records}.",
-            EXACT,
-        )
+        reason = f"By its lineage, {later} still holds {facts.still_held:,} of {records}."
+        return "fail", reason, EXACT
     if facts.unchanged:
-        return (
-            "fail",
-            f"{version} answers exactly as {original} does, so it was not retrained.",
-            EXACT,
-        )
+        reason = f"{version} answers exactly as {original} does, so it was not retrained."
+        return "fail", reason, EXACT
     if facts.traces.found:
         return "fail", *_left_over(version, facts.traces)
     if forgetting.status == "fail":
@@ -116,15 +111,8 @@ def _verdict(facts: ReplacementFacts, forgetting: Finding, tested: int) -> tuple
     else:
         why = f"The tests cannot tell. {forgetting.reason}"
     if new.exact and not new.declared:
-        return (
-            "pass",
-            f"{made} {why} The evidence is therefore the lineage: the record of what it was "
-            "trained on.",
-            "",
-        )
+        basis = "The evidence is therefore the lineage: the record of what it was trained on."
+        return "pass", f"{made} {why} {basis}", ""
     support = "Nothing but that declaration" if new.declared else "Nothing"
-    return (
-        "inconclusive",
-        f"{made} {why} {support} shows that they are gone.",
-        f"For measured evidence: {EXACT[0].lower()}{EXACT[1:]}",
-    )
+    step = f"For measured evidence: work the case again {HOW}"
+    return "inconclusive", f"{made} {why} {support} shows that they are gone.", step

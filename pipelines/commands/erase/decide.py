@@ -37,7 +37,7 @@ def decide(
 def _answered(
     people: People, undecided: Undecided, same: Sequence[str], other: Sequence[str]
 ) -> tuple[People, list[str]]:
-    """A "no" can be taken back. A "yes" cannot, since what follows from it cannot."""
+    """Apply the answers. A "no" can be taken back; a "yes" cannot, nor what follows from it."""
     spellings = undecided.spellings | {label_of(one): one for one in people.refused.tolist()}
     values = np.append(people.phrases["whole"], people.known).tolist()
     excusable = {label_of(one): one for one in values}

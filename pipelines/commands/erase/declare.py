@@ -22,7 +22,7 @@ from privaudit.pipelines.state.workspace import Workspace
 def declare(
     model: str, job: Job, workspace: Workspace, parent: str | None = None
 ) -> tuple[VersionRef, Lineage]:
-    """`parent` is the version that it was fine-tuned from."""
+    """Attach the job's records as lineage. `parent` is the version that it was fine-tuned from."""
     version, store = versions.resolve(workspace.client, model), workspace.store
     if version.number is None:
         raise InputError("Only a registered version has lineage. Give models:/NAME/VERSION.")
@@ -46,10 +46,8 @@ def declare(
 def attach(workspace: Workspace, version: VersionRef, lineage: Lineage) -> None:
     lineage.manifest.job.name = version.name
     with tracking.run(workspace, f"lineage {version}", "lineage") as run:
-        log_lineage(
-            run,
-            replace(lineage, pseudonyms={r: in_order(p) for r, p in lineage.pseudonyms.items()}),
-        )
+        roles = {role: in_order(rows) for role, rows in lineage.pseudonyms.items()}
+        log_lineage(run, replace(lineage, pseudonyms=roles))
         note_weights(run, version.location)
         if lineage.manifest.parent_version is not None:
             version.set_tag(PARENT_TAG, lineage.manifest.parent_version)
@@ -57,7 +55,7 @@ def attach(workspace: Workspace, version: VersionRef, lineage: Lineage) -> None:
 
 
 def _check_replaceable(version: VersionRef, old: Lineage | None, workspace: Workspace) -> None:
-    """A training's own lineage gives way only if it has no ids by which to find anyone."""
+    """Refuse to replace lineage that holds erased people, or a training's own that has ids."""
     if old is None:
         return
     if any(len(people.held_by(old, version.name)) for people in read_register(workspace)):
@@ -69,7 +67,7 @@ def _check_replaceable(version: VersionRef, old: Lineage | None, workspace: Work
 
 
 def _descended(lineage: Lineage, version: VersionRef, parent: VersionRef, store: Store) -> Lineage:
-    """The parent's pseudonyms are copied, since a purge may destroy the parent first."""
+    """Add the parent's pseudonyms to a lineage, since a purge may destroy the parent first."""
     theirs = versions.fetch_lineage(parent)
     if theirs is None or theirs.manifest.key_fingerprint != store.key.fingerprint:
         raise InputError(f"{parent} has no lineage under this key. Attach its lineage first.")

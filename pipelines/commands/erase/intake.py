@@ -1,7 +1,6 @@
 """Opening a case, or taking up one that is open."""
 
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -25,7 +24,7 @@ from privaudit.pipelines.state.workspace import Workspace
 
 
 def open_case(session: CaseSession, job: Job) -> tuple[CaseFile, LineageSearch]:
-    """Nothing is recorded until all of the input has been checked."""
+    """Open the request's case, or take it up. Nothing is recorded until all input is checked."""
     asked, workspace = job.erase, session.workspace
     client, key, progress = workspace.client, workspace.key, workspace.progress
     needed = {"--ids": asked.ids, "--case": asked.case, "--received": asked.received}
@@ -39,19 +38,13 @@ def open_case(session: CaseSession, job: Job) -> tuple[CaseFile, LineageSearch]:
     before = file.case if file.history.events else None
     how = options_of(client, job, before)
     progress("Searching the lineage", 0, 1)
-    look = (
-        partial(session.search_for, [file])
-        if before and before.weights
-        else partial(session.search, names)
-    )
+
+    def look() -> LineageSearch:
+        return session.search_for([file]) if before and before.weights else session.search(names)
+
     search, column = look(), job.data.subject or job.data.id
-    headings = [
-        name
-        for f in search.folders
-        if f.lineage
-        for name in dict(f.lineage.manifest.columns).values()
-        if isinstance(name, str)
-    ]
+    layouts = [one.lineage.manifest.columns for one in search.folders if one.lineage]
+    headings = [name for one in layouts for name in (one.id, one.subject, one.label) if name]
     ids = read_ids(asked.ids, [column, *HEADINGS, *headings])
     ids.check_whole()
     people = search.new_people(names, column, ids)
@@ -77,11 +70,8 @@ def open_case(session: CaseSession, job: Job) -> tuple[CaseFile, LineageSearch]:
             "This case is open with other ids, another model or another date of receipt. Give "
             "the same again to go on with it, or another --case."
         )
-    if (
-        names is not None
-        and (job.data.members or job.data.path)
-        and _declare(search, names[0], start, job, workspace)
-    ):
+    has_data = job.data.members or job.data.path
+    if names is not None and has_data and _declare(search, names[0], start, job, workspace):
         search = look()
     people, notes = search.widened(people, ids)
     fields = {"reference": reference, "registry": session.case_store.registry, "received": received}
@@ -97,7 +87,7 @@ def open_case(session: CaseSession, job: Job) -> tuple[CaseFile, LineageSearch]:
 
 
 def _are_the_same(people: People, given: np.ndarray) -> bool:
-    """The same ids again, perhaps in other spellings, which the user thus confirms."""
+    """Whether these are the same ids, perhaps in other spellings, which the user thus confirms."""
     people = people.with_spellings(given)
     asked = people.spellings[np.isin(people.spellings["exact"], people.ids)]
     has_all = np.isin(people.ids, asked["exact"][np.isin(asked["loose"], given["loose"])])
@@ -105,7 +95,7 @@ def _are_the_same(people: People, given: np.ndarray) -> bool:
 
 
 def options_of(client: Client, job: Job, before: Case | None = None) -> dict[str, Any]:
-    """As fields of a case, those that were given. A later run may change them."""
+    """The options that were given, as fields of a case. A later run may change them."""
     asked, found = job.erase, dict[str, Any]()
     if asked.method and asked.replacement:
         raise InputError("Give --method or --replacement, and not both.")
@@ -121,9 +111,7 @@ def options_of(client: Client, job: Job, before: Case | None = None) -> dict[str
             raise InputError("--replacement must be a registered version: models:/NAME/VERSION.")
         found |= {"method": None, "replacement": version.uri}
     if before is not None and any(getattr(before, name) != value for name, value in found.items()):
-        settled = [
-            one for one in before.outcomes if one.is_measured
-        ]  # only those cannot be bettered
+        settled = [one for one in before.outcomes if one.is_measured]  # those cannot be bettered
         if len(settled) < len(before.outcomes):
             found |= {"outcomes": settled, "accepted": [], "closed_on": None}
     if asked.holidays:
@@ -138,8 +126,7 @@ def options_of(client: Client, job: Job, before: Case | None = None) -> dict[str
         old.pop("unlearn", None)
     for section in ("data", "audit", "unlearn"):
         kept[section] = old.get(section, {}) | kept.get(section, {})
-    kept = old | kept
-    found["job"] = Job.model_validate(kept).absolute()
+    found["job"] = Job.model_validate(old | kept).absolute()
     return found
 
 
@@ -163,7 +150,7 @@ def _scope(
 def _declare(
     search: LineageSearch, name: str, start: str | None, job: Job, workspace: Workspace
 ) -> bool:
-    """The given training file is that of the version to replace, if that has no lineage."""
+    """Declare the given file as the lineage of the version to replace, if that has none."""
     replacement = (
         job.erase.replacement and versions.resolve(workspace.client, job.erase.replacement).uri
     )

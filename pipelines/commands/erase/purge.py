@@ -8,7 +8,7 @@ from privaudit.audit.schema.erasure import Copy
 from privaudit.audit.schema.errors import InputError, without_credentials
 from privaudit.pipelines.commands.erase.cases.case_store import CaseFile
 from privaudit.pipelines.commands.erase.copies import private_copies
-from privaudit.pipelines.commands.erase.copies.items import ListedCopy, declaration
+from privaudit.pipelines.commands.erase.copies.items import ListedCopy, declaration, gone
 from privaudit.pipelines.commands.erase.session import Issued, case_session
 from privaudit.pipelines.config.job import Job
 from privaudit.pipelines.registry import locations
@@ -25,7 +25,7 @@ class Purged:
 
     @property
     def is_refused(self) -> bool:
-        """A copy that is ours had to stay."""
+        """Whether a copy that is ours had to stay."""
         return any(
             copy.state in ("to_destroy", "in_service", "waiting")
             or (copy.kind, copy.state) == ("weights", "unseen")
@@ -42,7 +42,7 @@ def purge(
     declare_gone: bool = False,
     named: Sequence[str] = (),
 ) -> Purged:
-    """`named` are the labels or paths of the copies that are declared gone."""
+    """List the copies, and with `yes` destroy ours. Those `named` are declared gone."""
     if named and not declare_gone:
         raise InputError(
             "Copies are named only for --declare-gone. A purge takes all that it lists."
@@ -70,8 +70,8 @@ def purge(
             file.record("purged a private store", purged_stores=stores)
         _settle(file, [item.copy for item in left])
         remaining = {item.copy.label for item in left}
-        gone = [item.copy for item in items if item.destroy and item.copy.label not in remaining]
-        return Purged(session.issue(file), left, gone, declared)
+        destroyed = [o.copy for o in items if o.destroy and o.copy.label not in remaining]
+        return Purged(session.issue(file), left, destroyed, declared)
 
 
 def _chosen(items: list[ListedCopy], named: Sequence[str]) -> list[ListedCopy]:
@@ -102,7 +102,7 @@ def _chosen(items: list[ListedCopy], named: Sequence[str]) -> list[ListedCopy]:
 
 
 def _destroy(item: ListedCopy, file: CaseFile) -> str | None:
-    """Why it could not be done, if so."""
+    """Destroy a copy if it is ours. Returns why that failed, if it did."""
     if item.destroy is None:
         return None
     try:
@@ -110,19 +110,16 @@ def _destroy(item: ListedCopy, file: CaseFile) -> str | None:
     except Exception as error:
         if not isinstance(error, InputError | OSError) and not is_refusal(error):
             raise
-        cause = (
-            getattr(error, "strerror", None)
-            or without_credentials(str(error)).partition("\n")[0][:200]
-        )
+        said = without_credentials(str(error)).partition("\n")[0][:200]
+        cause = getattr(error, "strerror", None) or said
         return f"It could not be destroyed ({cause}). Mend that or delete it, and purge again."
     if item.copy.kind == "weights":  # a store that is now empty looks like one that is away
-        gone = item.copy.model_copy(update={"state": "destroyed", "note": ""})
-        file.record("destroyed weights", destroyed=file.case.settled_with([gone]))
+        file.record("destroyed weights", destroyed=file.case.settled_with([gone(item.copy).copy]))
     return None
 
 
 def _settle(file: CaseFile, left: list[Copy]) -> None:
     case = file.case
-    waiting = left or case.unknown or case.questions or case.to_replace
+    waiting = left or case.has_work
     closed = (case.closed_on or date.today()) if case.weights and not waiting else None
     file.record("closed" if closed else "purged", copies=left, closed_on=closed)

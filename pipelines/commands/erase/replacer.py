@@ -63,35 +63,26 @@ class Replacer:
 
     @cached_property
     def deletion(self) -> Deletion:
-        """Everyone in the register, so that one retraining serves all requests."""
+        """The deletion of everyone in the register, so that one retraining serves all requests."""
         return by_pseudonyms(self.training_set.of_erased, self.training_set, self.workspace.key)
 
     def outcome(self, case: Case, found: Succession) -> tuple[ModelOutcome, bool]:
-        """And whether the replacement holds a value of the people, which its lineage hides."""
+        """Test a replacement, and say whether it has a value of the people despite its lineage."""
         if case.replacement is not None:
             version = versions.resolve(self.workspace.client, case.replacement)
         else:
             version = found.successor or self._make(case)
         opened, people = self._open(version), case.people
         lineage = opened.lineage_under(self.workspace.key)
-        if (
-            lineage is not None
-            and people.field_in(lineage.manifest.columns) is None
-            and not lineage.manifest.removal
-        ):
+        ours = lineage.manifest.removal if lineage else None
+        if lineage and not ours and people.field_in(lineage.manifest.columns) is None:
             raise InputError(
                 f"The lineage of {version} knows its records by other ids than the request's, so "
                 "it cannot show that they are left out. Train it with the same id column."
             )
-        ours = lineage.manifest.removal if lineage else None
         try:
-            made = NewVersion(
-                version,
-                opened.info,
-                bound_like(opened, lineage, self.training_set),
-                ours,
-                lineage=lineage,
-            )
+            model = bound_like(opened, lineage, self.training_set)
+            made = NewVersion(version, opened.info, model, ours, lineage=lineage)
             verified, same = self._verified(made, people), self._answers_alike(made)
         except InputError:
             if lineage is None or ours is not None:
@@ -104,9 +95,7 @@ class Replacer:
             replacement,
             self.original.name,
             records=len(np.unique(forgotten["record"])),
-            still_held=0
-            if lineage is None
-            else _still_held(people, lineage, self.original.name, case),
+            still_held=_still_held(case, lineage, self.original.name) if lineage else 0,
             unchanged=same and replacement.declared,
             traces=traces,
         )
@@ -148,28 +137,18 @@ class Replacer:
             self._tested[made.version.uri], self.references = test, dict(test.context.references)
             if latest_result(made.version, VERIFIED_TAG) is None:
                 whole = verifier.verified(test, self.deletion, made)
-                record_on(
-                    self.workspace,
-                    made,
-                    verifier.result(test.context, self.deletion, made, whole),
-                    None,
-                )
+                result = verifier.result(test, self.deletion, made, whole)
+                record_on(self.workspace, made, result, None)
         key, columns = self.workspace.key, self.training_set.lineage.manifest.columns
         return test.run(
             made.candidate, lambda pool: people.among(key.rows(pool), columns, self.original.name)
         )
 
     def _answers_alike(self, made: NewVersion) -> bool:
-        """Leaving out any record changes a model's scores, if only in the last digits."""
+        """Whether its scores are the original's. Leaving out any record changes the last digits."""
         original, parts = self.training_set.target, self.training_set.parts
-        sample = probe(
-            join(
-                [
-                    some.sample(30)
-                    for some in (self.deletion.gone.members, parts.held_out, parts.members)
-                ]
-            ).inputs
-        )
+        sets = self.deletion.gone.members, parts.held_out, parts.members
+        sample = probe(join([some.sample(30) for some in sets]).inputs)
         same_files = made.info.digest == self.training_set.model.info.digest
         return same_files or (
             not original.labels_only and np.array_equal(original(sample), made.model(sample))
@@ -184,6 +163,7 @@ class Replacer:
             "sisa": "the shards that never held the records; the others were trained again",
         }
         exact = removal.exact if removal else manifest is None or not manifest.built_on
+        trained_with = manifest.job.seed if manifest else None
         return Replacement(
             name=version.name,
             version=str(version.number),
@@ -193,24 +173,18 @@ class Replacer:
             exact=exact,
             declared=manifest is None or (manifest.declared and removal is None),
             start=starts.get(removal.method if removal else None, "the original's weights"),
-            seed=None
-            if manifest is None
-            else removal.seed
-            if removal and not exact
-            else manifest.job.seed,
+            seed=removal.seed if removal and not exact else trained_with,
             run_id=version.tags.get(LINEAGE_TAG),
             made=versions.created(version),
         )
 
     def _declared(self, opened: ModelVersion) -> Lineage:
-        """The owner's word: the original's records, without the erased ones."""
-        old = self.training_set.lineage.manifest
+        """The lineage by the owner's word: the original's records, without the erased ones."""
+        old, original = self.training_set.lineage.manifest, self.original
         changes: dict[str, object] = {
             "job": old.job.model_copy(update={"model": None, "shards": None, "slices": 1}),
             "references": None,
-            "parent_version": self.original.number
-            if opened.version.name == self.original.name
-            else None,
+            "parent_version": original.number if opened.version.name == original.name else None,
             "updated_from": None,
             "removal": None,
             "built_on": [],
@@ -239,10 +213,10 @@ class Replacer:
         return done.verdict
 
 
-def _still_held(people: People, lineage: Lineage, name: str, case: Case) -> int:
-    """An approximate method counts only if the case asked for one."""
+def _still_held(case: Case, lineage: Lineage, name: str) -> int:
+    """Count their records in a replacement. Unlearned ones count unless the case asked for it."""
     removal = lineage.manifest.removal
     asked = removal is not None and (removal.method == case.method or case.replacement is not None)
     roles = (*TRAINING_ROLES, "inherited", *(() if asked else ("unlearned",)))
-    people = people.with_spellings(lineage.spellings)
+    people = case.people.with_spellings(lineage.spellings)
     return int(people.among(lineage.of(*roles), lineage.manifest.columns, name).sum())

@@ -24,6 +24,7 @@ from privaudit.pipelines.output.files import output_folder, write_pdf
 from privaudit.pipelines.output.mlflow import record
 from privaudit.pipelines.registry import tracking
 from privaudit.pipelines.registry.erased import read_register
+from privaudit.pipelines.registry.model_files import Sizes
 from privaudit.pipelines.state.traces import Traces
 from privaudit.pipelines.state.workspace import Workspace
 
@@ -50,27 +51,25 @@ class CaseSession:
     def workspace(self) -> Workspace:
         return self.case_store.workspace
 
-    def search(self, names: list[str] | None = None) -> LineageSearch:
-        """For a request about these models, or about all."""
-        return LineageSearch(self.surveyor.survey(names), self.workspace.key)
+    def search(self, names: list[str] | None = None, known: Sequence[Sizes] = ()) -> LineageSearch:
+        """Survey the registry for a request about these models, or about all."""
+        return LineageSearch(self.surveyor.survey(names, known), self.workspace.key)
 
     def search_for(self, files: Sequence[CaseFile]) -> LineageSearch:
-        scope = scope_of([file.case for file in files])
-        return LineageSearch(self.surveyor.survey(*scope), self.workspace.key)
+        return self.search(*scope_of([file.case for file in files]))
 
     def refresh(self, file: CaseFile, search: LineageSearch | None = None) -> LineageSearch:
-        """Versions come and go, and lineage may have been attached."""
+        """Search again, since versions come and go and lineage may have been attached."""
         search, case = search or self.search_for([file]), file.case
         people = search.widened(case.people)[0]
         file.record("searched", **case_fields(search, people, case, case.reference))
         return search
 
     def copies(self, file: CaseFile, search: LineageSearch) -> list[ListedCopy]:
-        """Those that remain. A closed case opens again if there are any."""
+        """List the copies that remain. A closed case opens again if there are any."""
         own = file.history.folder
-        others = [
-            one.case for one in self.case_store.of_this_registry() if one.history.folder != own
-        ]
+        every = self.case_store.of_this_registry()
+        others = [one.case for one in every if one.history.folder != own]
         file.record("searched", **inherited(file.case, others))
         look = CopySearch(case := file.case, search, self.surveyor)
         leftovers = Leftovers(look, self.traces.setdefault(own, {}))
@@ -82,7 +81,7 @@ class CaseSession:
             # A later cache has not seen the people, but may have seen someone with the same id.
             items = [one for one in items if one.copy.kind not in (*private_copies.KINDS, "store")]
         left = [item for item in items if item.copy.remains]
-        if case.closed_on and (left or case.unknown or case.questions or case.to_replace):
+        if case.closed_on and (left or case.has_work):
             file.record("reopened", closed_on=None, signed_by=None, signed_on=None)
         # Only a thorough look shows that a data file is free of the records.
         sure = [o for o in items if self.surveyor.thorough or o in left or o.copy.kind != "source"]
@@ -96,7 +95,7 @@ class CaseSession:
         return left
 
     def issue(self, file: CaseFile, *, apart: bool = False) -> Issued:
-        """`apart` puts it into a folder of its own."""
+        """Write and log the case's result. `apart` puts it into a folder of its own."""
         case, out, name = file.case, self.out, file.history.folder.name[:8]
         if out is not None and apart:
             plain = re.sub(r"[^\w-]+", "-", case.reference)[:60]

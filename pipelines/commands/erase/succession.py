@@ -52,7 +52,7 @@ def succession(
     accepted = {digest for one in register for digest in one.accepted}
 
     def is_sound(one: _Entry) -> bool:
-        """Not a replacement with their values in it, or an approximate one that no case took."""
+        """Rule out a replacement with their values, and an approximate one that no case took."""
         manifest = one.lineage.manifest if one.lineage and one.replaces else None
         if manifest is not None and manifest.model_digest in people.scope.traced:
             return False

@@ -44,10 +44,10 @@ def rows(holidays: str | None, workspace: Workspace) -> list[CaseRow]:
 def update(reference: str, what: str, change: CaseChange, job: Job, workspace: Workspace) -> Issued:
     with case_session(workspace, job.out, pdf=job.erase.pdf) as session:
         file = session.case_store.existing(reference)
-        change(file.case, session.workspace.key)  # bad input changes nothing
+        change(file.case, workspace.key)  # bad input changes nothing
         if file.case.state != "closed" or to_look_at([file.case], workspace):
             session.copies(file, session.refresh(file))
-        file.record(what, **change(file.case, session.workspace.key))
+        file.record(what, **change(file.case, workspace.key))
         return session.issue(file)
 
 
@@ -75,10 +75,8 @@ def sign_off(by: str) -> CaseChange:
     def change(case: Case, key: Key) -> dict[str, Any]:
         if case.state == "open":
             raise InputError("The case is still open. Sign it off once `purge` has closed it.")
-        return {
-            "signed_by": free_text(by, "--by", case.people.known, key),
-            "signed_on": date.today(),
-        }
+        name = free_text(by, "--by", case.people.known, key)
+        return {"signed_by": name, "signed_on": date.today()}
 
     return change
 
@@ -90,15 +88,12 @@ def check(result: Path | None, workspace: Workspace) -> tuple[list[CaseFile], li
     with case_store.locked():
         for folder in case_store.folders:
             try:
-                history = History.read(folder, store)
+                file = CaseFile(History.read(folder, store), workspace)
                 if (head := heads.get(folder.name)) is not None:
-                    history.check_end(head.events, head.last_digest)
-                elif (
-                    not history.events
-                    or CaseFile(history, workspace).case.registry == case_store.registry
-                ):
+                    file.history.check_end(head.events, head.last_digest)
+                elif not file.history.events or file.case.registry == case_store.registry:
                     raise Tampered(f"The case in {folder} has been taken out of the register.")
-                whole.append(CaseFile(history, workspace))
+                whole.append(file)
             except InputError as error:
                 problems.append(str(error))
     here = {folder.name for folder in case_store.folders}

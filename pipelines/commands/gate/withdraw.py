@@ -15,11 +15,9 @@ WITHDRAWN_TAG = "privaudit.withdrawn"  # on the version
 def withdraw(
     model: str, run_id: str | None, reason: str, workspace: Workspace
 ) -> tuple[VersionRef, str]:
-    """Without a `run_id`, it is the only one of these weights that did not pass."""
-    reason, version = (
-        checked_reason(reason, "--reason"),
-        versions.registered(workspace.client, model),
-    )
+    """Withdraw the run `run_id`, or else the only one of these weights that did not pass."""
+    reason = checked_reason(reason, "--reason")
+    version = versions.registered(workspace.client, model)
     audits = Audits(workspace)
     found = {one.run_id: one for one in audits.of(version, identify(version, workspace.store))}
     verdicts = {name: one.verdict for name, one in found.items()} | audits.lost(version)

@@ -68,9 +68,8 @@ def train(job: Job, workspace: Workspace) -> Trained:
     erased, left_out = read_register(workspace), list[Rows]()
 
     def wanted(file: DataFile, records: Records) -> np.ndarray:
-        left_out.extend(
-            rows_of(records, theirs := erased_in(erased, file, records, name, store.key))
-        )
+        theirs = erased_in(erased, file, records, name, store.key)
+        left_out.extend(rows_of(records, theirs))
         return ~theirs
 
     with tracking.logging_invalid_data(workspace, f"train {name}", "train"):
@@ -80,7 +79,7 @@ def train(job: Job, workspace: Workspace) -> Trained:
         own = OwnValues.of(left_out, erased, store.key)
         records = {role: own.out_of_records(some) for role, some in records.items()}
     recipe = in_shards(recipe_file.recipe(task) if recipe_file else recipe_of(spec, task), job)
-    images, backbone = records["data"].inputs, _backbone(job, records["data"])
+    images, backbone = records["data"].inputs, _backbone(job, spec, records["data"])
     if backbone is not None:
         records = {role: backbone.features(some, store, progress) for role, some in records.items()}
     parts = split_of(job, records["data"], task)
@@ -117,7 +116,7 @@ def train(job: Job, workspace: Workspace) -> Trained:
 
 
 def as_it_turned_out(spec: Model, history: History, run: OpenRun) -> Model:
-    """References have no validation records, so they train for the epochs that proved best."""
+    """The model for references, which lack validation records and so get the best epoch count."""
     references = spec.model_copy(deep=True)
     if history and "validation_loss" in history[0]:
         best = int(np.argmin([epoch["validation_loss"] for epoch in history])) + 1
@@ -163,9 +162,8 @@ def _essentials(job: Job) -> tuple[str, Path, Model]:
     return job.name, source, job.model
 
 
-def _backbone(job: Job, records: Records) -> "Backbone | None":
-    given = job.model.network if job.model else None
-    if not isinstance(given, TimmParameters) or not given.has_fixed_features:
+def _backbone(job: Job, spec: Model, records: Records) -> "Backbone | None":
+    if not isinstance(given := spec.network, TimmParameters) or not given.has_fixed_features:
         return None
     from privaudit.audit.kinds.timm import frozen_backbone
 
@@ -176,9 +174,8 @@ def _unseen(members: Records, tested: Records | None) -> tuple[Records | None, l
     if tested is None or len(unseen := separate(members, tested)[1]) == len(tested):
         return tested, []
     seen = len(tested) - len(unseen)
-    return unseen, [
-        f"{seen:,} of data.non_members are also training records, and were not tested on."
-    ]
+    note = f"{seen:,} of data.non_members are also training records, and were not tested on."
+    return unseen, [note]
 
 
 def _check_split(parts: Split, task: Task, *, keeps_best: bool) -> None:

@@ -58,9 +58,8 @@ def explaining_failures(spec: Model | None) -> Iterator[None]:
             raise InputError(f"Training failed ({cause}). Check model.params.") from error
         file = Path(spec.recipe.rpartition(":")[0]).resolve()
         frames = traceback.extract_tb(error.__traceback__)
-        line = next(
-            (frame.lineno for frame in reversed(frames) if Path(frame.filename) == file), "?"
-        )
+        lines = [frame.lineno for frame in frames if Path(frame.filename) == file]
+        line = lines[-1] if lines else "?"
         raise InputError(
             f"The recipe {spec.recipe} failed at line {line} ({described(error)}). Mend it."
         ) from error

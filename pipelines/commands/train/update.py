@@ -11,21 +11,15 @@ from privaudit.audit.training.parameters import Step
 from privaudit.audit.training.recipe import Run
 from privaudit.pipelines.commands.train.command import Trained
 from privaudit.pipelines.config.job import DoneUpdate, Job
-from privaudit.pipelines.dataset.dataset import (
-    UPDATE,
-    expected_with,
-    read_update,
-    validated,
-)
+from privaudit.pipelines.dataset.dataset import UPDATE, expected_with, read_update, validated
 from privaudit.pipelines.registry import tracking, versions
 from privaudit.pipelines.registry.erased import not_erased, read_register
 from privaudit.pipelines.registry.model_version import open_version
 from privaudit.pipelines.registry.publish import publish
 from privaudit.pipelines.registry.tags import PARENT_TAG
 from privaudit.pipelines.registry.versions import VersionRef
-from privaudit.pipelines.state.lineage import Lineage, spellings_of
+from privaudit.pipelines.state.lineage import TRAINING_ROLES, Lineage, spellings_of
 from privaudit.pipelines.state.pseudonyms import Key, in_order
-from privaudit.pipelines.state.store import Store
 from privaudit.pipelines.state.workspace import Workspace
 
 
@@ -55,7 +49,7 @@ def update(job: Job, workspace: Workspace) -> Trained:
         wanted = partial(not_erased, register, name, store.key)
         with tracking.logging_invalid_data(workspace, f"update {name}", "train"):
             earlier, prepared = validated(opened, files, data, wanted, workspace)
-        new = _checked_as_new(prepared.records[UPDATE], old, store)
+        new = _checked_as_new(prepared.records[UPDATE], old, store.key)
         progress("Updating", 0, 1)
         run = Run(old.manifest.job.seed, device=job.audit.device)
         model = earlier.task.bind(updated(earlier, new, job.update, run), new.inputs)
@@ -76,12 +70,10 @@ def update(job: Job, workspace: Workspace) -> Trained:
     return Trained(made, logged.id, figures, "the new records", prepared.notes)
 
 
-def _checked_as_new(new: Records, old: Lineage, store: Store) -> Records:
+def _checked_as_new(new: Records, old: Lineage, key: Key) -> Records:
     if not len(new):
         raise InputError("All the new records are of erased people, so there is nothing to add.")
-    known = np.isin(
-        store.key.of_ids(new.names), old.of("members", "validation", "canaries")["record"]
-    )
+    known = np.isin(key.of_ids(new.names), old.of(*TRAINING_ROLES)["record"])
     if new.ids is not None and known.any():
         raise InputError(
             f"{known.sum():,} of the new records have the id of one that the version was trained "
@@ -93,7 +85,7 @@ def _checked_as_new(new: Records, old: Lineage, store: Store) -> Records:
 def _lineage(
     old: Lineage, parent: VersionRef, name: str, done: DoneUpdate, new: Records, key: Key
 ) -> Lineage:
-    """The parent's records stay members, so that an erasure finds them here and can retrain."""
+    """The update's lineage. The parent's records stay members, so that an erasure finds them."""
     manifest, job = old.manifest, old.manifest.job.model_copy(deep=True)
     job.name, job.data.updates = name, [*job.data.updates, done]
     changes = {

@@ -1,5 +1,6 @@
 """`unlearn` and `verify`, from a model URI to results on versions."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -36,15 +37,13 @@ from privaudit.pipelines.state.workspace import Workspace
 
 
 def unlearn(request: Request, workspace: Workspace) -> Audited:
-    """Every refusal comes before the first version is registered."""
+    """Make and verify new versions. Every refusal comes before the first is registered."""
     job, asked = request.job, request.job.unlearn
     _check_choice(request, "--ids, --class or --fraction")
     if not asked.method:
         raise InputError(f"Say how, with --method. Choose from: {', '.join(METHODS)}, all.")
-    methods, version = (
-        select_methods(asked.method),
-        versions.resolve(workspace.client, request.model),
-    )
+    methods = select_methods(asked.method)
+    version = versions.resolve(workspace.client, request.model)
     if (name := version.name if version.number else job.name) is None:
         raise InputError(
             "The new version needs a registered model. Give models:/NAME/VERSION, or a --job with "
@@ -58,9 +57,7 @@ def unlearn(request: Request, workspace: Workspace) -> Audited:
             Unlearner.of(training_set, deletion, job, workspace, exact=exact)
             for deletion in deletions_of(asked, training_set, workspace.key, job.audit.seed)
         ]
-        methods = _fitting(
-            methods, unlearners, training_set.notes, every=len(methods) == len(METHODS)
-        )
+        methods = _fitting(methods, unlearners, training_set.notes)
         _check_extras(verifier, [unlearner.deletion for unlearner in unlearners])
         drafts = [
             [unlearner.draft(m, parameters[m.name]) for m in methods] for unlearner in unlearners
@@ -93,10 +90,7 @@ def verify(request: Request, workspace: Workspace) -> Audited:
         training_set, key = verifier.training_set, workspace.key
         opened = open_version(version, folder / "candidate", job.audit.device)
         lineage = opened.lineage_under(key)
-        is_child = lineage is not None and (version.name, parent) == (
-            original.name,
-            original.number,
-        )
+        is_child = (version.name, parent) == (original.name, original.number)
         removal = lineage.manifest.removal if lineage and is_child else None
         if job.unlearn.ids is not None or job.unlearn.label is not None:
             [deletion] = deletions_of(job.unlearn, training_set, key, job.audit.seed)
@@ -141,10 +135,7 @@ def _opened(
         opened = open_version(version, folder / "original", job.audit.device)
         training_set = read_training_set(opened, job, workspace)
         progress(LOADING, 1, 1)
-        yield (
-            Verifier(training_set, job, policy, workspace, request.started),
-            folder,
-        )
+        yield Verifier(training_set, job, policy, workspace, request.started), folder
 
 
 def _check_choice(request: Request, options: str, *, optional: bool = False) -> None:
@@ -155,12 +146,10 @@ def _check_choice(request: Request, options: str, *, optional: bool = False) -> 
         raise InputError(f"Say what is to be forgotten, with one of {options}.")
 
 
-def _fitting(
-    methods: list[Method], unlearners: list[Unlearner], notes: list[str], *, every: bool
-) -> list[Method]:
-    """The word "all" means those that fit."""
+def _fitting(methods: list[Method], unlearners: list[Unlearner], notes: list[str]) -> list[Method]:
+    """The methods that fit. One that does not is refused, unless "all" were asked for."""
     problems = {m.name: text for m in methods for one in unlearners if (text := one.objection(m))}
-    if problems and (not every or len(problems) == len(methods)):
+    if problems and (len(methods) < len(METHODS) or len(problems) == len(methods)):
         raise InputError(*dict.fromkeys(problems.values()))
     if problems:
         notes.append(f"These methods do not fit, and were left out: {', '.join(problems)}.")
@@ -185,12 +174,12 @@ def _verified(
     batches: Sequence[tuple[Deletion, list[NewVersion], ForgettingTest]],
     resolved: dict[str, VersionRef],
 ) -> Audited:
-    job, store = request.job, verifier.workspace.store
+    job, store, training_set = request.job, verifier.workspace.store, verifier.training_set
     several, results, private = sum(len(made) for _, made, _ in batches) > 1, list[Result](), []
     for deletion, made, test in batches:
         for one in made:
             verified = verifier.verified(test, deletion, one)
-            result = verifier.result(test.context, deletion, one, verified)
+            result = verifier.result(test, deletion, one, verified)
             out = job.out and (job.out / f"version-{one.version.number}" if several else job.out)
             result.provenance.command = command(request.words, resolved) if request.words else None
             report = record_on(verifier.workspace, one, result, out)
@@ -198,11 +187,11 @@ def _verified(
                 private.append(out / "scores.csv")
                 store.write_private(private[-1], verified.scores, deletion.gone.members)
             if out is not None and job.unlearn.saliency:
-                training_set = verifier.training_set
                 private += saliency.write_saliency(training_set, deletion, one.model, store, out)
             results.append(result)
     if several:
-        result = verifier.compared(results)
+        references = sum((test.context.references for _, _, test in batches), Counter[str]())
+        result = verifier.compared(results, references)
         with tracking.run(verifier.workspace, f"compare {result.model.name}", "compare") as run:
             report = record(run, result, job.out)
     return Audited(result, report, private)

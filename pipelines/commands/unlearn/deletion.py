@@ -46,7 +46,7 @@ class Deletion:
 
 
 def deletions_of(asked: Unlearn, training_set: TrainingSet, key: Key, seed: int) -> list[Deletion]:
-    """Each fraction is drawn from all of the original's records."""
+    """The deletions that are asked for. Each fraction is drawn from all of the records."""
     if asked.ids is not None:
         columns = training_set.lineage.manifest.columns
         ids = read_ids(asked.ids, (columns.subject, columns.id, *HEADINGS))
@@ -127,11 +127,11 @@ def _by_ids(ids: Ids, training_set: TrainingSet, key: Key, *, exact: bool) -> De
             "same person, add the data's spelling to the file. If not, give --exact-ids."
         )
     matched = within(asked["canonical"], present["canonical"])
-    if not matched.any() and within(lineage.of("unlearned")["subject"], people.known).any():
-        raise InputError(
-            f"These ids are not among its training records.{_from_parent(training_set)}"
-        )
     if not matched.any():
+        if within(lineage.of("unlearned")["subject"], people.known).any():
+            raise InputError(
+                f"These ids are not among its training records.{_from_parent(training_set)}"
+            )
         raise InputError(
             f"None of the ids is the {column!r} of a record that {training_set.model.version} was "
             "trained on. Check the file and the version."
@@ -168,7 +168,7 @@ def _cut(
     asked: Choose,
     listed: Callable[[np.ndarray], np.ndarray] | None = None,
 ) -> Deletion:
-    """Erased people go too, whatever was asked."""
+    """Part the records into those that go and the rest. Erased people go, whatever was asked."""
 
     def chosen(records: Records) -> np.ndarray:
         erased = training_set.of_erased(key.rows(records)) if training_set.erased else False

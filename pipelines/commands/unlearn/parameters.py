@@ -10,6 +10,6 @@ from privaudit.pipelines.config.job import Job
 
 
 def parameters_of(method: Method, job: Job, among: Sequence[Method] = ()) -> Part:
-    """`among` are all the methods that the job's parameters are for."""
+    """Check a method's share of the job's parameters, which are for all methods `among`."""
     given = share_out(job.unlearn.params, among or [method])[method.name]
     return checked(method.parameters, given, f"--param, for {method.name}")

@@ -39,7 +39,7 @@ def write_saliency(
 
 
 def _as_stored(training_set: TrainingSet, records: Records) -> Records:
-    """Behind a frozen backbone, the records' inputs are its features."""
+    """The records with their images, where a frozen backbone has made features of them."""
     parts = training_set.unrefined.values()
     found = join([part.take(np.isin(part.contents, records.contents)) for part in parts])
     return found.take(np.unique(found.contents, return_index=True)[1])

@@ -82,7 +82,7 @@ class Unlearner:
         exact: bool,
         people: Sequence[People] = (),
     ) -> "Unlearner":
-        """With `exact`, a model without a recipe is tried for one that reproduces it.
+        """Prepare a deletion. With `exact`, look for a recipe that reproduces a model without one.
 
         `people` may know values of the records to go, which the files no longer show.
         """
@@ -96,10 +96,8 @@ class Unlearner:
             tables = rows_of(both, np.arange(len(both)) < len(both) - len(retain))
             theirs = OwnValues.of(tables, [*training_set.erased, *people], workspace.key)
             recipe, retain = theirs.out_of_recipe(recipe), theirs.out_of_records(retain)
-        before, now = (
-            training_set.lineage.manifest.shards,
-            shard_digests(recipe, retain, workspace.key),
-        )
+        before = training_set.lineage.manifest.shards
+        now = shard_digests(recipe, retain, workspace.key)
         request = UnlearnRequest(
             target,
             recipe,
@@ -172,16 +170,13 @@ class Unlearner:
         self.request.progress("Registering", 0, 1)
 
         def check(files: Path) -> None:
-            """What is verified is what was saved, and it must be what was made."""
+            """Load what was saved, which is what gets verified, and refuse it if it differs."""
             try:
                 model = bound_like(load(files, self.job.audit.device), None, self.training_set)
             except InputError as error:
                 raise InputError(CHANGED) from error
-            sample = probe(
-                self.request.retain.sample(
-                    8 if self.training_set.task.record_cost > 1 else 512
-                ).inputs
-            )
+            size = 8 if self.training_set.task.record_cost > 1 else 512
+            sample = probe(self.request.retain.sample(size).inputs)
             ours, saved = (np.tanh(one(sample) / 10) for one in (draft.model, model))
             if draft.model.repeats == 1 and np.abs(ours - saved).mean() > 1e-3:
                 raise InputError(CHANGED)
@@ -250,10 +245,8 @@ class Unlearner:
         return Lineage(old.model_copy(update=changes), self._roles(removal.exact), spellings)
 
     def _roles(self, exact: bool) -> dict[str, np.ndarray]:
-        old, roles = (
-            self.training_set.lineage,
-            pseudonyms_of(self.deletion.rest, self.workspace.key),
-        )
+        old = self.training_set.lineage
+        roles = pseudonyms_of(self.deletion.rest, self.workspace.key)
         if not exact:  # records that the file has lost are still in the weights
             for role, rows in self.training_set.missing.items():
                 roles[role] = np.concatenate([roles.get(role, NOBODY), rows])

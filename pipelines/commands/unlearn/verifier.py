@@ -1,6 +1,7 @@
 """From candidates to their results, and to one result that compares them."""
 
 import time
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
@@ -57,7 +58,7 @@ class Verifier:
         found: Recipe | None = None,
         lineage: Lineage | None = None,
     ) -> ForgettingTest:
-        """`found` is a recipe that was shown to reproduce the model. `lineage` is a candidate's."""
+        """Prepare the test. `found` reproduces the model, and `lineage` is a candidate's."""
         training_set, rest, settings = self.training_set, deletion.rest, self.job.audit
         unseen = training_set.parts.held_out
         if lineage is not None and (seen := _held(unseen, lineage.held, self.workspace.key)).any():
@@ -66,10 +67,8 @@ class Verifier:
                 f"{count(int(seen.sum()), 'non-member')} were left out, because the new version "
                 "was trained on them."
             )
-        recipe, forget = (
-            training_set.model.recipe(self.job, training_set.task),
-            deletion.gone.members,
-        )
+        recipe = training_set.model.recipe(self.job, training_set.task)
+        forget = deletion.gone.members
         context = Context(
             training_set.target,
             forget,
@@ -94,7 +93,7 @@ class Verifier:
         return ForgettingTest.of(context, trial, candidates, self.job.unlearn.u_lira)
 
     def verified(self, test: ForgettingTest, deletion: Deletion, made: NewVersion) -> Verified:
-        """No attack can clear a version whose own lineage has the records."""
+        """Test a version, and fail it if its own lineage has the records, whatever attacks say."""
         self.workspace.progress("Running attacks", 0, 1)
         candidate, absent = made.candidate, deletion.absent
         if len(absent) and not (made.removal and made.removal.exact):
@@ -114,7 +113,7 @@ class Verifier:
         return verified
 
     def result(
-        self, context: Context, deletion: Deletion, made: NewVersion, verified: Verified
+        self, test: ForgettingTest, deletion: Deletion, made: NewVersion, verified: Verified
     ) -> Result:
         training_set, findings, removal = self.training_set, verified.findings, made.removal
         timed = {} if removal is None or removal.seconds is None else {"seconds": removal.seconds}
@@ -127,9 +126,9 @@ class Verifier:
             verdict=verdict_of(findings),
             figures=verified.figures | timed,
         )
-        provenance = provenance_of(context)
+        provenance = provenance_of(test.context)
         provenance.data_digest = self.workspace.key.digest(provenance.data_digest or "")
-        provenance.settings = context.settings.model_dump(
+        provenance.settings = test.context.settings.model_dump(
             include={"references", "seed"}, exclude_none=True
         )
         provenance.facts |= {"MLflow": mlflow.__version__, **made.facts}
@@ -155,17 +154,13 @@ class Verifier:
             model=made.info,
             findings=findings,
             warnings=warnings,
-            cost=Cost(
-                seconds=round(time.perf_counter() - self.started, 1),
-                references_trained=context.references["trained"],
-                references_reused=context.references["reused"],
-            ),
+            cost=self._cost(test.context.references),
             policy=self.policy,
             unlearning=Unlearning(original=training_set.model.info, attempts=[attempt]),
             provenance=provenance,
         )
 
-    def compared(self, results: Sequence[Result]) -> Result:
+    def compared(self, results: Sequence[Result], references: Counter[str]) -> Result:
         attempts = [one.unlearning.attempts[0] for one in results if one.unlearning]
         findings = [
             Finding(
@@ -184,9 +179,6 @@ class Verifier:
             for k, v in last.provenance.facts.items()
             if all(r.provenance.facts.get(k) == v for r in results)
         }
-        costs = {
-            attempt.deletion: result.cost for attempt, result in zip(attempts, results, strict=True)
-        }
         return Result(
             kind="unlearning",
             verdict=verdict_of(findings),
@@ -194,15 +186,18 @@ class Verifier:
             model=ModelInfo(name=last.model.name),
             findings=findings,
             warnings=shared,
-            cost=Cost(
-                seconds=round(time.perf_counter() - self.started, 1),
-                references_trained=sum(cost.references_trained for cost in costs.values()),
-                references_reused=sum(cost.references_reused for cost in costs.values()),
-            ),
+            cost=self._cost(references),
             policy=self.policy,
             exhibits=comparison(attempts, metric, self.policy.limit("unlearning", "auc")),
             unlearning=Unlearning(original=self.training_set.model.info, attempts=attempts),
             provenance=last.provenance.model_copy(update={"facts": facts}),
+        )
+
+    def _cost(self, references: Counter[str]) -> Cost:
+        return Cost(
+            seconds=round(time.perf_counter() - self.started, 1),
+            references_trained=references["trained"],
+            references_reused=references["reused"],
         )
 
 
@@ -219,14 +214,14 @@ def _causes(result: Result) -> list[Cause] | None:
 
 
 def _held(records: Records, rows: np.ndarray, key: Key) -> np.ndarray:
-    """The same record: by id and content, or by content alone where that is rarely shared."""
+    """Which records the rows have: by id and content, or by content alone if that is rare."""
     ours, (contents, counts) = key.rows(records), np.unique(rows["content"], return_counts=True)
     rare = (counts == 1).mean() > 0.95 if len(counts) else False
     return np.asarray(among(ours, rows) | (rare & np.isin(ours["content"], contents)))
 
 
 def record_on(workspace: Workspace, made: NewVersion, result: Result, out: Path | None) -> Path:
-    """In the run that made the version, or else in a new one. Tags come last."""
+    """Log a result in the run that made the version, or else a new one, and tag it last."""
     version = made.version
     with tracking.run(workspace, f"verify {version}", "verify", made.run_id) as run:
         report = record(run, result, out)

@@ -36,7 +36,7 @@ class Weights(Part):
 
     @property
     def holds(self) -> bool:
-        """Otherwise it is of a version whose standing was unknown when it was deleted."""
+        """Whether they are known to hold the people, and not of a version deleted while unknown."""
         return any(one.standing == "holds" for one in self.versions)
 
 
@@ -55,7 +55,7 @@ class Source(Part):
 
 
 class ModelOutcome(Part):
-    """For one registered model. There is no replacement if none of its versions is left."""
+    """What came of one registered model. It has no replacement if no version of it is left."""
 
     name: str
     replacement: Replacement | None
@@ -67,7 +67,7 @@ class ModelOutcome(Part):
 
     @property
     def is_measured(self) -> bool:
-        """A recorded lineage shows training without the people."""
+        """Whether a recorded lineage shows training without the people."""
         new = self.replacement
         return not self.failed and (new is None or (new.exact and not new.declared))
 
@@ -154,6 +154,20 @@ class Case(Part):
         return sorted(filter(self.people.concern, names))
 
     @property
+    def has_work(self) -> bool:
+        """Whether a replacement, a lineage or a decision is still wanted."""
+        return bool(self.to_replace or self.unknown or self.questions)
+
+    @property
+    def replacements(self) -> list[Replacement]:
+        return [one.replacement for one in self.outcomes if one.replacement]
+
+    @property
+    def finished_replacements(self) -> list[Replacement]:
+        waiting = self.to_replace
+        return [o.replacement for o in self.outcomes if o.replacement and o.name not in waiting]
+
+    @property
     def needs_attention(self) -> bool:
         return self.state == "open" or (self.state == "no_match" and not self.answered_on)
 
@@ -166,7 +180,7 @@ class Case(Part):
         return [one for one in (*old, *latest.values()) if not one.remains]
 
     def days_left(self, more_holidays: list[date] | None = None) -> int | None:
-        """Negative if overdue. The deadline is for the answer, so it ends with that."""
+        """The days until the answer is due: negative if overdue, and None once it is given."""
         return None if self.answered_on else (self.due(more_holidays) - date.today()).days
 
     def due(self, more_holidays: list[date] | None = None) -> date:
@@ -175,7 +189,7 @@ class Case(Part):
 
 
 def stored(people: People) -> dict[str, Any]:
-    """As fields of a case."""
+    """The people as fields of a case."""
     arrays = {name: base64.b64encode(getattr(people, name).tobytes()).decode() for name in STORED}
     return {
         "columns": people.columns,

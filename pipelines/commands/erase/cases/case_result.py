@@ -17,8 +17,7 @@ from privaudit.pipelines.state.pseudonyms import Key
 
 
 def result_of(case: Case, policy: Policy, cost: Cost, key: Key) -> Result:
-    findings = _findings(case)
-    made = [one.replacement for one in case.outcomes if one.replacement is not None]
+    findings, made = _findings(case), case.replacements
     affected = [one for weights in case.weights for one in weights.versions]
     model = ModelInfo(name=", ".join(case.names or ["All registered models"]))
     if len(made) == 1:
@@ -67,7 +66,7 @@ def result_of(case: Case, policy: Policy, cost: Cost, key: Key) -> Result:
 
 
 def digest_of(result: Result, key: Key) -> str:
-    """Of what its file holds, so that a later release's fields and defaults do not change it."""
+    """Digest what the result's file holds, so that later fields and defaults change nothing."""
     content = result.model_dump(mode="json", exclude_unset=True, exclude_none=True)
     content.pop("run_id", None)
     content.get("erasure", {}).pop("digest", None)
@@ -131,8 +130,8 @@ def _actions(case: Case, findings: list[Finding]) -> Iterator[str]:
     reference = shlex.quote(case.reference)
     if case.state != "closed":
         yield from (one.next_step for one in findings if one.next_step)
-    for new in (one.replacement for one in case.outcomes if one.name not in case.to_replace):
-        if new and new.audit != "pass" and any(c.state == "in_service" for c in case.copies):
+    for new in case.finished_replacements:
+        if new.audit != "pass" and any(c.state == "in_service" for c in case.copies):
             uri = versions.quoted(new.name, new.version)
             yield (
                 f"The replacement's own privacy audit is {new.audit or 'missing'}, which is a "

@@ -36,7 +36,7 @@ class CaseFile:
         return Case.model_validate(fields)
 
     def record(self, what: str, **changes: Any) -> None:
-        """Whatever of these is news. The register goes first, so that the people are kept out."""
+        """Add an event with whatever is news. The register goes first, to keep the people out."""
         before = self.case.model_dump(mode="json") if self.history.events else {}
         if before.get("workspace") is None:
             changes["workspace"] = mlflow_workspaces.current()
@@ -51,14 +51,8 @@ class CaseFile:
             self._enter(case)
 
     def _enter(self, case: Case) -> None:
-        history = self.history
-        erased.enter(
-            self.workspace,
-            history.folder.name,
-            case.people,
-            len(history.events),
-            history.last_digest,
-        )
+        name, events = self.history.folder.name, len(self.history.events)
+        erased.enter(self.workspace, name, case.people, events, self.history.last_digest)
 
 
 @dataclass(frozen=True)
@@ -71,7 +65,7 @@ class CaseStore:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """One command at a time. The system lifts the lock of one that is killed."""
+        """Let in one command at a time. The system lifts the lock of one that is killed."""
         lock = FileLock(self.store.cases / "lock", mode=self.store.shared_mode & 0o660)
         try:
             lock.acquire(timeout=0)
@@ -98,7 +92,7 @@ class CaseStore:
         return [self._checked(file, heads) for file in self.all() if self._belongs(file, heads)]
 
     def find(self, reference: str) -> CaseFile:
-        """One without events, if the case is new."""
+        """The case of that reference, which has no events if it is new."""
         heads, key = erased.read_register(self.workspace).heads, self.store.key
         folder = self.store.cases / key.digest(f"case/{reference.strip().casefold()}")
         if folder not in self.folders:
@@ -137,8 +131,8 @@ class CaseStore:
         return self.store.key.digest(address)
 
     def _belongs(self, file: CaseFile, heads: dict[str, erased.Head]) -> bool:
-        """Another workspace has the same address and can delete the same files, but it shows
-        neither the versions that serve them nor their runs."""
+        """Whether the case is of this registry and workspace. Another workspace can delete the same
+        files, but shows neither the versions that serve them nor their runs."""
         case = file.case
         if case.workspace not in (None, mlflow_workspaces.current()):
             return False
@@ -173,7 +167,7 @@ def names_them(text: str, ids: np.ndarray, key: Key) -> bool:
 
 
 def free_text(text: str, option: str, ids: np.ndarray, key: Key) -> str:
-    """It goes into the report and to MLflow, so it must not name the person."""
+    """Check a text that goes into the report and to MLflow, and so must not name the person."""
     if not 0 < len(text := text.strip()) <= LONGEST_TEXT or not text.isprintable():
         raise InputError(f"{option} needs one line of text, of at most {LONGEST_TEXT} characters.")
     if names_them(text, ids, key):

@@ -46,7 +46,7 @@ def read_date(text: str, where: str) -> date:
 
 
 def past_date(text: str | None, where: str, earliest: date = date.min) -> date:
-    """Today, if there is no text."""
+    """Read a date from `earliest` to today. Without a text, it is today."""
     day = date.today() if text is None else read_date(text, where)
     if day > date.today():
         raise InputError(f"{where}: {day} is in the future. Give the day on which it happened.")

@@ -76,7 +76,7 @@ class History:
         self.events.append(event)
 
     def check_end(self, events: int, last_digest: str) -> None:
-        """Against what the registry knows. The chain alone cannot show a missing end."""
+        """Check the end against the registry's, since the chain alone cannot show a lost one."""
         if events and [event.digest for event in self.events[events - 1 : events]] != [last_digest]:
             raise Tampered(
                 f"{self.folder / HISTORY} has been tampered with: the registry knows of {events} "

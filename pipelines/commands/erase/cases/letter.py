@@ -36,7 +36,7 @@ def _unsure(case: Case) -> Iterator[str]:
 
 
 def _removed(case: Case, findings: list[Finding]) -> Iterator[str]:
-    made = [one.replacement for one in case.outcomes if one.replacement]
+    made = case.replacements
     if case.to_replace:
         yield "We have not yet removed them from the model."
     elif any(one.declared for one in made):

@@ -25,6 +25,10 @@ class ListedCopy:
     is_contradicted: bool = False  # a search has just found the person in it
 
 
+def gone(copy: Copy) -> ListedCopy:
+    return ListedCopy(copy.model_copy(update={"state": "destroyed", "note": ""}))
+
+
 def declaration(place: str, key: Key) -> str:
     """What a case keeps of a place that was declared gone."""
     return key.digest(f"declared/{place}")
@@ -64,10 +68,10 @@ class CopySearch:
             self.anchors[location] = anchor.stat().st_ino
 
     def missing(self, copy: Copy, location: str, *, listed: bool = True) -> ListedCopy:
-        """For a copy whose files were not found, or could not be `listed`."""
+        """Tell whether a copy whose files were not found, or not `listed`, is gone or unseen."""
         checked = any(o.label == copy.label and o.state == "destroyed" for o in self.case.destroyed)
         if checked or (listed and self._is_in_view(location)):
-            return ListedCopy(copy.model_copy(update={"state": "destroyed", "note": ""}))
+            return gone(copy)
         unseen = copy.model_copy(update={"state": "unseen", "note": UNSEEN})
         return self.unless_declared(unseen, [location])
 

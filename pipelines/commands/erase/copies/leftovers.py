@@ -14,7 +14,7 @@ from privaudit.audit.schema.erasure import Copy, Searched
 from privaudit.audit.schema.wording import count
 from privaudit.pipelines.commands.erase.cases.case import Watched
 from privaudit.pipelines.commands.erase.cases.case_store import names_them
-from privaudit.pipelines.commands.erase.copies.items import CopySearch, ListedCopy
+from privaudit.pipelines.commands.erase.copies.items import CopySearch, ListedCopy, gone
 from privaudit.pipelines.commands.erase.search.matches import FolderStanding, judged
 from privaudit.pipelines.commands.erase.search.survey import WeightsFolder
 from privaudit.pipelines.data.readers.results import REPORT, RESULT
@@ -69,7 +69,7 @@ class Leftovers:
         return [*self.listed.values(), *self._no_longer_listed()]
 
     def fields(self) -> dict[str, Any]:
-        """Of the case."""
+        """What was listed and searched, as fields of the case."""
         folders, watched = self.look.search.folders, dict(self.watched)
         watched |= {location: item.copy for location, item in self.listed.items()}
         unlisted = [self.inventory.files(run.root) is None for run in self.inventory.runs.values()]
@@ -91,7 +91,7 @@ class Leftovers:
         }
 
     def _list_holders(self, folders: list[WeightsFolder]) -> None:
-        """Another registered model is outside the case, unless the case has met it as a trial."""
+        """List related models that hold the people. A registered one counts only if met before."""
         for folder in folders:
             is_related = not folder.live and not self.runs.isdisjoint(folder.run_ids)
             if is_related or folder.location in {*self.watched, *self.trials}:
@@ -99,9 +99,8 @@ class Leftovers:
                 self._list_model(folder, note, found=True)
 
     def _list_clean(self, clean: list[FolderStanding]) -> None:
-        """A list of categories or an input example can hold someone whom the lineage lacks."""
-        made = (one.replacement for one in self.case.outcomes if one.replacement)
-        searched = {one.digest for one in made}
+        """List clean models with the people's values, as in categories or an input example."""
+        searched = {one.digest for one in self.case.replacements}
         for folder in (one.folder for one in clean if self.people.go_by_id(one.name)):
             is_due = self.look.surveyor.thorough or folder.location in self.watched
             if not is_due or (folder.digests and folder.digests.files in searched):
@@ -114,8 +113,8 @@ class Leftovers:
                 self._list_model(folder, note, found=True)
 
     def _list_models(self, untraced: list[FolderStanding]) -> None:
-        """One of a related run is listed whatever it shows. One that only shares an experiment
-        with them is searched by a thorough look, and listed if the people are found in it."""
+        """List the models without lineage of related runs. One that only shares an experiment with
+        them is searched by a thorough look, and listed if the people are found in it."""
         runs, family = self.inventory.runs, set(self.runs)
         experiments = {runs[one].experiment for one in family}
         for one in untraced:
@@ -210,7 +209,7 @@ class Leftovers:
             if not files:
                 yield self.look.missing(copy, location, listed=files is not None)
             elif copy.kind == "artifacts" and location in searched:
-                yield ListedCopy(copy.model_copy(update={"state": "destroyed", "note": ""}))
+                yield gone(copy)
             elif location not in surveyed:  # one that is has a lineage by now, or is a version
                 left = {"state": "unknown", "note": "Some of its files are left. Delete them."}
                 yield self.look.unless_declared(copy.model_copy(update=left), [location])
@@ -239,11 +238,8 @@ class Leftovers:
         return ", ".join(shown)
 
     def _can_show(self, name: str) -> bool:
-        parts = name.split("/")
-        ids = self.people.known
-        return not names_them(name, ids, self.look.search.key) and not any(
-            map(self.tracer.is_in, parts)
-        )
+        has_id = names_them(name, self.people.known, self.look.search.key)
+        return not has_id and not any(map(self.tracer.is_in, name.split("/")))
 
 
 def related(seeds: set[str], runs: dict[str, ListedRun]) -> set[str]:

@@ -20,7 +20,7 @@ from privaudit.pipelines.registry import servers
 def copies_of(
     look: CopySearch, leftovers: Sequence[ListedCopy], others: Sequence[Case]
 ) -> list[ListedCopy]:
-    """Those that remain, and those that are gone. `others` are the other cases."""
+    """Every copy, whether it remains or is gone. `others` are the other cases."""
     store, client = look.surveyor.store, look.surveyor.inventory.client
     items = [
         *WeightsCopies(look, others).items(),
@@ -44,7 +44,7 @@ def copies_of(
 
 
 def _source(source: Source, look: CopySearch) -> ListedCopy:
-    """A thorough look also compares the records' contents."""
+    """A data file as a copy. A thorough look also compares the records' contents."""
     place, people, key = str(source.path), look.case.people, look.search.key
     copy = partial(look.copy, "source", place, f"The data file {place}")
     if not is_there(source.path):

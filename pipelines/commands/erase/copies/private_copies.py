@@ -13,7 +13,7 @@ from filelock import FileLock, Timeout
 
 from privaudit.audit.schema.erasure import CopyKind
 from privaudit.audit.schema.wording import count
-from privaudit.pipelines.commands.erase.copies.items import CopySearch, ListedCopy
+from privaudit.pipelines.commands.erase.copies.items import CopySearch, ListedCopy, gone
 from privaudit.pipelines.data.readers.digests import file_digest
 from privaudit.pipelines.state.people import People
 from privaudit.pipelines.state.pseudonyms import among, within
@@ -29,15 +29,13 @@ KINDS: tuple[CopyKind, ...] = (*ENTRIES, "scratch")
 
 
 def in_this_store(look: CopySearch, store: Store) -> list[ListedCopy]:
-    """With those that were listed last time, and have gone since."""
+    """The copies in this store, with those that were listed last time and have gone since."""
     entries = [item for kind in ENTRIES for item in _entries(look, store, kind)]
     items = [*entries, *_left_by_kills(look, store)]
     own = {look.label(kind, place) for kind in KINDS for place in _places(store)}
-    gone = own - {item.copy.label for item in items}
-    done = {"state": "destroyed", "note": "", "declarable": False}
-    return items + [
-        ListedCopy(o.model_copy(update=done)) for o in look.case.copies if o.label in gone
-    ]
+    lost = own - {item.copy.label for item in items}
+    before = [copy for copy in look.case.copies if copy.label in lost]
+    return items + [gone(copy.model_copy(update={"declarable": False})) for copy in before]
 
 
 def in_other_stores(look: CopySearch, store: Store) -> Iterator[ListedCopy]:
@@ -51,7 +49,7 @@ def in_other_stores(look: CopySearch, store: Store) -> Iterator[ListedCopy]:
 
 
 def _places(store: Store) -> tuple[str, str]:
-    """Of its entries, and of the files that it wrote and that have been changed since."""
+    """The places of the store's entries, and of files that it wrote and someone has changed."""
     return store.name, f"{store.name}/changed"
 
 
@@ -87,7 +85,7 @@ def _entries(look: CopySearch, store: Store, kind: CopyKind) -> Iterator[ListedC
 
 
 def _saw(seen: np.ndarray, people: People, *, surely: bool) -> bool:
-    """A cache costs nothing to lose, so for one the same id or a like record is enough."""
+    """Whether an entry saw the people. For a cache, cheap to lose, a like id or record will do."""
     if surely:
         return bool((among(seen, people.rows) | within(seen["content"], people.contents)).any())
     ids = np.concatenate([people.known, people.rows["record"]])
@@ -96,7 +94,7 @@ def _saw(seen: np.ndarray, people: People, *, surely: bool) -> bool:
 
 
 def _left_by_kills(look: CopySearch, store: Store) -> Iterator[ListedCopy]:
-    """Nothing says whose records it holds."""
+    """What killed commands left behind. Nothing says whose records it holds."""
     found = [path for kind in ENTRIES for path in (store.home / kind).glob("*.part")]
     for folder in (store.home / "scratch").iterdir():
         with suppress(Timeout, FileNotFoundError):

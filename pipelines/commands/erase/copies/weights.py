@@ -40,11 +40,10 @@ class Dependant:
 
 
 class WeightsCopies:
-    def __init__(self, look: CopySearch, others: Sequence[Case]) -> None:
-        """`others` are the other cases."""
+    def __init__(self, look: CopySearch, other_cases: Sequence[Case]) -> None:
         self.look, self.case, self.inventory = look, look.case, look.surveyor.inventory
         self.folders = {folder.location: folder for folder in look.search.folders}
-        self.needed = {one.location for case in others if case.to_replace for one in case.weights}
+        self.needed = {w.location for case in other_cases if case.to_replace for w in case.weights}
         self.versions = _every_version(self.inventory) if self.case.weights else []
 
     def items(self) -> Iterator[ListedCopy]:
@@ -123,8 +122,7 @@ class WeightsCopies:
         if alias in versions.LIVE_STAGES:
             return f"{user} is in the stage {alias}. Archive it first."
         case, name = self.case, user.live.version.name
-        done = (one.replacement for one in case.outcomes if one.name not in case.to_replace)
-        made = [one.version for one in done if one and one.name == name]
+        made = [one.version for one in case.finished_replacements if one.name == name]
         clean = [str(o.version) for o in case.others if o.name == name and o.standing == "clean"]
         clean = [number for number in clean if number != user.live.version.number]
         if user.workspace or not clean:
@@ -153,7 +151,7 @@ class WeightsCopies:
         return folder.live if (folder := self.folders.get(weights.location)) else []
 
     def _lineage(self, weights: Weights) -> str | None:
-        """Its location, if it is left and no other copy still needs it to be recognised."""
+        """Where their lineage is, if it is left and no other copy needs it to be recognised."""
         run = self.inventory.runs.get(weights.lineage_run_id or "")
         copies = (one for one in self.case.weights if one.location != weights.location)
         if run is None or any(o.lineage_run_id == run.id and self._own_files(o) for o in copies):
@@ -162,12 +160,13 @@ class WeightsCopies:
         return location if self.inventory.files(location) else None
 
     def _destroy(self, weights: Weights, doomed: list[str]) -> None:
-        """Files first: while they are there, a version must point to them."""
-        client, known = self.inventory.client, set(map(str, self.versions))
+        """Delete the weights, files first: while they are there, a version must point to them."""
+        client = self.inventory.client
+        known = {(one.workspace, one.live.version.uri) for one in self.versions}
         for user in _users(weights, _every_version(self.inventory)):  # minutes may have passed
             if user.live.served_as:
                 raise InputError(f"{user} has just been put into service")
-            if str(user) not in known:
+            if (user.workspace, user.live.version.uri) not in known:
                 raise InputError(f"{user} has just been registered")
         self.inventory.forget(weights.location)
         for location in doomed:
@@ -185,7 +184,7 @@ class WeightsCopies:
 
 
 def held_back(item: ListedCopy) -> ListedCopy:
-    """While a share cannot be seen, nothing says what else the weights are needed for."""
+    """Make weights wait: while a share is unseen, nothing says what else they are needed for."""
     if item.copy.kind != "weights" or item.destroy is None:
         return item
     note = "Nothing is deleted while another copy cannot be seen."
@@ -199,7 +198,7 @@ def _names(weights: Weights) -> list[str]:
 
 
 def _every_version(inventory: Inventory) -> list[Dependant]:
-    """As they are now, under every name and in every workspace."""
+    """The versions as they are now, under every name and in every workspace."""
     here = mlflow_workspaces.current()
     return [
         Dependant(live, None if workspace == here else workspace)

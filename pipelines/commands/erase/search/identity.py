@@ -27,7 +27,7 @@ class RecordedLineage:
 
     @property
     def is_unfinished(self) -> bool:
-        """Its command was killed before the weights were digested."""
+        """Whether its command was killed before the weights were digested."""
         return not self.lineage.manifest.model_digest
 
 
@@ -140,7 +140,7 @@ def _attach_copies(
 
 
 def _likeliest(options: list[RecordedLineage], digests: Digests) -> RecordedLineage:
-    """Leaving a person out need not change a model, so several lineages may fit its weights."""
+    """Choose among lineages that fit, since leaving a person out need not change the weights."""
 
     def rank(one: RecordedLineage) -> tuple[bool, bool, int]:
         manifest = one.lineage.manifest

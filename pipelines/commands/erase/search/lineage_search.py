@@ -10,11 +10,10 @@ from pathlib import Path
 import numpy as np
 
 from privaudit.audit.data import spellings
-from privaudit.audit.schema.erasure import Question
 from privaudit.audit.schema.errors import InputError
 from privaudit.pipelines.commands.erase.cases.case import Source
 from privaudit.pipelines.commands.erase.search import sources
-from privaudit.pipelines.commands.erase.search.questions import Undecided, questions_of
+from privaudit.pipelines.commands.erase.search.questions import Undecided
 from privaudit.pipelines.commands.erase.search.relations import ModelMatch, related_models
 from privaudit.pipelines.commands.erase.search.sources import SourceTable
 from privaudit.pipelines.commands.erase.search.survey import RegisteredVersion, WeightsFolder
@@ -38,7 +37,7 @@ class LineageSearch:
         return next(filter(people.go_by_id, names), names[0] if names else None)
 
     def lineage(self, folder: WeightsFolder) -> Lineage | None:
-        """Under another key nobody would match, so such a lineage is none."""
+        """The folder's lineage, unless it is under another key, where nobody would match."""
         own = folder.lineage and folder.lineage.manifest.key_fingerprint == self.key.fingerprint
         return folder.lineage if own else None
 
@@ -80,7 +79,7 @@ class LineageSearch:
         return sorted(set(map(plain_name, newest.values())))
 
     def widened(self, people: People, ids: Ids | None = None) -> tuple[People, list[str]]:
-        """With all that lineage and files show of them, and notes on the `ids`' matches."""
+        """The people with all that lineage and files show of them, and notes on the `ids`."""
         people = replace(people, names=self._names(people))
         people = replace(people, columns=people.columns or self.columns(people))
         people = self._with_spellings(people, ids)
@@ -89,14 +88,14 @@ class LineageSearch:
         return people, [] if ids is None else self._notes(people, ids)
 
     def sources(self, people: People) -> list[Source]:
-        """Not those of a model in which their id may be something else's."""
+        """The data files, less those of a model in which their id may be something else's."""
         waiting = self.waiting_models(people)
         ours = (lineage for _, lineage, name in self._concerned(people) if name not in waiting)
         found = (one for lineage in ours for one in sources.sources_of(lineage.manifest.job.data))
         return list({one.path: one for one in found}.values())
 
     def waiting_models(self, people: People) -> list[str]:
-        """Those in which nothing but a bare id matches."""
+        """The models in which nothing but a bare id matches."""
         if people.scope.related is None:
             return []
         return sorted(name for name in self._matches(people) if not people.go_by_id(name))
@@ -113,9 +112,6 @@ class LineageSearch:
                 for row in np.flatnonzero(within(column["exact"], people.doubtful["exact"])):
                     places[int(column["canonical"][row])].append((table.source.path, int(row) + 1))
         return Undecided(dict(found), dict(places), self.waiting_models(people))
-
-    def questions(self, people: People, reference: str) -> list[Question]:
-        return questions_of(self.undecided(people), reference)
 
     def _with_spellings(self, people: People, ids: Ids | None) -> People:
         tables = self._tables(people)
@@ -142,9 +138,7 @@ class LineageSearch:
         if people.scope.related is None:
             return people
         certain = [name for f, _, name in self._concerned(people) if len(self.held(f, people))]
-        if sure := [
-            text for text in (ids.values if ids else ()) if spellings.is_unmistakable(text)
-        ]:
+        if ids and (sure := list(filter(spellings.is_unmistakable, ids.values))):
             certain += self._matches(replace(people, ids=self.key.of_ids(sure), confirmed=NONE))
         related = related_models(self._models(people), people.scope, certain)
         return replace(people, scope=people.scope.model_copy(update={"related": related}))
@@ -199,7 +193,7 @@ class LineageSearch:
         return with_values(people, list(tables.values()), layouts, self.key)
 
     def _with_weights(self, people: People) -> People:
-        """The digests outlive the lineage, so that the gate knows the weights if they come back."""
+        """Add the digests of weights that hold them, for the gate to know once lineage is gone."""
         holding, free = [people.weights], [NONE]
         for folder in self.folders:
             if (lineage := self.lineage(folder)) is not None:
@@ -215,7 +209,7 @@ class LineageSearch:
         return replace(people, weights=np.setdiff1d(np.concatenate(holding), np.concatenate(free)))
 
     def _names(self, people: People) -> list[str] | None:
-        """With those under which alone a version of the model lives on: a copy, or a new name."""
+        """The request's models, and the names under which a version of them alone lives on."""
         if people.names is None:
             return None
         moved = (

@@ -9,6 +9,7 @@ import numpy as np
 from privaudit.audit.schema.erasure import Listed, Replacement, VersionStanding
 from privaudit.pipelines.commands.erase.cases.case import Case, Source, Weights, stored
 from privaudit.pipelines.commands.erase.search.lineage_search import LineageSearch
+from privaudit.pipelines.commands.erase.search.questions import questions_of
 from privaudit.pipelines.commands.erase.search.survey import WeightsFolder
 from privaudit.pipelines.data.readers.digests import is_there
 from privaudit.pipelines.registry import locations
@@ -28,14 +29,14 @@ class FolderStanding:
 
     @property
     def may_be_a_copy(self) -> bool:
-        """Not if its lineage clears it, or was recorded in a training of its own."""
+        """Whether it may copy other weights: not if cleared, or with a training's own lineage."""
         lineage = self.folder.lineage
         is_declared = lineage is not None and lineage.manifest.declared
         return self.standing == "unknown" or (self.standing == "holds" and is_declared)
 
 
 def judged(search: LineageSearch, people: People, before: Case | None) -> Iterator[FolderStanding]:
-    """A folder keeps the names under which the case has met it, whatever is deleted since."""
+    """Judge each folder. It keeps the names that the case met it under, even if deleted since."""
     noted = [*before.weights, *before.unknown_weights] if before else []
     met = {one.location: [version.name for version in one.versions] for one in noted}
     for found in search.folders:
@@ -51,7 +52,7 @@ def judged(search: LineageSearch, people: People, before: Case | None) -> Iterat
 def case_fields(
     search: LineageSearch, people: People, before: Case | None, reference: str
 ) -> dict[str, Any]:
-    """As fields of the case. What an earlier search found stays, for it may be gone now."""
+    """What a search finds, as fields of the case. Earlier finds stay, for they may be gone now."""
     every = list(judged(search, people, before))
     weights = _affected(every, people, before)
     rest = [
@@ -85,7 +86,7 @@ def case_fields(
             if one.standing == "unknown"
         ],
         "names": people.names,
-        "questions": search.questions(people, reference),
+        "questions": questions_of(search.undecided(people), reference),
         **_outcomes_that_stand(before, list(weights.values())),
         "sources": list(found.values()),
     }
@@ -113,7 +114,7 @@ def inherited(case: Case, others: Sequence[Case]) -> dict[str, Any]:
 
 
 def _outcomes_that_stand(before: Case | None, weights: list[Weights]) -> dict[str, Any]:
-    """A spelling that is confirmed later may be among an exact replacement's records."""
+    """The outcomes, less exact replacements that have a spelling which was confirmed later."""
     if before is None:
         return {}
     earlier = {one.location for one in before.weights}
@@ -140,10 +141,8 @@ def _affected(
             weights[folder.location] = _weights(one, people, noted)
         elif noted is None:
             continue
-        elif (
-            one.standing != "unknown" and not len(one.rows) and not noted.holds
-        ):  # its lineage has come since
-            del weights[folder.location]
+        elif one.standing != "unknown" and not len(one.rows) and not noted.holds:
+            del weights[folder.location]  # its lineage has come since
         elif one.standing == "clean" and folder.weights_digest not in (noted.digest, None):
             weights[folder.location] = noted.model_copy(update={"overwritten": True})
         else:
@@ -165,7 +164,7 @@ def _affected(
 def _weights(
     found: FolderStanding, people: People, noted: Weights | None, *, like: Weights | None = None
 ) -> Weights:
-    """They stand as those that they are `like`, where no lineage of their own says more."""
+    """Note a folder's weights. Where no lineage says more, they stand as those they are `like`."""
     folder, listed = found.folder, _listed(found, people)
     if like is not None:
         said = like.versions[0].model_dump(include={"standing", "records", "declared"})

@@ -12,7 +12,7 @@ SHOWN = 10
 
 @dataclass(frozen=True)
 class Undecided:
-    """A spelling is known by the pseudonym of its canonical form."""
+    """What waits for a decision. A spelling is known by the pseudonym of its canonical form."""
 
     versions: dict[int, list[str]]  # that were trained on each spelling
     rows: dict[int, list[tuple[Path, int]]]  # where the files have it; for the terminal only

@@ -34,7 +34,7 @@ class ModelMatch:
         )
 
     def is_numbered_like(self, other: "ModelMatch") -> bool:
-        """Then a number in one may have been meant for someone whom the other happens to lack."""
+        """Whether their ids' ranges overlap, so that a number may have been meant for the other."""
         pairs = product(self._ranges(), other._ranges())
         return any(ours[0] <= theirs[1] and theirs[0] <= ours[1] for ours, theirs in pairs)
 
@@ -86,7 +86,7 @@ def _agree(first: DataFile, ours: Columns, second: DataFile, theirs: Columns) ->
 
 
 def _by_person(file: DataFile, columns: Columns) -> pd.DataFrame:
-    """Empty if the file is no longer the one that the model was trained on."""
+    """The table by person, or an empty one if it is no longer what the model was trained on."""
     ids = as_text(file, columns.subject or columns.id)
     if ids is None or not all(map(file.find, (columns.label, *columns.features))):
         return pd.DataFrame()

@@ -57,7 +57,7 @@ class SourceTable:
         return people.in_table(self.file, self.persons, self.hashed)
 
     def pseudonyms_of(self, people: People) -> np.ndarray:
-        """Of their records, found by id."""
+        """The pseudonyms of their records, found by id."""
         records = records_of(self.file, self.source.data, self.rows_by_id(people))
         return NOBODY if records is None else self.key.rows(records)
 
@@ -78,13 +78,13 @@ class SourceTable:
 
 
 def renamed(source: Source) -> list[Source]:
-    """A file that is gone may live on beside where it was, under another name."""
+    """The files beside one that is gone, as which it may live on under another name."""
     alike = sorted(source.path.parent.glob(f"*{source.path.suffix}")) if source.path.suffix else []
     return [Source(path=path, data=source.data) for path in alike[:MOST_NEIGHBOURS]]
 
 
 def records_of(file: DataFile, data: Data, rows: np.ndarray | None = None) -> Records | None:
-    """As training read them. None if the file has lost a column that this takes."""
+    """The records as training read them, or None if the file has lost a column for that."""
     try:
         layout = Layout.of(file, data, Expected())
     except InputError:
@@ -126,7 +126,7 @@ def lingers_in(source: Source, people: People, key: Key) -> bool:
 
 
 def _in_graph(source: Source, people: People, key: Key) -> np.ndarray:
-    """Each file as it is. Training skips nodes that are not listed, and edges to missing ones."""
+    """Their rows in a graph's file as it is, even the nodes and edges that training skips."""
     data = source.data.model_copy(update={"graph": None, "id": source.data.id or "id"})
     if (nodes := part_of(source.path, "nodes")) is not None:
         return rows_in(Source(path=nodes, data=data), people, key, by_content=False)

@@ -29,9 +29,7 @@ class RegisteredVersion:
 @dataclass
 class WeightsFolder:
     location: str
-    live: list[RegisteredVersion] = field(
-        default_factory=list
-    )  # none, if it is not or no longer registered
+    live: list[RegisteredVersion] = field(default_factory=list)  # none, if it is not registered
     run_ids: set[str] = field(default_factory=set)  # that logged or registered it
     other_names: list[str] = field(default_factory=list)  # of models that it was, or is a copy of
     files: Files = field(default_factory=dict)  # none, if they are gone or cannot be seen

@@ -73,7 +73,7 @@ class Surveyor:
         return found
 
     def fetch(self, location: str, files: Files) -> Path:
-        """In place, or as a copy that lasts for this command."""
+        """A location's files: in place, or as a copy that lasts for this command."""
         folder = self.scratch / locations.key_of(location)
         missing = [name for name in files if not (folder / name).exists()]
         return locations.fetch(self.inventory.client, location, missing, folder)

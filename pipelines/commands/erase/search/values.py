@@ -19,7 +19,7 @@ from privaudit.pipelines.state.pseudonyms import Key, within
 def with_values(
     people: People, tables: Sequence[SourceTable], layouts: Sequence[Columns], key: Key
 ) -> People:
-    """What was taken before stays, since the rows are about to be deleted."""
+    """Add the people's values. What was taken before stays, since the rows are about to go."""
     headers = np.concatenate([people.headers, *(_headers(columns, key) for columns in layouts)])
     people = replace(people, headers=np.unique(headers))
     theirs = (table.file.table[table.rows_by_id(people)] for table in tables)
