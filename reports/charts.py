@@ -101,9 +101,8 @@ def svg(exhibit: Exhibit, prefix: str) -> str:
             text, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type"))
         )
     drawing = text.getvalue()[text.getvalue().index("<svg") :]
-    drawing = re.sub(
-        r"<style.*?</style>", "", drawing, flags=re.DOTALL
-    )  # it would style the whole page
+    # Its style sheet would apply to the whole page.
+    drawing = re.sub(r"<style.*?</style>", "", drawing, flags=re.DOTALL)
 
     def rewrite(tag: re.Match[str]) -> str:
         local = re.sub(r'( id="|href="#|url\(#)', rf"\1{prefix}-", tag[0])

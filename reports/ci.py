@@ -9,6 +9,7 @@ from privaudit.audit.schema.wording import STATUSES, metric_name, with_interval
 
 # What decides nothing is skipped. What leaves the verdict open must not look green.
 ELEMENTS = {"fail": "failure", "inconclusive": "failure", "not_tested": "failure", "error": "error"}
+COUNTS = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
 
 
 def markdown(rows: Sequence[ScanRow]) -> str:
@@ -41,13 +42,7 @@ def junit(rows: Sequence[ScanRow]) -> str:
                     for metric, found in metrics.items()
                 )
     for part in (root, *root):
-        counted = {
-            "tests": "testcase",
-            "failures": "failure",
-            "errors": "error",
-            "skipped": "skipped",
-        }
-        part.attrib |= {name: str(len(part.findall(f".//{tag}"))) for name, tag in counted.items()}
+        part.attrib |= {name: str(len(part.findall(f".//{tag}"))) for name, tag in COUNTS.items()}
     ElementTree.indent(root)
     return ElementTree.tostring(root, "utf-8", xml_declaration=True).decode()  # type: ignore[no-any-return]
 

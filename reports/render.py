@@ -47,17 +47,14 @@ def _trend(rows: list[ScanRow]) -> list[dict[str, Any]]:
     """Each version's AUC and interval, in per cent of a plot's width and height."""
     found = {place: row.auc for place, row in enumerate(rows) if row.auc is not None}
     top = max([0.7, *(one.high or 0 for one in found.values())]) + 0.02
-    return [
-        {
-            "row": rows[place],
-            "x": round(100 * (place + 0.5) / len(rows), 2),
-            **{
-                k: round(100 * (top - v) / (top - 0.42), 1)
-                for k, v in one.model_dump(exclude_none=True).items()
-            },
-        }
-        for place, one in found.items()
-    ]
+    points = []
+    for place, auc in found.items():
+        marks = auc.model_dump(exclude_none=True)
+        heights = {name: round(100 * (top - at) / (top - 0.42), 1) for name, at in marks.items()}
+        points.append(
+            {"row": rows[place], "x": round(100 * (place + 0.5) / len(rows), 2)} | heights
+        )
+    return points
 
 
 def render_texts(groups: dict[str, list[str]]) -> str:

@@ -40,17 +40,18 @@ def read_yaml(path: Path, what: str, *, blanks: bool = True) -> dict[str, Any]:
 
     Without `blanks`, so is a key with nothing after it, which YAML takes for null.
     """
-    limits.check_size(existing(path, what).stat().st_size, limits.SETTINGS, f"The {what} {path}")
+    file = f"The {what} {path}"
+    limits.check_size(existing(path, what).stat().st_size, limits.SETTINGS, file)
     try:
-        _check_shape(text := path.read_bytes(), f"The {what} {path}", blanks)
+        _check_shape(text := path.read_bytes(), file, blanks)
         content = YAML(typ="safe", pure=True).load(text)
     except (YAMLError, OSError, ValueError) as error:
         mark = getattr(error, "problem_mark", None)
         where = f" at line {mark.line + 1}" if mark else ""
         cause = getattr(error, "problem", None) or error
-        raise InputError(f"The {what} {path} is not valid YAML{where}: {cause}") from error
+        raise InputError(f"{file} is not valid YAML{where}: {cause}") from error
     if not isinstance(content, dict):
-        raise InputError(f"The {what} {path} must hold settings, one `key: value` on each line.")
+        raise InputError(f"{file} must hold settings, one `key: value` on each line.")
     return content
 
 
@@ -92,11 +93,9 @@ def _problem(model: type[BaseModel], found: Mapping[str, Any], where: str) -> st
         close = difflib.get_close_matches(str(found["loc"][-1]).lower(), known, n=1)
         remedy = f"Did you mean {close[0]}?" if close else f"The keys there are {', '.join(known)}."
         return f"{where}: unknown key {key}. {remedy}"
-    message = (
-        "it is missing"
-        if found["type"] == "missing"
-        else found["msg"].removeprefix("Value error, ")
-    )
+    message = found["ctx"]["error"] if found["type"] == "value_error" else found["msg"]
+    if found["type"] == "missing":
+        message = "it is missing"
     return f"{where}: {key}: {message}." if key else f"{where}: {message}."
 
 

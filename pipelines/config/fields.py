@@ -22,15 +22,17 @@ def _from_per_cent(given: Any) -> Any:
     return float(given[:-1]) / 100 if isinstance(given, str) and given.endswith("%") else given
 
 
-Fraction = Annotated[float, Field(gt=0, lt=1), BeforeValidator(_from_per_cent, float | str)]
-
-
-def as_list(given: Any) -> Any:
+def _as_list(given: Any) -> list[Any]:
     return given if isinstance(given, list) else [given]
 
 
-def with_commas(given: Any) -> str:
-    return ",".join(map(str, as_list(given)))
+Fraction = Annotated[float, Field(gt=0, lt=1), BeforeValidator(_from_per_cent, float | str)]
+Fractions = Annotated[list[Fraction], BeforeValidator(_as_list, Fraction | list[Fraction])]
+ClassName = Annotated[str, BeforeValidator(str, str | float | bool)]
+Day = Annotated[str, BeforeValidator(str)]  # YAML reads one as a date
+Days = Annotated[
+    str, BeforeValidator(lambda days: ",".join(map(str, _as_list(days))), str | list[str])
+]
 
 
 def pairs(texts: list[str]) -> dict[str, str]:

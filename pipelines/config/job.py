@@ -1,17 +1,11 @@
 """The job file: what to train or audit, and on which data."""
 
 import os
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-from pydantic import (
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    PositiveFloat,
-    field_validator,
-    model_validator,
-)
+from pydantic import ConfigDict, Field, PositiveFloat, field_validator, model_validator
 
 from privaudit.audit.schema.options import (
     ATTACKS,
@@ -31,7 +25,7 @@ from privaudit.audit.schema.settings import Settings
 from privaudit.audit.schema.tables import TaskName
 from privaudit.audit.training.parameters import NETWORK_KINDS, Kind, NetworkParameters, Step
 from privaudit.pipelines.config.documents import checked, read_yaml
-from privaudit.pipelines.config.fields import Fraction, Name, Names, as_list, pairs, with_commas
+from privaudit.pipelines.config.fields import ClassName, Day, Days, Fractions, Name, Names, pairs
 
 if TYPE_CHECKING:
     from privaudit.audit.tasks.task import Task
@@ -44,13 +38,15 @@ READERS = "audit unlearn verify erase lineage"
 TESTERS, FORGETTERS = "audit unlearn verify erase", "unlearn verify"
 IDS = "One id on each line: the subject's if there is a subject column."
 
-
-def _data(about: str, metavar: str = "FILE") -> Option:
-    return Option(about, DATA, metavar, READERS)
-
-
-def _column(about: str) -> Option:
-    return Option(about, DATA, "COL", f"{READERS} train")
+# Options by their panel in --help, with what most of that panel share.
+data_option = partial(Option, panel=DATA, metavar="FILE", commands=READERS)
+column_option = partial(Option, panel=DATA, metavar="COL", commands=f"{READERS} train")
+language_option = partial(Option, panel=LANGUAGE)
+forget_option = partial(Option, panel=FORGET, commands=FORGETTERS)
+request_option = partial(Option, panel=REQUEST, commands="erase")
+replacement_option = partial(Option, panel=REPLACEMENT, commands="erase")
+output_option = partial(Option, panel=OUTPUT)
+running_option = partial(Option, panel=RUNNING)
 
 
 class Normalize(Part):
@@ -63,19 +59,17 @@ class Update(Step):
 
     previous: Annotated[
         str | None,
-        Option("Update this version on --update-records.", DATA, "MODEL", "train"),
-        Option(
-            "The version before: shown beside this one, and for the update check.", OUTPUT, "MODEL"
+        data_option("Update this version on --update-records.", metavar="MODEL", commands="train"),
+        output_option(
+            "The version before: shown beside this one, and for the update check.", metavar="MODEL"
         ),
     ] = None
     records: Annotated[
         Path | None,
-        Option(
+        data_option(
             "The new records of an update.",
-            DATA,
-            "FILE",
-            "train audit",
-            "--update-records",
+            commands="train audit",
+            flag="--update-records",
             masked=True,
         ),
     ] = None
@@ -88,42 +82,51 @@ class DoneUpdate(Step):
 
 class Data(Part):
     path: Path | None = None
-    members: Annotated[Path | None, _data("Records that the model was trained on.")] = None
-    non_members: Annotated[Path | None, _data("Records from the same source that it was not.")] = (
-        None
-    )
+    members: Annotated[Path | None, data_option("Records that the model was trained on.")] = None
+    non_members: Annotated[
+        Path | None, data_option("Records from the same source that it was not.")
+    ] = None
     graph: Annotated[
-        Path | None, _data("For a graph model: its nodes and edges. The files list ids.", "DIR")
+        Path | None,
+        data_option("For a graph model: its nodes and edges. The files list ids.", metavar="DIR"),
     ] = None
     updates: list[DoneUpdate] = []  # of a version that was updated, in its lineage
     corpus: Annotated[
         Path | None,
-        Option("Training text to confirm samples against, besides the members.", LANGUAGE, "FILE"),
+        language_option(
+            "Training text to confirm samples against, besides the members.", metavar="FILE"
+        ),
     ] = None
     prompts: Annotated[
-        Path | None, Option("Web text to cut prompts from: a WET or text file.", LANGUAGE, "FILE")
+        Path | None,
+        language_option("Web text to cut prompts from: a WET or text file.", metavar="FILE"),
     ] = None
-    label: Annotated[Name | None, _column("The column of labels.")] = None
-    id: Annotated[Name | None, _column("The column of record ids.")] = None
+    label: Annotated[Name | None, column_option("The column of labels.")] = None
+    id: Annotated[Name | None, column_option("The column of record ids.")] = None
     subject: Annotated[
-        Name | None, _column("The column that names the person, where one has several records.")
+        Name | None,
+        column_option("The column that names the person, where one has several records."),
     ] = None
-    text: Annotated[Name | None, _column("The column of texts, for a model that reads one.")] = None
+    text: Annotated[
+        Name | None, column_option("The column of texts, for a model that reads one.")
+    ] = None
     sensitive: Annotated[
-        Names, Option("A column to give results by. May repeat.", DATA, "COL", repeats=True)
+        Names,
+        column_option("A column to give results by. May repeat.", commands="audit", repeats=True),
     ] = []
     drop: Annotated[
         Names,
-        Option("A column that is not a feature. May repeat.", DATA, "COL", READERS, repeats=True),
+        data_option("A column that is not a feature. May repeat.", metavar="COL", repeats=True),
     ] = []
     classes: Annotated[
         list[bool | int | float | str] | None,
-        Option(
-            "The labels, in the order of the model's outputs.", DATA, "A,B,…", READERS, parse=listed
+        data_option(
+            "The labels, in the order of the model's outputs.", metavar="A,B,…", parse=listed
         ),
     ] = None
     task: Annotated[
-        TaskName | None, _data("classification or regression, if the model does not say.", "NAME")
+        TaskName | None,
+        data_option("classification or regression, if the model does not say.", metavar="NAME"),
     ] = None
     normalize: Normalize | None = None
     image_size: int | None = Field(default=None, ge=8, le=4096)
@@ -147,9 +150,10 @@ class Model(Part):
     kind: Kind | None = None
     recipe: Annotated[
         str | None,
-        Option(
+        running_option(
             "Your training function, fit(features, labels, seed) -> model.",
-            *(RUNNING, "FILE.py:FUNCTION", f"{TESTERS} train"),
+            metavar="FILE.py:FUNCTION",
+            commands=f"{TESTERS} train",
         ),
     ] = None
     params: dict[str, Any] = {}
@@ -175,98 +179,94 @@ class Model(Part):
 
 
 class Unlearn(Part):
-    ids: Annotated[Path | None, Option(IDS, FORGET, "FILE", FORGETTERS, masked=True)] = None
+    ids: Annotated[Path | None, forget_option(IDS, metavar="FILE", masked=True)] = None
     exact_ids: Annotated[
-        bool,
-        Option(
-            "Ids that are only like those given, as 7 and 007, are others'.",
-            FORGET,
-            None,
-            FORGETTERS,
-        ),
+        bool, forget_option("Ids that are only like those given, as 7 and 007, are others'.")
     ] = False
-    label: Annotated[
-        Annotated[str, BeforeValidator(str, str | float | bool)] | None,
-        Option("A whole class.", FORGET, "NAME", FORGETTERS),
-    ] = Field(default=None, alias="class")
+    label: Annotated[ClassName | None, forget_option("A whole class.", metavar="NAME")] = Field(
+        default=None, alias="class"
+    )
     fraction: Annotated[
-        list[Fraction],
-        BeforeValidator(as_list, Fraction | list[Fraction]),
-        Option(
+        Fractions,
+        forget_option(
             "A random share of the people, as 0.05 or 5%. Several are compared.",
-            *(FORGET, "F,…", "unlearn", None, listed, True),
+            metavar="F,…",
+            commands="unlearn",
+            parse=listed,
+            repeats=True,
         ),
     ] = []
     method: Annotated[
         Names,
-        Option(
+        forget_option(
             "retrain and sisa are exact. svd, ssd, salun, scrub, unsir, eu_k, cf_k, neggrad, "
             "finetune, gradient_ascent and npo are not. Several are compared.",
-            *(FORGET, "NAME,…|all", "unlearn"),
+            metavar="NAME,…|all",
+            commands="unlearn",
             repeats=True,
         ),
     ] = []
     params: Annotated[
         dict[str, Any],
-        Option(
+        forget_option(
             "A method's parameter, as epochs=3 or scrub.epochs=3. May repeat.",
-            *(FORGET, "NAME=VALUE", "unlearn erase", "--param", pairs, True),
+            metavar="NAME=VALUE",
+            commands="unlearn erase",
+            flag="--param",
+            parse=pairs,
+            repeats=True,
         ),
     ] = {}
     u_lira: Annotated[
         int | None,
-        Option(
+        forget_option(
             "Also run U-LiRA, with that many shadows that learn and unlearn.",
-            ATTACKS,
-            "N",
-            FORGETTERS,
+            panel=ATTACKS,
+            metavar="N",
         ),
     ] = Field(default=None, ge=4, le=1000, multiple_of=2)
     saliency: Annotated[
         bool,
-        Option(
+        output_option(
             "Write saliency maps of forgotten images to a private file in --out.",
-            OUTPUT,
-            None,
-            FORGETTERS,
+            commands=FORGETTERS,
         ),
     ] = False
 
 
-def _erase(about: str, metavar: str | None = None, panel: str = REQUEST) -> Option:
-    return Option(about, panel, metavar, "erase")
-
-
 class Erase(Part):
     model: Name | None = None  # by default the job's name
-    ids: Annotated[Path | None, Option(IDS, REQUEST, "FILE", "erase", masked=True)] = None
+    ids: Annotated[Path | None, request_option(IDS, metavar="FILE", masked=True)] = None
     case: Annotated[
-        Name | None, _erase("Your reference for the request. It must not name the person.", "REF")
-    ] = None
-    received: Annotated[
-        Annotated[str, BeforeValidator(str)] | None,
-        _erase("The day on which it arrived.", "YYYY-MM-DD"),
-    ] = None
-    holidays: Annotated[
-        Annotated[str, BeforeValidator(with_commas, str | list[str])] | None,
-        Option(
-            "Public holidays: a file of dates, or dates with commas.",
-            REQUEST,
-            "FILE|DATE,…",
-            "erase cases",
+        Name | None,
+        request_option(
+            "Your reference for the request. It must not name the person.", metavar="REF"
         ),
     ] = None
-    all: Annotated[bool, _erase("Every registered model.")] = False
-    open_only: Annotated[bool, _erase("Record the request, and retrain later.")] = False
-    pending: Annotated[bool, _erase("Work all recorded requests, with one retraining.")] = False
+    received: Annotated[
+        Day | None, request_option("The day on which it arrived.", metavar="YYYY-MM-DD")
+    ] = None
+    holidays: Annotated[
+        Days | None,
+        request_option(
+            "Public holidays: a file of dates, or dates with commas.",
+            metavar="FILE|DATE,…",
+            commands="erase cases",
+        ),
+    ] = None
+    all: Annotated[bool, request_option("Every registered model.")] = False
+    open_only: Annotated[bool, request_option("Record the request, and retrain later.")] = False
+    pending: Annotated[bool, request_option("Work all recorded requests, with one retraining.")] = (
+        False
+    )
     method: Annotated[
         str | None,
-        _erase("Default: sisa for a model in shards, or else retrain.", "NAME", REPLACEMENT),
+        replacement_option("Default: sisa for a model in shards, or else retrain.", metavar="NAME"),
     ] = None
     replacement: Annotated[
-        str | None, _erase("A version that you retrained yourself.", "MODEL", REPLACEMENT)
+        str | None, replacement_option("A version that you retrained yourself.", metavar="MODEL")
     ] = None
-    pdf: Annotated[bool, Option("Also write the report as PDF.", OUTPUT, None, "erase purge")] = (
+    pdf: Annotated[bool, output_option("Also write the report as PDF.", commands="erase purge")] = (
         False
     )
 
@@ -280,7 +280,7 @@ class TrainingJob(Part):
     name: Name | None = Field(default=None, pattern=r"^[^/:@\s][^/:@]*$")
     data: Data = Data()
     model: Model | None = None
-    seed: Annotated[int, Option("Default: 0.", RUNNING, "N", "train")] = Field(
+    seed: Annotated[int, running_option("Default: 0.", metavar="N", commands="train")] = Field(
         default=0, ge=0, lt=2**31
     )
     canaries: int = Field(default=0, ge=0)
@@ -297,15 +297,16 @@ class Job(TrainingJob):
     erase: Erase = Erase()
     policy: Annotated[
         Path | None,
-        Option("Limits in place of the defaults.", OUTPUT, "FILE", f"{TESTERS} scan promote"),
+        output_option(
+            "Limits in place of the defaults.", metavar="FILE", commands=f"{TESTERS} scan promote"
+        ),
     ] = None
     out: Annotated[
         Path | None,
-        Option(
+        output_option(
             "Where to write the result and report, besides MLflow.",
-            OUTPUT,
-            "DIR",
-            f"{TESTERS} purge",
+            metavar="DIR",
+            commands=f"{TESTERS} purge",
             masked=True,
         ),
     ] = None
@@ -328,9 +329,8 @@ class Job(TrainingJob):
         if job.model is not None and job.model.recipe is not None:
             job.model.recipe = str(folder / job.model.recipe)
         if job.model is not None and (local := folder / str(job.model.params.get("name"))).is_dir():
-            job.model.params["name"] = (
-                f"local-dir:{local}" if job.model.kind == "timm" else str(local)
-            )
+            prefix = "local-dir:" if job.model.kind == "timm" else ""
+            job.model.params["name"] = f"{prefix}{local}"
         return job
 
 

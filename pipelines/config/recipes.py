@@ -50,17 +50,14 @@ class RecipeFile:
 def recipe_of(spec: Model, task: Task, on_features: bool | None = None) -> Recipe:
     """Of a built-in kind. `on_features` says whether the records will be a backbone's features."""
     network = spec.network
-    if on_features not in (
-        None,
-        isinstance(network, TimmParameters) and network.has_fixed_features,
-    ):
+    is_frozen = isinstance(network, TimmParameters) and network.has_fixed_features
+    if on_features not in (None, is_frozen):
         raise InputError(
             "The job and the model differ in whether the backbone is frozen and saved apart. "
             "Leave `model` out of the job, or give the training function with --recipe."
         )
-    return recipe_for(
-        str(spec.kind), spec.params if network is None else network.model_dump(), task
-    )
+    parameters = spec.params if network is None else network.model_dump()
+    return recipe_for(str(spec.kind), parameters, task)
 
 
 def in_shards(recipe: Recipe, job: TrainingJob) -> Recipe:

@@ -1,19 +1,32 @@
 """What a command is asked to do: a job, and the options that no job file has."""
 
 import time
-from functools import reduce
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Self
 
 from pydantic import Field
 
-from privaudit.audit.schema.options import ATTACKS, DATA, FORGET, LANGUAGE, OUTPUT, RUNNING, Option
+from privaudit.audit.schema.options import ATTACKS, Option
 from privaudit.audit.schema.part import Part
 from privaudit.pipelines.config.documents import checked
-from privaudit.pipelines.config.job import FORGETTERS, READERS, TESTERS, Job, read_job
+from privaudit.pipelines.config.job import (
+    FORGETTERS,
+    READERS,
+    TESTERS,
+    Job,
+    data_option,
+    forget_option,
+    language_option,
+    output_option,
+    read_job,
+    running_option,
+)
 
+SCORERS = f"audit {FORGETTERS}"  # the commands that score each record
 CHOICES = ("ids", "class", "fraction")  # of what to forget. Only one can hold
 Given = dict[tuple[str, ...], Any]  # options, by the keys that lead to their fields
+ci_option = partial(output_option, metavar="FILE", commands="audit scan report", masked=True)
 
 
 class Request(Part):
@@ -24,69 +37,57 @@ class Request(Part):
 
     job_file: Annotated[
         Path | None,
-        Option(
+        running_option(
             "The same settings from a job file. Options override it.",
-            *(RUNNING, "FILE", f"{READERS} promote", "--job"),
+            metavar="FILE",
+            commands=f"{READERS} promote",
+            flag="--job",
         ),
     ] = None
     original: Annotated[
         str | None,
-        Option(
+        forget_option(
             "The version that still had the records. Default: the parent.",
-            FORGET,
-            "MODEL",
-            "verify",
+            metavar="MODEL",
+            commands="verify",
         ),
     ] = None
     parent: Annotated[
-        str | None, Option("The version that it was fine-tuned from.", DATA, "MODEL", "lineage")
+        str | None,
+        data_option(
+            "The version that it was fine-tuned from.", metavar="MODEL", commands="lineage"
+        ),
     ] = None
     shadow_data: Annotated[
-        Path | None, Option("Another data set for ml_leaks_2, or graph for link.", ATTACKS, "FILE")
+        Path | None,
+        Option("Another data set for ml_leaks_2, or graph for link.", ATTACKS, metavar="FILE"),
     ] = None
-    texts: Annotated[bool, Option("Write what came back to private files in --out.", LANGUAGE)] = (
+    texts: Annotated[bool, language_option("Write what came back to private files in --out.")] = (
         False
     )
-    show: Annotated[bool, Option("Print the first ten of each ranking.", LANGUAGE)] = False
+    show: Annotated[bool, language_option("Print the first ten of each ranking.")] = False
     scores: Annotated[
         bool,
-        Option(
-            "Write each record's score to a private file in --out.",
-            OUTPUT,
-            None,
-            f"audit {FORGETTERS}",
-        ),
+        output_option("Write each record's score to a private file in --out.", commands=SCORERS),
     ] = False
     ask: Annotated[
         Path | None,
-        Option(
+        output_option(
             "Were these records trained on? Answers go to a private file in --out.",
-            OUTPUT,
-            "FILE",
+            metavar="FILE",
             masked=True,
         ),
     ] = None
     reconstructions: Annotated[
-        bool, Option("Write rebuilt images to private files in --out.", OUTPUT)
+        bool, output_option("Write rebuilt images to private files in --out.")
     ] = False
-    summary: Annotated[
-        Path | None,
-        Option(
-            "Also write a summary in Markdown.", OUTPUT, "FILE", "audit scan report", masked=True
-        ),
-    ] = None
-    junit: Annotated[
-        Path | None,
-        Option(
-            "Also write the checks as JUnit XML.", OUTPUT, "FILE", "audit scan report", masked=True
-        ),
-    ] = None
+    summary: Annotated[Path | None, ci_option("Also write a summary in Markdown.")] = None
+    junit: Annotated[Path | None, ci_option("Also write the checks as JUnit XML.")] = None
     exit_zero: Annotated[
-        bool, Option("Exit 0 on any verdict.", OUTPUT, None, f"{TESTERS} scan")
+        bool, output_option("Exit 0 on any verdict.", commands=f"{TESTERS} scan")
     ] = False
     fresh: Annotated[
-        bool,
-        Option("Train the references anew, even if cached.", RUNNING, None, f"audit {FORGETTERS}"),
+        bool, running_option("Train the references anew, even if cached.", commands=SCORERS)
     ] = False
 
     given: Given = {}  # as `of` got them
@@ -102,15 +103,15 @@ class Request(Part):
         """The same options, laid over that job file."""
         content = (read_job(path) if path else Job()).model_dump(exclude_unset=True)
         if any(("job", "unlearn", choice) in self.given for choice in CHOICES):
-            content["unlearn"] = {
-                k: v for k, v in content.get("unlearn", {}).items() if k not in CHOICES
-            }
+            for choice in CHOICES:
+                content.get("unlearn", {}).pop(choice, None)
         if ("job", "model", "recipe") in self.given:
             content.pop("model", None)
-        for (first, *keys), value in self.given.items():
-            if first == "job":
-                reduce(lambda part, key: part.setdefault(key, {}), keys[:-1], content)[keys[-1]] = (
-                    value
-                )
+        for keys, value in self.given.items():
+            if keys[0] == "job":
+                section = content
+                for key in keys[1:-1]:
+                    section = section.setdefault(key, {})
+                section[keys[-1]] = value
         content.setdefault("audit", {}).setdefault("seed", content.get("seed", 0))
         return self.model_copy(update={"job": checked(Job, content, "The options")})

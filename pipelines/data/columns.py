@@ -65,9 +65,8 @@ class Layout:
         if file.text is not None:  # of a language model
             data = data.model_copy(update={"text": file.text, "label": file.label})
         others = {file.find(name) for name in (id_column, data.subject, *data.drop)}
-        label = (
-            data.label or file.label or _only_column_left(file, expected, others, data.sensitive)
-        )
+        label = data.label or file.label
+        label = label or _only_column_left(file, expected, others, data.sensitive)
         features: dict[str, str | None] = {}
         if file.array is None and data.text and len(expected.columns) < 2:
             features = {next(iter(expected.columns), data.text): "string"}
@@ -130,24 +129,20 @@ class Layout:
                 for name, kind in self.features.items()
             }
             return pd.DataFrame(typed).reset_index(drop=True)
-        if not file.decoded or self.shape is None or fits(file.array.shape[1:], self.shape):
-            return file.array
-        first = np.asarray(file.array[:1])
+        array = file.array
+        if not file.decoded or self.shape is None or fits(array.shape[1:], self.shape):
+            return array
+        first = np.asarray(array[:1])
         for form in IMAGE_FORMS:
             if form(first).size >= first.size and fits(form(first).shape[1:], self.shape):
-                return (
-                    file.array.map(form)
-                    if isinstance(file.array, Paged)
-                    else form(np.asarray(file.array))
-                )
-        return file.array
+                return array.map(form) if isinstance(array, Paged) else form(np.asarray(array))
+        return array
 
     def records(self, file: DataFile) -> Records:
         """For a file that passed validation."""
-        identifiers = {
-            file.find(name) for name in (self.id, self.subject, self.label, *self.dropped)
-        }
-        used = {file.find(name) for name in (self.id, self.subject, self.label, *self.features)}
+        roles = (self.id, self.subject, self.label)
+        identifiers = {file.find(name) for name in (*roles, *self.dropped)}
+        used = {file.find(name) for name in (*roles, *self.features)}
         return Records(
             self.inputs(file),
             self.labels(file).to_numpy(),
@@ -192,9 +187,8 @@ def cast(column: pd.Series, kind: str | None) -> pd.Series:
         column = pd.to_numeric(column)
     if kind in NUMBER_TYPES:
         whole = column.notna().all() and not (column.astype(float) % 1).any()
-        return column.astype(
-            NUMBER_TYPES[kind] if whole or kind in ("double", "float") else "float64"
-        )
+        keeps_type = whole or kind in ("double", "float")
+        return column.astype(NUMBER_TYPES[kind] if keeps_type else "float64")
     if kind == "boolean" and column.isin([0, 1]).all():
         return column.astype(bool)
     return column

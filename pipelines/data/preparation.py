@@ -28,6 +28,7 @@ from privaudit.pipelines.data.readers.formats import NO_LABEL
 from privaudit.pipelines.data.validation import Validation, validate
 
 Wanted = Callable[[DataFile, Records], np.ndarray]  # which of a file's records may be used
+Refine = Callable[[Records], Records]  # from the files' records to those that the model takes
 
 
 @dataclass(frozen=True)
@@ -93,10 +94,7 @@ def for_training(
         )
     validation = validate(files, layout, task, training=True, own_encoder=own_encoder)
     assert task is not None  # a missing label column fails validation
-    records, left_out = _screened(files, _records(files, layout, task), wanted)
-    return ValidatedRecords(
-        records, task, layout, validation, [*validation.notes, *left_out], records
-    )
+    return _validated(files, layout, task, validation, wanted)
 
 
 def _only_text_column(file: DataFile, data: Data) -> str:
@@ -115,7 +113,7 @@ def for_audit(
     files: Mapping[str, DataFile],
     data: Data,
     wanted: Wanted = everyone,
-    refine: Callable[[Records], Records] = lambda records: records,
+    refine: Refine = lambda records: records,
     on_features: bool = False,
 ) -> tuple[Predictor, ValidatedRecords]:
     """With `on_features`, the model takes records only as `refine` leaves them."""
@@ -132,9 +130,9 @@ def for_audit(
         )
     # The task is needed to check the labels. If the data is too broken to ask the model, the
     # validation's list says why, and only failing that is the model's own complaint shown.
-    task: Task | None = (
-        Classification(native.classes) if native.classes and not data.classes else None
-    )
+    task: Task | None = None
+    if native.classes and not data.classes:
+        task = Classification(native.classes)
     notes, complaint = list[str](), None
     try:
         labels = np.concatenate(_labels(files, layout))
@@ -161,17 +159,14 @@ def for_audit(
         notes.append(
             "The model names no columns, so it was given them in the order of the members file."
         )
-    unrefined, left_out = _screened(files, _records(files, layout, task), wanted)
-    records = {role: refine(some) for role, some in unrefined.items()}
-    for role, some in records.items():
+    found = _validated(files, layout, task, validation, wanted, refine)
+    for role, some in found.records.items():
         if len(gaps := _with_empty_cells(some.inputs)):
             try:
                 target(gaps)
             except Exception as error:
                 raise _cannot_answer(error, files[role].name, " with empty cells") from error
-    return target, ValidatedRecords(
-        records, task, layout, validation, [*notes, *validation.notes, *left_out], unrefined
-    )
+    return target, replace(found, notes=[*notes, *found.notes])
 
 
 def only_searches(settings: Settings, policy: Policy) -> bool:
@@ -185,7 +180,7 @@ def for_search(
     files: Mapping[str, DataFile],
     data: Data,
     wanted: Wanted = everyone,
-    refine: Callable[[Records], Records] = lambda records: records,
+    refine: Refine = lambda records: records,
 ) -> tuple[Predictor, ValidatedRecords]:
     """Prepare a search for stored records, which needs no labels and asks the model nothing."""
     first = next(iter(files.values()))
@@ -197,12 +192,22 @@ def for_search(
         for role, file in files.items()
     }
     layout, task = Layout.of(next(iter(files.values())), data, expected), Regression()
-    validation = validate(files, layout, None)
+    found = _validated(files, layout, task, validate(files, layout, None), wanted, refine)
+    return Predictor(native, task, "unread"), found
+
+
+def _validated(
+    files: Mapping[str, DataFile],
+    layout: Layout,
+    task: Task,
+    validation: Validation,
+    wanted: Wanted,
+    refine: Refine = lambda records: records,
+) -> ValidatedRecords:
     unrefined, left_out = _screened(files, _records(files, layout, task), wanted)
     records = {role: refine(some) for role, some in unrefined.items()}
     notes = [*validation.notes, *left_out]
-    prepared = ValidatedRecords(records, task, layout, validation, notes, unrefined)
-    return Predictor(native, task, "unread"), prepared
+    return ValidatedRecords(records, task, layout, validation, notes, unrefined)
 
 
 def _made_up_features(head: Native) -> Inputs:
@@ -276,12 +281,9 @@ def _screened(
         return records, []
     note = f"The files still have {count(dropped, 'record')} of erased people. None was used."
     kept = {role: some.take(stay[role]) for role, some in records.items()}
-    if isinstance(
-        nodes := join_inputs([r.take(~stay[role]).inputs for role, r in records.items()]), Nodes
-    ):
-        graph = nodes.graph.without(
-            nodes.rows
-        )  # or they would still shape their neighbours' answers
+    erased = join_inputs([some.take(~stay[role]).inputs for role, some in records.items()])
+    if isinstance(erased, Nodes):  # or they would still shape their neighbours' answers
+        graph = erased.graph.without(erased.rows)
         kept = {
             role: replace(some, inputs=replace(some.inputs, graph=graph))  # type: ignore[type-var]
             for role, some in kept.items()

@@ -69,19 +69,12 @@ def _with_derived_columns(file: DataFile, layout: Layout) -> pd.DataFrame:
 
 
 def _schema_rules(file: DataFile, layout: Layout, role: str) -> Iterator[Rule]:
-    yield Rule(
-        "rows",
-        "ExpectTableRowCountToBeBetween",
-        {"min_value": 1},
-        "it has no records. Check that it is the right file.",
-    )
+    problem = "it has no records. Check that it is the right file."
+    yield Rule("rows", "ExpectTableRowCountToBeBetween", {"min_value": 1}, problem)
     named: dict[str, Iterable[str | None]] = {"the label": [layout.label]}
     if role != "asked":
-        named |= {
-            "the id": [layout.id],
-            "the subject": [layout.subject],
-            "--sensitive": layout.sensitive,
-        }
+        named |= {"the id": [layout.id], "the subject": [layout.subject]}
+        named["--sensitive"] = layout.sensitive
     if role in ("data", "members"):
         named["data.drop"] = list(layout.dropped)
     if layout.headed:
@@ -115,24 +108,15 @@ def _value_rules(
         yield Rule("id", "ExpectColumnValuesToBeUnique", {"column": ID}, problem)
     if ARRAY in table:
         problem = "values are infinite or not numbers in {rows}. Mend or remove them."
-        yield Rule(
-            "array", "ExpectColumnValuesToBeInSet", {"column": ARRAY, "value_set": [False]}, problem
-        )
+        yield _all_equal("array", ARRAY, False, problem)
     if SHAPE in table:
-        has = (
-            f"{len(layout.features)} feature columns"
-            if file.array is None
-            else f"the shape {file.array.shape[1:]}"
-        )
-        remedy = (
-            "Name the others with --id, --subject or --drop."
-            if file.array is None
-            else "Store them as the model takes them."
-        )
+        if file.array is None:
+            has = f"{len(layout.features)} feature columns"
+            remedy = "Name the others with --id, --subject or --drop."
+        else:
+            has, remedy = f"the shape {file.array.shape[1:]}", "Store them as the model takes them."
         problem = f"each record has {has}, but the model takes {layout.shape}. {remedy}"
-        yield Rule(
-            "shape", "ExpectColumnValuesToBeInSet", {"column": SHAPE, "value_set": [True]}, problem
-        )
+        yield _all_equal("shape", SHAPE, True, problem)
     for name, kind in layout.features.items():
         if (found := file.find(name)) is not None and len(table):
             rules = _feature_rules(table[found], layout.title(name), kind, to_encode)
@@ -142,76 +126,52 @@ def _value_rules(
 def _feature_rules(
     values: pd.Series, name: str, kind: str | None, to_encode: bool
 ) -> Iterator[Rule]:
-    on = {"column": values.name}
+    on, column = {"column": values.name}, f"the column {name!r}"
     is_text = values.dtype.kind == "O" and values.dtype != "category"
+    inferred = pd.api.types.infer_dtype(values)
+    problem = f"{column} must hold numbers, but has text in {{rows}}. Leave unknown cells empty."
+    only_numbers = all_numbers(name, values.name, problem)
     if is_text and (kind == "number" or kind in NUMBER_TYPES):
-        problem = (
-            f"the column {name!r} must hold numbers, but has text in {{rows}}. Leave unknown "
-            "cells empty."
-        )
-        yield all_numbers(name, values.name, problem)
+        yield only_numbers
     if kind == "datetime" and (is_text or values.dtype.kind in "iuf"):
-        problem = (
-            f"the column {name!r} must hold dates, written as 2024-12-31, and does not in {{rows}}."
-        )
+        problem = f"{column} must hold dates, written as 2024-12-31, and does not in {{rows}}."
         yield Rule(name, "ExpectColumnValuesToMatchRegex", {**on, "regex": ISO_DATE}, problem)
     if values.dtype.kind == "f":
-        problem = f"the column {name!r} is infinite in {{rows}}. Leave those cells empty."
-        yield Rule(
-            name, "ExpectColumnValuesToNotBeInSet", {**on, "value_set": [np.inf, -np.inf]}, problem
-        )
-    problem = f"the column {name!r} is empty, or nearly so."
+        problem = f"{column} is infinite in {{rows}}. Leave those cells empty."
+        yield _all_finite(name, values.name, problem)
+    problem = f"{column} is empty, or nearly so."
     yield Rule(name, "ExpectColumnValuesToNotBeNull", {**on, "mostly": 0.05}, problem, blocks=False)
-    if is_text and pd.api.types.infer_dtype(values) == "string":
+    if is_text and inferred == "string":
         spellings = pd.Series(values.dropna().unique()).str.strip().str.casefold()
         problem = (
-            f"the column {name!r} has values that differ only in letter case or spaces, and the "
-            "model takes them as different."
+            f"{column} has values that differ only in letter case or spaces, and the model takes "
+            "them as different."
         )
         distinct = {**on, "max_value": int(spellings.nunique())}
         yield Rule(name, "ExpectColumnUniqueValueCountToBeBetween", distinct, problem, blocks=False)
-    if to_encode and pd.api.types.infer_dtype(values).startswith(("date", "time")):
-        problem = f"the column {name!r} holds dates. Turn it into numbers, or list it in data.drop."
+    if to_encode and inferred.startswith(("date", "time")):
+        problem = f"{column} holds dates. Turn it into numbers, or list it in data.drop."
         yield Rule(name, "ExpectColumnValuesToBeNull", on, problem)
-    if (
-        to_encode
-        and values.dtype.kind == "O"
-        and values.count() >= 50
-        and pd.api.types.infer_dtype(values) in ("string", "categorical")
-    ):
+    holds_words = values.dtype.kind == "O" and inferred in ("string", "categorical")
+    if to_encode and holds_words and values.count() >= 50:
         if is_text and nearly_all_numbers(values):
-            yield from (
-                rule for rule in _feature_rules(values, name, "number", False) if rule.blocks
-            )
+            yield only_numbers
             return
         # Nothing can be learned from it, and it should have been the id.
         problem = (
-            f"the column {name!r} has its own text for most records, like an id or a name. Give "
-            "it as data.id, or list it in data.drop."
+            f"{column} has its own text for most records, like an id or a name. Give it as "
+            "data.id, or list it in data.drop."
         )
-        yield Rule(
-            name,
-            "ExpectColumnProportionOfUniqueValuesToBeBetween",
-            {**on, "max_value": 0.5},
-            problem,
-        )
+        half = {**on, "max_value": 0.5}
+        yield Rule(name, "ExpectColumnProportionOfUniqueValuesToBeBetween", half, problem)
 
 
 def _label_rules(table: pd.DataFrame, layout: Layout, task: Task, training: bool) -> Iterator[Rule]:
-    if table[LABEL].dtype.kind == "f":
-        problem = "the label is infinite in {rows}. Remove those rows."
-        yield Rule(
-            "label",
-            "ExpectColumnValuesToNotBeInSet",
-            {"column": LABEL, "value_set": [np.inf, -np.inf]},
-            problem,
-        )
-    if (
-        training
-        and not layout.classifies
-        and table[LABEL].dtype.kind == "O"
-        and nearly_all_numbers(table[LABEL])
-    ):
+    labels = table[LABEL]
+    if labels.dtype.kind == "f":
+        yield _all_finite("label", LABEL, "the label is infinite in {rows}. Remove those rows.")
+    may_be_numbers = training and not layout.classifies and labels.dtype.kind == "O"
+    if may_be_numbers and nearly_all_numbers(labels):
         problem = (
             "the labels are numbers, except in {rows}. Mend those, or set data.task to "
             "classification."
@@ -219,3 +179,13 @@ def _label_rules(table: pd.DataFrame, layout: Layout, task: Task, training: bool
         yield all_numbers("label", LABEL, problem)
     else:
         yield from task.label_rules(table, layout.label, training=training)
+
+
+def _all_equal(about: str, column: str, value: bool, problem: str) -> Rule:
+    allowed = {"column": column, "value_set": [value]}
+    return Rule(about, "ExpectColumnValuesToBeInSet", allowed, problem)
+
+
+def _all_finite(about: str, column: object, problem: str) -> Rule:
+    barred = {"column": column, "value_set": [np.inf, -np.inf]}
+    return Rule(about, "ExpectColumnValuesToNotBeInSet", barred, problem)

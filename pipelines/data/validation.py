@@ -74,9 +74,7 @@ def validate(
 
 
 def _rows(result: Mapping[str, Any]) -> str:
-    count, first = (
-        result.get("unexpected_count") or 0,
-        result.get("partial_unexpected_index_list") or [],
-    )
+    count = result.get("unexpected_count") or 0
+    first = result.get("partial_unexpected_index_list") or []
     listed = ", ".join(str(index + 1) for index in first[:3]) + (", …" if count > 3 else "")
     return f"data row {listed}" if count == 1 else f"{count:,} data rows ({listed})"

@@ -14,10 +14,7 @@ from privaudit.pipelines.state.lineage import Lineage
 
 
 def bound_like(
-    loaded: LoadedModel,
-    lineage: Lineage | None,
-    dataset: Dataset,
-    label: int | None = None,
+    loaded: LoadedModel, lineage: Lineage | None, dataset: Dataset, label: int | None = None
 ) -> Predictor:
     """`label` is a class that it may lack."""
     native, original, task, parts = loaded.native, dataset.model, dataset.task, dataset.parts

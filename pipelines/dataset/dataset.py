@@ -173,14 +173,12 @@ def _read_unlabelled(
     return read_texts(path, data.model_copy(update={"text": next(iter(wanted), data.text)}))
 
 
-def expected_with(loaded: ModelVersion) -> Expected:
-    if (
-        (lineage := loaded.lineage) is not None
-        and lineage.manifest.columns.features
-        and not loaded.expected.columns
-    ):
-        return Expected(dict.fromkeys(lineage.manifest.columns.features))
-    return loaded.expected
+def expected_with(model: ModelVersion) -> Expected:
+    """What the model says of its input, or else the columns that its lineage names."""
+    features = model.lineage.manifest.columns.features if model.lineage else []
+    if features and not model.expected.columns:
+        return Expected(dict.fromkeys(features))
+    return model.expected
 
 
 def read_update(path: Path, number: int, data: Data, expected: Expected) -> DataFile:

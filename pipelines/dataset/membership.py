@@ -18,6 +18,11 @@ from privaudit.pipelines.state.lineage import Lineage, outside_classes
 from privaudit.pipelines.state.pseudonyms import Key, among
 
 MOST_STRANGERS = 0.1  # a larger share of unknown records, and it is not this version's file
+NO_LINEAGE = "The version has no lineage: the members are as declared, and could not be checked."
+OTHER_KEY = (
+    "The version's lineage was made with another key, so it is unknown: the members are as "
+    "declared, and could not be checked. Set PRIVAUDIT_KEY to the key of the training run."
+)
 CHANGED_FILE = Doubt(
     "The data file has changed since training, and without the key the members cannot be picked "
     "out of it."
@@ -49,13 +54,7 @@ def check_members(
     if not len(members) and lineage is None:
         return CheckedMembers(members, non_members, Assurance.NONE, [], [])
     if lineage is None or lineage.manifest.key_fingerprint != key.fingerprint:
-        why = (
-            "The version has no lineage"
-            if lineage is None
-            else "The version's lineage was made with another key, so it is unknown"
-        )
-        remedy = "" if lineage is None else " Set PRIVAUDIT_KEY to the key of the training run."
-        note = f"{why}: the members are as declared, and could not be checked.{remedy}"
+        note = NO_LINEAGE if lineage is None else OTHER_KEY
         # Under any key, a lineage says how many they were.
         known = len(np.unique(lineage.pseudonyms["members"]["content"])) if lineage else 0
         share = min(len(np.unique(members.contents)) / known, 1.0) if known else 1.0
@@ -64,11 +63,9 @@ def check_members(
         return CheckedMembers(members, non_members, Assurance.DECLARED, [note], doubts, share)
 
     trained, every = lineage.pseudonyms["members"], lineage.held
-    if len(lineage.of("removed", "unlearned")):  # the file still has what was taken out
+    if len(taken_out := lineage.of("removed", "unlearned")):  # the file still has them
         rows, gone = key.rows(members), lineage.manifest.forgotten_classes
-        members = members.take(
-            among(rows, trained) | ~among(rows, lineage.of("removed", "unlearned"))
-        )
+        members = members.take(among(rows, trained) | ~among(rows, taken_out))
         members = members.take(outside_classes(members, gone))
         non_members = non_members.take(outside_classes(non_members, gone))
     notes, doubts, columns = [], [], lineage.manifest.columns
@@ -104,10 +101,8 @@ def check_members(
             f"The members cover {np.floor(covered * 1000) / 1000:.1%} of the records that this "
             "version was trained on."
         )
-    if strangers.mean() > (MOST_STRANGERS if source is None else 0.5):
-        doubts.append(
-            Doubt(f"{strangers.mean():.0%} of the members are not in this version's lineage.")
-        )
+    if (share := strangers.mean()) > (MOST_STRANGERS if source is None else 0.5):
+        doubts.append(Doubt(f"{share:.0%} of the members are not in this version's lineage."))
     standing = Assurance.DECLARED_LINEAGE if lineage.manifest.declared else Assurance.LINEAGE
     return CheckedMembers(
         members.take(real), non_members.take(~seen), standing, notes, doubts, covered

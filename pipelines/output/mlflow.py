@@ -3,10 +3,11 @@
 import shlex
 import shutil
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
-import mlflow
+from mlflow.entities import Metric
 from mlflow.utils.file_utils import local_file_uri_to_path
 from mlflow.utils.uri import is_local_uri
 
@@ -54,47 +55,35 @@ def command(words: Sequence[str], resolved: Mapping[str, VersionRef]) -> str:
 
 
 def log_result(run: OpenRun, result: Result) -> None:
-    points = [(f"cost.{name}", value, 0) for name, value in result.cost]
-    points += [
-        (f"performance.{name}", value, 0)
-        for name, value in result.performance.items()
-        if "_class_" not in name
-    ]
-    studies = {}
-    for finding in result.findings:
-        for name, estimate in finding.metrics.items():
-            key = f"{finding.check}.{name}"
-            points += [
-                (key, estimate.value, 0),
-                (f"{key}.low", estimate.low, 0),
-                (f"{key}.high", estimate.high, 0),
-            ]
-        points += [
-            (f"{finding.check}.{name}", value, 0)
-            for name, value in finding.facts.items()
-            if "epsilon" in name
-        ]
-        for attack in finding.attacks:
-            points += [
-                (f"attack.{attack.name}.{name}", found.value, 0)
-                for name, found in attack.metrics.items()
-            ]
-            if attack.trials:
-                points += [
-                    (f"optuna.{attack.name}.best", best, step)
-                    for step, best in enumerate(best_so_far(attack))
-                ]
-                studies[attack.name] = [trial.model_dump() for trial in attack.trials]
+    searched = [attack for one in result.findings for attack in one.attacks if attack.trials]
     now = int(result.created.timestamp() * 1000)
-    metrics = [
-        mlflow.entities.Metric(key, value, now, step)
-        for key, value, step in points
-        if value is not None
-    ]
+    metrics = [Metric(key, value, now, 0) for key, value in _figures(result) if value is not None]
+    for attack in searched:
+        for step, best in enumerate(best_so_far(attack)):
+            metrics.append(Metric(f"optuna.{attack.name}.best", best, now, step))
     run.client.log_batch(run.id, metrics=metrics)
     run.log_parameters("audit", result.provenance.settings)
-    run.set_tags(
-        {VERDICT_TAG: result.verdict} | ({} if result.erasure else digest_tags(result.model))
-    )
-    if studies:
+    digests = {} if result.erasure else digest_tags(result.model)
+    run.set_tags({VERDICT_TAG: result.verdict} | digests)
+    if studies := {one.name: [trial.model_dump() for trial in one.trials] for one in searched}:
         run.log_dict({"schema": 1, "studies": studies}, "optuna/trials.json")
+
+
+def _figures(result: Result) -> Iterator[tuple[str, Any]]:
+    """The figures that become MLflow's metrics, by their keys there."""
+    for name, value in result.cost:
+        yield f"cost.{name}", value
+    for name, value in result.performance.items():
+        if "_class_" not in name:
+            yield f"performance.{name}", value
+    for finding in result.findings:
+        for name, estimate in finding.metrics.items():
+            yield f"{finding.check}.{name}", estimate.value
+            yield f"{finding.check}.{name}.low", estimate.low
+            yield f"{finding.check}.{name}.high", estimate.high
+        for name, value in finding.facts.items():
+            if "epsilon" in name:
+                yield f"{finding.check}.{name}", value
+        for attack in finding.attacks:
+            for name, estimate in attack.metrics.items():
+                yield f"attack.{attack.name}.{name}", estimate.value

@@ -12,7 +12,7 @@ from privaudit.audit.schema.part import Part
 from privaudit.audit.schema.policy import Policy
 from privaudit.audit.schema.result import Result
 from privaudit.audit.schema.scan import ScanRow
-from privaudit.audit.schema.tables import CheckName, TaskName
+from privaudit.audit.schema.tables import TaskName
 from privaudit.pipelines.config.job import Data, Job
 from privaudit.pipelines.config.recipes import files_of_recipe
 from privaudit.pipelines.data.readers.digests import is_there, source_digest
@@ -30,14 +30,14 @@ class Stamp(Part):
     files: dict[str, tuple[Path, str]]  # by role, with the digest
     job: str
     limits: str
-    checks: list[CheckName]
     every: bool  # all checks were asked for
     task: TaskName | None = None
 
     @model_validator(mode="before")
     @classmethod
-    def _with_task(cls, stored: dict[str, Any]) -> dict[str, Any]:
-        """Release 0.2.0 had a flag for each of two tasks."""
+    def _upgraded(cls, stored: dict[str, Any]) -> dict[str, Any]:
+        """Read a stamp of release 0.2.0: it had flags for two tasks, and repeated the checks."""
+        stored.pop("checks", None)
         flags = {"language": stored.pop("language", False), "nodes": stored.pop("graph", False)}
         return {"task": next(filter(flags.get, flags), None), **stored}
 
@@ -50,7 +50,6 @@ class Stamp(Part):
             files=files,
             job=_of_job(job),
             limits=_of_limits(result.policy),
-            checks=[one.check for one in result.findings if not one.optional],
             every="all" in (job.audit.checks or ()),
             task=result.task,
         )
@@ -65,9 +64,10 @@ class Stamp(Part):
     ) -> bool:
         """A job that says nothing of the data leaves it to this audit's own files."""
         wanted = {*checks} or policy.required(self.task)
+        done = {one.check for one in self.row.lines if not one.optional}
         own = {role: path for role, (path, _) in self.files.items() if role != PERSONAL}
         return (
-            wanted <= {*self.checks, *["all"] * self.every}
+            wanted <= {*done, *["all"] * self.every}
             and self.limits == _of_limits(policy)
             and (not job.data.model_fields_set or self.job == _of_job(job))
             and all(
@@ -107,18 +107,10 @@ def _of_job(job: Job) -> str:
     """Without paths, which differ from one checkout to the next."""
     settings = job.audit.that_shape_the_result()
     settings.pop("checks", None)
-    model = job.model and (
-        job.model.kind,
-        job.model.params,
-        (job.model.recipe or "").rpartition(":")[2],
-    )
-    return _digest(
-        (
-            job.data.model_dump(exclude={*paths_of(job.data), "updates"}, exclude_defaults=True),
-            settings,
-            model,
-        )
-    )
+    data = job.data.model_dump(exclude={*paths_of(job.data), "updates"}, exclude_defaults=True)
+    spec = job.model
+    model = spec and (spec.kind, spec.params, (spec.recipe or "").rpartition(":")[2])
+    return _digest((data, settings, model))
 
 
 def _of_limits(policy: Policy) -> str:

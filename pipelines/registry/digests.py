@@ -87,13 +87,10 @@ def _flavors(folder: Path) -> dict[str, dict[str, Any]]:
 
 def files_digest(folder: Path) -> str:
     """Of every file of the model, but not the note that MLflow adds when it downloads one."""
-    files = (
-        path for path in folder.rglob("*") if path.is_file() and "__pycache__" not in path.parts
-    )
     lines = sorted(
         f"{path.relative_to(folder).as_posix()} {file_digest(path)}"
-        for path in files
-        if path.name != "registered_model_meta"
+        for path in _files(folder)
+        if "__pycache__" not in path.parts and path.name != "registered_model_meta"
     )
     return hashlib.sha256("\n".join(lines).encode()).hexdigest()
 

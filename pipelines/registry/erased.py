@@ -11,7 +11,6 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
-from mlflow.exceptions import MlflowException
 from pydantic import Field, ValidationError
 
 from privaudit.audit.data.records import Records
@@ -19,7 +18,7 @@ from privaudit.audit.schema.errors import InputError
 from privaudit.audit.schema.part import Part
 from privaudit.audit.schema.result import ModelInfo
 from privaudit.pipelines.data.readers.data_file import DataFile
-from privaudit.pipelines.registry import versions
+from privaudit.pipelines.registry import locations, versions
 from privaudit.pipelines.registry.servers import foreign_registry
 from privaudit.pipelines.registry.versions import VersionRef
 from privaudit.pipelines.state.client import Client
@@ -34,6 +33,7 @@ DESCRIPTION = (
     "they can be trained on again."
 )
 LONGEST_TAG, BYTES_IN_TAG = 4800, 3600  # MLflow's column takes 5,000 characters
+DESCRIBING = ("names", "columns", "record_columns", "accepted", "scope")  # in People and in Head
 BARRED = (
     "It was trained on people who have asked to be erased, and --accept-risk does not change "
     "that. Promote the version that `privaudit erase` makes."
@@ -100,20 +100,11 @@ def read_register(workspace: Workspace) -> Register:
 
 
 def _people(head: Head, cases: list[str], parts: dict[tuple[str, str], list[bytes]]) -> People:
-    arrays = {
-        name: np.frombuffer(
-            b"".join(b for case in cases for b in parts.get((name, case), ())), kind
-        )
-        for name, kind in REGISTERED.items()
-    }
-    return People(
-        names=head.names,
-        columns=head.columns,
-        record_columns=head.record_columns,
-        accepted=head.accepted,
-        scope=head.scope,
-        **arrays,
-    )
+    fields = {name: getattr(head, name) for name in DESCRIBING}
+    for name, kind in REGISTERED.items():
+        data = b"".join(part for case in cases for part in parts.get((name, case), ()))
+        fields[name] = np.frombuffer(data, kind)
+    return People(**fields)
 
 
 def erasure_bar(
@@ -126,9 +117,7 @@ def erasure_bar(
     if not (register := read_register(workspace)):
         return None, []
     lineage, name = versions.fetch_lineage(version), version.name
-    if lineage is not None and not lineage.is_trusted(
-        workspace.key, info.digest, info.weights_digest
-    ):
+    if lineage and not lineage.is_trusted(workspace.key, info.digest, info.weights_digest):
         lineage = None
     digests = workspace.key.of_digests([info.digest, info.weights_digest])
     for people in register:
@@ -171,11 +160,7 @@ def tags_of(
     arrays = {name: data for name in REGISTERED if (data := getattr(people, name).tobytes())}
     head = Head(
         key_fingerprint=store.key.fingerprint,
-        names=people.names,
-        columns=people.columns,
-        record_columns=people.record_columns,
-        accepted=people.accepted,
-        scope=people.scope,
+        **{name: getattr(people, name) for name in DESCRIBING},
         events=events,
         last_digest=last_digest,
     )
@@ -197,12 +182,9 @@ def _text(data: bytes) -> str:
 def _tags(client: Client) -> dict[str, str]:
     if foreign_registry(client.registry_uri):  # erasure is refused there, so nobody is listed
         return {}
-    try:
+    with locations.unless_missing():
         return dict(client.get_registered_model(NAME).tags)
-    except MlflowException as error:
-        if error.error_code != "RESOURCE_DOES_NOT_EXIST":
-            raise
-        return {}
+    return {}
 
 
 def not_erased(

@@ -84,16 +84,10 @@ class Inventory:
 
     def location_of(self, version: Any) -> str:
         """A version never moves, but its number is given again once its model is deleted."""
-        key = (
-            mlflow_workspaces.current(),
-            version.name,
-            version.version,
-            version.creation_timestamp,
-        )
+        name, number = version.name, str(version.version)
+        key = (mlflow_workspaces.current(), name, number, version.creation_timestamp)
         if key not in self._locations:
-            self._locations[key] = locations.of_version(
-                self.client, version.name, str(version.version)
-            )
+            self._locations[key] = locations.of_version(self.client, name, number)
         return self._locations[key]
 
     def files(self, location: str) -> Files | None:

@@ -10,7 +10,7 @@ import re
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 
 from mlflow.exceptions import MlflowException
@@ -27,12 +27,16 @@ MOST_LOCATIONS = 2**16  # a purge holds each of its locations against every vers
 
 
 @contextmanager
-def unless_missing() -> Iterator[None]:
+def ignoring(*codes: str) -> Iterator[None]:
+    """Suppress MLflow's errors that have one of these codes."""
     try:
         yield
     except MlflowException as error:
-        if error.error_code != "RESOURCE_DOES_NOT_EXIST":
+        if error.error_code not in codes:
             raise
+
+
+unless_missing = partial(ignoring, "RESOURCE_DOES_NOT_EXIST")
 
 
 def key_of(location: str) -> str:

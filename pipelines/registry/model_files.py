@@ -81,9 +81,8 @@ def _named(mlmodel: Path) -> Iterator[str]:
     if isinstance(content, dict):
         flavors = content.get("flavors")
         yield from _texts([flavors, content.get("saved_input_example_info")])
-        yield from (
-            OF_TRANSFORMERS if isinstance(flavors, dict) and "transformers" in flavors else ()
-        )
+        if isinstance(flavors, dict) and "transformers" in flavors:
+            yield from OF_TRANSFORMERS
 
 
 def _texts(value: Any) -> Iterator[str]:

@@ -53,11 +53,9 @@ class ModelVersion(LoadedModel):
         """
         use_path(path_with(self.imports_from))
         first = self._first_recipe(job, task, as_trained)
-        if (
-            first is None
-            or self.lineage is None
-            or not (steps := self.lineage.manifest.job.data.updates)
-        ):
+        if first is None or self.lineage is None:
+            return first
+        if not (steps := self.lineage.manifest.job.data.updates):
             return first
         from privaudit.audit.training.updates import UpdatedRecipe  # it loads torch
 

@@ -27,6 +27,9 @@ from privaudit.pipelines.state.workspace import Workspace
 
 CURRENT_USER = "/api/2.0/mlflow/users/current"
 RETRIES_WHEN_DOWN = 2
+# Of a failed download MLflow keeps only the text of the libraries' errors, and not their types.
+GAVE_UP = "Max retries exceeded"
+NO_ANSWER = (GAVE_UP, "Could not connect", "Connection")
 NO_MODEL = f"m-{'0' * 32}"
 
 

@@ -77,9 +77,9 @@ def _column(column: pd.Series, kind: Any) -> pd.Series:
         return column.astype(float if column.hasnans else kind.to_numpy())
     if kind == DataType.boolean:
         flags = column.astype("boolean")
-        return (
-            flags.astype(object).where(flags.notna(), None) if flags.hasnans else flags.astype(bool)
-        )
+        if flags.hasnans:
+            return flags.astype(object).where(flags.notna(), None)
+        return flags.astype(bool)
     if isinstance(column.dtype, pd.DatetimeTZDtype):
         return column.dt.tz_convert(None)
     return column

@@ -23,6 +23,7 @@ from privaudit.audit.schema.errors import (
     is_disk_full,
     without_credentials,
 )
+from privaudit.pipelines.registry.servers import GAVE_UP
 from privaudit.pipelines.registry.tags import KIND_TAG, OWNER_TAG
 from privaudit.pipelines.state.client import Client
 from privaudit.pipelines.state.workspace import Workspace
@@ -47,17 +48,10 @@ def service(address: str) -> Iterator[None]:
     except Exception as error:
         if is_disk_full(error) or not is_refusal(error):
             raise
-        where, text = (
-            without_credentials(address),
-            without_credentials(str(error)),
-        )
+        where, text = without_credentials(address), without_credentials(str(error))
         if getattr(error, "error_code", None) == "INVALID_PARAMETER_VALUE":
             raise InputError(f"MLflow refused: {text}") from error
-        cause = (
-            "It did not answer"
-            if "Max retries exceeded" in text
-            else text.strip().partition("\n")[0][:300]
-        )
+        cause = "It did not answer" if GAVE_UP in text else text.strip().partition("\n")[0][:300]
         raise ServiceError(
             f"MLflow at {where} could not be used: {cause}. Check MLFLOW_TRACKING_URI, that the "
             "server is running, and your credentials."
@@ -76,9 +70,8 @@ class OpenRun:
         self, figures: Mapping[str, float], step: int = 0, model_id: str | None = None
     ) -> None:
         now = int(time.time() * 1000)
-        self.client.log_batch(
-            self.id, [Metric(*one, now, step, model_id) for one in figures.items()]
-        )
+        metrics = [Metric(name, value, now, step, model_id) for name, value in figures.items()]
+        self.client.log_batch(self.id, metrics)
 
     def log_parameters(self, prefix: str, values: Mapping[str, Any]) -> None:
         """Prefixed, since `mlflow run` has logged its own, and none can be logged twice."""

@@ -1,6 +1,5 @@
 """Finding a model version, fetching its files, and reading what we keep with it."""
 
-import hashlib
 import re
 import shlex
 import tempfile
@@ -17,7 +16,7 @@ from mlflow.utils.uri import is_databricks_uri
 from privaudit.audit.models import hub
 from privaudit.audit.schema.errors import InputError, is_disk_full, without_credentials
 from privaudit.pipelines.registry import locations
-from privaudit.pipelines.registry.servers import foreign_registry
+from privaudit.pipelines.registry.servers import NO_ANSWER, foreign_registry
 from privaudit.pipelines.registry.tags import LINEAGE_TAG, WEIGHTS_KEY_TAG
 from privaudit.pipelines.state.client import Client, every
 from privaudit.pipelines.state.lineage import Lineage
@@ -25,7 +24,6 @@ from privaudit.pipelines.state.lineage import Lineage
 LIVE_STAGES = ("Staging", "Production")
 LINEAGE_FOLDER = "lineage"
 REGISTERED = re.compile(r"models:/(?P<name>[^/@]+)(?:/(?P<version>[^/]+)|@(?P<alias>[^/]+))/?")
-NO_ANSWER = ("Max retries exceeded", "Could not connect", "Connection")
 REFUSALS = (
     "PERMISSION_DENIED",
     "UNAUTHENTICATED",
@@ -62,7 +60,7 @@ class VersionRef:
     @property
     def key(self) -> str:
         """Names the version in a search, whatever characters its name has."""
-        return hashlib.sha256(self.uri.encode()).hexdigest()[:32]
+        return locations.key_of(self.uri)
 
     def set_tag(self, key: str, value: str) -> None:
         self.client.set_model_version_tag(self.name, self.number, key, value)
@@ -77,10 +75,10 @@ def resolve(client: Client, uri: str) -> VersionRef:
         if alias is not None:
             found = client.get_model_version_by_alias(name, alias)
         elif (stage := number.capitalize()) in ("Latest", *ALL_STAGES):
-            staged = (
-                one for one in all_versions(client, name) if stage in ("Latest", one.current_stage)
+            listed = all_versions(client, name)
+            newest = max(
+                int(one.version) for one in listed if stage in ("Latest", one.current_stage)
             )
-            newest = max(int(one.version) for one in staged)
             found = client.get_model_version(name, str(newest))
         else:
             found = client.get_model_version(name, number)
@@ -97,11 +95,9 @@ def resolve(client: Client, uri: str) -> VersionRef:
         raise InputError(f"{uri} is not in the registry at {where}. {remedy}") from error
     version = VersionRef.of(client, found)
     # We keep no tags in a foreign registry, so its version is audited as any other URI is.
-    return (
-        VersionRef(client, version.uri, version.uri)
-        if foreign_registry(client.registry_uri)
-        else version
-    )
+    if foreign_registry(client.registry_uri):
+        return VersionRef(client, version.uri, version.uri)
+    return version
 
 
 def registered(client: Client, uri: str) -> VersionRef:
@@ -130,11 +126,8 @@ def created(version: VersionRef) -> date:
 
 
 def ensure_model(client: Client, name: str, description: str | None = None) -> None:
-    try:
+    with locations.ignoring("RESOURCE_ALREADY_EXISTS"):
         client.create_registered_model(name, description=description)
-    except MlflowException as error:
-        if error.error_code != "RESOURCE_ALREADY_EXISTS":
-            raise
 
 
 def download(version: VersionRef, folder: Path) -> Path:
@@ -191,12 +184,8 @@ def fetch_lineage(version: VersionRef) -> Lineage | None:
 
 def artifact(client: Client, run_id: str, path: str, folder: str) -> Path | None:
     """A copy of one of a run's artifacts, if it is there."""
-    try:
+    listed = []
+    with locations.ignoring(*NOT_FOUND):
         files = client.repository(client.get_run(run_id).info.artifact_uri)
-        if path not in (found.path for found in files.list_artifacts()):
-            return None
-    except MlflowException as error:
-        if error.error_code not in NOT_FOUND:
-            raise
-        return None
-    return Path(files.download_artifacts(path, folder))
+        listed = [found.path for found in files.list_artifacts()]
+    return Path(files.download_artifacts(path, folder)) if path in listed else None

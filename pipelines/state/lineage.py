@@ -62,9 +62,8 @@ class Manifest(Part):
     parent_version: str | None = None
     updated_from: str | None = None  # the URI of the version that the last update went on from
     removal: Removal | None = None
-    built_on: list[
-        str
-    ] = []  # digests of the models it went on from, in a way that no recipe repeats
+    # Digests of the models that it went on from, in a way that no recipe repeats.
+    built_on: list[str] = []
     forgotten_classes: list[Label] = []  # here or in an ancestor
     declared: bool = False  # the members are those that a user named
     shards: list[str] = []  # a keyed digest of each shard's records

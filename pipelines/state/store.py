@@ -76,10 +76,8 @@ class Store:
             )
         place = f"{platform.node()}:{self.home.resolve()}"
         self.name = hashlib.sha256(place.encode()).hexdigest()[:16]
-        if (
-            "PRIVAUDIT_CASES" in settings
-            and not (note := self.cases / f"{self.name}.store").exists()
-        ):
+        note = self.cases / f"{self.name}.store"
+        if "PRIVAUDIT_CASES" in settings and not note.exists():
             with self.shared_file(note) as file:
                 file.write(f"{getpass.getuser()} on {platform.node()}".encode())
 

@@ -74,7 +74,7 @@ def test_results_and_stamps_without_a_task_get_theirs(phrase, flags, task, check
     result = Result.model_validate_json(json.dumps(stored))
     assert (result.task, result.left_out(Policy(checks=["membership"]))) == (task, check)
     stamp = Stamp.of(result, Job(), "", {}).model_dump(mode="json", exclude={"task"})
-    stamp |= dict(zip(("language", "graph"), flags, strict=True))
+    stamp |= dict(zip(("language", "graph"), flags, strict=True)) | {"checks": ["membership"]}
     assert Stamp.model_validate_json(json.dumps(stamp)).task == task
 
 

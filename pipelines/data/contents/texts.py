@@ -52,12 +52,11 @@ def stretches(stream: IO[bytes], head: bytes, size: int) -> Iterator[str]:
 def document_in(text: str, name: str) -> Any:
     """The values of JSON, JSON Lines, YAML or Python code. None for any other text."""
     path = PurePosixPath(name.lower())
+    is_yaml = path.suffix in (".yaml", ".yml") or path.name == "mlmodel"
     with suppress(Exception):  # it is searched as plain text then
         if path.suffix == ".py" and len(text) <= limits.SETTINGS:
             return list(_literals(text))
-        if (path.suffix in (".yaml", ".yml") or path.name == "mlmodel") and len(
-            text
-        ) <= limits.SETTINGS:
+        if is_yaml and len(text) <= limits.SETTINGS:
             return [YAML(typ="safe", pure=True).load(text)]
         if text.lstrip()[:1] in ("{", "["):
             with suppress(ValueError):

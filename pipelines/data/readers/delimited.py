@@ -45,9 +45,8 @@ def read_delimited(
     separator, skipped, header = _layout(text, {*map(plain_name, verbatim)}, path, separators)
     if len(header) > limits.MOST_COLUMNS:
         raise InputError(f"{path} has over {limits.MOST_COLUMNS:,} columns. Save it as .npz.")
-    if repeated := [
-        name for name, times in Counter(n for n in header if n.strip()).items() if times > 1
-    ]:
+    names = Counter(name for name in header if name.strip())
+    if repeated := [name for name, times in names.items() if times > 1]:
         raise InputError(
             f"{path} has two columns called {repeated[0]!r}. Rename or remove one, or, if its "
             "first row is a record, give it a header."
@@ -77,8 +76,7 @@ def read_delimited(
 
     body = _without_empty_rows(text.split("\n", skipped)[-1], separator)
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("error", pd.errors.ParserWarning)
+        with warnings.catch_warnings(action="error", category=pd.errors.ParserWarning):
             table = parse(body)
             if stray := stray_rows(table, header, numbers, path):  # they have spoiled the types
                 rest = read(body, dtype=str, keep_default_na=False).drop(index=stray)
@@ -93,9 +91,8 @@ def read_delimited(
     unnamed = [name for name, typed in zip(table.columns, header, strict=True) if not typed.strip()]
     # Nameless columns in front are the index that pandas writes, unless the model takes them.
     index = set(takewhile(unnamed.__contains__, table.columns)) - {*wanted, *verbatim}
-    table = table.drop(
-        columns=[name for name in unnamed if name in index or table[name].isna().all()]
-    )
+    unused = [name for name in unnamed if name in index or table[name].isna().all()]
+    table = table.drop(columns=unused)
     for name in table.columns:
         if plain_name(name) not in keep | texts:
             table[name] = as_numbers(table[name], f"{path}, column {name!r}", separator == ";")
@@ -170,23 +167,13 @@ def _layout(text: str, names: set[str], path: Path, separators: str) -> tuple[st
         width, times = Counter(len(row) for _, row in rows).most_common(1)[0]
         fullest = max(_filled(row) for _, row in rows)
         # A title fills a cell or two, even when the spreadsheet pads it to the full width.
-        full = next(
-            found for found in rows if _filled(found[1]) >= max(fullest - 1, min(fullest, 2))
-        )
-        named = (
-            found
-            for found in rows
-            if len(found[1]) == width and names & set(map(plain_name, found[1]))
-        )
+        enough = max(fullest - 1, min(fullest, 2))
+        full = next((at, row) for at, row in rows if _filled(row) >= enough)
+        regular = ((at, row) for at, row in rows if len(row) == width)
+        named = ((at, row) for at, row in regular if names & set(map(plain_name, row)))
         line, header = min(full, next(named, full))
-        layouts.append(
-            (
-                (width > 1, abs(len(header) - width) <= 1, -line, times, width),
-                separator,
-                line,
-                header,
-            )
-        )
+        rank = (width > 1, abs(len(header) - width) <= 1, -line, times, width)
+        layouts.append((rank, separator, line, header))
     if not layouts:
         raise InputError(f"{path} holds no rows. Check that it is the right file.")
     return max(layouts, key=lambda layout: layout[0])[1:]

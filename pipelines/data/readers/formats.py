@@ -87,9 +87,8 @@ def read_texts(path: Path, data: Data) -> DataFile:
         found = sorted(one for one in path.rglob("*") if one.is_file())
         names = [one.relative_to(path).as_posix() for one in found]
         names = [name for name in names if not name.startswith(".") and "/." not in name]
-        table = pd.DataFrame(
-            {"id": names, column: [read_text(path / n, "text file") for n in names]}
-        )
+        texts = [read_text(path / name, "text file") for name in names]
+        table = pd.DataFrame({"id": names, column: texts})
         file = DataFile(str(path), table, id="id", local_ids=True)
     elif suffix == ".txt":
         lines = [line for line in read_text(path, "data file").split("\n") if line.strip()]
@@ -108,8 +107,8 @@ def read_texts(path: Path, data: Data) -> DataFile:
     return replace(file, table=file.table.assign(**{NO_LABEL: 0}), label=NO_LABEL, text=column)
 
 
-def _read_json_lines(path: Path) -> pd.DataFrame:
-    rows = []
+def _read_json_lines(asked: _Request) -> DataFile:
+    path, rows = asked.path, []
     limits.check_size(path.stat().st_size, limits.TABLE, str(path))
     with path.open(encoding="utf-8-sig") as file:
         for number, line in enumerate(iter(lambda: file.readline(limits.LINE + 1), ""), 1):
@@ -117,19 +116,16 @@ def _read_json_lines(path: Path) -> pd.DataFrame:
             try:
                 rows += [{**json.loads(line)}] if line.strip() else []
             except (json.JSONDecodeError, TypeError, RecursionError) as error:
-                cause = (
-                    "nested too deeply"
-                    if isinstance(error, RecursionError)
-                    else "not a JSON object"
-                )
+                is_deep = isinstance(error, RecursionError)
+                cause = "nested too deeply" if is_deep else "not a JSON object"
                 raise InputError(
                     f"{path}, line {number}: {cause}. Give one record on each line."
                 ) from error
-    return pd.DataFrame(rows)
+    return DataFile(str(path), pd.DataFrame(rows))
 
 
-def _read_arrays(path: Path) -> DataFile:
-    limits.check_unpacked(path, limits.TABLE)
+def _read_arrays(asked: _Request) -> DataFile:
+    limits.check_unpacked(path := asked.path, limits.TABLE)
     with np.load(path) as archive:  # never with pickle, which would run code from the file
         try:
             arrays = {name.lower(): archive[name] for name in archive.files}
@@ -155,7 +151,8 @@ def _read_arrays(path: Path) -> DataFile:
     return DataFile(str(path), pd.DataFrame(columns, range(len(x))), x, label=label, id=named)
 
 
-def _read_parquet(path: Path, data: Data) -> DataFile:
+def _read_parquet(asked: _Request) -> DataFile:
+    path, data = asked.path, asked.data
     table, array = image_sets.read_parquet_images(path, data) or (_read_columns(path), None)
     table = table.reset_index(drop=table.index.names == [None]).rename(columns=str)
     if array is None:
@@ -170,7 +167,7 @@ def _read_columns(path: Path) -> pd.DataFrame:
 
 
 def _read_text_table(asked: _Request) -> DataFile:
-    content = read_text(asked.path, "data file", most=limits.TABLE)
+    content = read_text(asked.path, "data file")
     table = read_delimited(content, asked.path, asked.roles, asked.text, asked.wanted)
     return DataFile(str(asked.path), table)
 
@@ -205,14 +202,9 @@ WORKBOOK = TableFormat((".xlsx",), _read_workbook, tables=_sheets)
 FORMATS = (
     TableFormat((".csv", ".tsv", ".txt"), _read_text_table),
     WORKBOOK,
-    TableFormat((".npz",), lambda asked: _read_arrays(asked.path)),
-    TableFormat((".jsonl", ".ndjson"), lambda a: DataFile(str(a.path), _read_json_lines(a.path))),
-    TableFormat(
-        (".parquet", ".pq"),
-        lambda asked: _read_parquet(asked.path, asked.data),
-        (b"PAR1",),
-        batches.parquet,
-    ),
+    TableFormat((".npz",), _read_arrays),
+    TableFormat((".jsonl", ".ndjson"), _read_json_lines),
+    TableFormat((".parquet", ".pq"), _read_parquet, (b"PAR1",), batches.parquet),
     TableFormat(magic=(b"ARROW1", b"\xff\xff\xff\xff"), tables=batches.arrow),
     TableFormat(magic=(b"SQLite format 3\0",), tables=batches.sqlite),
 )

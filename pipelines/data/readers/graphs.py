@@ -54,8 +54,7 @@ def read_graph(folder: Path, data: Data, read: Read, only: Path | None = None) -
     if len(pairs) and known.mean() < 0.9:
         raise InputError(
             f"{edges.name}: {(~known).sum():,} edges name an id that no node has, first in data "
-            "row "
-            f"{known.argmin() + 1}. Spell the ids as in {paths[0].name}."
+            f"row {known.argmin() + 1}. Spell the ids as in {paths[0].name}."
         )
     graph = Graph.of(_features(nodes, data), pairs[known])
     chosen = nodes.table[nodes.find(data.label)].notna().to_numpy()

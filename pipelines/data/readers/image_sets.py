@@ -60,10 +60,8 @@ def read_folder(folder: Path, data: Data) -> ImageSet:
             "folder of images for each class."
         )
     labels = [path.parts[0] for path in inside]
-    if {"train", "test"} <= (tops := {label.lower() for label in labels}) or {
-        "train",
-        "val",
-    } <= tops:
+    tops = {label.lower() for label in labels}
+    if "train" in tops and tops & {"test", "val"}:
         raise InputError(f"{folder} holds splits, not classes. Give {folder / 'train'}.")
     table = pd.DataFrame({"id": [path.as_posix() for path in inside], "label": labels})
     return table, decode(files, len(files), data, folder)

@@ -51,9 +51,8 @@ def decode(pictures: Iterable[Picture], count: int, data: Data, source: Path) ->
 
 def _pixels(picture: Picture, size: int | None) -> np.ndarray:
     if not isinstance(picture, Image.Image):
-        with Image.open(
-            picture if isinstance(picture, Path) else io.BytesIO(picture or b"")
-        ) as image:
+        source = picture if isinstance(picture, Path) else io.BytesIO(picture or b"")
+        with Image.open(source) as image:
             return _pixels(image, size)
     if picture.mode.startswith("I;16"):  # convert() would turn nearly all of it white
         picture = Image.fromarray((np.asarray(picture) >> 8).astype(np.uint8))

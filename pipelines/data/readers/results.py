@@ -17,12 +17,10 @@ def read_result(path: Path) -> Result:
     try:
         return Result.model_validate_json(path.read_bytes())
     except (ValidationError, IsADirectoryError) as error:
-        first = (
-            error.errors()[0]
-            if isinstance(error, ValidationError)
-            else {"loc": (), "msg": "a folder"}
-        )
-        cause = f"{'.'.join(map(str, first['loc']))} {first['msg']}".strip()
+        cause = "a folder"
+        if isinstance(error, ValidationError):
+            first = error.errors()[0]
+            cause = f"{'.'.join(map(str, first['loc']))} {first['msg']}".strip()
         raise InputError(
             f"{path} is not a result that this release can read ({cause}). Give the {RESULT} of "
             "an audit, or upgrade privaudit."

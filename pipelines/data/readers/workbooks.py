@@ -22,8 +22,7 @@ def rows_of(path: Path, columns: Collection[str], where: str) -> list[list[str]]
 
     try:
         limits.check_unpacked(path, limits.SHEET)
-        with path.open("rb") as file, warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # about styles
+        with path.open("rb") as file, warnings.catch_warnings(action="ignore"):  # about styles
             values, formulas = (
                 openpyxl.load_workbook(file, read_only=True, data_only=only)
                 for only in (True, False)
