@@ -80,7 +80,7 @@ def draw(exhibit: Exhibit) -> Figure:
 
 
 def image_grid(rows: Mapping[str, np.ndarray], *, heat: bool = False) -> Figure:
-    """With `heat`, the lower rows are heat maps. It shows records: keep it private."""
+    """Draw rows of records' images, so keep it private. With `heat`, lower rows are heat maps."""
     count = len(next(iter(rows.values())))
     figure = Figure((1.2 * count + 0.4, 1.25 * len(rows)), layout="constrained")
     grid = figure.subplots(len(rows), count, squeeze=False, subplot_kw={"xticks": [], "yticks": []})
@@ -93,7 +93,7 @@ def image_grid(rows: Mapping[str, np.ndarray], *, heat: bool = False) -> Figure:
 
 
 def svg(exhibit: Exhibit, prefix: str) -> str:
-    """matplotlib escapes the text. `prefix` keeps ids apart among the pictures of one page."""
+    """Draw an exhibit, with its text escaped. `prefix` keeps ids apart among a page's pictures."""
     text = io.StringIO()
     with mpl.rc_context(STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")  # the browser draws the text, with its own fonts

@@ -60,7 +60,7 @@ def _plain(text: str) -> str:
 
 
 def _text(text: str) -> str:
-    """Users' text stays text: no tag, link, mention or new cell."""
+    """Escape users' text, so that it makes no tag, link, mention or new cell."""
     return re.sub(
         r"[\\`*_\[\]<>|&~!#@$:]|(?<=www)\.", lambda sign: f"&#{ord(sign[0])};", _plain(text)
     )

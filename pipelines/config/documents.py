@@ -22,7 +22,7 @@ def existing(path: Path, what: str) -> Path:
 
 
 def read_text(path: Path, what: str, *, name: bool = True, most: int = limits.TABLE) -> str:
-    """Without `name`, no message has the file's name, which may be a person's."""
+    """Read a UTF-8 file. Without `name`, messages omit its name, which may be a person's."""
     where = f"The {what} {path}" if name else f"The {what}"
     try:
         limits.check_size(path.stat().st_size, most, where)
@@ -36,7 +36,7 @@ def read_text(path: Path, what: str, *, name: bool = True, most: int = limits.TA
 
 
 def read_yaml(path: Path, what: str, *, blanks: bool = True) -> dict[str, Any]:
-    """YAML 1.2, in which 1e-5 is a number and "no" is text. A key given twice is an error.
+    """Read YAML 1.2, in which 1e-5 is a number and "no" is text. A key given twice is an error.
 
     Without `blanks`, so is a key with nothing after it, which YAML takes for null.
     """
@@ -56,7 +56,7 @@ def read_yaml(path: Path, what: str, *, blanks: bool = True) -> dict[str, Any]:
 
 
 def _check_shape(text: bytes, where: str, blanks: bool) -> None:
-    """Aliases of aliases let a few lines stand for billions of values."""
+    """Refuse a document that is too deep or large: a few aliases can stand for billions."""
     opened, sizes, count = list[tuple[str | None, int]](), dict[str | None, int](), 0
     for event in YAML(typ="safe", pure=True).parse(text):
         if isinstance(event, events.CollectionStartEvent):
@@ -79,7 +79,7 @@ def _check_shape(text: bytes, where: str, blanks: bool) -> None:
 
 
 def checked(model: type[Document], content: Mapping[str, Any], where: str) -> Document:
-    """Every problem at once, each with the key that it concerns."""
+    """Validate content, and raise every problem at once, each with the key that it concerns."""
     try:
         return model.model_validate(content)
     except ValidationError as error:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 
 def make_importable(folder: Path) -> None:
-    """After installed packages, but before our checkout, whose `pipelines` is not the user's."""
+    """Put a folder on the path: after installed packages, but before our own `pipelines`."""
     checkout = str(Path(__file__).parents[3])
     if str(folder) not in sys.path:
         sys.path.append(str(folder))

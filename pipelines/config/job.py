@@ -312,13 +312,13 @@ class Job(TrainingJob):
     ] = None
 
     def as_trained(self, task: "Task", text: str | None) -> TrainingJob:
-        """For the lineage, with what training found out."""
+        """The job as a lineage keeps it, with what training found out."""
         found = {"classes": list(task.classes) or None, "task": task.name, "text": text}
         kept = {name: getattr(self, name) for name in TrainingJob.model_fields}
         return TrainingJob.model_validate(kept | {"data": self.data.model_copy(update=found)})
 
     def absolute(self, folder: Path | None = None) -> "Job":
-        """With every path in it made absolute, from that folder or the current one."""
+        """A copy with every path made absolute, from that folder or the current one."""
         job, folder = self.model_copy(deep=True), folder or Path.cwd()
         for part in (job, job.data, job.update, job.unlearn, job.erase):
             for key, given in paths_of(part).items():

@@ -35,7 +35,7 @@ class RecipeFile:
     sources: dict[Path, Path]  # from each file's place in a copy to the file; the recipe is first
 
     def recipe(self, task: Task) -> UserRecipe:
-        """Settings files that the code names count as part of it, so a change is a new recipe."""
+        """Make the recipe. Settings files that its code names count: a change makes a new one."""
         files = _with_settings(list(self.sources.values()))
         return UserRecipe(self.function, task, tuple(file.read_bytes() for file in files))
 
@@ -48,7 +48,7 @@ class RecipeFile:
 
 
 def recipe_of(spec: Model, task: Task, on_features: bool | None = None) -> Recipe:
-    """Of a built-in kind. `on_features` says whether the records will be a backbone's features."""
+    """The recipe of a built-in kind. With `on_features`, records are a backbone's features."""
     network = spec.network
     is_frozen = isinstance(network, TimmParameters) and network.has_fixed_features
     if on_features not in (None, is_frozen):

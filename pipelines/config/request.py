@@ -94,7 +94,7 @@ class Request(Part):
 
     @classmethod
     def of(cls, given: Given) -> Self:
-        """From options, which override the job file that is among them."""
+        """Make a request from options, which override the job file that is among them."""
         own = {keys[0]: value for keys, value in given.items() if len(keys) == 1}
         request = checked(cls, own | {"given": given}, "The options")
         return request.with_job(request.job_file)

@@ -44,7 +44,7 @@ class Expected:
 
 @dataclass(frozen=True)
 class Layout:
-    """Names as the model or the job spells them. A file may lack some; validation says so."""
+    """The role of each column, as the model or the job spells it. A file may lack some."""
 
     label: str
     id: str | None
@@ -60,7 +60,7 @@ class Layout:
 
     @classmethod
     def of(cls, file: DataFile, data: Data, expected: Expected) -> "Layout":
-        """From the first file. The others must follow it."""
+        """Work out the layout from the first file. The others must follow it."""
         id_column, headed = data.id or file.id, _has_header(file, data, expected)
         if file.text is not None:  # of a language model
             data = data.model_copy(update={"text": file.text, "label": file.label})
@@ -139,7 +139,7 @@ class Layout:
         return array
 
     def records(self, file: DataFile) -> Records:
-        """For a file that passed validation."""
+        """The records of a file that passed validation."""
         roles = (self.id, self.subject, self.label)
         identifiers = {file.find(name) for name in (*roles, *self.dropped)}
         used = {file.find(name) for name in (*roles, *self.features)}

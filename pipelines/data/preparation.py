@@ -57,7 +57,7 @@ def everyone(file: DataFile, records: Records) -> np.ndarray:
 
 
 def expected_by(native: Native, signature: Expected) -> Expected:
-    """The model's own list of columns goes first: it is what the model will really read."""
+    """What a model takes. Its own list of columns goes first: that is what it really reads."""
     if native.tasks:  # texts and graphs have readers of their own
         return Expected()
     if native.columns is not None:
@@ -75,7 +75,7 @@ def expected_by(native: Native, signature: Expected) -> Expected:
 def for_training(
     files: Mapping[str, DataFile], data: Data, kind: str | None, wanted: Wanted = everyone
 ) -> ValidatedRecords:
-    """`kind` is None for the user's own recipe."""
+    """Validate files and read their records. `kind` is None for the user's own recipe."""
     first = next(iter(files.values()))
     if kind == "text_classifier" and data.text is None:
         data = data.model_copy(update={"text": _only_text_column(first, data)})
@@ -116,7 +116,7 @@ def for_audit(
     refine: Refine = lambda records: records,
     on_features: bool = False,
 ) -> tuple[Predictor, ValidatedRecords]:
-    """With `on_features`, the model takes records only as `refine` leaves them."""
+    """Validate files and bind the model. With `on_features`, it takes only refined records."""
     first = next(iter(files.values()))
     if isinstance(first.array, Nodes) != (native.graph is not None):
         raise InputError(
@@ -211,7 +211,7 @@ def _validated(
 
 
 def _made_up_features(head: Native) -> Inputs:
-    """Real ones would cost a pass of the backbone."""
+    """Random features for a head, since real ones would cost a pass of the backbone."""
     first = head.model.shards[0].native if isinstance(head.model, Ensemble) else head
     width = max(weights.shape[-1] for weights in first.model.parameters() if weights.ndim == 2)
     return np.random.default_rng(0).standard_normal((64, width), dtype=np.float32)
@@ -266,7 +266,7 @@ def _records(files: Mapping[str, DataFile], layout: Layout, task: Task) -> dict[
 
 
 def _typed_like(first: Inputs, inputs: Inputs) -> Inputs:
-    """A column of text that is empty throughout a small file has been read as numbers."""
+    """Restore the type of text columns that are empty throughout, and so were read as numbers."""
     if not isinstance(first, pd.DataFrame) or not isinstance(inputs, pd.DataFrame):
         return inputs
     texts = first.select_dtypes(["object", "str"]).dtypes

@@ -20,7 +20,7 @@ ID, SUBJECT, ARRAY, SHAPE = (f"\0{name}" for name in ("id", "subject", "array", 
 def rules_for(
     file: DataFile, role: str, layout: Layout, task: Task | None, training: bool, to_encode: bool
 ) -> tuple[pd.DataFrame, list[Rule]]:
-    """The table that they are to be checked on, and the rules."""
+    """The table to check a file on, and the rules for it."""
     _refuse_nested_cells(file, layout)
     table = _with_derived_columns(file, layout)
     rules = [*_schema_rules(file, layout, role), *_value_rules(table, file, layout, to_encode)]
@@ -35,7 +35,7 @@ def rules_for(
 
 
 def _refuse_nested_cells(file: DataFile, layout: Layout) -> None:
-    """The model would be given a list as it prints, which is not what it was trained on."""
+    """Refuse lists in cells. The model would get them as they print, unlike in training."""
     for name in layout.features:
         if (found := file.find(name)) is None or (cells := file.table[found]).dtype.kind != "O":
             continue

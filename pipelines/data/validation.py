@@ -30,7 +30,7 @@ def validate(
     training: bool = False,
     own_encoder: bool = False,
 ) -> Validation:
-    """Every rule on every file. Raises InvalidData with all the problems at once."""
+    """Check every rule on every file, and raise InvalidData with all the problems at once."""
     import great_expectations as gx
     from great_expectations.data_context.types.base import ProgressBarsConfig
 

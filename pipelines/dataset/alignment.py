@@ -16,7 +16,7 @@ from privaudit.pipelines.state.lineage import Lineage
 def bound_like(
     loaded: LoadedModel, lineage: Lineage | None, dataset: Dataset, label: int | None = None
 ) -> Predictor:
-    """`label` is a class that it may lack."""
+    """Make another version answer for the dataset. `label` is a class that it may lack."""
     native, original, task, parts = loaded.native, dataset.model, dataset.task, dataset.parts
     ours, theirs = (one.backbone and one.backbone.fingerprint for one in (loaded, original))
     if ours != theirs:

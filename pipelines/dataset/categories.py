@@ -28,7 +28,7 @@ class OwnValues:
         return cls(Tracer(People(None, [], ids, phrases=np.concatenate(phrases)), key))
 
     def out_of_records(self, records: Records) -> Records:
-        """pandas keeps a category after its last row has gone, and boosters save them all."""
+        """Drop their categories: pandas keeps one after its last row, and boosters save all."""
         if not isinstance(table := records.inputs, pd.DataFrame):
             return records
         table = table.copy(deep=False)
@@ -47,7 +47,7 @@ class OwnValues:
 
 
 def rows_of(records: Records, theirs: np.ndarray) -> list[Rows]:
-    """Only columns of categories and of text can be carried over."""
+    """The records' columns of categories and of text, since only those can be carried over."""
     if not isinstance(table := records.inputs, pd.DataFrame) or not theirs.any():
         return []
     table = table.select_dtypes(exclude="number")

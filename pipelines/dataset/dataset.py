@@ -156,7 +156,7 @@ def _check_given(members: object, others: object) -> None:
 
 
 def _without_records(model: ModelVersion) -> tuple[Predictor, ValidatedRecords]:
-    """A language model can be sampled from without any."""
+    """An empty set of records, for a language model: it can be sampled from without any."""
     file = DataFile("", pd.DataFrame({"text": [], NO_LABEL: []}), label=NO_LABEL, text="text")
     layout, task = Layout.of(file, Data(), Expected()), declared_task(model.native)()
     records = {"members": layout.records(file)}
@@ -167,7 +167,7 @@ def _without_records(model: ModelVersion) -> tuple[Predictor, ValidatedRecords]:
 def _read_unlabelled(
     path: Path, data: Data, text: Collection[str], wanted: Collection[str]
 ) -> DataFile:
-    """A .txt file has a text on each line, unless several columns are named."""
+    """Read a file without labels. In .txt each line is a text, unless columns are named."""
     if path.suffix.lower() != ".txt" or len(wanted) > 1 or data.label or data.id or data.subject:
         return read_data(path, data, text, wanted)
     return read_texts(path, data.model_copy(update={"text": next(iter(wanted), data.text)}))
@@ -202,7 +202,7 @@ def _with_updates(parts: Split, updates: list[Records]) -> Split:
 def _split(
     file: DataFile, prepared: ValidatedRecords, trained: TrainingJob, data: Data, expected: Expected
 ) -> Split:
-    """It went by the training job's columns, whatever this command is told of ids."""
+    """Split as training did: by its job's columns, whatever this command is told of ids."""
     whole = prepared.records["data"]
     columns = {"id": trained.data.id, "subject": trained.data.subject}
     layout = Layout.of(file, data.model_copy(update=columns), expected)

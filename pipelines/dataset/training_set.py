@@ -32,7 +32,7 @@ from privaudit.pipelines.state.workspace import Workspace
 
 @dataclass(frozen=True, kw_only=True)
 class TrainingSet(Dataset):
-    """Its `parts` are the training records that the files still have, and records never seen."""
+    """A dataset whose `parts` are the training records still in the files, and unseen ones."""
 
     lineage: Lineage  # the version's own, or else as declared by the files given
     missing: dict[str, np.ndarray]  # by role, the lineage's records that the files lack
@@ -94,7 +94,7 @@ def read_training_set(opened: ModelVersion, job: Job, workspace: Workspace) -> T
 
 
 def check_complete(training_set: TrainingSet, lacking: int) -> None:
-    """`lacking` training records are not in the files, and were not asked to go."""
+    """Refuse files that lack too many training records which were not asked to go."""
     total = len(training_set.lineage.of(*TRAINING_ROLES))
     if lacking > MOST_STRANGERS * total:
         raise InputError(
@@ -128,7 +128,7 @@ def _absolute(path: Path | None) -> Path | None:
 
 
 def _as_trained(parts: Split, lineage: Lineage, key: Key) -> Split:
-    """Without rows that were added to the file since, or taken out of the model."""
+    """The parts without rows that were added to the file since, or taken out of the model."""
 
     def kept(records: Records, role: str) -> np.ndarray:
         return among(key.rows(records), lineage.of(role))

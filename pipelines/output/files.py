@@ -25,7 +25,7 @@ def write_pdf(result: Result, folder: Path) -> Path:
 
 
 def write_files(result: Result, folder: Path) -> Path:
-    """Returns the report's path."""
+    """Write the result and its report, and return the report's path."""
     _write(folder / RESULT, result.to_json())
     return write_report(result, folder)
 
@@ -49,7 +49,7 @@ def _write(path: Path, text: str) -> Path:
 
 
 def output_folder(path: Path) -> Path:
-    """Made before the work starts, so that a bad path does not cost an audit."""
+    """Make the folder before the work starts, so that a bad path does not cost an audit."""
     try:
         path.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=path).close()

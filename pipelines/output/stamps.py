@@ -62,7 +62,7 @@ class Stamp(Part):
         digest: Callable[[Path], str | None],
         key: Key,
     ) -> bool:
-        """A job that says nothing of the data leaves it to this audit's own files."""
+        """Whether the audit holds for a job. If that names no data, the audit's files count."""
         wanted = {*checks} or policy.required(self.task)
         done = {one.check for one in self.row.lines if not one.optional}
         own = {role: path for role, (path, _) in self.files.items() if role != PERSONAL}
@@ -79,7 +79,7 @@ class Stamp(Part):
 
 
 def digests_of(job: Job, data: Data, key: Key) -> dict[str, tuple[Path, str]]:
-    """`data` is the job's, laid over the lineage's."""
+    """Each file's path and digest, by role. `data` is the job's, laid over the lineage's."""
     return {
         role: _noted(role, path, source_digest(path), key)
         for role, path in files_of(job.model_copy(update={"data": data})).items()
@@ -104,7 +104,7 @@ def files_of(job: Job) -> dict[str, Path]:
 
 
 def _of_job(job: Job) -> str:
-    """Without paths, which differ from one checkout to the next."""
+    """Digest a job's settings, without paths, which differ from one checkout to the next."""
     settings = job.audit.that_shape_the_result()
     settings.pop("checks", None)
     data = job.data.model_dump(exclude={*paths_of(job.data), "updates"}, exclude_defaults=True)

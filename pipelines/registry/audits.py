@@ -51,12 +51,12 @@ class RecordedAudit:
 
     @cached_property
     def result(self) -> Result | None:
-        """None if its file is gone."""
+        """The stored result, or None if its file is gone."""
         return stored_result(self.client, self.run)
 
     @property
     def can_pass(self) -> bool:
-        """A deleted run still counts against a model, but no longer for it."""
+        """Whether it may count for a model. A deleted run only counts against one."""
         return self.is_active and self.result is not None and is_recent(self.result)
 
     @property
@@ -70,13 +70,13 @@ def is_recent(result: Result) -> bool:
 
 
 def identify(version: VersionRef, store: Store) -> ModelInfo:
-    """By the files that the version has now."""
+    """Digest the files that the version has now."""
     with store.scratch() as folder:
         return model_info(version.name, version.number, versions.download(version, folder))
 
 
 class Audits:
-    """Those of the tracking server, the oldest first, less those that were withdrawn."""
+    """The tracking server's audits, the oldest first, less those that were withdrawn."""
 
     def __init__(self, workspace: Workspace) -> None:
         self.store, self.client = workspace.store, workspace.client
@@ -91,12 +91,12 @@ class Audits:
         self._digests: dict[str, tuple[str | None, str | None]] = {}
 
     def latest(self, version: VersionRef, kind: str) -> RecordedAudit | None:
-        """Of that very version."""
+        """The newest audit or verification of that very version."""
         key = version.key
         return next((one for one in reversed(self._standing) if one.tags.get(kind) == key), None)
 
     def of(self, version: VersionRef, model: ModelInfo) -> list[RecordedAudit]:
-        """Of these files or the same weights, under any name."""
+        """The audits of these files or of the same weights, under any name."""
         found = []
         for one in self._standing:
             digest, weights = self.digests(one)
@@ -114,7 +114,7 @@ class Audits:
         }
 
     def digests(self, one: RecordedAudit) -> tuple[str | None, str | None]:
-        """Of the files and of the weights. Runs of release 0.2.0 get their tags here, once."""
+        """The digests of its files and weights. Runs of release 0.2.0 get their tags here, once."""
         if (digest := one.tags.get(DIGEST_TAG)) is not None:
             return digest, one.tags.get(WEIGHTS_DIGEST_TAG)
         if one.run_id not in self._digests:

@@ -22,7 +22,7 @@ EXAMPLES = ("input_example.json", "serving_input_example.json")
 
 
 def bundled_data(folder: Path | None) -> Bundle:
-    """The files are read only when the check runs. A model in memory has none."""
+    """A model's files, to be read only when the check runs. A model in memory has none."""
     return Bundle(partial(_contents, folder) if folder else None, contents_of_bytes)
 
 
@@ -52,7 +52,7 @@ def _contents(folder: Path) -> Contents:
 
 
 def _weights_in(folder: Path) -> dict[PurePosixPath, str]:
-    """Of the model, and of any model among its artifacts."""
+    """The paths of the weights, with their flavors, also of any model among the artifacts."""
     found: dict[PurePosixPath, str] = {}
     named = OTHER_WEIGHTS | {one.name: one.weights for one in FLAVORS.values()}
     for file in folder.rglob("MLmodel"):

@@ -42,7 +42,7 @@ TRANSFORMERS_WEIGHTS = (".safetensors", ".bin")
 
 
 def weights_digest(folder: Path) -> str | None:
-    """Of all learned files together. None if the folder has none."""
+    """Digest all learned files together. None if the folder has none."""
     found = sorted(_parts(folder))
     return hashlib.sha256("\n".join(found).encode()).hexdigest() if found else None
 
@@ -86,7 +86,7 @@ def _flavors(folder: Path) -> dict[str, dict[str, Any]]:
 
 
 def files_digest(folder: Path) -> str:
-    """Of every file of the model, but not the note that MLflow adds when it downloads one."""
+    """Digest every file of the model, but not the note that MLflow adds to a download."""
     lines = sorted(
         f"{path.relative_to(folder).as_posix()} {file_digest(path)}"
         for path in _files(folder)

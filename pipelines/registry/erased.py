@@ -70,7 +70,7 @@ class Register:
 
 
 def read_register(workspace: Workspace) -> Register:
-    """Refuses another key: under it every erased person would look like nobody."""
+    """Read the register. Another key is refused: under it nobody erased would be recognised."""
     heads, parts, alike = dict[str, Head](), defaultdict(list), defaultdict(list)
     try:
         for tag, value in _tags(workspace.client).items():
@@ -140,7 +140,7 @@ def erasure_bar(
 
 
 def enter(workspace: Workspace, case: str, people: People, events: int, last_digest: str) -> None:
-    """Writes what is new. The head goes last, so a killed run leaves the entry as it was."""
+    """Write what is new of a case. The head goes last, so a killed run leaves the entry intact."""
     tags = _tags(client := workspace.client)
     wanted = tags_of(workspace.store, case, people, events, last_digest)
     if not tags:

@@ -57,7 +57,7 @@ class ListedRun:
 
 @dataclass
 class Inventory:
-    """Deleted experiments and runs are included, since their files stay."""
+    """What MLflow holds. Deleted experiments and runs are included, since their files stay."""
 
     client: Client
     _listings: dict[str, Files | None] = field(default_factory=dict)
@@ -69,7 +69,7 @@ class Inventory:
         return {one.experiment_id: locations.plain(one.artifact_location) for one in found}
 
     def runs_of(self, kind: str | None) -> list[ListedRun]:
-        """Those of one kind of ours, or all, as they are now."""
+        """Fetch the runs of one kind of ours, or all runs, as they are now."""
         wanted = "" if kind is None else f"tags.`{KIND_TAG}` = '{kind}'"
         return [ListedRun.of(run) for run in self.client.runs(wanted)]
 
@@ -83,7 +83,7 @@ class Inventory:
         return every(self.client.search_logged_models, ids) if ids else []
 
     def location_of(self, version: Any) -> str:
-        """A version never moves, but its number is given again once its model is deleted."""
+        """Where a version's files are. It never moves, but a deleted model's numbers recur."""
         name, number = version.name, str(version.version)
         key = (mlflow_workspaces.current(), name, number, version.creation_timestamp)
         if key not in self._locations:
@@ -91,7 +91,7 @@ class Inventory:
         return self._locations[key]
 
     def files(self, location: str) -> Files | None:
-        """None if the place cannot be listed."""
+        """The files at a location, or None if it cannot be listed."""
         if location not in self._listings:
             try:
                 self._listings[location] = locations.files(self.client, location)
@@ -105,7 +105,7 @@ class Inventory:
             list(pool.map(self.files, set(places)))
 
     def forget(self, location: str) -> None:
-        """Its files are changing, so the next look is a new one."""
+        """Drop the listings of a location whose files are changing."""
         self._listings = {
             at: found
             for at, found in self._listings.items()

@@ -68,12 +68,12 @@ def _delete_tag(version: VersionRef, key: str) -> None:
 
 
 def _against(kind: str) -> tuple[str, ...]:
-    """Few records cannot be shown to be forgotten, so a verification may well be inconclusive."""
+    """The verdicts that count against a version. Verifying few records may be inconclusive."""
     return ("fail", "inconclusive") if kind == AUDITED_TAG else ("fail",)
 
 
 def noted_verdicts(version: VersionRef) -> dict[str, str]:
-    """By run, those among the version's tags that count against it."""
+    """The verdicts among the version's tags that count against it, by run."""
     tags, prefix = version.tags, f"{AGAINST_TAG}."
     noted = {tag.removeprefix(prefix): tags[tag] for tag in tags if tag.startswith(prefix)}
     for kind, (run_tag, verdict_tag) in TAGS_OF.items():
@@ -83,7 +83,7 @@ def noted_verdicts(version: VersionRef) -> dict[str, str]:
 
 
 def latest_result(version: VersionRef, tag: str = AUDITED_TAG) -> Result | None:
-    """From the runs, not from the version's tags: those can be edited, and travel with a copy."""
+    """Find the latest result by the runs: a version's tags can be edited, and copied with it."""
     run = _latest_run(version, tag)
     if run is None or run.info.lifecycle_stage != "active":  # deleting one must not revive another
         return None

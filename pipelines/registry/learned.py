@@ -30,7 +30,7 @@ END_OF_TREES = "end of trees"  # in LightGBM's text; the settings after it chang
 
 
 def learned_digest(path: Path) -> str:
-    """A file of another kind, or one that cannot be taken apart, goes by its bytes."""
+    """Digest what a file learned. One that cannot be taken apart goes by its bytes."""
     if (read := DIGESTERS.get(path.suffix.lower())) is not None:
         try:
             with path.open("rb") as file:
@@ -101,7 +101,7 @@ def _pickled(thing: Any) -> Any:
 
 
 def _cells(array: Any) -> Any:
-    """The gaps between the fields of a tree's nodes hold anything."""
+    """An array's values, without the gaps between a tree node's fields, which hold anything."""
     if array.dtype.hasobject:
         return array.ravel().tolist()
     return repack_fields(np.asarray(array)).tobytes("A")
@@ -192,7 +192,7 @@ def _stored(name: str, content: bytes) -> Any:
 
 
 def _of_torch(file: IO[bytes]) -> bytes:
-    """The tensors, and the arrays beside them. The graph is traced anew each time."""
+    """Digest the tensors and the arrays beside them. The graph is traced anew each time."""
     found, hasher = [], _Hasher()
     with zipfile.ZipFile(file) as archive:
         for name in archive.namelist():

@@ -94,7 +94,7 @@ def _code_folders(folder: Path, flavors: dict[str, Any]) -> ImportPath:
 
 
 def _load(folder: Path, model: Any, device: str | None, needs_answers: bool = True) -> LoadedModel:
-    """A generic predict often gives labels only, where the library's own model gives scores."""
+    """Load by the library's own flavor, since a generic predict often gives only labels."""
     if COMPOSITE in (model.metadata or {}):
         return _load_composite(folder, model, device)
     inputs = model.get_input_schema()

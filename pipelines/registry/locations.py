@@ -136,7 +136,7 @@ def _local_files(root: Path) -> Files:
 
 
 def below(found: Files, folder: str) -> Files:
-    """Those in one subfolder, by their names within it."""
+    """The files in one subfolder, by their names within it."""
     start = f"{folder}/" if folder else ""
     return {name[len(start) :]: size for name, size in found.items() if name.startswith(start)}
 

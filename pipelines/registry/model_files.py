@@ -47,7 +47,7 @@ def own_files(files: Files, mlmodel: Callable[[], Path], *, shared: bool) -> Fil
 
 
 def sizes_of(files: Files) -> Sizes:
-    """Of the files that may be weights. Empty if there are none."""
+    """The sizes of the files that may be weights. Empty if there are none."""
     found = Sizes()
     for name, size in files.items():
         if (path := PurePosixPath(name)).name not in DESCRIPTIONS:
@@ -56,7 +56,7 @@ def sizes_of(files: Files) -> Sizes:
 
 
 def may_be_alike(one: Sizes, other: Sizes) -> bool:
-    """Only such models are fetched and compared."""
+    """Whether the sizes allow for the same weights. Only such models are fetched and compared."""
     pairs = (sorted((one[suffix], other[suffix])) for suffix in one.keys() & other.keys())
     return (
         one == other

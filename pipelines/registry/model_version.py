@@ -41,13 +41,13 @@ class ModelVersion(LoadedModel):
         return self.lineage if self.lineage and self.lineage.is_trusted(key, *digests) else None
 
     def refined(self, records: Records, workspace: Workspace) -> Records:
-        """As `native` takes them."""
+        """The records as `native` takes them."""
         if self.backbone is None:
             return records
         return self.backbone.features(records, workspace.store, workspace.progress)
 
     def recipe(self, job: Job, task: Task, *, as_trained: bool = False) -> Recipe | None:
-        """The user's, or else the logged one: as it turned out, unless `as_trained`.
+        """The user's recipe, or else the logged one: as it turned out, unless `as_trained`.
 
         From now on imports find the modules to train with: the recipe's, or else the model's.
         """

@@ -45,7 +45,7 @@ def publish(
 
 
 def log_model(run: OpenRun, package: Package, folder: Path) -> str:
-    """As MLflow's `log_model`, which works only with the process's own address and active run."""
+    """Log a model. MLflow's `log_model` works only with the process's address and active run."""
     client, source = run.client, run.client.get_run(run.id)
     model = client.create_logged_model(
         source.info.experiment_id, "model", run.id, resolve_tags({}), source.data.params

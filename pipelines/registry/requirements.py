@@ -8,7 +8,7 @@ from pathlib import Path
 
 
 def pinned(*packages: str, code: Path | None = None) -> list[str]:
-    """These, unless they have a release already, and what the modules in `code` import."""
+    """Pin these packages, and those that the modules in `code` import, to the releases here."""
     fixed = {one for one in packages if "==" in one}
     wanted = ({*packages} - fixed).union(_imported_packages(code))
     found = {name for package in wanted for name in _distributions().get(package, [package])[:1]}

@@ -44,12 +44,12 @@ class Package:
 
 
 def _form(inputs: Inputs) -> Inputs:
-    """A table whole, since its signature depends on where cells are empty."""
+    """A sample for the signature. A table stays whole, since its empty cells affect that."""
     return inputs if isinstance(inputs, pd.DataFrame) else in_memory(take_inputs(inputs, slice(2)))
 
 
 def save_model(package: Package, folder: Path, about: Any = None) -> None:
-    """`about` is MLflow's description of the logged model that the folder is for."""
+    """Save a model to a folder. `about` is MLflow's description of the logged model."""
     native, metadata = package.model.native, {"classes": list(package.model.task.classes)}
     code = None if package.code is None else [str(p) for p in sorted(package.code.iterdir())]
 

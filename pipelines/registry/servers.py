@@ -110,7 +110,7 @@ class _Retry(Retry):
 
 @contextmanager
 def giving_up_early() -> Iterator[None]:
-    """MLflow has one number of retries for every failure. If the user has set it, it holds."""
+    """Retry less when a server is down, unless the user has set MLflow's number of retries."""
     ours = {} if "MLFLOW_HTTP_REQUEST_MAX_RETRIES" in os.environ else {"Retry": _Retry}
     request_utils._cached_get_request_session.cache_clear()
     try:

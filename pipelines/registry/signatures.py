@@ -57,7 +57,7 @@ def _conformed(inputs: Any, given: Any) -> Any:
 
 
 def allowing_empty_integers(signature: ModelSignature) -> ModelSignature:
-    """A signature that was inferred from a few full rows would bar the other records."""
+    """Make integer columns optional: a signature from a few full rows would bar the others."""
     if signature.inputs is None or signature.inputs.is_tensor_spec():
         return signature
     columns = [
@@ -70,7 +70,7 @@ def allowing_empty_integers(signature: ModelSignature) -> ModelSignature:
 
 
 def _column(column: pd.Series, kind: Any) -> pd.Series:
-    """MLflow takes one type for a batch with empty cells, and another for a batch without."""
+    """Type a column as MLflow wants it, which depends on whether the batch has empty cells."""
     if column.dtype == "category":
         column = pd.Series(np.asarray(column), column.index)
     if kind in INTEGERS and (column.hasnans or not (column % 1).any()):
@@ -86,5 +86,5 @@ def _column(column: pd.Series, kind: Any) -> pd.Series:
 
 
 def _is_named_vectors(tensors: Any) -> bool:
-    """A table, as a dictionary of its columns."""
+    """Whether the tensors are a table, as a dictionary of its columns."""
     return bool(tensors.has_input_names() and all(len(spec.shape) == 1 for spec in tensors.inputs))

@@ -18,7 +18,7 @@ TAGS_OF = {AUDITED_TAG: (RUN_TAG, VERDICT_TAG), VERIFIED_TAG: (UNLEARNING_RUN_TA
 
 
 def digest_tags(model: ModelInfo) -> dict[str, str]:
-    """For a result's run, by which the gate finds every audit of the same weights."""
+    """The tags of a result's run by which the gate finds every audit of the same weights."""
     if model.digest is None:
         return {}
     return {DIGEST_TAG: model.digest, WEIGHTS_DIGEST_TAG: model.weights_digest or ""}

@@ -74,7 +74,7 @@ class OpenRun:
         self.client.log_batch(self.id, metrics)
 
     def log_parameters(self, prefix: str, values: Mapping[str, Any]) -> None:
-        """Prefixed, since `mlflow run` has logged its own, and none can be logged twice."""
+        """Log under a prefix, since `mlflow run` has logged its own, and none can be repeated."""
         given = ((name, value) for name, value in values.items() if value not in (None, [], {}))
         self.client.log_batch(self.id, params=[Param(f"{prefix}.{k}", str(v)) for k, v in given])
 
@@ -123,7 +123,7 @@ def run(workspace: Workspace, name: str, kind: str, again: str | None = None) ->
 
 @contextmanager
 def logging_invalid_data(workspace: Workspace, name: str, kind: str) -> Iterator[None]:
-    """Data that fails validation leaves a failed run with the outcome, and nothing else."""
+    """If data fails validation, leave a failed run with the outcome, and nothing else."""
     try:
         yield
     except InvalidData as error:
@@ -133,7 +133,7 @@ def logging_invalid_data(workspace: Workspace, name: str, kind: str) -> Iterator
 
 
 def close_abandoned(workspace: Workspace) -> None:
-    """A run whose command was killed, or lost its server, has left a mark that nobody holds."""
+    """End the runs of commands that were killed or lost their server: nobody holds their mark."""
     for mark in (workspace.store.home / "runs").glob(f"{_server(workspace)}-{'?' * 32}"):
         with suppress(Timeout), FileLock(f"{mark}.lock", timeout=0):
             unfinished = f"tags.`{OWNER_TAG}` = '{mark.name}' and attributes.status = 'RUNNING'"

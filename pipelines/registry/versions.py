@@ -36,7 +36,7 @@ NOT_FOUND = ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE")
 
 @dataclass(frozen=True)
 class VersionRef:
-    """An alias is resolved once, so the audit stays on one version even if the alias moves."""
+    """One version. An alias is resolved once, so an audit stays on it even if the alias moves."""
 
     client: Client = field(compare=False, repr=False)
     uri: str
@@ -166,7 +166,7 @@ def _fetch(version: VersionRef, folder: str) -> str:
 
 
 def _lineage_run(version: VersionRef) -> str | None:
-    """Weights that are registered a second time come without our tags."""
+    """The run with a version's lineage. Weights that are registered again lack our tags."""
     if LINEAGE_TAG in version.tags or version.number is None:
         return version.tags.get(LINEAGE_TAG)
     key = locations.key_of(version.location)

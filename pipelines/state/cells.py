@@ -26,7 +26,7 @@ FEWEST_IN_ARRAY = 8  # distinct numbers, below which a record of an array may be
 
 
 class _Column:
-    """Numbers in single precision and texts in lower case, since copies differ in no more."""
+    """A column in single precision or in lower case, since copies differ in no more."""
 
     def __init__(self, column: pd.Series, key: Key) -> None:
         self.key, numbers = key, _numbers(plain := _plain(column))
@@ -41,7 +41,7 @@ class _Column:
 
     @cached_property
     def pseudonyms(self) -> np.ndarray:
-        """Of each cell. An empty one is 0."""
+        """The pseudonym of each cell. An empty one is 0."""
         found = self.key.of_values(str(value).strip().casefold() for value in self.values.tolist())
         return np.asarray(np.append(found, np.uint64(0))[self.codes])
 
@@ -100,7 +100,7 @@ def is_in_array(cells: np.ndarray, array: np.ndarray, key: Key) -> bool:
 
 
 def is_in_table(cells: np.ndarray, table: pd.DataFrame, key: Key) -> bool:
-    """By the columns that have the names of theirs. Those that were encoded since are skipped."""
+    """Whether a row is theirs, by the columns of the same names. Encoded ones are skipped."""
     headers, columns = headers_of(table.columns, key), {}
     for place in np.flatnonzero(within(headers, cells["column"])):
         if (column := _Column(table.iloc[:, place], key)).is_comparable:
@@ -125,7 +125,7 @@ def numbers_in(table: pd.DataFrame) -> np.ndarray:
 
 
 def is_in_numbers(cells: np.ndarray, numbers: np.ndarray, key: Key) -> bool:
-    """Without names: a row has nearly all of their numbers, or none but theirs and 0 and 1."""
+    """Whether a row has nearly all of their numbers, or none but theirs and 0 and 1."""
     wanted = [own for own in _rows(cells[cells["number"]]) if own["weight"].sum() >= 1]
     if not wanted or numbers.shape[1] < FEWEST_UNNAMED:
         return False
@@ -145,13 +145,13 @@ def is_in_numbers(cells: np.ndarray, numbers: np.ndarray, key: Key) -> bool:
 
 
 def _often_alike(columns: list[np.ndarray]) -> bool:
-    """Then a row of common cells may be a stranger's."""
+    """Whether rows often repeat, so that a row of common cells may be a stranger's."""
     rows = pd.util.hash_pandas_object(pd.DataFrame(np.column_stack(columns)), index=False)
     return len(rows) > 1 / MOST_SHARED and are_often_alike(rows.to_numpy())
 
 
 def _plain(column: pd.Series) -> np.ndarray:
-    """Without lists, and whatever else is neither a number nor a text."""
+    """The column's numbers and texts. Other cells, such as lists, become empty."""
     if (plain := np.asarray(column)).dtype.kind in "biuf":
         return plain
     return np.array([one if np.isscalar(one) and one != "" else None for one in plain], object)

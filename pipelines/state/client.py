@@ -23,7 +23,7 @@ class Client(MlflowClient):
 
     @contextmanager
     def as_default(self) -> Iterator[None]:
-        """For the few calls in which MLflow ignores a client's address and takes the process's."""
+        """Make this the process's address, for the few calls in which MLflow ignores a client's."""
         with (
             _ADDRESS,
             changed(vars(tracking_address), {"_tracking_uri": self.tracking_uri}),
@@ -35,11 +35,11 @@ class Client(MlflowClient):
         return get_artifact_repository(location, self.tracking_uri, self.registry_uri)
 
     def experiments(self) -> list[Any]:
-        """With deleted ones, here and in `runs`: deleting either must hide nothing."""
+        """All experiments, with deleted ones, as in `runs`: deleting either must hide nothing."""
         return every(self.search_experiments, view_type=ViewType.ALL)
 
     def runs(self, condition: str) -> list[Any]:
-        """The newest first."""
+        """The runs that meet a condition, the newest first."""
         ids = [one.experiment_id for one in self.experiments()]
         order = ["attributes.start_time DESC"]
         return every(self.search_runs, ids, condition, ViewType.ALL, order_by=order) if ids else []

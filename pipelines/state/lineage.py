@@ -93,7 +93,7 @@ class Lineage:
         return self.of(*(role for role in self.pseudonyms if role != "removed"))
 
     def is_trusted(self, key: Key, digest: str | None, weights_digest: str | None) -> bool:
-        """The one rule: made under this key, and for these files or for the same weights."""
+        """Whether it was made under this key, and for these files or for the same weights."""
         manifest = self.manifest
         return manifest.key_fingerprint == key.fingerprint and self.is_of(digest, weights_digest)
 
@@ -115,7 +115,7 @@ class Lineage:
 
     @classmethod
     def load(cls, folder: Path, *, mapped: bool = False) -> "Lineage":
-        """`mapped` leaves the pseudonyms on disk, for a search through many versions."""
+        """Read a lineage. `mapped` leaves the pseudonyms on disk, for a search of many versions."""
         manifest = Manifest.model_validate_json((folder / MANIFEST).read_bytes())
         spellings = NO_SPELLINGS
         if (folder / SPELLINGS).exists():
@@ -126,7 +126,7 @@ class Lineage:
 
 
 def _mapped(archive: zipfile.ZipFile, role: str) -> np.ndarray:
-    """np.load maps no archive, although np.savez stores each array as it is."""
+    """Map an array of an archive. np.load cannot, although np.savez stores each as it is."""
     entry = archive.getinfo(f"{role}.npy")
     with archive.open(entry) as file, Path(str(archive.filename)).open("rb") as raw:
         np.lib.format.read_magic(file)
@@ -141,7 +141,7 @@ def pseudonyms_of(parts: Split, key: Key) -> dict[str, np.ndarray]:
 
 
 def spellings_of(parts: Split | Records, key: Key, *earlier: Lineage) -> np.ndarray:
-    """For a new lineage: those of its own records, and of the lineages that it goes on from."""
+    """The spellings for a new lineage: of its own records, and of those it goes on from."""
     sets: Iterable[Records] = [parts] if isinstance(parts, Records) else _by_role(parts).values()
     columns = (ids for some in sets for ids in (some.ids, some.subjects) if ids is not None)
     found = np.concatenate(

@@ -106,7 +106,7 @@ class People:
         return np.asarray(self.are(spellings) | (self._alike(spellings) & ~refused))
 
     def with_spellings(self, spellings: np.ndarray) -> "People":
-        """With those of a lineage's or a file's spellings that are like their ids."""
+        """Add those of a lineage's or a file's spellings that are like their ids."""
         if not len(found := spellings[self._alike(spellings)]):
             return self
         return replace(self, spellings=np.union1d(self.spellings, found))
@@ -130,7 +130,7 @@ class People:
         return None
 
     def among(self, rows: np.ndarray, columns: Columns, name: str | None) -> np.ndarray:
-        """In another model, an id alone may be someone else's: there the record must match."""
+        """Which rows are theirs. In another model ids may be strangers': records must match."""
         found = within(rows["content"], self.contents)
         suspects = np.flatnonzero(within(rows["record"], self.rows["record"]))
         # The records' own ids serve where the request's are not known, as without a subject column.

@@ -17,7 +17,7 @@ NO_SPELLINGS = np.empty(0, dtype=SPELLINGS)
 
 
 def in_order(rows: np.ndarray) -> np.ndarray:
-    """Sorted, so that not even the file's order remains."""
+    """Sort rows, so that not even the file's order remains."""
     return rows[np.argsort(rows["record"], kind="stable")]
 
 
@@ -27,7 +27,7 @@ def among(rows: np.ndarray, others: np.ndarray) -> np.ndarray:
 
 
 def within(pseudonyms: np.ndarray, wanted: np.ndarray) -> np.ndarray:
-    """As np.isin. Pseudonyms are uniform, so their low bits rule out nearly all at a glance."""
+    """Test as np.isin does, but quicker: uniform pseudonyms' low bits rule out nearly all."""
     table = np.zeros(2**16, dtype=bool)
     table[wanted.astype(np.uint16)] = True
     found = table[pseudonyms.astype(np.uint16)]
@@ -50,7 +50,7 @@ class Key:
         return digests((name.encode() for name in ids), self._for("id"))
 
     def spellings(self, ids: Iterable[object]) -> np.ndarray:
-        """One for each id, in their order."""
+        """The pseudonyms of each id's spellings, in the order of the ids."""
         places, texts = pd.factorize(np.array([str(name) for name in ids], dtype=object))
         table = np.empty(len(texts), dtype=SPELLINGS)
         found = table["exact"] = self.of_ids(texts)
@@ -61,7 +61,7 @@ class Key:
         return np.asarray(table[places])
 
     def of_digests(self, found: Iterable[str | None]) -> np.ndarray:
-        """Of a model's files or weights."""
+        """The pseudonyms of digests of a model's files or weights."""
         return digests((one.encode() for one in found if one), self._for("weights"))
 
     def of_values(self, values: Iterable[str]) -> np.ndarray:
@@ -71,7 +71,7 @@ class Key:
         return digests((content.tobytes() for content in records.contents), self._for("content"))
 
     def rows(self, records: Records) -> np.ndarray:
-        """One for each record, in their order."""
+        """The pseudonyms of each record, in the order of the records."""
         table = np.empty(len(records), dtype=PSEUDONYMS)
         table["record"], table["content"] = self.of_ids(records.names), self.of_contents(records)
         table["subject"] = (

@@ -62,7 +62,7 @@ def scratch_in(home: Path) -> Iterator[Path]:
 
 
 class Store:
-    """A key of the form FOLDER/NAME goes to that folder, and any other to the references."""
+    """The private folder. A key FOLDER/NAME goes to that folder, and any other to references."""
 
     def __init__(self, settings: Mapping[str, str] = os.environ, *, reuse: bool = True) -> None:
         self.home, self.reuse = _private_home(settings), reuse
@@ -89,7 +89,7 @@ class Store:
 
     @property
     def shared_mode(self) -> int:
-        """What is in the folder of cases is as open as that folder is."""
+        """The mode for what is in the folder of cases: as open as that folder is."""
         return self.cases.stat().st_mode & 0o2770
 
     @contextmanager

@@ -128,7 +128,7 @@ class Tracer:
         return False
 
     def _has_their_record(self, table: pd.DataFrame) -> bool:
-        """By the pseudonyms of whole records, which are known even if the rows were gone."""
+        """Whether a whole record is theirs. Those are known even if the rows were gone."""
         headers, ours = cells.headers_of(table.columns, self.key), self.people.headers
         for layout in np.unique(ours["layout"]) if len(self.people.contents) else ():
             own = ours[ours["layout"] == layout]
@@ -142,7 +142,7 @@ class Tracer:
 
 
 def _endings(token: str) -> list[str]:
-    """An encoder puts its column's name before a value, as in email_anna@example.org."""
+    """A token and its endings, since an encoder prefixes a value: email_anna@example.org."""
     return [token, *(token[gap.end() :] for gap in re.finditer("_", token[:LONGEST_ID]))]
 
 

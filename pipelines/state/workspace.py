@@ -19,7 +19,7 @@ from privaudit.pipelines.state.store import Store
 
 @dataclass(frozen=True)
 class Workspace:
-    """Every command is given one, so that several can share a process."""
+    """Where a command works. Each is given one, so that several can share a process."""
 
     tracking_uri: str
     registry_uri: str
@@ -32,7 +32,7 @@ class Workspace:
 
     @classmethod
     def open(cls, settings: Mapping[str, str] = os.environ, *, reuse: bool = True) -> Self:
-        """`settings` are MLflow's and ours, named as in the environment."""
+        """Open the workspace that `settings` name, which are spelled as in the environment."""
         tracking = settings.get("MLFLOW_TRACKING_URI") or mlflow.get_tracking_uri()
         usual = mlflow.get_registry_uri() if tracking == mlflow.get_tracking_uri() else tracking
         return cls(
@@ -60,5 +60,5 @@ class Workspace:
 
     @property
     def services(self) -> dict[str, Any]:
-        """As the library takes them."""
+        """The cache, executor and progress, as the library takes them."""
         return {"cache": self.store, "executor": self.executor, "progress": self.progress}

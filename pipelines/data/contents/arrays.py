@@ -58,7 +58,7 @@ def from_bytes(data: bytes, dtype: np.dtype[Any]) -> np.ndarray:
 
 
 def npy_array(stream: IO[bytes]) -> StoredArray:
-    """An array of objects has a pickle where others have their numbers."""
+    """Read the header of a .npy file. An array of objects has a pickle after it."""
     old = np.lib.format.read_magic(stream) == (1, 0)
     header = np.lib.format.read_array_header_1_0 if old else np.lib.format.read_array_header_2_0
     shape, by_columns, dtype = header(stream)

@@ -61,7 +61,7 @@ CODECS: dict[bytes, Callable[[IO[bytes]], Any]] = {
 
 
 def decompressed(stream: IO[bytes], head: bytes, allowance: Allowance) -> tuple[IO[bytes], int]:
-    """Its contents and their size, which is measured before any of them is searched."""
+    """Unpack a stream, and measure its size before any of it is searched."""
     codec = next(codec for magic, codec in CODECS.items() if head.startswith(magic))
     inner, kept, size = codec(stream), io.BytesIO(), 0
     while block := inner.read(limits.CHUNK):
@@ -74,7 +74,7 @@ def decompressed(stream: IO[bytes], head: bytes, allowance: Allowance) -> tuple[
 
 
 def zip_members(archive: zipfile.ZipFile, allowance: Allowance) -> list[Member]:
-    """zipfile reads no more of a member than the size that it declares."""
+    """List an archive's files. zipfile reads no more of one than the size that it declares."""
     files = [one for one in archive.infolist() if not one.is_dir()]
     allowance.spend(sum(one.file_size for one in files), len(files))
     return [Member(one.filename, one.file_size, partial(archive.open, one)) for one in files]

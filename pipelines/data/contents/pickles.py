@@ -121,7 +121,7 @@ class InertUnpickler(pickle._Unpickler):
         return from_bytes(data, dtype).reshape(shape, order="F" if by_columns else "C")
 
     def _joblib_array(self, about: dict[str, Any]) -> Any:
-        """joblib writes an array into the stream, after an object that describes it."""
+        """Read the array that joblib writes into the stream, after an object that describes it."""
         dtype, shape = _dtype(about["dtype"]), about["shape"]
         if dtype.hasobject:
             return InertUnpickler(self.stream).load()
@@ -171,7 +171,7 @@ def _dtype(kind: StandIn) -> np.dtype[Any]:
 
 
 def _arrow_array(parts: tuple[Any, ...]) -> Any:
-    """pandas keeps its columns of text in Arrow, as offsets into one run of bytes."""
+    """Rebuild a column of text that pandas keeps in Arrow, as offsets into one run of bytes."""
     kind, length, _, first, buffers = parts[:5]
     width = {("string",): "<i4", ("large_string",): "<i8"}.get(kind.arguments[:1])
     if width is None or not all(isinstance(buffer, bytes) for buffer in buffers[1:]):

@@ -53,7 +53,7 @@ def contents_of_bytes(content: bytes, place: Place) -> Contents:
 
 
 def _files(folder: Path) -> list[Path]:
-    """With any folder that cannot be listed, which then cannot be opened either."""
+    """The files below a folder, and any folder that cannot be listed, to be reported as unread."""
     found, seen = list[Path](), set[Path]()
     walk = os.walk(folder, onerror=lambda e: found.append(Path(e.filename)), followlinks=True)
     for parent, folders, names in walk:
@@ -175,7 +175,7 @@ class _Source:
             yield from self._values(vectors)
 
     def _torch(self, members: list[Member]) -> Contents:
-        """A pickle that describes the tensors, and a file of bare numbers for each."""
+        """Read torch's archive: a pickle that describes the tensors, and a file for each."""
         tensors: dict[str, arrays.StoredArray] = {}
         for member in (one for one in members if one.name.endswith("/data.pkl")):
             with member.open() as stream:

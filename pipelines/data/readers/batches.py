@@ -37,7 +37,7 @@ def arrow(stream: IO[bytes], spend: Spend) -> Iterator[pd.DataFrame]:
 
 
 def sqlite(stream: IO[bytes], spend: Spend) -> Iterator[pd.DataFrame]:
-    """Views and virtual tables are left out, since reading them runs what the file says."""
+    """Read each table, but no view or virtual table: reading those runs what the file says."""
     listed = "SELECT name FROM sqlite_master WHERE type = 'table' AND rootpage > 0"
     with closing(_connect(stream)) as database:
         database.text_factory = lambda data: data.decode(errors="replace")

@@ -15,7 +15,7 @@ CELLS_TO_LOOK_AT = 1000
 
 @dataclass(frozen=True)
 class DataFile:
-    """`table` has a row for each record. The features are among its columns, or else in `array`."""
+    """A file's records, a row each in `table`. Features are among its columns, or in `array`."""
 
     name: str
     table: pd.DataFrame

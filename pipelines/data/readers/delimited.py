@@ -38,7 +38,7 @@ def read_delimited(
     wanted: Collection[str],
     separators: str = SEPARATORS,
 ) -> pd.DataFrame:
-    """Columns in `verbatim` stay as typed: the id 00123 is not 123, and the label NA not empty.
+    """Parse a table. Columns in `verbatim` stay as typed: 00123 is not 123, and NA not empty.
 
     Other cells are read as pandas reads them, since that is what the model was trained on.
     """

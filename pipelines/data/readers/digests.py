@@ -11,7 +11,7 @@ def is_there(source: Path) -> bool:
 
 
 def source_digest(source: Path) -> str:
-    """torchvision checks its own sets, so their name will do."""
+    """Digest a file or a folder. torchvision checks its own sets, so their name will do."""
     if source.is_file():
         return file_digest(source)
     files = sorted(path for path in source.rglob("*") if path.is_file())

@@ -52,7 +52,7 @@ class TableFormat:
 def read_data(
     path: Path, data: Data, text: Collection[str] = (), wanted: Collection[str] = ()
 ) -> DataFile:
-    """`text` names feature columns that hold text, and `wanted` all that the model takes."""
+    """Read a data file. `text` names features that hold text, and `wanted` all the model takes."""
     if data.task == "language":
         return read_texts(path, data)
     if data.graph is not None or is_graph(path):
@@ -81,7 +81,7 @@ def read_data(
 
 
 def read_texts(path: Path, data: Data) -> DataFile:
-    """A table; a .txt file, with a text on each line; or a folder, with a text in each file."""
+    """Read texts from a table, from the lines of a .txt file, or from the files of a folder."""
     column, suffix = data.text or "text", existing(path, "data file").suffix.lower()
     if path.is_dir() and suffix != ".parquet":
         found = sorted(one for one in path.rglob("*") if one.is_file())

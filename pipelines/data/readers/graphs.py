@@ -27,7 +27,7 @@ def is_graph(path: Path) -> bool:
 
 
 def read_graph(folder: Path, data: Data, read: Read, only: Path | None = None) -> DataFile:
-    """The records are the nodes that have a label, or those of them whose ids are in `only`."""
+    """Read a graph. Its records are the labelled nodes, or those whose ids are in `only`."""
     paths = [part_of(folder, name) for name in ("nodes", "edges")]
     if paths[0] is None or paths[1] is None:
         raise InputError(

@@ -41,7 +41,7 @@ class Ids:
 
 
 def read_ids(path: Path, headings: Iterable[str | None] = ()) -> Ids:
-    """A line with one of the `headings` is a header. Words above the first one are a title."""
+    """Read ids, without headers (lines with one of the `headings`) or a title above the first."""
     names, lines = {plain_name(name) for name in headings if name}, dict[str, int]()
     above, headers = list[str](), 0
     for number, line in enumerate(_lines(path), 1):

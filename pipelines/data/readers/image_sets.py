@@ -24,7 +24,7 @@ SUFFIXES = (".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".t
 
 
 def read_parquet_images(path: Path, data: Data) -> ImageSet | None:
-    """None unless a column holds bytes, or Hugging Face's struct of `bytes` and `path`."""
+    """Read the images, if a column holds bytes or Hugging Face's struct of `bytes` and `path`."""
     dataset = pyarrow.dataset.dataset(path)
     if (column := next((f.name for f in dataset.schema if _holds_bytes(f.type)), None)) is None:
         return None
@@ -42,7 +42,7 @@ def _holds_bytes(kind: Any) -> bool:
 
 
 def image_files(folder: Path) -> list[Path]:
-    """Without what operating systems leave among them."""
+    """The images below a folder, without what operating systems leave among them."""
     found = []
     for inside, folders, files in os.walk(folder, followlinks=True):
         folders[:] = [name for name in folders if not name.startswith((".", "__MACOSX"))]
@@ -51,7 +51,7 @@ def image_files(folder: Path) -> list[Path]:
 
 
 def read_folder(folder: Path, data: Data) -> ImageSet:
-    """A record's id is its path inside the folder."""
+    """Read a folder of class folders. A record's id is its path inside it."""
     files = image_files(folder)
     inside = [path.relative_to(folder) for path in files]
     if loose := [path for path in inside if len(path.parts) == 1]:
@@ -68,7 +68,7 @@ def read_folder(folder: Path, data: Data) -> ImageSet:
 
 
 def read_torchvision(source: Path, data: Data) -> ImageSet:
-    """A record's id is its index in the split."""
+    """Read one of torchvision's sets. A record's id is its index in the split."""
     name, *split = source.as_posix().removeprefix(TORCHVISION).split("/")
     dataset, labels = _torchvision_set(name, [part.lower() for part in split]), []
 

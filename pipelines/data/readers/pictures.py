@@ -18,7 +18,7 @@ MOST_IN_MEMORY = 2**28  # numbers, so 1 GiB. An audit holds its records several 
 
 
 def decode(pictures: Iterable[Picture], count: int, data: Data, source: Path) -> np.ndarray | Paged:
-    """A large set is kept in a file without a name, which no crash can leave behind."""
+    """Decode images. A large set is kept in a file without a name, which no crash leaves behind."""
     if not count:
         raise InputError(f"{source} holds no images. Check that it is the right place.")
     stored, channels = np.empty(0, np.uint8), 1

@@ -17,7 +17,7 @@ from privaudit.pipelines.data.readers.delimited import LINES_TO_LOOK_AT, plain_n
 
 
 def rows_of(path: Path, columns: Collection[str], where: str) -> list[list[str]]:
-    """Of the one sheet with content, or else of the one that has those columns."""
+    """The rows of the one sheet with content, or else of the one that has those columns."""
     import openpyxl
 
     try:
