@@ -44,9 +44,7 @@ class Scene:
     model: np.ndarray
     plain: np.ndarray  # the same from a model of the attributes alone
     attributes: np.ndarray
-    by_class: tuple[
-        np.ndarray, np.ndarray
-    ]  # of those two models. They do not carry over to a graph
+    by_class: tuple[np.ndarray, np.ndarray]  # of those two models; of no use on another graph
 
     @classmethod
     def of(cls, pairs: Pairs, model: np.ndarray, plain: np.ndarray) -> "Scene":

@@ -1,6 +1,7 @@
 """Whether a node classifier's answers show which nodes are linked."""
 
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from privaudit.audit.data.graphs import Nodes
 from privaudit.audit.data.records import Records
 from privaudit.audit.inference.context import Context
 from privaudit.audit.inference.jobs import stand_in
+from privaudit.audit.inference.judgement import Judgement
 from privaudit.audit.inference.outcome import finding_of
 from privaudit.audit.kinds.table import recipe_for
 from privaudit.audit.schema.errors import InputError
@@ -32,18 +34,21 @@ NEXT_STEPS = {
 }
 
 
+class Aucs(NamedTuple):
+    overall: Interval
+    same_class: Interval | None
+
+    def cells(self) -> list[str]:
+        return [with_interval("auc", one and Estimate.of(one)) for one in self]
+
+
 def check_link(context: Context) -> Finding:
     seed, members = context.settings.seed, context.text_inputs.trained_on or context.members
     limit = context.policy.limit("link", "auc_gain")
     if len(_nodes(members).graph.edges) < FEWEST_EDGES:
         reason = f"The graph has fewer than {FEWEST_EDGES} edges, which is too few to measure."
-        return finding_of(
-            "link",
-            status="info" if limit is None else "inconclusive",
-            reason=reason,
-            next_step="" if limit is None else NEXT_STEPS["inconclusive"],
-            causes=None if limit is None else ["precision"],
-        )
+        too_few = Judgement("inconclusive", reason, NEXT_STEPS["inconclusive"], "precision")
+        return finding_of("link", Judgement("info", reason, "") if limit is None else too_few)
     context.progress(STEP, 0, len(ATTACKS))
     sides = (members, context.non_members)
     scene, shadow = _scene(context.target, *sides, seed=seed), _shadow(context)
@@ -60,9 +65,13 @@ def check_link(context: Context) -> Finding:
     choosing, tested = (partial(_on, pairs, pairs.role == role) for role in (CHOOSING, TESTED))
     alike = (pairs.role == TESTED) & (first == second) & (first >= 0)
 
-    def same_class(one: np.ndarray) -> Interval | None:
-        return _on(pairs, alike, one).auc() if len(set(pairs.linked[alike])) == 2 else None
+    def aucs(one: np.ndarray) -> Aucs:
+        has_both = len(set(pairs.linked[alike])) == 2
+        return Aucs(tested(one).auc(), _on(pairs, alike, one).auc() if has_both else None)
 
+    found = {number: aucs(one) for number, one in scores.items()}
+    classical = zip(CLASSICAL, map(aucs, pairs.classical.T), strict=True)
+    baselines = {"Attributes alone": aucs(blind[2]), **dict(classical)}
     best = max(scores, key=lambda number: choosing(scores[number]).roc.auc)
     # Any good classifier links nodes of one class, so only attackers who have a classifier count.
     gated = max(
@@ -71,27 +80,26 @@ def check_link(context: Context) -> Finding:
     )
     gain = Estimate.of(auc_lead(tested(scores[gated]), tested(blind[gated])), limit)
     headline = {
-        "auc": tested(scores[best]).auc(),
-        "auc_on_same_class": same_class(scores[best]),
+        "auc": found[best].overall,
+        "auc_on_same_class": found[best].same_class,
         "auc_without_model": tested(blind[best]).auc(),
     }
     metrics = {name: Estimate.of(one) for name, one in headline.items() if one}
-    named = {f"Attack {number}": one for number, one in scores.items()}
-    baselines = {
-        "Attributes alone": blind[2],
-        **dict(zip(CLASSICAL, pairs.classical.T, strict=True)),
-    }
-
-    def cells(one: np.ndarray) -> list[str]:
-        found = (tested(one).auc(), same_class(one))
-        return [with_interval("auc", interval and Estimate.of(interval)) for interval in found]
-
-    rows = [
-        [f"Attack {n}: {knows}", *cells(scores[n]), figure("auc", tested(blind[n]).roc.auc)]
-        if n in scores
-        else [f"Attack {n}: {knows}", f"Not tested. {NO_SHADOW}"]
-        for n, knows in enumerate(ATTACKS)
-    ]
+    attacks, rows, bars = [], [], {}
+    for number, knows in enumerate(ATTACKS):
+        title = f"Attack {number}"
+        result = AttackResult(
+            name=f"link_{number}", title=title, access=str(knows), paper="He et al. 2021"
+        )
+        if number in found:
+            result.headline, result.records = number == best, int((pairs.role == TESTED).sum())
+            result.metrics, bars[title] = {"auc": Estimate.of(found[number].overall)}, found[number]
+            cells = [*found[number].cells(), figure("auc", tested(blind[number]).roc.auc)]
+        else:
+            result.not_tested, cells = NO_SHADOW, [f"Not tested. {NO_SHADOW}"]
+        attacks.append(result)
+        rows.append([f"{title}: {knows}", *cells])
+    bars |= baselines
     return finding_of(
         "link",
         status=gain.status,
@@ -103,21 +111,7 @@ def check_link(context: Context) -> Finding:
         next_step=NEXT_STEPS.get(gain.status, ""),
         causes=["precision"] if gain.status == "inconclusive" else None,
         metrics={**metrics, "auc_gain": gain},
-        attacks=[
-            AttackResult(
-                name=f"link_{number}",
-                title=f"Attack {number}",
-                access=str(knows),
-                paper="He et al. 2021",
-                headline=number == best,
-                not_tested=None if number in scores else NO_SHADOW,
-                records=int((pairs.role == TESTED).sum()) * (number in scores),
-                metrics={"auc": Estimate.of(tested(scores[number]).auc())}
-                if number in scores
-                else {},
-            )
-            for number, knows in enumerate(ATTACKS)
-        ],
+        attacks=attacks,
         exhibits=[
             Bars(
                 title="Telling edges from other pairs",
@@ -127,8 +121,8 @@ def check_link(context: Context) -> Finding:
                     "degrees is preferential attachment."
                 ),
                 x_label="AUC",
-                categories=[*named, *baselines],
-                series=[Series.of("AUC", [tested(s).auc() for s in (named | baselines).values()])],
+                categories=list(bars),
+                series=[Series.of("AUC", [one.overall for one in bars.values()])],
                 marks={"Chance": 0.5},
             ),
             Table(
@@ -139,7 +133,7 @@ def check_link(context: Context) -> Finding:
                     "same knowledge, but without the model."
                 ),
                 columns=["Attack", "AUC", "On pairs of one class", "Without the model"],
-                rows=[*rows, *([name, *cells(one), ""] for name, one in baselines.items())],
+                rows=[*rows, *([name, *one.cells(), ""] for name, one in baselines.items())],
             ),
         ],
     )
@@ -172,10 +166,8 @@ def _shadow(context: Context) -> Scene | None:
             f"For a graph model, --shadow-data is a folder with another graph of at least "
             f"{FEWEST_EDGES} edges."
         )
-    settings, share = (
-        context.settings,
-        len(context.members) / len(_nodes(context.members).graph.features),
-    )
+    settings = context.settings
+    share = len(context.members) / len(_nodes(context.members).graph.features)
     members, others = records.divided(max(share, 0.5), "shadow", settings.seed)
     recipe = recipe_for("gcn", {}, Classification.of(records.labels))
     model = stand_in(recipe, members, Run(settings.seed, device=settings.device), records.inputs)

@@ -28,13 +28,12 @@ class Pairs:
 
     @classmethod
     def of(cls, graph: Graph, nodes: np.ndarray, seed: int) -> "Pairs":
-        """The other pairs are drawn among `nodes`."""
+        """Shuffle the edges, and draw as many unlinked pairs among `nodes`."""
         rng, size = np.random.default_rng([seed, len(graph.edges)]), len(graph.features)
         edges = rng.permutation(graph.edges)
         roles = np.digitize(np.arange(len(edges)) % 10, [5, 6])
-        drawn = Graph.of(
-            graph.features, rng.choice(nodes, (4 * min(len(edges), MOST_EDGES), 2))
-        ).edges
+        ends = rng.choice(nodes, (4 * min(len(edges), MOST_EDGES), 2))
+        drawn = Graph.of(graph.features, ends).edges
         others = rng.permutation(drawn[~np.isin(drawn @ [size, 1], edges @ [size, 1])])
         count = min(len(edges), len(others), MOST_EDGES)
         return cls(
@@ -70,7 +69,7 @@ class Pairs:
 
     @cached_property
     def classical(self) -> np.ndarray:
-        """On the known edges, without the pair's own."""
+        """The scores named in CLASSICAL, from the known edges without the pair's own."""
         size, (first, second) = len(self.graph.features), self.ends.T
         half = sparse.csr_array((np.ones(len(self.known_edges)), self.known_edges.T), (size, size))
         links, own = (half + half.T).tocsr(), self.linked & (self.role == KNOWN)

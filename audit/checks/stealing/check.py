@@ -1,10 +1,11 @@
 """How closely a copy trained on the model's answers agrees with it (Tramèr et al. 2016)."""
 
 from functools import partial
+from itertools import product
 
 import numpy as np
 
-from privaudit.audit.checks.stealing.students import Family, families
+from privaudit.audit.checks.stealing.students import Family, families, lenet
 from privaudit.audit.data.records import Records
 from privaudit.audit.inference.context import Context
 from privaudit.audit.inference.jobs import Arrays, run_cached
@@ -19,10 +20,11 @@ from privaudit.audit.training.recipe import Run
 VERSION = 1  # part of the cache key
 BUDGETS, MOST_TESTED = (100, 500, 2000, 5000), 5000
 NEAR = 0.25  # two values agree within this share of the labels' spread
+BLIND = "agreement_without_model"
 TEACHERS = {
     "agreement": "From scores",
     "agreement_from_labels": "From labels only",
-    "agreement_without_model": "From true labels, without the model",
+    BLIND: "From true labels, without the model",
 }
 
 
@@ -33,7 +35,7 @@ def check_stealing(context: Context) -> Finding:
     budgets = [*(size for size in BUDGETS if size < 0.9 * len(asked)), len(asked)]
     answers, theirs, truth = target(asked.inputs), target(tested.inputs), task.targets(asked.labels)
     if not task.classes:
-        lessons, near = {"agreement": answers, "agreement_without_model": truth}, NEAR * truth.std()
+        lessons, near = {"agreement": answers, BLIND: truth}, NEAR * truth.std()
         usual = np.median(answers)
     else:
         sure, theirs, near = np.eye(len(task.classes)), theirs.argmax(axis=1), 0
@@ -43,44 +45,37 @@ def check_stealing(context: Context) -> Finding:
 
     students = families(asked, answers)
     run, common = Run(settings.seed, device=settings.device), (VERSION, asked.digest, tested.digest)
-    jobs = {
-        (name, size): partial(_copy, students, asked, lesson[:size], tested, run)
-        for name, lesson in lessons.items()
-        for size in budgets
-    }
-    keys = [
-        fingerprint("copy", common, job.args[2].tobytes(), run.seed, *k) for k, job in jobs.items()
-    ]
-    copies = run_cached(
-        context,
-        "Training copies",
-        dict(zip(keys, jobs.values(), strict=True)),
-        [asked, tested, context.members],  # the members too, since the answers stem from them
-        torch="a LeNet" in students,
-        are_references=False,
-    )
+    jobs, tried = {}, list(product(lessons, budgets))
+    for name, size in tried:
+        lesson = lessons[name][:size]
+        key = fingerprint("copy", common, lesson.tobytes(), run.seed, name, size)
+        jobs[key] = partial(_copy, students, asked, lesson, tested, run)
+    seen = [asked, tested, context.members]  # the members too, since the answers stem from them
+    torch = lenet in students.values()
+    copies = run_cached(context, "Training copies", jobs, seen, torch=torch, are_references=False)
     person = tested.person_numbers
     agreed = {
-        key: Estimate.of(proportion(np.abs(copy["answers"] - theirs) <= near, person))
-        for key, copy in zip(jobs, copies, strict=True)
+        case: Estimate.of(proportion(np.abs(copy["answers"] - theirs) <= near, person))
+        for case, copy in zip(tried, copies, strict=True)
     }
     metrics = {name: agreed[name, budgets[-1]] for name in lessons}
     best, *_, blind = metrics.values()
     constant = float((np.abs(theirs - usual) <= near).mean())
     free = max(blind.value, constant)
-    gained = (
-        "more than" if (best.low or 0) > max(blind.high or 0, constant) else "not clearly more than"
-    )
+    is_clear = (best.low or 0) > max(blind.high or 0, constant)
+    gained = "more than" if is_clear else "not clearly more than"
     lines = [
         Line(
-            name=TEACHERS[name].replace("From true labels, w", "W"),
+            name="Without the model" if name == BLIND else TEACHERS[name],
             x=list(budgets),
             y=[agreed[name, size].value for size in budgets],
-            role="baseline" if "without" in name else "other" if place else "main",
+            role="baseline" if name == BLIND else "other" if place else "main",
         )
         for place, name in enumerate(lessons)
     ]
     ends = [float(budgets[0]), float(budgets[-1])]
+    lines.append(Line(name="One answer for all", x=ends, y=[constant] * 2, role="chance"))
+    closeness = " Values agree within a quarter of the labels' spread." if near else ""
     return finding_of(
         "stealing",
         status="info",
@@ -96,16 +91,11 @@ def check_stealing(context: Context) -> Finding:
                 title="Agreement of a copy",
                 caption=(
                     "The attacker sends outside records to the model and trains a copy on the "
-                    "answers. This is about the model's value, not about any person."
-                    + " Values agree within a quarter of the labels' spread."
-                    * bool(near)
+                    f"answers. This is about the model's value, not about any person.{closeness}"
                 ),
                 x_label="Queries",
                 y_label="Agreement",
-                lines=[
-                    *lines,
-                    Line(name="One answer for all", x=ends, y=[constant] * 2, role="chance"),
-                ],
+                lines=lines,
                 log_x=True,
             ),
             Table(
@@ -124,7 +114,7 @@ def check_stealing(context: Context) -> Finding:
 def _copy(
     students: dict[str, Family], asked: Records, answers: np.ndarray, tested: Records, run: Run
 ) -> Arrays:
-    """The family is chosen on a fifth of the attacker's own queries."""
+    """Train a copy, of the family that does best on a fifth of the attacker's own queries."""
     rows, cut = np.arange(len(answers)), len(answers) * 4 // 5
 
     def miss(family: Family) -> float:
@@ -133,7 +123,6 @@ def _copy(
             return float(np.abs(guess - answers[cut:]).mean())
         return float((guess != answers[cut:].argmax(axis=1)).mean())
 
-    family = (
-        min(students.values(), key=miss) if len(students) > 1 else next(iter(students.values()))
-    )
+    options = list(students.values())
+    family = min(options, key=miss) if len(options) > 1 else options[0]
     return {"answers": family(asked.take(rows), answers, run)(tested.inputs)}

@@ -21,13 +21,13 @@ LIKELIEST, STEPS = 3, 600
 
 def families(records: Records, answers: np.ndarray) -> dict[str, Family]:
     if images.axes(records.inputs) and answers.ndim > 1:
-        return {"a LeNet": _network}
+        return {"a LeNet": lenet}
     if _is_text(records.inputs) or len(records) * 3 < records.inputs.size / len(records):
         return {"a linear model": _line}
     return {"a linear model": _line, "boosted trees": _trees}
 
 
-def _network(records: Records, answers: np.ndarray, run: Run) -> Student:
+def lenet(records: Records, answers: np.ndarray, run: Run) -> Student:
     from privaudit.audit.training.small import classifier_of
 
     classify = classifier_of(records.inputs, answers, run, STEPS)
@@ -65,8 +65,7 @@ def _fitted(model: Any, records: Records, answers: np.ndarray) -> Student:
     def given(inputs: Any) -> Any:
         return inputs.iloc[:, 0].fillna("") if text else in_memory(inputs)
 
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
+    with warnings.catch_warnings(action="ignore"):
         numbers = encode.fit_transform(given(records.inputs))
         if answers.ndim == 1:
             model.fit(numbers, answers)
@@ -80,7 +79,5 @@ def _fitted(model: Any, records: Records, answers: np.ndarray) -> Student:
 
 
 def _is_text(inputs: Inputs) -> bool:
-    return isinstance(inputs, pd.DataFrame) and list(map(str, inputs.dtypes)) in (
-        ["str"],
-        ["object"],
-    )
+    kinds = list(map(str, inputs.dtypes)) if isinstance(inputs, pd.DataFrame) else []
+    return kinds in (["str"], ["object"])

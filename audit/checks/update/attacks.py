@@ -29,9 +29,9 @@ class Contest:
     rebuilt: list[np.ndarray] | None = None  # the records of that one: by the attack, and guessed
 
     @classmethod
-    def of(cls, attack: np.ndarray, guesses: dict[str, np.ndarray], real: object) -> "Contest":
-        """If there is a `real` update, it is the last."""
-        cut = len(attack) - bool(real)
+    def of(cls, attack: np.ndarray, guesses: dict[str, np.ndarray], real: bool) -> "Contest":
+        """Set the `real` update, which is the last, apart from the simulated ones."""
+        cut = len(attack) - real
         simulated = {name: one[:cut] for name, one in guesses.items()}
         return cls(attack[:cut], simulated, float(attack[-1]) if real else None)
 
@@ -48,18 +48,12 @@ class Attacker:
     ) -> tuple[Contest, Contest | None]:
         """The share of labels that are recovered, and the squared error of the content."""
         count, cut = self.shadows.rows.shape[1], len(tested.rows)
-        known, changes = (
-            self.shadows.changes,
-            np.vstack([tested.changes, *([real[1]] if real else [])]),
-        )
+        known, changes, classes = self.shadows.changes, tested.changes, other.classes[tested.rows]
+        if real:
+            changes, classes = np.vstack([changes, real[1]]), np.vstack([classes, real[0].classes])
         if count <= self.size:  # a record that the model is sure of moves it very little
-            known, changes = (
-                c / (np.linalg.norm(c, axis=1)[:, None] + 1e-30) for c in (known, changes)
-            )
-        decoder = Decoder(known)
-        truth = self._shares(
-            np.vstack([other.classes[tested.rows], *([real[0].classes] if real else [])])
-        )
+            known, changes = _unit_length(known), _unit_length(changes)
+        decoder, truth = Decoder(known), self._shares(classes)
         usual = self._shares(self.own.classes[None])[0]
         counts, left_out = (
             np.stack([whole_counts(one, count, usual > 0) for one in shares])
@@ -70,11 +64,8 @@ class Attacker:
             return np.asarray(np.minimum(guess / count, truth).sum(axis=1))
 
         guesses = {"The usual shares": usual, "Equal shares": np.ones(self.size)}
-        labels = Contest.of(
-            recovered(counts),
-            {n: recovered(whole_counts(g, count)) for n, g in guesses.items()},
-            real,
-        )
+        guessed = {name: recovered(whole_counts(one, count)) for name, one in guesses.items()}
+        labels = Contest.of(recovered(counts), guessed, bool(real))
         if self.own.numbers is None or other.numbers is None:
             return labels, None
         kept = np.arange(cut if count == 1 else min(cut, MOST_REBUILT))
@@ -88,9 +79,7 @@ class Attacker:
             made = list(decoder.fit(codes[self.shadows.rows[:, 0]], changes[kept])[0][:, None])
             others = {
                 "The mean record": [0 * codes[:1]] * len(sets),
-                "The mean of its true class": list(
-                    rebuilder.means[truth[kept].argmax(axis=1), None]
-                ),
+                "The mean of its true class": [*rebuilder.means[truth[kept].argmax(axis=1), None]],
             }
         else:
             made = rebuilder.rebuild(decoder, changes[kept], counts[kept], left_out)
@@ -105,12 +94,15 @@ class Attacker:
             pairs = zip(sets, map(space.numbers, attempts), strict=True)
             return np.array([np.square(one - matched(one, guess)).mean() for one, guess in pairs])
 
-        content = Contest.of(
-            errors(made), {name: errors(one) for name, one in others.items()}, real
-        )
+        guessed = {name: errors(one) for name, one in others.items()}
+        content = Contest.of(errors(made), guessed, bool(real))
         last = (made[-1], list(others.values())[-1][-1])
         rebuilt = [matched(sets[-1], space.numbers(one)) for one in last] if real else None
         return labels, replace(content, rebuilt=rebuilt)
 
     def _shares(self, classes: np.ndarray) -> np.ndarray:
         return np.stack([np.bincount(one, minlength=self.size) / len(one) for one in classes])
+
+
+def _unit_length(rows: np.ndarray) -> np.ndarray:
+    return np.asarray(rows / (np.linalg.norm(rows, axis=1)[:, None] + 1e-30))

@@ -26,11 +26,12 @@ from privaudit.audit.training.parameters import Step
 from privaudit.audit.training.updates import plan_of
 
 SHADOWS, USUAL_SIZE, MOST_OUTSIDE, SHOWN = 3000, 100, 10_000, 10
-TITLES = {
-    "single_label": "One record's label",
-    "single_record": "One record's content",
-    "label_distribution": "The labels of {}",
-    "update_set": "The content of {}",
+OF_ONE, OF_MANY = ("single_label", "single_record"), ("label_distribution", "update_set")
+TITLES = {  # in a table, and beside a bar
+    "single_label": ("One record's label", "One record's label"),
+    "single_record": ("One record's content", "One record's content"),
+    "label_distribution": ("The labels of {}", "Labels of {}"),
+    "update_set": ("The content of {}", "Content of {}"),
 }
 
 
@@ -45,7 +46,7 @@ class UpdateOutcome:
 
     @property
     def guess(self) -> str:
-        """The strongest."""
+        """The name of the strongest guess without the model."""
         guesses = self.contest.guesses
         return (min if self.is_error else max)(guesses, key=lambda name: guesses[name].mean())
 
@@ -63,37 +64,33 @@ def check_update(context: Context) -> Outcome:
     new, size = change.records, len(target.task.classes)
     other, own = context.non_members.sample(MOST_OUTSIDE).divided(0.3, "update", settings.seed)
     probes = own.take(np.arange(min(np.clip(1000 // size, 20, 500), len(own) // 4)))
-    simulator = Simulator(
-        context, change.earlier, plan_of(change.step or Step(), change.earlier), probes
-    )
+    plan = plan_of(change.step or Step(), change.earlier)
+    simulator = Simulator(context, change.earlier, plan, probes)
     happened = centred(target(probes.inputs)) - centred(change.earlier(probes.inputs))
     many = min(len(new) if len(new) > 1 else USUAL_SIZE, LARGEST_SIZE, len(other) // 3)
     shadows, outcomes = settings.shadow_updates or SHADOWS, dict[str, UpdateOutcome]()
-    ours, theirs, real = (
-        _side(context, some, own) for some in (own, other, new.sample(LARGEST_SIZE))
-    )
+    sample = new.sample(LARGEST_SIZE)
+    ours, theirs, real = (_side(context, some, own) for some in (own, other, sample))
     doubt = 1 - np.exp(change.earlier(own.inputs))[np.arange(len(own)), ours.classes]
-    for records, names in ((1, list(TITLES)[:2]), (many, list(TITLES)[2:])):
+    for records, names in ((1, OF_ONE), (many, OF_MANY)):
         attacker = Attacker(ours, doubt, simulator.random(own, records, shadows), size)
         tested = simulator.random(other, records, max(shadows // (3 if records == 1 else 10), 30))
         torch.manual_seed(settings.seed)
         context.progress("Reading the updates", int(records > 1), 2)
-        contests = attacker.attack(
-            theirs, tested, (real, happened) if records == len(new) else None
-        )
+        actual = (real, happened) if records == len(new) else None
+        contests = attacker.attack(theirs, tested, actual)
         for name, contest, is_error in zip(names, contests, (False, True), strict=True):
             outcomes |= {name: UpdateOutcome(contest, is_error)} if contest else {}
     context.progress("Reading the updates", 2, 2)
 
-    labels, content = list(TITLES)[:2] if len(new) == 1 else list(TITLES)[2:]
+    labels, content = OF_ONE if len(new) == 1 else OF_MANY
     limits, grids = context.policy.limits("update"), {}
-    metrics = {"label_gain": Estimate.of(outcomes[labels].gain, limits["label_gain"])}
+    gains = {"label_gain": outcomes[labels].gain}
     if content in outcomes:
-        metrics["reconstruction_gain"] = Estimate.of(
-            outcomes[content].gain, limits["reconstruction_gain"]
-        )
+        gains["reconstruction_gain"] = outcomes[content].gain
         if (rebuilt := outcomes[content].contest.rebuilt) is not None and images.axes(new.inputs):
-            grids["update"] = _grid(new.sample(LARGEST_SIZE), own, rebuilt)
+            grids["update"] = _grid(sample, own, rebuilt)
+    metrics = {name: Estimate.of(gain, limits[name]) for name, gain in gains.items()}
     if not happened.any():
         metrics = {name: Estimate.of((0, 0, 0), one.limit) for name, one in metrics.items()}
         reason = "The two versions answer alike, so there is nothing to read."
@@ -102,17 +99,14 @@ def check_update(context: Context) -> Outcome:
         replays = partial(_replays, simulator, new, happened)
         unread = list(Further.of(target.native, probes.inputs).by_record)
         verdict = judge(metrics, limits, len(new), many, replays, unread)
-    titles = {name: title.format(count(many, "record")) for name, title in TITLES.items()}
+    amount = count(many, "record")
     finding = finding_of(
         "update",
         verdict,
         metrics=metrics,
-        attacks=[
-            _result(name, title, outcomes.get(name), name == labels)
-            for name, title in titles.items()
-        ],
+        attacks=[_result(name, amount, outcomes.get(name), name == labels) for name in TITLES],
         facts={"records_in_the_update": len(new), "shadow_updates": shadows},
-        exhibits=_exhibits({titles[name]: one for name, one in outcomes.items()}),
+        exhibits=_exhibits(outcomes, amount),
     )
     return Outcome(finding, grids=grids)
 
@@ -129,27 +123,26 @@ def _side(context: Context, records: Records, scale_by: Records) -> UpdateSide:
     classes, network = context.target.task.positions(records.labels), context.target.native.network
     assert network is not None
     if images.axes(records.inputs):
-        return UpdateSide(
-            classes, Canvas.of(scale_by.inputs).small(records.inputs).flatten(1).numpy()
-        )
+        pixels = Canvas.of(scale_by.inputs).small(records.inputs)
+        return UpdateSide(classes, pixels.flatten(1).numpy())
     ours, usual = (network.tensor(some.inputs).cpu().flatten(1) for some in (records, scale_by))
     if not ours.is_floating_point():  # tokens
         return UpdateSide(classes, None)
-    spread = (
-        1 if isinstance(records.inputs, pd.DataFrame) and network.encoder else usual.std(0) + 1e-6
-    )
+    is_scaled = isinstance(records.inputs, pd.DataFrame) and network.encoder
+    spread = 1 if is_scaled else usual.std(0) + 1e-6
     return UpdateSide(classes, (ours / spread).float().numpy())
 
 
 def _grid(new: Records, own: Records, rebuilt: list[np.ndarray]) -> Grid:
-    """Matching makes any guess look alike, so one without the model stands beside it."""
+    """Show the rebuilt images beside blind guesses, since matching makes any guess look alike."""
     real = Canvas.of(own.inputs).small(new.inputs).numpy()
     made, guessed = (one.reshape(real.shape).clip(0, 1) for one in rebuilt)
     rows = {"New record": real, "Rebuilt": made, "Guessed": guessed}
     return Grid({name: np.moveaxis(some[:SHOWN], 1, -1) for name, some in rows.items()}, new)
 
 
-def _result(name: str, title: str, outcome: UpdateOutcome | None, headline: bool) -> AttackResult:
+def _result(name: str, amount: str, outcome: UpdateOutcome | None, headline: bool) -> AttackResult:
+    title = TITLES[name][0].format(amount)
     found = AttackResult(
         name=name, title=title, access="scores", paper="Salem et al. 2020", headline=headline
     )
@@ -169,15 +162,15 @@ def _average(figures: np.ndarray) -> Estimate:
     return Estimate.of(binomial(figures.mean(), len(figures)) if right_or_wrong else mean(figures))
 
 
-def _exhibits(outcomes: dict[str, UpdateOutcome]) -> list[Bars | Table]:
+def _exhibits(outcomes: dict[str, UpdateOutcome], amount: str) -> list[Bars | Table]:
     rows = [
         [
-            title,
+            TITLES[name][0].format(amount),
             with_interval(one.metric, _average(one.contest.attack)),
             f"{figure(one.metric, one.contest.guesses[one.guess].mean())} ({one.guess.lower()})",
             "–" if one.contest.real is None else figure(one.metric, one.contest.real),
         ]
-        for title, one in outcomes.items()
+        for name, one in outcomes.items()
     ]
     return [
         Bars(
@@ -187,7 +180,7 @@ def _exhibits(outcomes: dict[str, UpdateOutcome]) -> list[Bars | Table]:
                 "on updates of the earlier one. Zero is the best guess without the model."
             ),
             x_label="Gain over guessing",
-            categories=[title.removeprefix("The ").capitalize() for title in outcomes],
+            categories=[TITLES[name][1].format(amount) for name in outcomes],
             series=[Series.of("Gain", [one.gain for one in outcomes.values()])],
             marks={"No gain": 0},
         ),

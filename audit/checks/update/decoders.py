@@ -35,17 +35,13 @@ class Decoder:
         return self._kernel(self._encoded(changes)) @ weights + centre, left_out
 
     def _encoded(self, changes: np.ndarray) -> np.ndarray:
-        return np.asarray(
-            (changes - self.centre) / self.spread @ self.directions / self.scale, float
-        )
+        scaled = (changes - self.centre) / self.spread
+        return np.asarray(scaled @ self.directions / self.scale, float)
 
     def _kernel(self, encoded: np.ndarray) -> np.ndarray:
         products = encoded @ self.known.T
-        apart = (
-            np.square(encoded).sum(axis=1)[:, None]
-            + np.square(self.known).sum(axis=1)
-            - 2 * products
-        )
+        ours, known = (np.square(one).sum(axis=1) for one in (encoded, self.known))
+        apart = ours[:, None] + known - 2 * products
         return np.asarray(products + np.exp(-apart / 2))
 
 
@@ -69,7 +65,7 @@ class Basis:
 
 
 def whole_counts(shares: np.ndarray, total: int, possible: np.ndarray | bool = True) -> np.ndarray:
-    """By largest remainders."""
+    """Round shares to counts that add up to `total`, by largest remainders."""
     weights = (shares.clip(0) + 1e-9) * possible
     exact = weights / weights.sum() * total
     counts = np.floor(exact).astype(int)

@@ -20,7 +20,7 @@ def judge(
     replays: Callable[[], bool],
     unread: Sequence[str] = (),
 ) -> Judgement:
-    """`real` and `simulated` are the updates' sizes. `replays` checks the simulation.
+    """Judge the gains. `real` and `simulated` are updates' sizes; `replays` checks the simulation.
 
     `unread` are the model's outputs besides its scores, which these attacks do not read.
     """

@@ -62,7 +62,7 @@ class BestMatchGan(nn.Module):
 
 @dataclass(frozen=True)
 class Rebuilder:
-    """All in the codes of the attacker's own records."""
+    """Rebuilds whole updates, in the codes of the attacker's own records."""
 
     codes: np.ndarray
     classes: np.ndarray
@@ -91,7 +91,7 @@ class Rebuilder:
     def rebuild(
         self, decoder: Decoder, changes: np.ndarray, counts: np.ndarray, left_out: np.ndarray
     ) -> list[np.ndarray]:
-        """`counts` are the inferred labels of those changes, and `left_out` of the shadows'.
+        """Rebuild each change's records from its inferred `counts`. `left_out` are the shadows'.
 
         Clustering the GAN's draws suits a few records. Of many, most leave no trace, and it is
         better to start from the best guess. The shadow updates decide.
@@ -105,9 +105,8 @@ class Rebuilder:
         )
 
         def moved(records: np.ndarray, labels: np.ndarray, code: np.ndarray) -> np.ndarray:
-            return np.asarray(
-                gan.moved(records - self.means[labels], code[labels]) + self.means[labels]
-            )
+            means = self.means[labels]
+            return np.asarray(gan.moved(records - means, code[labels]) + means)
 
         def attempt(
             step: float | None, count: np.ndarray, code: np.ndarray, start: np.ndarray

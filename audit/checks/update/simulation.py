@@ -1,7 +1,8 @@
 """Updates of the earlier version on outside records, and how each moves its answers."""
 
+import math
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 import torch
@@ -28,7 +29,7 @@ class Updates:
 
 
 def centred(log_p: np.ndarray) -> np.ndarray:
-    """Logits move in proportion to the weights, where probabilities saturate."""
+    """Centre the answers as logits, which move with the weights where probabilities saturate."""
     return np.asarray((log_p - log_p.mean(axis=1, keepdims=True)).ravel())
 
 
@@ -40,28 +41,36 @@ class Simulator:
     probes: Records
 
     def random(self, records: Records, size: int, count: int) -> Updates:
-        """Single records are each used once."""
+        """Simulate updates on random records. Single records are each used once."""
         rng = np.random.default_rng([self.context.settings.seed, size, len(records)])
         if size == 1:
             return self.of(records, rng.permutation(len(records))[:count, None])
-        return self.of(
-            records, np.stack([rng.choice(len(records), size, False) for _ in range(count)])
-        )
+        rows = np.stack([rng.choice(len(records), size, False) for _ in range(count)])
+        return self.of(records, rows)
+
+    @cached_property
+    def _answers(self) -> bytes:
+        """The earlier version's answers, which stand for its weights in the cache key."""
+        return self.earlier(self.probes.inputs).astype(np.float32).tobytes()
+
+    @cached_property
+    def _on_cpu(self) -> Network:
+        network = self.earlier.native.network
+        assert network is not None
+        return Network.of(network.module, "cpu", network.encoder)
 
     def of(self, records: Records, rows: np.ndarray) -> Updates:
-        settings, network = self.context.settings, self.earlier.native.network
-        assert network is not None
-        answers = self.earlier(self.probes.inputs).astype(np.float32).tobytes()
-        common = fingerprint(VERSION, answers, records.digest, self.probes.digest, repr(self.plan))
-        given = (Network.of(network.module, "cpu", network.encoder), self.earlier.task, self.plan)
+        settings, probes, plan = self.context.settings, self.probes, self.plan
+        common = fingerprint(VERSION, self._answers, records.digest, probes.digest, repr(plan))
+        simulate = partial(_simulate, self._on_cpu, self.earlier.task, plan, records, probes)
         jobs = {}
         for start in range(0, len(rows), IN_ONE_JOB):
             some = rows[start : start + IN_ONE_JOB]
             run = Run(derived_seed(settings.seed, start, 4), device=settings.device)
             key = fingerprint("updates", common, some.shape, some.tobytes(), run.seed)
-            jobs[key] = partial(_simulate, *given, records, self.probes, some, run)
+            jobs[key] = partial(simulate, some, run)
         step = f"Simulating updates of {rows.shape[1]:,}"
-        seen = [records, self.probes, self.context.members]  # the weights stem from the members
+        seen = [records, probes, self.context.members]  # the weights stem from the members
         found = run_cached(self.context, step, jobs, seen, torch=True, are_references=False)
         return Updates(rows, np.concatenate([one["changes"] for one in found]))
 
@@ -75,7 +84,7 @@ def _simulate(
     updates: np.ndarray,
     run: Run,
 ) -> Arrays:
-    """The steps of training/loop.py, without what it does once for each run."""
+    """Run each update and undo it. `train` would encode the records anew for every one."""
     torch.manual_seed(run.seed)
     network = Network.of(earlier.module, run.device, earlier.encoder)
     module, feed = network.module, Feed(network, records, task)
@@ -91,10 +100,9 @@ def _simulate(
     for rows in torch.tensor(updates):
         optimizer = optimizer_for(module, plan)
         start_training(module, len(rows))
+        steps = math.ceil(len(rows) / plan.batch_size)
         for _ in range(plan.epochs):
-            for part in rows[torch.randperm(len(rows))].tensor_split(
-                -(-len(rows) // plan.batch_size)
-            ):
+            for part in rows[torch.randperm(len(rows))].tensor_split(steps):
                 take_step(module, optimizer, feed[part], task, plan)
         changes.append(answers() - before)
         for one, old in zip(state, saved, strict=True):
