@@ -8,7 +8,6 @@ from functools import cached_property
 import numpy as np
 
 from privaudit.audit.attacks.further_outputs import FurtherOutputs
-from privaudit.audit.attacks.table import asked_by_name
 from privaudit.audit.checks.membership.finding import Round, membership_finding
 from privaudit.audit.checks.membership.group_pictures import group_exhibits
 from privaudit.audit.checks.membership.groups import untested_groups
@@ -38,9 +37,8 @@ def check_membership(context: Context) -> Outcome:
         verdict = judgement.too_few(people[0], people[1], context.policy.active("membership"))
         verdict = judgement.first_of([*judgement.doubted(context.doubts), verdict]) or verdict
         groups = untested_groups(Pool.of(replace(context, asked=None)))
-        return Outcome(
-            finding_of("membership", verdict, groups=groups, exhibits=group_exhibits(groups))
-        )
+        finding = finding_of("membership", verdict, groups=groups, exhibits=group_exhibits(groups))
+        return Outcome(finding)
 
     if context.target.task.has_base:
         from privaudit.audit.checks.membership.texts import check_texts  # it loads torch
@@ -50,15 +48,11 @@ def check_membership(context: Context) -> Outcome:
         audit = MembershipAudit.of(replace(context, executor=executor))
         *_, round_ = audit.rounds()
 
-    pool, tables = audit.pool, {}
-    if (
-        round_.assessment.outcomes
-        and not (headline := round_.assessment.outcomes[0]).attack.sampled
-    ):
-        tables = pool.answers(headline, context.asked)
-    finding = membership_finding(
-        round_, [*audit.plan.chosen, *audit.further.attacks], pool, context
-    )
+    pool, outcomes, tables = audit.pool, round_.assessment.outcomes, {}
+    if outcomes and not outcomes[0].attack.sampled:
+        tables = pool.answers(outcomes[0], context.asked)
+    chosen = [*audit.plan.chosen, *audit.further.attacks]
+    finding = membership_finding(round_, chosen, pool, context)
     finding.facts |= audit.further.facts
     if round_.reference is not None:
         origin = "surrogate" if round_.reference.recipe.is_guess else "clone"
@@ -81,7 +75,7 @@ class MembershipAudit:
         return cls(context, plan, pool, References(context, pool, plan.access, context.workers()))
 
     def rounds(self) -> Iterator[Round]:
-        """A second one, with twice the references, if they may settle an open verdict."""
+        """Judge once, and again with twice the references if they may settle an open verdict."""
         wanted = self.wanted(self.start())
         if self.context.settings.references is not None or not wanted:
             yield self.round_(wanted, judgement.ONLY_LOOK)
@@ -106,17 +100,12 @@ class MembershipAudit:
     def start(self) -> Recipe | None:
         """Query the target while the workers start, and settle what the references will be."""
         context, needed = self.context, self.plan.references(None, self.pool.records) > 0
-        recipe = (
-            (
-                context.recipe
-                or flavor_of(context.target.native).recipe(context.target, context.members)
-            )
-            if needed
-            else None
-        )
+        target, recipe = context.target, None
+        if needed:
+            recipe = context.recipe or flavor_of(target.native).recipe(target, context.members)
         self.references.prepare(self.wanted(recipe))
         context.progress("Querying the model", 0, 1)
-        self.target.update(measure(context.target, self.pool.records, self.plan.access))
+        self.target.update(measure(target, self.pool.records, self.plan.access))
         context.progress("Querying the model", 1, 1)
         if not needed or context.recipe is not None:
             return recipe
@@ -146,26 +135,15 @@ class MembershipAudit:
         )
         assessment = replace(assessment, not_tested={**self.plan.unfit, **assessment.not_tested})
         first = wanted[0] if wanted else None
-        tolerance = (
-            resemblance.TOLERANCE_FOR_GUESS
-            if first and first.recipe.is_guess
-            else resemblance.TOLERANCE
-        )
+        is_guess = first is not None and first.recipe.is_guess
+        tolerance = resemblance.TOLERANCE_FOR_GUESS if is_guess else resemblance.TOLERANCE
         # A target with fewer records than a reference is noisier, and so further from them.
         tolerance *= max(1.0, (1 + len(self.pool.records) / 2 / self.pool.truth.member.sum()) / 2)
-        standard = judgement.Standard(
-            context.policy.active("membership"),
-            alpha,
-            tolerance,
-            [*context.doubts, *self.further.doubts],
-            asked_by_name(settings.attacks, context.target.task),
-            context.covered,
-            approximate=first is not None and (first.short or first.recipe.is_guess),
-        )
-        return Round.at(assessment, standard, self.pool, first)
+        doubts = self.further.doubts
+        return Round.of(context, self.pool, assessment, doubts, alpha, first, tolerance)
 
     def _closest_surrogate(self) -> Recipe:
-        """Each family trains two references. The winner's count towards its own."""
+        """Pick the family whose two references are most like the target. They are used again."""
         records = self.pool.records
         families = surrogates(records, self.context.target.task)
         wanted = [
@@ -175,9 +153,8 @@ class MembershipAudit:
         ]
         signals = self.references.signals(wanted, "Trying surrogate families")
         pairs = zip(signals[::2], signals[1::2], strict=True)
-        return families[
-            int(np.argmin([resemblance.distance(self.target, *pair) for pair in pairs]))
-        ]
+        distances = [resemblance.distance(self.target, *pair) for pair in pairs]
+        return families[int(np.argmin(distances))]
 
     def _evidence(self, wanted: list[Reference]) -> Evidence:
         records, task = self.pool.records, self.context.target.task
@@ -193,15 +170,12 @@ class MembershipAudit:
         )
 
     def _ask(self, attack: Attack, truth: Truth) -> tuple[np.ndarray, np.ndarray]:
-        """Queries are dear, so a second look takes the answers of the first."""
+        """Run an attack's queries, only once: they are dear, so a second look reuses them."""
         if attack.name not in self.answers and attack.query is not None:
             rows, settings = np.arange(len(truth.member)), self.context.settings
             if attack.sampled:
-                rows = thin(
-                    rows[truth.known], truth.member, settings.boundary_records // 2, settings.seed
-                )
-            self.answers[attack.name] = (
-                rows,
-                attack.query(self.context, self.pool.records.take(rows)),
-            )
+                each_side = settings.boundary_records // 2
+                rows = thin(rows[truth.known], truth.member, each_side, settings.seed)
+            answers = attack.query(self.context, self.pool.records.take(rows))
+            self.answers[attack.name] = rows, answers
         return self.answers[attack.name]

@@ -1,8 +1,9 @@
 """Putting a judged assessment into a finding."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from privaudit.audit.attacks.table import asked_by_name
 from privaudit.audit.checks.membership.group_pictures import group_exhibits
 from privaudit.audit.checks.membership.groups import by_exposure, examine_groups
 from privaudit.audit.checks.membership.pictures import pictures
@@ -16,7 +17,8 @@ from privaudit.audit.inference.figures import FPRS, curve_figures, decision_figu
 from privaudit.audit.inference.group_verdict import GROUP_AUC, too_small_warning, uneven_warnings
 from privaudit.audit.inference.judgement import ONLY_LOOK, Judgement, Standard, judge
 from privaudit.audit.inference.outcome import finding_of
-from privaudit.audit.inference.resemblance import resemblance
+from privaudit.audit.inference.resemblance import TOLERANCE, resemblance
+from privaudit.audit.schema.doubts import Doubt
 from privaudit.audit.schema.result import AttackResult, Estimate, Finding, GroupResult, Setting
 from privaudit.audit.schema.wording import with_interval
 
@@ -33,14 +35,26 @@ class Round:
     groups: Sequence[GroupResult]
 
     @classmethod
-    def at(
+    def of(
         cls,
-        assessment: Assessment,
-        standard: Standard,
+        context: Context,
         pool: Pool,
+        assessment: Assessment,
+        doubts: Sequence[Doubt],
+        alpha: float = ONLY_LOOK,
         reference: Reference | None = None,
+        tolerance: float = TOLERANCE,
     ) -> "Round":
-        groups = examine_groups(assessment, pool, standard.limits.get(GROUP_AUC), standard.alpha)
+        standard = Standard(
+            context.policy.active("membership"),
+            alpha,
+            tolerance,
+            [*context.doubts, *doubts],
+            asked_by_name(context.settings.attacks, context.target.task),
+            context.covered,
+            approximate=reference is not None and (reference.short or reference.recipe.is_guess),
+        )
+        groups = examine_groups(assessment, pool, standard.limits.get(GROUP_AUC), alpha)
         return cls(assessment, standard, *judge(assessment, standard, groups), reference, groups)
 
 
@@ -56,7 +70,7 @@ def membership_finding(
         metrics=round_.figures,
         attacks=[
             *(_attack_result(attack, round_, context) for attack in chosen),
-            _blind_result(assessment),
+            blind_result(assessment, "nothing of the model"),
         ],
         facts=_facts(round_),
         warnings=list(_warnings(round_, pool, context)),
@@ -72,8 +86,8 @@ def membership_finding(
     finding.exhibits = [
         *group_exhibits(finding.groups),
         *pictures(assessment, finding.attacks, limits, context.settings.fpr_budget),
+        epsilon_table(bounds, context.claims.delta),
     ]
-    finding.exhibits.append(epsilon_table(bounds, context.claims.delta))
     if finding.status == "fail" and finding.facts.get("references_resemble_target") is False:
         finding.warnings.append(
             "The references do not closely resemble the model, so the true leak may be larger."
@@ -94,24 +108,26 @@ def membership_finding(
 
 
 def _attack_result(attack: Attack, round_: Round, context: Context) -> AttackResult:
-    needs = attack.needs.replace("scores", "labels") if context.target.labels_only else attack.needs
-    result = AttackResult(name=attack.name, title=attack.title, access=needs, paper=attack.paper)
+    result = AttackResult(
+        name=attack.name, title=attack.title, access=attack.needs, paper=attack.paper
+    )
     outcomes = round_.assessment.outcomes
     if (outcome := next((o for o in outcomes if o.attack is attack), None)) is None:
-        return result.model_copy(
-            update={"access": attack.needs, "not_tested": round_.assessment.not_tested[attack.name]}
-        )
+        result.not_tested = round_.assessment.not_tested[attack.name]
+        return result
+    if context.target.labels_only and attack.access == "scores":
+        result.access = replace(attack, access="labels").needs
     result.headline, result.records = outcome is outcomes[0], len(outcome.scored.member)
     curve = round_.figures if result.headline else curve_figures(outcome.scored, ONLY_LOOK)
     result.metrics, result.trials = {**curve, **decision_figures(outcome)}, outcome.trials
     return result
 
 
-def _blind_result(assessment: Assessment) -> AttackResult:
+def blind_result(assessment: Assessment, access: str) -> AttackResult:
     return AttackResult(
         name="blind",
         title="Blind twin (a control)",
-        access="nothing of the model",
+        access=access,
         paper="privaudit",
         records=len(assessment.blind.member),
         metrics=curve_figures(assessment.blind, ONLY_LOOK),
@@ -147,9 +163,8 @@ def _facts(round_: Round) -> dict[str, Setting]:
         "references": evidence.reference_count,
     }
     if (first := round_.reference) is not None:
-        facts["references_were"] = first.recipe.description + (
-            ", for fewer epochs" if first.short else ""
-        )
+        shortened = ", for fewer epochs" if first.short else ""
+        facts["references_were"] = first.recipe.description + shortened
     if evidence.reference_count >= 2 and assessment.outcomes:
         likeness = resemblance(evidence, truth)
         facts["correlation_of_references_with_target"] = round(likeness.to_target, 3)

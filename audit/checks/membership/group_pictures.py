@@ -21,7 +21,7 @@ CONCERNS: dict[GroupStanding | None, str] = {
 
 
 def group_exhibits(groups: Sequence[GroupResult]) -> list[Exhibit]:
-    """Every group is in one of two tables, by whether its figures say anything."""
+    """Put every group in one of two tables, by whether its figures say anything, and draw bars."""
     telling = [group for group in groups if group.is_of_concern or _has_auc(group)]
     silent = [group for group in groups if not (group.is_of_concern or _has_auc(group))]
     return [

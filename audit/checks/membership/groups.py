@@ -34,8 +34,8 @@ class _Test:
 def examine_groups(
     assessment: Assessment, pool: Pool, limit: float | None, alpha: float
 ) -> list[GroupResult]:
-    """Each grouping has an equal share of `alpha`, so that a column of many values does not blunt
-    the test of a rare class. Its groups, and their tests, divide that share."""
+    """Test every group. Each grouping has an equal share of `alpha`, so that a column of many
+    values does not blunt the test of a rare class. Its groups and tests divide that share."""
     if not assessment.outcomes:
         return untested_groups(pool)
     examiner = _Examiner(assessment, pool, limit)
@@ -49,7 +49,7 @@ def examine_groups(
 
 
 def untested_groups(pool: Pool) -> list[GroupResult]:
-    """Their names and sizes, where no attack could run."""
+    """List the groups' names and sizes, where no attack could run."""
     return [
         _counted(grouping.by, name, pool.truth.member[rows], None)
         for grouping in pool.groupings
@@ -139,7 +139,7 @@ class _Examiner:
             yield from [together] if together.is_of_concern else []
 
     def _result(self, by: str, name: str, rows: np.ndarray, alpha: float) -> GroupResult:
-        """A small group is scored whole, whatever sampling and matching have dropped."""
+        """Test one group. A small one is scored whole, whatever sampling and matching dropped."""
         truth = self.assessment.truth
         if min(truth.take(rows).people()) >= ENOUGH_IN_GROUP:
             rows = rows[truth.known[rows]]
@@ -172,7 +172,7 @@ class _Examiner:
     def _ask_references(
         self, result: GroupResult, rows: np.ndarray, limit: float, alpha: float
     ) -> None:
-        """Every record is in some references and out of others, so they need no non-members."""
+        """Mark a group that the references give away. They need no non-members to show it."""
         evidence, person = self.assessment.evidence, self.pool.truth.person[rows]
         if evidence.reference_count < 2 or not len(rows):
             return

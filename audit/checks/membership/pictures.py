@@ -17,10 +17,7 @@ IN_THE_SEARCH = 5
 
 
 def pictures(
-    assessment: Assessment,
-    attacks: list[AttackResult],
-    limits: dict[str, float],
-    budget: float,
+    assessment: Assessment, attacks: list[AttackResult], limits: dict[str, float], budget: float
 ) -> list[Exhibit]:
     return [
         _roc(assessment, limits),
@@ -39,11 +36,11 @@ def _roc(assessment: Assessment, limits: dict[str, float]) -> Curve:
 
     def line(name: str, scored: Scored, role: str) -> Line:
         tpr = scored.roc.tpr_at(grid).round(6).tolist()
-        return Line.model_validate(
-            {"name": name, "x": grid.round(7).tolist(), "y": tpr, "role": role}
-        )
+        fpr = grid.round(7).tolist()
+        return Line.model_validate({"name": name, "x": fpr, "y": tpr, "role": role})
 
     shown = {fpr: limits[name] for name, fpr in FPRS.items() if fpr >= smallest and name in limits}
+    drawn = [one for one in others if one.attack.name in ON_THE_CURVE]
     limit = Line(name="Limit", x=list(shown), y=list(shown.values()), role="limit")
     return Curve(
         title="Members found against false alarms",
@@ -56,11 +53,7 @@ def _roc(assessment: Assessment, limits: dict[str, float]) -> Curve:
         log_rates=True,
         lines=[
             line(head.attack.title, head.scored, "main"),
-            *(
-                line(o.attack.title, o.scored, "other")
-                for o in others
-                if o.attack.name in ON_THE_CURVE
-            ),
+            *(line(one.attack.title, one.scored, "other") for one in drawn),
             line("Blind twin", assessment.blind, "baseline"),
             Line(name="Chance", x=[smallest, 1], y=[smallest, 1], role="chance"),
             *([limit] if shown else []),
@@ -84,21 +77,13 @@ def _search(attacks: list[AttackResult]) -> Curve:
     lines = []
     for attack in tuned[:IN_THE_SEARCH]:
         best = best_so_far(attack)
-        role = "main" if attack.headline else "other"
+        x = list(map(float, range(1, len(best) + 1)))
         lines.append(
-            Line.model_validate(
-                {"name": attack.title, "x": range(1, len(best) + 1), "y": best, "role": role}
-            )
+            Line(name=attack.title, x=x, y=best, role="main" if attack.headline else "other")
         )
     tried = [trial for trial in tuned[0].trials if trial.value > 0]
-    lines.append(
-        Line(
-            name="Single trials",
-            x=[t.number + 1 for t in tried],
-            y=[t.value for t in tried],
-            role="points",
-        )
-    )
+    x, y = [trial.number + 1.0 for trial in tried], [trial.value for trial in tried]
+    lines.append(Line(name="Single trials", x=x, y=y, role="points"))
     return Curve(
         title="The Optuna search",
         caption="Each attack's settings and threshold were searched five times, each time "
@@ -112,9 +97,8 @@ def _search(attacks: list[AttackResult]) -> Curve:
 
 
 def best_so_far(attack: AttackResult) -> list[float]:
-    folds = [
-        [trial.value for trial in trials] for _, trials in groupby(attack.trials, lambda t: t.fold)
-    ]
+    by_fold = groupby(attack.trials, lambda trial: trial.fold)
+    folds = [[trial.value for trial in trials] for _, trials in by_fold]
     return [float(value) for value in np.maximum.accumulate(folds, axis=1).mean(axis=0)]
 
 
@@ -126,29 +110,22 @@ def _cells(attack: AttackResult, metrics: list[str]) -> list[str]:
 
 
 def _comparison(attacks: list[AttackResult]) -> Table:
-    metrics = [
-        "auc",
-        *(name for name in FPRS if any(name in a.metrics for a in attacks)),
-        "balanced_accuracy",
-    ]
+    rates = [name for name in FPRS if any(name in attack.metrics for attack in attacks)]
+    metrics = ["auc", *rates, "balanced_accuracy"]
     most = max(attack.records for attack in attacks)
 
-    def title(attack: AttackResult) -> str:
+    def row(attack: AttackResult) -> list[str]:
         sample = f", on {attack.records:,} records" if 0 < attack.records < most else ""
-        return attack.title + (" (headline)" if attack.headline else "") + sample
+        title = attack.title + (" (headline)" if attack.headline else "") + sample
+        if attack.not_tested:
+            return [title, attack.access, f"Not tested. {attack.not_tested}"]
+        return [title, attack.access, *_cells(attack, metrics)]
 
     return Table(
         title="All attacks",
         caption="With 95% intervals. The headline was fixed before any record was scored.",
         columns=["Attack", "Needs", *map(metric_name, metrics)],
-        rows=[
-            [
-                title(a),
-                a.access,
-                *([f"Not tested. {a.not_tested}"] if a.not_tested else _cells(a, metrics)),
-            ]
-            for a in attacks
-        ],
+        rows=[row(attack) for attack in attacks],
     )
 
 

@@ -45,7 +45,7 @@ class AttackPlan:
         return max((a.shadows or (usual if a.references else 0) for a in self.attacks), default=0)
 
     def shortens(self, recipe: Recipe, pool: Records) -> bool:
-        """Shadow attacks need models that overfit just as the target does."""
+        """Whether references train for fewer epochs. Shadow attacks need their overfitting."""
         allowed = not self.settings.full_references and not any(a.shadows for a in self.attacks)
         return allowed and recipe.has_short_form(pool)
 
@@ -53,20 +53,13 @@ class AttackPlan:
 def _unfit(attack: Attack, target: Predictor) -> str | None:
     if attack.signal == "gradients" and target.native.network is None:
         return "It needs a PyTorch model."
-    if (
-        attack.query is not None
-        and attack.access == "labels"
-        and not target.task.independent_records
-    ):
+    on_labels = attack.access == "labels"
+    if attack.query is not None and on_labels and not target.task.independent_records:
         return "It changes a record's features, which a node of a graph does not allow."
-    needs_classes = attack.access == "labels" or attack.signal in ("entropy", "top", "posterior")
+    needs_classes = on_labels or attack.signal in ("entropy", "top", "posterior")
     if not target.task.classes:
         return "It needs a classifier." if needs_classes else None
-    if (
-        target.labels_only
-        and attack.access != "labels"
-        and (needs_classes or not attack.references)
-    ):
+    if target.labels_only and not on_labels and (needs_classes or not attack.references):
         return "It needs scores, and the model gives labels only."
     if attack.signal == "posterior" and len(target.task.classes) > MOST_CLASSES_KEPT:
         return f"It needs at most {MOST_CLASSES_KEPT} classes."

@@ -40,10 +40,8 @@ class Pool:
         members, others, seed = context.members, context.non_members, context.settings.seed
         lost = _left_out(context)
         groupings = groupings_of([members, others, lost], context.target.task)
-        ours, theirs, gone = np.split(
-            np.arange(len(members) + len(others) + len(lost)),
-            np.cumsum([len(members), len(others)]),
-        )
+        ends = np.cumsum([len(members), len(others), len(lost)])
+        ours, theirs, gone = np.split(np.arange(ends[-1]), ends[:-1])
         most = max(NON_MEMBERS_PER_MEMBER * len(members), NON_MEMBERS_ALWAYS_KEPT)
         sampled = _first(others, most, seed)
         kept = _with_small_groups(sampled, others, [one.take(theirs) for one in groupings], seed)
@@ -61,7 +59,7 @@ class Pool:
             return np.asarray(np.pad(values, (0, len(order) - len(values)))[order])
 
         background = in_order(~counted, ~sampled[kept])
-        truth = Truth(side == 0, pd.factorize(records.people)[0], (side < 2) & ~background)
+        truth = Truth(side == 0, records.person_numbers, (side < 2) & ~background)
         asked = np.array([], dtype=int)
         if context.asked is not None:
             contents, first = np.unique(records.contents, return_index=True)
@@ -139,7 +137,7 @@ def _left_out(context: Context) -> Records:
 
 
 def _new_ones(asked: Records, parts: list[Records]) -> Records:
-    """A record that is in the pool already is answered from there: a copy would blur references."""
+    """The asked-about records that the pool lacks. A second copy would blur the references."""
     present = np.isin(asked.contents, np.concatenate([part.contents for part in parts]))
     new = asked.take(~present & ~pd.Series(asked.contents).duplicated().to_numpy())
     names = np.array([f"asked {content:016x}" for content in new.contents.tolist()], dtype=object)

@@ -47,10 +47,8 @@ def epsilons(outcome: AttackOutcome, claims: Claims) -> dict[str, float]:
 
 
 def contradiction(found: dict[str, float]) -> str | None:
-    claimed, measured = (
-        found.get("epsilon_claimed"),
-        max(found.get(name, 0) for name in list(ROWS)[1:]),
-    )
+    claimed = found.get("epsilon_claimed")
+    measured = max(found.get("epsilon_from_canaries", 0), found["epsilon_from_attack"])
     if claimed is None or measured <= claimed:
         return None
     return (

@@ -54,19 +54,12 @@ class References:
     def _job(self, reference: Reference) -> "partial[Arrays]":
         settings = self.context.settings
         run = Run(derived_seed(settings.seed, reference.number), reference.short, settings.device)
-        inside = self.pool.inside(reference.number)
-        return partial(
-            _train_and_measure, reference.recipe, self.pool.records, inside, run, self.access
-        )
+        records, inside = self.pool.records, self.pool.inside(reference.number)
+        return partial(_train_and_measure, reference.recipe, records, inside, run, self.access)
 
     def _keys(self, wanted: Sequence[Reference]) -> list[str]:
         pool = self.pool
-        common = fingerprint(
-            VERSION,
-            pool.records.digest,
-            pool.seed,
-            repr(self.access),
-        )
+        common = fingerprint(VERSION, pool.records.digest, pool.seed, repr(self.access))
         return [
             fingerprint(
                 common,
@@ -82,6 +75,5 @@ class References:
 def _train_and_measure(
     recipe: Recipe, pool: Records, inside: np.ndarray, run: Run, access: Access
 ) -> Arrays:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
+    with warnings.catch_warnings(action="ignore"):  # also when it answers, as of new categories
         return measure(stand_in(recipe, pool.take(inside), run, pool.inputs), pool, access)

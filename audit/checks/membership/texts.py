@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 from sklearn.linear_model import LinearRegression
 
-from privaudit.audit.attacks.table import asked_by_name, select_attacks
+from privaudit.audit.attacks.table import select_attacks
 from privaudit.audit.checks.membership.finding import Round, membership_finding
 from privaudit.audit.checks.membership.pool import Pool
 from privaudit.audit.data.texts import compressed, texts_of
-from privaudit.audit.inference import judgement
 from privaudit.audit.inference.assessment import assess
 from privaudit.audit.inference.context import Context
 from privaudit.audit.inference.evidence import Evidence, plain_text
+from privaudit.audit.inference.judgement import TEXT_REMEDIES
 from privaudit.audit.inference.outcome import Outcome
 from privaudit.audit.inference.scoring import Truth
 from privaudit.audit.models.language import LanguageModel
@@ -60,25 +60,11 @@ def check_texts(context: Context) -> Outcome:
     evidence = Evidence(signals, {}, *nothing, np.column_stack(blind).astype(np.float32))
 
     attacks = select_attacks(settings.attacks or ["default"], context.target.task)
-    assessment = assess(
-        evidence,
-        pool.truth,
-        attacks,
-        budget=settings.fpr_budget,
-        seed=settings.seed,
-        progress=progress,
-    )
-    standard = judgement.Standard(
-        context.policy.active("membership"),
-        judgement.ONLY_LOOK,
-        doubts=[*context.doubts, *doubts],
-        covered=context.covered,
-        required=asked_by_name(settings.attacks, context.target.task),
-    )
-    if (round_ := Round.at(assessment, standard, pool)).judgement.status == "fail":
-        round_ = replace(
-            round_, judgement=replace(round_.judgement, next_step=judgement.TEXT_REMEDIES)
-        )
+    budget, seed = settings.fpr_budget, settings.seed
+    assessment = assess(evidence, pool.truth, attacks, budget=budget, seed=seed, progress=progress)
+    round_ = Round.of(context, pool, assessment, doubts)
+    if round_.judgement.status == "fail":
+        round_ = replace(round_, judgement=replace(round_.judgement, next_step=TEXT_REMEDIES))
     tables = pool.answers(assessment.outcomes[0], context.asked) if assessment.outcomes else {}
     finding = membership_finding(round_, attacks, pool, context)
     if reference is not None:
@@ -92,7 +78,7 @@ def _reference(
     """The base, or else the first model to compare that is not seen to know the members."""
 
     def knows_members(model: LanguageModel) -> bool:
-        """Beyond what the texts' length and vocabulary explain."""
+        """Whether it finds the members easier than their length and vocabulary explain."""
         scores = model.score(texts, context.progress, "Scoring them with the base")
         losses = np.array([one.loss for one in scores])
         ease = LinearRegression().fit(plain, losses).predict(plain) - losses

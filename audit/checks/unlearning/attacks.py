@@ -66,12 +66,10 @@ def _distance(evidence: Evidence, seed: int) -> Columns:
 
 
 def _both_versions(evidence: Evidence, seed: int) -> Columns:
-    """The target is the new version, and the one reference the old."""
+    """Features of the change from the old version, the one reference, to the new, the target."""
     old = {name: values[:, 0] for name, values in evidence.references.items()}
-    columns = []
-    for before, after in zip(
-        *(_measures(s, set(old)) for s in (old, evidence.target)), strict=True
-    ):
+    pairs, columns = (_measures(signals, set(old)) for signals in (old, evidence.target)), []
+    for before, after in zip(*pairs, strict=True):
         columns += [before, after, before - after, np.abs(before - after)]
     if "posterior" in old:
         change = np.exp(old["posterior"]) - np.exp(evidence.target["posterior"])

@@ -5,12 +5,10 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-import pandas as pd
 
 from privaudit.audit.checks.unlearning.reading import Depth, Reading
 from privaudit.audit.checks.unlearning.retrained import Retrainer
 from privaudit.audit.checks.unlearning.trial import ForgettingTrial
-from privaudit.audit.compute.executor import Executor
 from privaudit.audit.flavors.flavor import flavor_of
 from privaudit.audit.inference import resemblance
 from privaudit.audit.inference.context import Context
@@ -26,7 +24,7 @@ NO_RECIPE = (
     "`model: {kind: causal_lm, params: {name: BASE}}`, or with --recipe."
 )
 RETRAINED = 3
-SUSPICIOUS_LEAD = 0.05
+SUSPICIOUS_LEAD = 0.05  # a more careful model may be a little better too
 FEWEST_ROUNDS, MOST_ROUNDS, RECORDS_PER_ROUND = 5, 100, 500
 
 
@@ -41,11 +39,7 @@ class Baselines:
 
     @classmethod
     def of(
-        cls,
-        context: Context,
-        trial: ForgettingTrial,
-        candidates: Sequence[Predictor],
-        executor: Executor,
+        cls, context: Context, trial: ForgettingTrial, candidates: Sequence[Predictor]
     ) -> "Baselines":
         model = context.target
         recipe = context.recipe or flavor_of(model.native).recipe(model, trial.retain)
@@ -58,16 +52,15 @@ class Baselines:
             rounds=_rounds(recipe, trial) if inside else 0,
         )
         original = Reading.of(model, trial, depth, runs=0)
-        retrainer = Retrainer(context, trial, depth, executor)
+        retrainer = Retrainer(context, trial, depth)
         recipe = recipe or retrainer.closest(surrogates(trial.retain, trial.task), original)
-        retrained = retrainer.readings(
-            recipe, context.settings.references or (2 if trial.task.record_cost > 1 else RETRAINED)
-        )
+        count = context.settings.references or (2 if trial.task.record_cost > 1 else RETRAINED)
+        retrained = retrainer.readings(recipe, count)
         return cls(context, trial, depth, recipe, original, retrained)
 
     @property
     def seconds(self) -> float:
-        """That a retraining takes."""
+        """How long a retraining takes."""
         return float(self.retrained[0]["seconds"])
 
     def evidence(self, target: Reading, references: Sequence[Reading] = ()) -> Evidence:
@@ -97,8 +90,8 @@ class Baselines:
         )
 
     def knows_unseen(self, candidate: Reading) -> bool:
-        """As after a refit on all the data. A more careful model may be a little better too."""
-        person, ours = pd.factorize(self.trial.test.people)[0], self.skill(candidate)
+        """Whether it is far better on unseen records, as after a refit on all the data."""
+        person, ours = self.trial.test.person_numbers, self.skill(candidate)
         return all(
             mean_difference(theirs, ours, person).high < -SUSPICIOUS_LEAD
             for theirs in (self.usual_skill, self.skill(self.original)[None])
@@ -109,7 +102,7 @@ class Baselines:
 
     @cached_property
     def usual_skill(self) -> np.ndarray:
-        """Of each retrained model on each test record."""
+        """The skill of each retrained model on each test record."""
         return np.stack([self.skill(one) for one in self.retrained])
 
     @cached_property
@@ -119,7 +112,7 @@ class Baselines:
 
 
 def _rounds(recipe: Recipe | None, trial: ForgettingTrial) -> int:
-    """Relearning may cost a tenth of a training."""
+    """How many rounds of relearning cost a tenth of a training."""
     epochs = getattr(getattr(recipe, "plan", None), "epochs", 30)
     rounds = epochs * len(trial.retain) // (10 * RECORDS_PER_ROUND)
     return int(np.clip(rounds, FEWEST_ROUNDS, MOST_ROUNDS))

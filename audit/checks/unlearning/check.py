@@ -65,12 +65,12 @@ class ForgettingTest:
         candidates: Sequence[Candidate],
         u_lira: int | None = None,
     ) -> "ForgettingTest":
-        """`u_lira` is a number of shadows."""
+        """Train the retrained models, and `u_lira` shadows if that is given."""
         if len(trial.test) < FEWEST_UNSEEN:
             return cls(context, None)
         with context.workers() as executor:
             context = replace(context, executor=executor)
-            baselines = Baselines.of(context, trial, [one.model for one in candidates], executor)
+            baselines = Baselines.of(context, trial, [one.model for one in candidates])
             if not (examination := Examination.of(baselines)).can_learn or not u_lira:
                 return cls(context, examination)
             algorithms = {str(one.method): one.parameters for one in candidates}
@@ -80,27 +80,23 @@ class ForgettingTest:
     def run(
         self, candidate: Candidate, only: Callable[[Records], np.ndarray] | None = None
     ) -> Verified:
-        """`only` picks some of the forgotten records, to be examined as if there were no others."""
+        """Test a candidate. `only` picks forgotten records to examine as if they were all."""
         if (examination := self.examination) is None:
             return untested()
-        baselines = examination.baselines
-        reading = Reading.of(
-            candidate.model, baselines.trial, baselines.depth, runs=RELEARNING_RUNS
-        )
+        model, baselines = candidate.model, examination.baselines
         trial = baselines.trial
-        outputs = FurtherOutputs.of(
-            candidate.model, trial.pool, trial.truth.member, reading.signals
-        )
+        reading = Reading.of(model, trial, baselines.depth, runs=RELEARNING_RUNS)
+        outputs = FurtherOutputs.of(model, trial.pool, trial.truth.member, reading.signals)
         doubts = [*self.context.doubts, *candidate.doubts, *outputs.doubts]
-        if baselines.depth.labels_only and not candidate.model.labels_only:
+        if baselines.depth.labels_only and not model.labels_only:
             doubts.append(SCORES_UNSEEN)
         if only is not None:
             examination = Examination.of(baselines, only(trial.pool))
-        more = examination.further(reading, outputs)
+        after = [*examination.attack(reading), *examination.further(reading, outputs)]
         if only is None and self.shadows is not None:
             u_lira = examination.u_lira(reading, self.shadows, str(candidate.method))
-            more += [u_lira] if u_lira else []
-        return examine(examination, reading, doubts, more)
+            after += [u_lira] if u_lira else []
+        return _verified(examination, reading, after, doubts)
 
 
 def verify(
@@ -112,14 +108,10 @@ def verify(
     return list(map(ForgettingTest.of(context, trial, candidates, u_lira).run, candidates))
 
 
-def examine(
-    examination: Examination,
-    reading: Reading,
-    doubts: Sequence[Doubt],
-    more: Sequence[Measured],
+def _verified(
+    examination: Examination, reading: Reading, after: list[Measured], doubts: Sequence[Doubt]
 ) -> Verified:
-    """`more` are attacks that were run besides the usual ones."""
-    baselines, after = examination.baselines, [*examination.attack(reading), *more]
+    baselines = examination.baselines
     forgetting = finding.forgetting(examination, reading, after, doubts)
     found, figures = skills(examination, reading), {"retraining_seconds": baselines.seconds}
     for model, prefix in zip(MODELS, ("original_", "", "retrained_"), strict=True):
@@ -132,7 +124,7 @@ def examine(
         member = examination.given.member
         scores = pd.DataFrame(
             {
-                "id": _names(baselines.trial.pool)[examination.rows[member]],
+                "id": _names(baselines.trial.pool)[examination.forgotten],
                 "score_before": examination.before[0].scores[member],
                 "score_after": after[0].scores[member],
             }

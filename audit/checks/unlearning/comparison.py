@@ -6,6 +6,8 @@ from privaudit.audit.schema.exhibits import Bars, Exhibit, Series, Table
 from privaudit.audit.schema.result import Attempt
 from privaudit.audit.schema.wording import SKILLS, figure
 
+SETS = {"forgotten": "Forgotten", "retained": "Retained", "test": "Unseen"}
+
 
 def name_of(attempt: Attempt, attempts: Sequence[Attempt]) -> str:
     several = len({one.deletion for one in attempts}) > 1
@@ -13,7 +15,7 @@ def name_of(attempt: Attempt, attempts: Sequence[Attempt]) -> str:
 
 
 def comparison(attempts: Sequence[Attempt], metric: str, limit: float | None) -> list[Exhibit]:
-    """`metric` is the task's."""
+    """Compare the attempts in a table and bars. `metric` is the task's."""
     tested = [one for one in attempts if "auc_after" in one.figures]
     if not tested:
         return [_table(attempts, metric)]
@@ -27,8 +29,8 @@ def comparison(attempts: Sequence[Attempt], metric: str, limit: float | None) ->
             x_label="AUC",
             categories=names,
             series=[
-                Series(name=name, values=[one.figures[f"auc_{name.lower()}"] for one in tested])
-                for name in ("Before", "After")
+                Series(name=name, values=[one.figures[key] for one in tested])
+                for name, key in (("Before", "auc_before"), ("After", "auc_after"))
             ],
             marks={"Chance": 0.5} | ({} if limit is None else {"Limit": limit}),
         ),
@@ -55,7 +57,7 @@ def _table(attempts: Sequence[Attempt], metric: str) -> Table:
 
     def cells(attempt: Attempt, prefix: str, more: Sequence[str] = ()) -> list[str]:
         found = attempt.figures
-        names = [(prefix + name, metric) for name in ("forgotten", "retained", "test")]
+        names = [(prefix + name, metric) for name in SETS]
         names += [(name, "auc") for name in more]
         return [figure(kind, found[name]) if name in found else "–" for name, kind in names]
 
@@ -74,15 +76,6 @@ def _table(attempts: Sequence[Attempt], metric: str) -> Table:
         caption=f"{SKILLS[metric]} on the forgotten, retained and unseen records; the attack on "
         "the deleted records; and the time, with its share of a retraining's. Each version has its "
         "own report.",
-        columns=[
-            "Method",
-            "Version",
-            "Forgotten",
-            "Retained",
-            "Unseen",
-            *aucs.values(),
-            "Time",
-            "Verdict",
-        ],
+        columns=["Method", "Version", *SETS.values(), *aucs.values(), "Time", "Verdict"],
         rows=rows,
     )

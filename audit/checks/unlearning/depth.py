@@ -3,7 +3,6 @@
 from dataclasses import dataclass, field
 
 import numpy as np
-import pandas as pd
 
 from privaudit.audit.checks.unlearning.baselines import Baselines
 from privaudit.audit.checks.unlearning.reading import Reading
@@ -48,17 +47,15 @@ def hidden_knowledge(baselines: Baselines, candidate: Reading) -> Hidden:
 def _probe(found: Hidden, baselines: Baselines, candidate: Reading) -> None:
     trial = baselines.trial
     theirs = np.stack([one["probe"] for one in baselines.retrained]).astype(float)
-    shares = [
-        float(one.mean()) for one in (baselines.original["probe"], candidate["probe"], theirs)
-    ]
+    probes = (baselines.original["probe"], candidate["probe"], theirs)
+    shares = [float(one.mean()) for one in probes]
     which = "the forgotten records" if trial.label is None else "unseen records of the class"
     found.rows.append([f"Linear probe, on {which}", *(figure("accuracy", s) for s in shares)])
     for name, share in zip(("original", "candidate", "retrained"), shares, strict=True):
         found.facts[f"linear_probe_{name}"] = round(share, 4)
-    person = pd.factorize(trial.probed.people)[0]
-    lag = mean_difference(theirs, candidate["probe"].astype(float), person)
+    lag = mean_difference(theirs, candidate["probe"].astype(float), trial.probed.person_numbers)
     if -lag.high > EXCESS:
-        lead = Estimate.of(type(lag)(-lag.value, -lag.high, -lag.low))
+        lead = Estimate.of((-lag.value, -lag.high, -lag.low))
         found.warnings.append(
             f"A new last layer gets {with_interval('accuracy', lead)} more of {which} right on "
             "this version than on the retrained models. The knowledge is hidden, and whoever has "
@@ -77,10 +74,8 @@ def _relearning(found: Hidden, baselines: Baselines, candidate: Reading) -> None
     found.rows.append(["Relearn time, in rounds", "0", *shown])
     for name, number in rounds.items():
         found.facts[f"relearn_rounds_{name}"] = NOT_REACHED if number is None else number
-    ours, theirs = (
-        rounds["candidate"],
-        most + 1 if rounds["retrained"] is None else rounds["retrained"],
-    )
+    ours = rounds["candidate"]
+    theirs = most + 1 if rounds["retrained"] is None else rounds["retrained"]
     if ours is not None and 3 * (ours + 1) <= theirs:
         found.warnings.append(
             f"This version has the forgotten records back after {ours} rounds of training, and the "

@@ -33,7 +33,7 @@ class Examination:
 
     @classmethod
     def of(cls, baselines: Baselines, only: np.ndarray | None = None) -> "Examination":
-        """`only` marks, in the pool, the forgotten records to examine."""
+        """Examine all the forgotten records, or those that `only` marks in the pool."""
         member = baselines.trial.truth.member
         return cls(baselines, np.flatnonzero(~member | (member if only is None else only)))
 
@@ -41,9 +41,14 @@ class Examination:
     def given(self) -> Truth:
         return self.baselines.trial.truth.take(self.rows)
 
+    @property
+    def forgotten(self) -> np.ndarray:
+        """The forgotten records in question, as rows of the pool."""
+        return np.asarray(self.rows[self.given.member])
+
     @cached_property
     def screened(self) -> Assessment | None:
-        """None if the people are too few to fit anything on."""
+        """The two sets, screened by the blind twin. None if the people are too few to fit on."""
         if min(self.given.people()) < FEWEST_PEOPLE:
             return None
         baselines = self.baselines
@@ -62,15 +67,14 @@ class Examination:
         return self.attack(self.baselines.original)
 
     def attack(self, reading: Reading) -> list[Measured]:
-        """The first is the headline. There is none without records on both sides."""
+        """Run the usual attacks, the headline first. They need records on both sides."""
         if not min(self.truth.people()):
             return []
         evidence = self._evidence(reading)
         scores = DISTANCE.prepare(evidence, 0)["score"]
         distance = Measured(DISTANCE, scores, self.truth.scored(scores, cross_fitted=False))
-        return (
-            [self._run(TWO_SIDED, evidence, self.truth), distance] if self.can_learn else [distance]
-        )
+        learned = [self._run(TWO_SIDED, evidence, self.truth)] if self.can_learn else []
+        return [*learned, distance]
 
     def u_lira(self, reading: Reading, shadows: Shadows, method: str) -> Measured | None:
         places = np.searchsorted(self.rows, shadows.rows)
@@ -100,7 +104,6 @@ class Examination:
 
     def _run(self, attack: Attack, evidence: Evidence, truth: Truth) -> Measured:
         settings = self.baselines.context.settings
-        outcome = run_attack(
-            attack, evidence, truth, budget=settings.fpr_budget, seed=settings.seed
-        )
+        budget, seed = settings.fpr_budget, settings.seed
+        outcome = run_attack(attack, evidence, truth, budget=budget, seed=seed)
         return Measured(attack, outcome.scores, outcome.scored, outcome.trials)

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from privaudit.audit.checks.membership.finding import blind_result
 from privaudit.audit.checks.unlearning.depth import hidden_knowledge
 from privaudit.audit.checks.unlearning.examination import Examination, Measured
 from privaudit.audit.checks.unlearning.judgement import Measurements, auc, judge
@@ -38,10 +39,7 @@ def forgetting(
     both = examination.two_versions(candidate)
     finding = finding_of(
         "unlearning",
-        status=verdict.status,
-        reason=verdict.reason,
-        next_step=verdict.next_step,
-        causes=verdict.causes,
+        verdict,
         metrics={**dict(_metrics(case)), **_extractable(examination, candidate)},
         attacks=list(_attacks(case, both)),
         facts=_facts(case) | hidden.facts,
@@ -60,19 +58,16 @@ def forgetting(
 
 
 def _class_accuracy(examination: Examination, candidate: Reading) -> Estimate | None:
-    """A count of all the class's records that we have, and so without an interval."""
-    trial, limits = (
-        examination.baselines.trial,
-        examination.baselines.context.policy.limits("unlearning"),
-    )
+    """The share of the class still recognised. It counts every record, so has no interval."""
+    trial, policy = examination.baselines.trial, examination.baselines.context.policy
     if trial.label is None:
         return None
-    share = round(float((candidate["pool"] == trial.label).mean()), 6)
-    return Estimate(value=share, low=share, high=share, limit=limits["class_accuracy"])
+    share = (candidate["pool"] == trial.label).mean()
+    return Estimate.of((share, share, share), policy.limit("unlearning", "class_accuracy"))
 
 
 def _recited(examination: Examination, candidate: Reading) -> int:
-    """Only a text that the original gave back can be left over from it."""
+    """Count the forgotten texts that both versions give back, and no retrained model does."""
     baselines, member = examination.baselines, examination.given.member
     if "recited" not in candidate:
         return 0
@@ -82,15 +77,11 @@ def _recited(examination: Examination, candidate: Reading) -> int:
 
 
 def _extractable(examination: Examination, candidate: Reading) -> dict[str, Estimate]:
-    truth, readings = (
-        examination.given,
-        {"": candidate, "_of_original": examination.baselines.original},
-    )
-    rows = examination.rows[truth.member]
+    rows, person = examination.forgotten, examination.given.person[examination.given.member]
+    original = examination.baselines.original
+    readings = {"extractable_rate": candidate, "extractable_rate_of_original": original}
     return {
-        f"extractable_rate{name}": Estimate.of(
-            proportion(one["recited"][rows], truth.person[truth.member])
-        )
+        name: Estimate.of(proportion(one["recited"][rows], person))
         for name, one in readings.items()
         if "recited" in one and len(rows)
     }
@@ -126,14 +117,7 @@ def _attacks(case: Measurements, both: Measured | None) -> Iterator[AttackResult
     if both is not None:
         yield result(both, "", "both versions, and no other model")
     if (screened := case.examination.screened) is not None:
-        yield AttackResult(
-            name="blind",
-            title="Blind twin (a control)",
-            access="neither version",
-            paper="privaudit",
-            records=len(screened.blind.member),
-            metrics=curve_figures(screened.blind, ONLY_LOOK),
-        )
+        yield blind_result(screened, "neither version")
 
 
 def _attack_table(attacks: list[AttackResult]) -> Table:

@@ -81,7 +81,7 @@ def judge(case: Measurements) -> Judgement:
 
 
 def _by_class_alone(case: Measurements) -> Judgement:
-    """Where the attacks have no limit."""
+    """Judge by the forgotten class's accuracy, where the attacks have no limit."""
     if (accuracy := case.class_accuracy) is not None and accuracy.limit is not None:
         return first_of(doubted(case.doubts)) or Judgement("pass", _recognised(accuracy), "")
     measured = f"The AUC is {auc(case.after[0])}" if case.after else "No attack could run"
@@ -109,11 +109,12 @@ def _remains(case: Measurements) -> Iterator[str]:
 
 
 def _picked_out(case: Measurements, limit: float) -> Iterator[str]:
-    """These need no control: a record that can be picked out has not been forgotten."""
+    """The attacks that pick the records out. They need no control to fail a model."""
     screened = case.examination.screened
-    matched = screened is not None and screened.unmatched_blind is not None
-    # After matching, a leak must also stand clear of whatever difference is left.
-    bar = max(limit, screened.blind.auc().high) if screened and matched else limit
+    bar = limit
+    if screened is not None and screened.unmatched_blind is not None:
+        # After matching, a leak must also stand clear of whatever difference is left.
+        bar = max(limit, screened.blind.auc().high)
     for place, measured in enumerate(case.after):
         found = measured.scored.auc(ONLY_LOOK / (len(case.after) if place else 1))
         who = f"The attack “{measured.attack.title}”" if place else "An attacker"

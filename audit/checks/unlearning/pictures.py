@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from privaudit.audit.checks.unlearning.baselines import Baselines
+from privaudit.audit.checks.unlearning.comparison import SETS
 from privaudit.audit.checks.unlearning.examination import Examination, Measured
 from privaudit.audit.checks.unlearning.reading import Reading
 from privaudit.audit.schema.exhibits import (
@@ -23,7 +24,6 @@ from privaudit.audit.tasks.performance import CLASSES_DRAWN
 from privaudit.audit.tasks.task import Task
 
 MODELS = ("Original", "This version", "Retrained")
-SETS = {"forgotten": "Forgotten", "retained": "Retained", "test": "Unseen"}
 
 
 def as_shown(skill: float, task: Task) -> float:
@@ -33,10 +33,9 @@ def as_shown(skill: float, task: Task) -> float:
 def skills(examination: Examination, candidate: Reading) -> dict[str, dict[str, float]]:
     """Accuracy, R² or perplexity, by model and set. The retrained models' is their mean."""
     baselines, trial = examination.baselines, examination.baselines.trial
-    forgotten = examination.rows[examination.given.member]
 
     def of(reading: Reading) -> Iterator[np.ndarray]:
-        yield reading.skill("pool", trial.pool, trial)[forgotten]
+        yield reading.skill("pool", trial.pool, trial)[examination.forgotten]
         yield reading.skill("retained", trial.retained, trial)
         yield baselines.skill(reading)
 
@@ -48,7 +47,7 @@ def skills(examination: Examination, candidate: Reading) -> dict[str, dict[str, 
 
 
 def pictures(examination: Examination, candidate: Reading, after: list[Measured]) -> list[Exhibit]:
-    """With few forgotten records, a picture of them would be one of single people."""
+    """Draw the exhibits, but none of a few forgotten records: it would show single people."""
     baselines, trial = examination.baselines, examination.baselines.trial
     exhibits: list[Exhibit] = []
     if examination.can_learn:
@@ -92,9 +91,9 @@ def _roc(examination: Examination, after: Measured) -> Curve:
 
 
 def _confidence(examination: Examination, candidate: Reading) -> Histogram:
-    forgotten = examination.rows[examination.given.member]
+    rows = examination.forgotten
     values = {
-        model: np.concatenate([one.signals["confidence"][forgotten, 0] for one in readings])
+        model: np.concatenate([one.signals["confidence"][rows, 0] for one in readings])
         for model, readings in zip(MODELS, _readings(examination.baselines, candidate), strict=True)
     }
     return Histogram.of(

@@ -28,7 +28,7 @@ class Depth:
 
 @dataclass(frozen=True)
 class Reading:
-    """Arrays, so that a cache can keep them:
+    """What one model answered, as arrays that a cache can keep:
 
     signal_*                  the signals of the membership check, on the pool
     pool, test, retained      the answer for each of those records: a class's position, or a value
@@ -56,9 +56,8 @@ class Reading:
         if (language := model.native.language) is not None:
             from privaudit.audit.checks.extraction.recital import recitals
 
-            arrays["recited"] = np.array(
-                [one.exact for one in recitals(language, texts_of(trial.pool.inputs))]
-            )
+            found = recitals(language, texts_of(trial.pool.inputs))
+            arrays["recited"] = np.array([one.exact for one in found])
         if model.native.network is not None and depth.rounds:
             from privaudit.audit.checks.unlearning import recovery
 
@@ -81,7 +80,7 @@ class Reading:
         return name in self.arrays
 
     def skill(self, name: str, records: Records, trial: ForgettingTrial) -> np.ndarray:
-        """For each record. Its mean is the accuracy, a regression's R², or minus the loss."""
+        """The skill on each record. Its mean is the accuracy, R², or minus the loss."""
         targets, usual = (trial.task.targets(some.labels) for some in (records, trial.test))
         return trial.task.skill(self[name], targets, usual)
 

@@ -31,8 +31,7 @@ def linear_probe(model: Predictor, trial: ForgettingTrial) -> np.ndarray:
     taught = trial.retain if trial.label is None else join([trial.retain, trial.forget])
     taught = taught.sample(MOST_TO_FIT, trial.seed)
     head = make_pipeline(StandardScaler(), LogisticRegression(max_iter=100))
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         head.fit(last_features(network, taught.inputs), task.positions(taught.labels))
     answers = head.predict(last_features(network, trial.probed.inputs))
     return np.asarray(answers == task.positions(trial.probed.labels))

@@ -31,16 +31,15 @@ class Retrainer:
     context: Context
     trial: ForgettingTrial
     depth: Depth
-    executor: Executor
 
     def readings(self, recipe: Recipe, count: int) -> list[Reading]:
-        """The first has the machine to itself, so that its time is that of a retraining."""
+        """Retrain and read models. The first runs alone, so that its time is a retraining's."""
         context, trial = self.context, self.trial
         sets = (trial.retain, trial.pool, trial.test)
         common = (VERSION, SIGNALS, [some.digest for some in sets], trial.label, trial.seed)
         how = (recipe.fingerprint, recipe.task.classes, repr(self.depth))
         seen, found = [trial.retain, trial.forget, trial.unseen], list[Arrays]()
-        for numbers, executor in ((range(1), self.executor), (range(1, count), None)):
+        for numbers, executor in ((range(1), context.workers()), (range(1, count), None)):
             jobs = {
                 fingerprint("retrained", common, how, number): self._job(recipe, number, executor)
                 for number in numbers
@@ -65,8 +64,7 @@ class Retrainer:
 def _train_and_read(
     recipe: Recipe, trial: ForgettingTrial, depth: Depth, run: Run, executor: Executor | None
 ) -> Arrays:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # whatever the recipe warns of, it would do so many times
+    with warnings.catch_warnings(action="ignore"):  # the recipe would warn many times over
         started = time.perf_counter()
         native = (
             recipe.fit(trial.retain, run)
@@ -75,7 +73,5 @@ def _train_and_read(
         )
         seconds = np.array(time.perf_counter() - started)
         tolerate_new_categories(native.model)
-        reading = Reading.of(
-            bind_without(native, recipe.task, trial.pool.inputs, trial.label), trial, depth
-        )
-    return {**reading.arrays, "seconds": seconds}
+        model = bind_without(native, recipe.task, trial.pool.inputs, trial.label)
+        return {**Reading.of(model, trial, depth).arrays, "seconds": seconds}

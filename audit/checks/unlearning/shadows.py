@@ -39,7 +39,7 @@ def train_shadows(
     count: int,
     access: Access,
 ) -> Shadows:
-    """A shadow that never saw a record has still forgotten others, or the method would show."""
+    """Train the shadows. Each forgets some records, or the method's own traces would show."""
     member = trial.truth.member
     rows = thin(np.arange(len(member)), member, min(member.sum(), (~member).sum()), trial.seed)
     records, device = trial.pool.take(rows), context.settings.device
@@ -71,8 +71,7 @@ def _learn_and_forget(
     access: Access,
 ) -> Arrays:
     forget, task, found = records.take(inside), recipe.task, Signals()
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
+    with warnings.catch_warnings(action="ignore"):
         order = None
         for name, parameters in algorithms.items():
             if (method := METHODS[name]).exact:  # its result is a retraining, whatever came before

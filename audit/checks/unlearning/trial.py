@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-import pandas as pd
 
 from privaudit.audit.data.records import Records, join
 from privaudit.audit.inference.scoring import Truth
@@ -27,7 +26,7 @@ class ForgettingTrial:
 
     @cached_property
     def outsiders(self) -> Records:
-        """Comparable to the forgotten records."""
+        """The unseen records that are comparable to the forgotten ones."""
         some = self.unseen if self.label is None else self.unseen.take(self._in_class)
         return some.sample(MOST_RECORDS // self.task.record_cost, self.seed)
 
@@ -54,7 +53,7 @@ class ForgettingTrial:
     @cached_property
     def truth(self) -> Truth:
         member = np.arange(len(self.pool)) < len(self.pool) - len(self.outsiders)
-        return Truth(member, pd.factorize(self.pool.people)[0], np.ones(len(member), bool))
+        return Truth(member, self.pool.person_numbers, np.ones(len(member), bool))
 
     @property
     def _in_class(self) -> np.ndarray:

@@ -1,7 +1,5 @@
 """The utility floor: a model that was wrecked has not forgotten, it has stopped working."""
 
-import pandas as pd
-
 from privaudit.audit.checks.unlearning.baselines import Baselines
 from privaudit.audit.checks.unlearning.pictures import as_shown
 from privaudit.audit.checks.unlearning.reading import Reading
@@ -29,7 +27,7 @@ def utility(baselines: Baselines, candidate: Reading) -> Finding:
             "The retrained models are clearly worse than the original, so utility was held "
             "against the original."
         )
-    gap = mean_difference(theirs, ours, pd.factorize(trial.test.people)[0])
+    gap = mean_difference(theirs, ours, trial.test.person_numbers)
     drop = Estimate.of(Interval(*map(task.as_metric_lost, gap)), limit)
     own, usual = (as_shown(one.mean(), task) for one in (ours, theirs))
     what = "R²" if name == "r2" else name
