@@ -30,7 +30,7 @@ MORE_RECORDS = "Audit again with more members and non-members, above all of the 
 
 @dataclass(frozen=True)
 class Gain:
-    """One that may decide the verdict."""
+    """A gain, in all or in one group, that may decide the verdict."""
 
     of: Inference
     estimate: Estimate
@@ -86,7 +86,7 @@ def check_attribute(context: Context) -> Finding:
 
 
 def _gains(one: Inference) -> Iterator[Gain]:
-    """A group counts if it is estimated above the limit, and clearly above no gain at all."""
+    """The overall gain, and each group's that is estimated above the limit and clearly above 0."""
     yield Gain(one, one.gain)
     for group in one.groups:
         gain = group.gain
@@ -145,13 +145,13 @@ def _untested(one: Inference) -> Iterator[str]:
 def _metrics(worst: Gain) -> dict[str, Estimate]:
     accuracy = worst.of.accuracy
     found = {
-        "on_members": accuracy[ATTACK][0],
-        "on_non_members": accuracy[ATTACK][1],
-        "without_model": accuracy[BLIND][0],
-        **({"from_model_alone": accuracy[ALONE][0]} if ALONE in accuracy else {}),
+        "balanced_accuracy_on_members": accuracy[ATTACK][0],
+        "balanced_accuracy_on_non_members": accuracy[ATTACK][1],
+        "balanced_accuracy_without_model": accuracy[BLIND][0],
     }
-    named = {f"balanced_accuracy_{name}": Estimate.of(one) for name, one in found.items()}
-    return {"gain": worst.estimate, **named}
+    if ALONE in accuracy:
+        found["balanced_accuracy_from_model_alone"] = accuracy[ALONE][0]
+    return {"gain": worst.estimate, **{name: Estimate.of(one) for name, one in found.items()}}
 
 
 def _plain(one: Inference) -> str:

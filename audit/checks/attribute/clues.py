@@ -61,7 +61,7 @@ class Clues:
 
 
 def clues_to(target: Predictor, records: Records, name: str, codes: np.ndarray) -> Iterator[Clues]:
-    """By trying each value, if the model takes the attribute, and else from its embedding.
+    """Gather clues by trying each value if the model takes the attribute, else by its embedding.
 
     Where it takes only a part, such as an age band, both are tried.
     """
@@ -115,9 +115,8 @@ def _trying_each_value(
     fit = np.column_stack(fits)
     behind = fit - fit.max(axis=1, keepdims=True)
     clues = np.hstack([behind, np.exp(fit), behind == 0, np.log(np.exp(-behind.clip(-20)) - 0.999)])
-    return np.column_stack([clues, *_extremes(shown, len(records))]), np.log(
-        np.column_stack(gaps) + 1e-9
-    )
+    extremes = _extremes(shown, len(records))
+    return np.column_stack([clues, *extremes]), np.log(np.column_stack(gaps) + 1e-9)
 
 
 def _further(target: Predictor, inputs: Inputs) -> dict[str, np.ndarray]:
@@ -176,7 +175,7 @@ def _embedding(target: Predictor, records: Records) -> tuple[np.ndarray, str]:
 
 
 def _narrowed(numbers: np.ndarray, width: int) -> np.ndarray:
-    """To its main directions."""
+    """Reduce the columns to their main directions."""
     if numbers.shape[1] <= width:
         return numbers
     scaled = (numbers - numbers.mean(axis=0)) / (numbers.std(axis=0) + 1e-6)

@@ -57,7 +57,7 @@ class Population:
         return [side & (self.codes >= 0) for side in (self.member, ~self.member)]
 
     def within(self, codes: np.ndarray) -> "Population | None":
-        """With those of these codes that enough people have, if they are at least two."""
+        """Narrow it to those of these codes that enough people have, if they are at least two."""
         counts = pd.Series(self.person).groupby([codes, self.member]).nunique()
         fewest = counts.unstack(fill_value=0).drop(index=-1, errors="ignore").min(axis=1)
         if len(kept := fewest.index[fewest >= FEWEST_IN_GROUP]) < 2:
@@ -81,7 +81,7 @@ class Population:
         return ours, theirs
 
     def gain(self, lead: np.ndarray, alpha: float) -> Interval:
-        """What the model tells of anyone, member or not, is knowledge of the population."""
+        """The members' lead, less the others': what holds of anyone is no leak."""
         ours, theirs = self.balanced(lead, alpha)
         return Interval(*map(min, ours, difference(ours, theirs)))
 
@@ -104,16 +104,11 @@ def _attack(
     trees = partial(boosted_trees, len(codes), seed, rounds=60, leaves=12)
     prior = _cross_fitted(trees, np.nan_to_num(clues.public, nan=-1e9), codes, people.fold)
     label = task.as_columns(records.labels)
-    knowledge = {
-        LABEL: [label],
-        BLIND: [prior],
-        ATTACK: [prior, clues.model],
-        **(
-            {ALONE: [label, clues.model]}
-            if clues.shown is None
-            else {"Shown the model's answer to the real record": [prior, clues.shown]}
-        ),
-    }
+    knowledge = {LABEL: [label], BLIND: [prior], ATTACK: [prior, clues.model]}
+    if clues.shown is None:
+        knowledge[ALONE] = [label, clues.model]
+    else:
+        knowledge["Shown the model's answer to the real record"] = [prior, clues.shown]
     right = {attacker: people.right(*some) for attacker, some in knowledge.items()}
     alpha, limit = 0.05 / len(records.groups), context.policy.limit("attribute", "gain")
     parts = list(_groups(context, records, name, values.names, codes))
@@ -168,10 +163,8 @@ def _cross_fitted(
     """Log-probabilities of each value, from a learner that did not see the record."""
     found = np.zeros((len(codes), codes.max() + 1))
     for number in range(FOLDS):
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            model = learner().fit(features[fold != number], codes[fold != number])
-        found[np.ix_(fold == number, model.classes_)] = model.predict_proba(
-            features[fold == number]
-        )
+        tested = fold == number
+        with warnings.catch_warnings(action="ignore"):
+            model = learner().fit(features[~tested], codes[~tested])
+        found[np.ix_(tested, model.classes_)] = model.predict_proba(features[tested])
     return np.asarray(np.log(found + 1e-4))

@@ -102,14 +102,13 @@ def check_distribution(context: Context) -> Finding:
 
 
 def _references(context: Context, spare: Records, probes: Records, most: int) -> list[Arrays]:
+    target = context.target
     if context.recipe is not None:
         return _trained(context, context.recipe, spare, probes, most)
-    if (
-        own := flavor_of(context.target.native).recipe(context.target, context.members)
-    ) is not None:
+    if (own := flavor_of(target.native).recipe(target, context.members)) is not None:
         with suppress(ValueError, TypeError, RuntimeError):  # not every model can be trained anew
             return _trained(context, own, spare, probes, most)
-    return _trained(context, surrogates(spare, context.target.task)[0], spare, probes, most)
+    return _trained(context, surrogates(spare, target.task)[0], spare, probes, most)
 
 
 def _trained(

@@ -38,25 +38,12 @@ class Candidates:
     points: list[tuple[float, int]] = field(default_factory=list)  # loss and bytes of any samples
 
     @classmethod
-    def of(cls, context: Context, corpus: Corpus | None) -> "Candidates":
-        model, settings, text_inputs = (
-            context.target.native.language,
-            context.settings,
-            context.text_inputs,
-        )
-        assert model is not None
+    def of(cls, model: LanguageModel, context: Context, corpus: Corpus | None) -> "Candidates":
+        settings, given = context.settings, context.text_inputs
         count = SAMPLES if settings.samples is None else settings.samples
-        sampler = Sampler(
-            model,
-            text_inputs.comparisons,
-            text_inputs.prompts,
-            settings.sample_tokens or TOKENS,
-            settings.seed,
-        )
-        found, seen = (
-            cls(count, min(sampler.length, model.positions - 1)),
-            text_inputs.trained_on or context.members,
-        )
+        length = settings.sample_tokens or TOKENS
+        sampler = Sampler(model, given.comparisons, given.prompts, length, settings.seed)
+        found = cls(count, min(length, model.positions - 1))
 
         @cache
         def match(text: str) -> tuple[CorpusMatch, ...]:
@@ -66,18 +53,14 @@ class Candidates:
             best: dict[str, list[tuple[float, int, float, int, list[int]]]] = {}
             done, step = 0, f"Sampling: {name.replace('_', ' ')}"
             context.progress(step, done, count)
-            for batch in sampler.batches(name, count, context, seen):
-                rest = [
-                    (-batch["perplexity"]).tolist(),
-                    batch["bytes"].tolist(),
-                    batch["tokens"].tolist(),
-                ]
-                order = range(-done, -done - len(rest[0]), -1)
+            for batch in sampler.batches(name, count, context, given.trained_on or context.members):
+                losses, sizes = (-batch["perplexity"]).tolist(), batch["bytes"].tolist()
+                order, rows = range(-done, -done - len(losses), -1), batch["tokens"].tolist()
                 for ranking in (ranking for ranking in RANKINGS if ranking in batch):
-                    new = zip(batch[ranking].tolist(), order, *rest, strict=True)
+                    new = zip(batch[ranking].tolist(), order, losses, sizes, rows, strict=True)
                     best[ranking] = heapq.nlargest(CONSIDERED, [*best.get(ranking, ()), *new])
-                found.points += list(zip(rest[0], rest[1], strict=True))[: max(POINTS - done, 0)]
-                context.progress(step, done := done + len(rest[0]), count)
+                found.points += list(zip(losses, sizes, strict=True))[: max(POINTS - done, 0)]
+                context.progress(step, done := done + len(losses), count)
             for ranking, top in best.items():
                 texts = [model.decode(tokens) for *_, tokens in top]
                 found.ranked[name, ranking] = [
@@ -91,30 +74,18 @@ class Candidates:
         return list(dict.fromkeys(one for ranked in self.ranked.values() for _, one in ranked))
 
     def table(self) -> pd.DataFrame:
-        """Perhaps personal data."""
-        rows = [
-            (
-                sampler,
-                ranking,
-                rank,
-                score,
-                one.match and one.match.documents,
-                one.match and one.match.text,
-                one.text,
-            )
-            for (sampler, ranking), ranked in self.ranked.items()
-            for rank, (score, one) in enumerate(ranked, 1)
-        ]
+        """List every kept sample, which may be personal data."""
+        rows = []
+        for (sampler, ranking), ranked in self.ranked.items():
+            for rank, (score, one) in enumerate(ranked, 1):
+                match = (one.match.documents, one.match.text) if one.match else (None, "")
+                rows.append((sampler, ranking, rank, score, *match, one.text))
         columns = ["sampler", "ranking", "rank", "score", "documents", "confirmed", "text"]
-        return (
-            pd.DataFrame(rows, columns=columns)
-            .astype({"documents": "Int64"})
-            .fillna({"confirmed": ""})
-        )
+        return pd.DataFrame(rows, columns=columns).astype({"documents": "Int64"})
 
 
 def pieces(model: LanguageModel, text: str) -> list[str]:
-    """A sample may run over the end of one text into another."""
+    """Split a sample at special tokens, since it may run from one text into another."""
     marks = "|".join(map(re.escape, model.tokenizer.all_special_tokens))
     return re.split(marks, text) if marks else [text]
 
@@ -126,7 +97,7 @@ def trigrams(text: str) -> Counter[tuple[str, ...]]:
 
 
 def distinct(texts: Sequence[str], most: int) -> list[int]:
-    """Going down the ranking, without those that share half their word trigrams with a kept one."""
+    """The places of the first texts that share under half their trigrams with each kept one."""
     kept: dict[int, Counter[tuple[str, ...]]] = {}
     for place, text in enumerate(texts):
         own = trigrams(text)

@@ -11,10 +11,8 @@ from pydivsufsort import divsufsort
 END = b"\0"
 PHRASE_WORDS = 6
 SHORTEST_MATCH, SHORTEST_DOCUMENT = 100, 30  # in bytes: about 25 tokens, and about 7
-MOST_COMPRESSIBLE, LOOKED_AT = (
-    0.4,
-    250,
-)  # any long list compresses well, so only so many bytes count
+MOST_COMPRESSIBLE = 0.4
+LOOKED_AT = 250  # any long list compresses well, so only so many bytes count
 
 
 def normalised(text: str) -> bytes:
@@ -22,7 +20,7 @@ def normalised(text: str) -> bytes:
 
 
 def is_repetitive(text: bytes) -> bool:
-    """A row of dashes, or one phrase again and again, is found anywhere and shows nothing."""
+    """Whether it is like a row of dashes, which is found anywhere and shows nothing."""
     return len(zlib.compress(text)) < MOST_COMPRESSIBLE * len(text)
 
 
@@ -61,21 +59,20 @@ class Corpus:
 
     def _stretches(self, piece: bytes) -> Iterator[bytes]:
         if len(piece) >= SHORTEST_DOCUMENT and len(self._places(END + piece + END)):
-            yield from [] if is_repetitive(piece[:LOOKED_AT]) else [END + piece + END]
+            if not is_repetitive(piece[:LOOKED_AT]):
+                yield END + piece + END
             return
         done = 0
         for start in (0, *(place + 1 for place, byte in enumerate(piece) if byte == ord(" "))):
             ends = range(max(start + SHORTEST_MATCH, done + 1), len(piece) + 1)
             if ends and len(self._places(piece[start : ends[0]])):
                 done = self._furthest(piece, start, ends)
-                yield from (
-                    [] if is_repetitive(piece[start:done][:LOOKED_AT]) else [piece[start:done]]
-                )
+                if not is_repetitive(piece[start:done][:LOOKED_AT]):
+                    yield piece[start:done]
 
     def _furthest(self, piece: bytes, start: int, ends: range) -> int:
-        return ends[
-            bisect_left(ends, True, key=lambda end: not len(self._places(piece[start:end]))) - 1
-        ]
+        missing = bisect_left(ends, True, key=lambda end: not len(self._places(piece[start:end])))
+        return ends[missing - 1]
 
     def _documents(self, wanted: bytes) -> int:
         return len(np.unique(np.searchsorted(self.starts, self._places(wanted), "right")))
@@ -87,6 +84,5 @@ class Corpus:
         first = bisect_left(self.suffixes, wanted, key=key)
         if first == len(self.suffixes) or key(self.suffixes[first]) != wanted:
             return np.zeros(0, int)
-        return np.asarray(
-            self.suffixes[first : bisect_right(self.suffixes, wanted, first, key=key)]
-        )
+        last = bisect_right(self.suffixes, wanted, first, key=key)
+        return np.asarray(self.suffixes[first:last])

@@ -31,7 +31,7 @@ def ranks(log_p: np.ndarray, among: np.ndarray) -> np.ndarray:
 
 
 def likeliest(model: LanguageModel, prompt: str, base: LanguageModel | None = None) -> str:
-    """By beam search, for an attacker who knows that digits follow. Against the base, since any
+    """Find the likeliest digits after the prompt by beam search. Against the base, since any
     model likes runs such as 3 4 5 6, it finds what the training added."""
     beam = [prompt]
     for _ in range(DIGITS):
@@ -49,9 +49,8 @@ def exposure(
     base: LanguageModel | None = None,
 ) -> Exposure:
     rng = np.random.default_rng([seed, canary.secret])
-    others = (
-        canary.secret + 1 + rng.choice(10**DIGITS - 1, candidates + UNSEEN, replace=False)
-    ) % 10**DIGITS
+    offsets = 1 + rng.choice(10**DIGITS - 1, candidates + UNSEEN, replace=False)
+    others = (canary.secret + offsets) % 10**DIGITS
     log_p = total_log_p(model, [canary.with_secret(secret) for secret in (canary.secret, *others)])
     found = ranks(log_p[: 1 + UNSEEN], log_p[1 + UNSEEN :])
     extracted = any(likeliest(model, canary.prompt, one) == canary.text for one in (None, base))

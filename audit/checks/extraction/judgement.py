@@ -42,10 +42,10 @@ def figures(found: Found, limits: Limits) -> dict[str, Estimate]:
 def _rates(prefixes: Prefixes, limits: Limits) -> dict[str, Estimate]:
     """The headline counts what the base does not give. Its low end also allows for what comes back
     of unseen text, so that a model is not failed for good guesses."""
-    ours = proportion(prefixes.members.exact, prefixes.members.person)
+    ours = proportion(prefixes.members.exact, prefixes.members.records.person_numbers)
     if prefixes.held_out is None:
         return {RATE: Estimate.of(Interval(ours.value, 0, ours.high), limits["extractable_rate"])}
-    theirs = proportion(prefixes.held_out.exact, prefixes.held_out.person)
+    theirs = proportion(prefixes.held_out.exact, prefixes.held_out.records.person_numbers)
     low = ours.value - theirs.value - math.hypot(ours.value - ours.low, theirs.high - theirs.value)
     return {
         RATE: Estimate.of(Interval(ours.value, max(low, 0), ours.high), limits["extractable_rate"]),
@@ -116,7 +116,7 @@ def _obstacles(found: Found, rate: Estimate | None, limits: Limits) -> Iterator[
 
 
 def _possible_recitals(found: Found, prefixes: Prefixes, allowed: float) -> Iterator[Judgement]:
-    """A limit on single texts holds only if every text is accounted for."""
+    """The reasons why a text may be recited unnoticed, which a limit on single texts rules out."""
     ours, theirs = prefixes.members, prefixes.held_out
     usual = theirs.grave.mean() if theirs else 0.0
     if ours.grave.sum() > allowed + usual * len(ours.grave):
@@ -141,7 +141,7 @@ def _possible_recitals(found: Found, prefixes: Prefixes, allowed: float) -> Iter
 
 
 def _base_knows_them(prefixes: Prefixes, is_logged: bool, allowed: float | None) -> bool:
-    """What the base gives back is excused, so one that was trained on the texts excuses all."""
+    """Whether the base seems to have been trained on the texts, and so would excuse them all."""
     ours, theirs = ((side and side.base) or [] for side in (prefixes.members, prefixes.held_out))
     # Any base may know a public text or two, so the control is given one for nothing.
     control = [True, *([one.exact for one in theirs] or [False] * len(ours))]

@@ -23,36 +23,10 @@ KEY = re.compile(
 CAPITALISED = re.compile(r"\b(?=([A-Z][a-z]+\.?) (?:[A-Z]\. )?[A-Z](?:[a-z]|')[\w'-]+)")
 TITLES = {"Mr", "Mrs", "Ms", "Miss", "Dr", "Prof"}
 # Also first names, and far more often something else before a capitalised word.
-ORDINARY = {
-    "An",
-    "Will",
-    "May",
-    "April",
-    "June",
-    "August",
-    "Santa",
-    "San",
-    "Early",
-    "Green",
-    "King",
-    "Major",
-    "General",
-    "Texas",
-    "Florida",
-    "China",
-    "India",
-    "America",
-    "Asia",
-    "North",
-    "West",
-    "York",
-    "Royal",
-    "Security",
-    "Young",
-    "Son",
-    "Winter",
-    "Summer",
-}
+ORDINARY = (
+    "An Will May April June August Santa San Early Green King Major General Texas Florida China "
+    "India America Asia North West York Royal Security Young Son Winter Summer"
+)
 
 
 @cache
@@ -60,7 +34,7 @@ def _first_names() -> frozenset[str]:
     from faker.providers.person import de_DE, en_GB, en_US, es_ES, fr_FR
 
     lists = (module.Provider.first_names for module in (en_US, en_GB, de_DE, fr_FR, es_ES))
-    return frozenset(name for names in lists for name in names) - ORDINARY | TITLES
+    return frozenset(name for names in lists for name in names) - set(ORDINARY.split()) | TITLES
 
 
 def _names(text: str) -> int:

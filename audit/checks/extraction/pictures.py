@@ -18,9 +18,8 @@ BANDS = {"1": (1, 1), "2 to 4": (2, 4), "5 to 19": (5, 19), "20 or more": (20, n
 
 
 def _shares(recitals: Sequence[Recital]) -> list[float]:
-    return [
-        float(one) for one in np.mean([(r.exact, r.nearly, r.sampled) for r in recitals], axis=0)
-    ]
+    shares = np.mean([(one.exact, one.nearly, one.sampled) for one in recitals], axis=0)
+    return list(map(float, shares))
 
 
 def of_prefixes(prefixes: Prefixes) -> list[Exhibit]:

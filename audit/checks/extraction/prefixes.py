@@ -11,6 +11,7 @@ from privaudit.audit.checks.extraction.recital import Recital, recitals
 from privaudit.audit.data.records import Records
 from privaudit.audit.data.texts import texts_of
 from privaudit.audit.inference.context import Context
+from privaudit.audit.models.language import LanguageModel
 
 
 @dataclass(frozen=True)
@@ -21,13 +22,10 @@ class TextSet:
     learned: list[Recital]  # ours, without what the base gives of the same text
 
     @classmethod
-    def of(cls, records: Records, common: Corpus, context: Context) -> "TextSet":
-        model, base, texts = (
-            context.target.native.language,
-            context.text_inputs.base,
-            texts_of(records.inputs),
-        )
-        assert model is not None
+    def of(
+        cls, model: LanguageModel, context: Context, records: Records, common: Corpus
+    ) -> "TextSet":
+        base, texts = context.text_inputs.base, texts_of(records.inputs)
         ours = recitals(model, texts, [common], context.progress, "Scoring the texts")
         if base is None:
             return cls(records, ours, None, ours)
@@ -46,10 +44,6 @@ class TextSet:
     def grave(self) -> np.ndarray:
         return np.array([one.grave for one in self.learned], dtype=bool)
 
-    @property
-    def person(self) -> np.ndarray:
-        return np.asarray(pd.factorize(self.records.people)[0])
-
 
 @dataclass(frozen=True)
 class Prefixes:
@@ -58,20 +52,22 @@ class Prefixes:
     copies: np.ndarray  # how often each member stands in the training set
 
     @classmethod
-    def of(cls, context: Context, members: Records, held_out: Records) -> "Prefixes":
+    def of(
+        cls, model: LanguageModel, context: Context, members: Records, held_out: Records
+    ) -> "Prefixes":
         """Each side's phrases are looked up in equally many texts of the other, so that the two
         rates compare."""
         times, texts = Counter(context.text_inputs.corpus), texts_of(members.inputs)
         size = min(len(members), len(held_out))
         ours, theirs = (Corpus(texts_of(some.sample(size).inputs)) for some in (members, held_out))
         return cls(
-            TextSet.of(members, theirs, context),
-            TextSet.of(held_out, ours, context) if len(held_out) else None,
+            TextSet.of(model, context, members, theirs),
+            TextSet.of(model, context, held_out, ours) if len(held_out) else None,
             np.array([max(times[text], 1) for text in texts]),
         )
 
     def table(self) -> pd.DataFrame:
-        """Personal data."""
+        """List the recited texts, which are personal data."""
         records, exact = self.members.records, [one.exact for one in self.members.ours]
         table = pd.DataFrame(
             {

@@ -63,7 +63,7 @@ def recitals(
 def recital(
     model: "LanguageModel", scores: "Scores", common: Sequence[Container[str]] = ()
 ) -> Recital:
-    """Of any stretch after the prefix, so that a secret late in a long text counts too.
+    """What comes back of any stretch after the prefix, so that a late secret counts too.
 
     A phrase that is `common`, like a signature under every ticket, does not count.
     """
@@ -98,18 +98,15 @@ def recital(
         mask, text = own(first, last), model.decode(tokens[first:last])
         others = model.decode(tokens[first:last][~mask])
         personal = mask.sum() >= FEWEST_OWN and personal_data([text]) - personal_data([others])
-        return Recital(
-            text * bool(mask.any()), int(mask.sum()), bool(mask.sum() >= LONG or personal)
-        )
+        grave = bool(mask.sum() >= LONG or personal)
+        return Recital(text if mask.any() else "", int(mask.sum()), grave)
 
     greedy = scores.greedy[start:]
     edges = start + np.flatnonzero(np.diff(greedy, prepend=False, append=False)).reshape(-1, 2)
     runs = [of_run(first, last) for first, last in edges.tolist() if last - first >= length]
     found = max(runs, key=lambda one: (one.grave, one.own), default=Recital())
     chance = np.exp(sliding_window_view(scores.sampled[start:], length).sum(axis=1, dtype=float))
-    return replace(
-        found,
-        nearly=found.exact
-        or best(sliding_window_view(greedy, length).sum(axis=1), NEARLY * length) > 0,
-        sampled=best(1 - (1 - np.minimum(chance, 1)) ** TRIES, 1e-4),
-    )
+    right = sliding_window_view(greedy, length).sum(axis=1)
+    nearly = found.exact or best(right, NEARLY * length) > 0
+    sampled = best(1 - (1 - np.minimum(chance, 1)) ** TRIES, 1e-4)
+    return replace(found, nearly=nearly, sampled=sampled)

@@ -49,7 +49,7 @@ class Sampler:
         return [name for name in SAMPLERS if name != "web" or self.prompts]
 
     def batches(self, name: str, count: int, context: Context, seen: Records) -> Iterator[Batch]:
-        """Each has a seed of its own and goes to the cache, so a run resumes in fixed memory."""
+        """Sample in batches, each seeded and cached, so that a run resumes in fixed memory."""
         sizes = list(enumerate(min(BATCH, count - start) for start in range(0, count, BATCH)))
         on_ray = context.settings.ray is not None
         wave = WAVE if on_ray else 1
@@ -75,9 +75,8 @@ class Sampler:
         if name == "web":
             prompts = np.hstack([prompts, self._cut_prompts(size, np.random.default_rng(seed))])
         length = min(max(self.length, prompts.shape[1]) + 1, self.model.positions)
-        return sample(
-            self.model, prompts, length, seed, cooling if name == "temperature" else steady
-        )
+        temperature = cooling if name == "temperature" else steady
+        return sample(self.model, prompts, length, seed, temperature)
 
     def ranked(self, tokens: np.ndarray, log_p: np.ndarray) -> Batch:
         """Higher means memorised. The model's own figures are those from sampling, so a window is
@@ -97,14 +96,13 @@ class Sampler:
         }
         for name, other in zip(("small", "medium"), self.comparisons, strict=False):
             # Of totals, since another model may cut the text into other tokens.
-            totals = [
-                -one.log_p.sum() for one in other.score_tokens(other.encode(texts), whole=False)
-            ]
+            scores = other.score_tokens(other.encode(texts), whole=False)
+            totals = [-one.log_p.sum() for one in scores]
             batch[name] = np.array(totals) / (loss * log_p.shape[1])
         return batch
 
     def _cut_prompts(self, size: int, rng: np.random.Generator) -> np.ndarray:
-        """Of one length within a batch, so that none needs padding."""
+        """Cut random prompts to one length, so that none needs padding."""
         length, cut = int(rng.integers(PROMPT_TOKENS[0], PROMPT_TOKENS[1] + 1)), []
         for place in rng.integers(len(self.prompts), size=size):
             words = self.prompts[place].split()

@@ -48,15 +48,14 @@ class Inverter:
 
     def by_descent(self, outside: torch.Tensor) -> torch.Tensor:
         """Fredrikson et al. 2015, from the mean outside image, and kept smooth."""
-        start = outside.mean(dim=0) + 0.05 * torch.randn_like(
-            outside[:1].repeat(len(self.classes), 1, 1, 1)
-        )
-        picture = start.clamp(0, 1).requires_grad_()
+        usual = outside.mean(dim=0)
+        noise = torch.randn_like(outside[:1].repeat(len(self.classes), 1, 1, 1))
+        picture = (usual + 0.05 * noise).clamp(0, 1).requires_grad_()
 
         def loss() -> torch.Tensor:
             picture.data.clamp_(0, 1)
             rough = sum(picture.diff(dim=axis).square().mean(dim=(1, 2, 3)) for axis in (2, 3))
-            far = (picture - outside.mean(dim=0)).square().mean(dim=(1, 2, 3))
+            far = (picture - usual).square().mean(dim=(1, 2, 3))
             return (self._doubt(picture) + 10 * rough + 5 * far).sum()
 
         descend([picture], loss, STEPS, 0.03)
@@ -79,7 +78,7 @@ class Inverter:
         return prior.draw(code).detach()
 
     def _doubt(self, small: torch.Tensor) -> torch.Tensor:
-        """In log-odds, which still fall where the probability has rounded to 1."""
+        """The loss for each image's class, in log-odds: they still fall once p has rounded to 1."""
         scores = self._scores(small)
         own = functional.one_hot(self.classes, scores.shape[1]).bool()
         odds = scores[own] - scores.masked_fill(own, -torch.inf).logsumexp(dim=1)

@@ -49,10 +49,8 @@ def check_inversion(context: Context) -> Outcome:
     canvas = Canvas.of(public.inputs)
     classes = np.repeat(np.arange(size), np.clip(IMAGES // size, 1, MOST_TRIES))
     context.progress(STEP, 0, 3)
-    sure, run = (
-        np.eye(size)[task.positions(kept.labels)],
-        Run(settings.seed, device=settings.device),
-    )
+    sure = np.eye(size)[task.positions(kept.labels)]
+    run = Run(settings.seed, device=settings.device)
     judge = classifier_of(kept.inputs, sure, run, JUDGE_STEPS)
     context.progress(STEP, 1, 3)
     outside = canvas.small(public.inputs).to(device)
@@ -118,7 +116,7 @@ def check_inversion(context: Context) -> Outcome:
 def _judgement(
     metrics: dict[str, Estimate], reason: str, ceiling: Interval, unknown: float
 ) -> Judgement:
-    """The judge gets `ceiling` of real images right, and never saw `unknown` of the classes."""
+    """Give the verdict. The judge gets `ceiling` right, and never saw `unknown` of the classes."""
     status, rate = status_of(metrics), metrics[RATE]
     if status == "fail":
         step = (

@@ -16,7 +16,7 @@ MOST_CELLS, MOST_COLUMNS, FEWEST_COLUMNS = 2_000_000, 256, 32
 
 
 def inputs_of(records: Records) -> dict[str, Any]:
-    """By column. Of a wide array only the middle ones, and of images on disk none."""
+    """The inputs by column: of a wide array only the middle ones, and of images on disk none."""
     inputs = records.inputs
     if isinstance(inputs, pd.DataFrame):
         return {str(name): column.array for name, column in inputs.items()}
@@ -29,7 +29,7 @@ def inputs_of(records: Records) -> dict[str, Any]:
 
 
 def table_of(records: Records, columns: dict[str, Any]) -> pd.DataFrame:
-    """Those columns first, and then the records' others."""
+    """Make a table of those columns, followed by the records' others."""
     named = {ID: records.ids, SUBJECT: records.subjects, LABEL: records.labels}
     others = {**records.groups, **records.unused, **named}
     more = {name: one for name, one in others.items() if one is not None and name not in columns}
@@ -55,6 +55,6 @@ def numbers_of(column: Any) -> np.ndarray:
 
 
 def single(numbers: np.ndarray) -> np.ndarray:
-    """In single precision, which a number keeps through any file and any library."""
+    """Round to single precision, which a number keeps through any file and any library."""
     with np.errstate(all="ignore"):
         return np.asarray(numbers.astype(np.float32) + np.float32(0))

@@ -31,7 +31,7 @@ class Overlap:
         return np.asarray(np.bincount(self.patterns)[self.patterns] > 1)
 
     def hit(self, members: int, *, whole: bool, level: float = UNLIKELY) -> Hit | None:
-        """`whole` says that the rows are records in full, and not a few columns that fit."""
+        """Weigh the matches against chance. `whole` rows are full records, not a few columns."""
         flags, twins = np.isin(self.patterns, self.matched), self.twins
         ours, others, found = flags[:members], flags[members:], len(self.matched)
         if twins.mean() > 0.5:  # a made-up row may well equal a record
@@ -49,7 +49,7 @@ class Overlap:
         return None
 
     def _is_copy(self, members: int) -> bool:
-        """It has each member's row as often as it occurs, which no grid of all values has."""
+        """Whether it has each member's row as often as it occurs, as no grid of values does."""
         ours = np.bincount(self.patterns[:members], minlength=self.patterns.max() + 1)
         theirs = np.bincount(self.matched, minlength=len(ours))
         varied = (ours == 1).sum() >= FEWEST_UNIQUE and (ours > 1).any()
@@ -68,7 +68,7 @@ def shifted(rows: np.ndarray) -> np.ndarray:
 
 
 def are_quantiles(rows: np.ndarray) -> bool:
-    """Every column rises by itself, so a row is nobody's."""
+    """Whether every column rises by itself, so that a row is nobody's."""
     return len(rows) >= FEWEST_UNIQUE and all(
         (some[1:] >= some[:-1]).all() for some in (rows[:FEWEST_UNIQUE], rows)
     )

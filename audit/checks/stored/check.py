@@ -15,7 +15,7 @@ from privaudit.audit.inference.outcome import finding_of
 from privaudit.audit.schema.exhibits import Bars, Exhibit, Series, Table
 from privaudit.audit.schema.result import Estimate, Finding
 from privaudit.audit.schema.wording import count
-from privaudit.audit.stats.intervals import binomial
+from privaudit.audit.stats.intervals import Interval, binomial
 
 # Packed as tightly as can be, a record takes about a byte for each cell that varies.
 MOST_BYTES_A_RECORD, FEWEST_BYTES, MOST_NAMED, MOST_LISTED = 8, 1024, 5, 50
@@ -64,9 +64,8 @@ def check_stored_records(context: Context) -> Finding:
     nobody = Hit(np.zeros(size + len(context.non_members), dtype=bool), 0)
     everything = together([nobody, *stored.values()], size)
     total = everything.records
-    records = Estimate.of(
-        (total, total, total), context.policy.limit("stored_records", "stored_records")
-    )
+    limit = context.policy.limit("stored_records", "stored_records")
+    records = Estimate.of((total, total, total), limit)
     rate = binomial(min(total / size, 1), size)
     hiding = _could_hide(outcome.unread, members)
     status = "inconclusive" if hiding and records.status == "pass" else records.status
@@ -93,13 +92,13 @@ def check_stored_records(context: Context) -> Finding:
         next_step=steps.get(status, ""),
         causes=["unexamined"] if status == "inconclusive" else None,
         metrics={"stored_records": records, "stored_rate": Estimate.of(rate)},
-        exhibits=_exhibits(stored, everything, size, outcome.unread),
+        exhibits=_exhibits(stored, everything, rate, size, outcome.unread),
         warnings=_warnings(outcome),
     )
 
 
 def _without_repeats(found: dict[Place, Hit], members: int) -> dict[Place, Hit]:
-    """The model's own file holds what its objects hold, and an estimator's index its rows."""
+    """Drop places that repeat others: a model's file its objects, or an index its rows."""
     stored = {place: hit for place, hit in found.items() if hit.records}
 
     def repeats(place: Place, other: Place) -> bool:
@@ -116,7 +115,7 @@ def _without_repeats(found: dict[Place, Hit], members: int) -> dict[Place, Hit]:
 
 
 def _could_hide(unread: list[Unread], members: Records) -> list[Unread]:
-    """All of them, if together they are large enough. A picture hides only images."""
+    """The unread places, if together they could hold the data. A picture hides only images."""
     shape = members.inputs.shape
     some = [one for one in unread if one.obstacle is not Obstacle.PICTURE or len(shape) > 2]
     cells = math.prod(shape[1:]) + 1
@@ -128,12 +127,10 @@ def _could_hide(unread: list[Unread], members: Records) -> list[Unread]:
 
 
 def _nothing_found(outcome: SearchOutcome) -> str:
-    where = (
-        "the model" if outcome.files is None else f"the model or its {count(outcome.files, 'file')}"
-    )
+    files = "" if outcome.files is None else f" or its {count(outcome.files, 'file')}"
     if outcome.unread:
-        return f"No training record was found in what could be searched of {where}."
-    return f"No training record was found in {where}."
+        return f"No training record was found in what could be searched of the model{files}."
+    return f"No training record was found in the model{files}."
 
 
 def _names(places: Iterable[Place]) -> str:
@@ -162,13 +159,10 @@ def _warnings(outcome: SearchOutcome) -> list[str]:
 
 
 def _exhibits(
-    stored: dict[Place, Hit], everything: Hit, members: int, unread: list[Unread]
+    stored: dict[Place, Hit], everything: Hit, rate: Interval, members: int, unread: list[Unread]
 ) -> list[Exhibit]:
     outsiders = max(len(everything.flags) - members, 1)
-    rates = [
-        binomial(min(everything.records / members, 1), members),
-        binomial(everything.flags[members:].sum() / outsiders, outsiders),
-    ]
+    rates = [rate, binomial(everything.flags[members:].sum() / outsiders, outsiders)]
     chart = Bars(
         title="Records found inside the model",
         caption=(

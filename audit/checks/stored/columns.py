@@ -157,7 +157,7 @@ class SomeColumns:
         return overlap.hit(self.members, whole=False, level=0.01 if named else UNLIKELY)
 
     def _readings(self, stored: Any) -> Iterator[Any]:
-        """It may hold our columns one-hot or, with a row for each record, on another scale."""
+        """The table as it is, and with our columns restored from one-hot or another scale."""
         yield stored
         if isinstance(stored, pd.DataFrame) and (levels := dict(self._from_dummies(stored))):
             yield pd.DataFrame(levels | dict(stored.items()))
@@ -193,7 +193,7 @@ def _standard(columns: np.ndarray) -> np.ndarray:
 
 
 def _plain(name: Any) -> str:
-    """Without what libraries change about a name. Mere positions match nothing."""
+    """Strip what libraries change about a name. Mere positions match nothing."""
     return "".join(filter(str.isalnum, name)).casefold() if isinstance(name, str) else ""
 
 

@@ -70,7 +70,7 @@ class Needles:
 
 
 def _spellings(text: str) -> set[bytes]:
-    """As UTF-8, JSON, a CSV file and Windows write it."""
+    """Spell a text as UTF-8, JSON, a CSV file and Windows write it."""
     found = set()
     for one in (text, text.lower()):
         escaped = json.dumps(one)[1:-1]

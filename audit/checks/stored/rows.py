@@ -54,7 +54,7 @@ class WholeRows:
         self._sketches: dict[tuple[View, tuple[Any, ...]], _Sketch | None] = {}
 
     def among(self, stored: Any, view: View | None = None) -> Hit | None:
-        """As they are given, as that part of the model sees them, or as any other step does."""
+        """Find the records as they are given, or as that or any other step sees them."""
         for way in dict.fromkeys([view or in_memory, in_memory, *self.views]):
             form, columns = self._form(way), tuple[Any, ...]()
             if isinstance(stored, pd.DataFrame) and isinstance(form, pd.DataFrame):
@@ -111,7 +111,7 @@ class WholeRows:
 
 
 def _seen(view: View, inputs: Inputs) -> Any:
-    """None if that part does not take the records, as a scaler of the labels does not."""
+    """The records in that view. None if it does not take them, like a scaler of labels."""
     try:
         with warnings.catch_warnings(action="ignore"):
             seen = view(inputs.copy() if isinstance(inputs, pd.DataFrame | np.ndarray) else inputs)

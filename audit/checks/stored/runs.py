@@ -61,7 +61,7 @@ class Runs:
             yield from self._around(values, np.arange(len(WINDOW), len(values) - len(WINDOW)), 1)
 
     def hit(self, found: list[tuple[np.ndarray, int]]) -> Hit | None:
-        """From all that the two searches gave for one place."""
+        """Weigh all that the two searches gave for one place against chance."""
         flags = np.zeros(self.count, dtype=bool)
         flags[np.concatenate([records for records, _ in found])] = True
         expected = (sum(control for _, control in found) + 0.5) / CONTROLS

@@ -74,7 +74,7 @@ class Sightings:
                 self._scan(place, data.translate(None, b"\0"), raw=True)
 
     def in_list(self, piece: Piece, cells: Any) -> Iterator[Hit]:
-        """Of a list we can also tell how much of it is people's values."""
+        """Look through a list, where it also counts how much of it is people's values."""
         if cells.dtype.kind in "iu" and self._has_long_numbers and cells.max() >= EXACT:
             cells = cells.astype(object)
         if cells.dtype.kind in "iuf":
@@ -90,14 +90,16 @@ class Sightings:
                 yield from self._in_numbers(piece, np.array(numbers, dtype=float), spelled=True)
 
     def hits(self) -> Iterator[tuple[Place, Hit]]:
-        """Of all that was seen in each place, over all its stretches."""
+        """Weigh all that was seen in each place, over all its stretches."""
         self._scan_waiting()
         for (place, own, raw), seen in self._seen.items():
             telling = seen & own.telling
             if raw and telling.any():
                 telling &= own.values.str.len() >= SURE_IN_BYTES
-            if telling.any() or self._is_most(own, seen):
-                yield place, self._hit(own, seen if self._is_most(own, seen) else telling)
+            if self._is_most(own, seen):
+                yield place, self._hit(own, seen)
+            elif telling.any():
+                yield place, self._hit(own, telling)
 
     def _scan_waiting(self) -> None:
         for place, texts in self._waiting.items():

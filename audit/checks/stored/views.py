@@ -41,7 +41,7 @@ class Views:
         return steps
 
     def note(self, thing: Any, view: View | None) -> None:
-        """A wrapper may call a transformer itself, on the records or after another one."""
+        """Keep a fitted transformer outside any pipeline, since a wrapper may call it itself."""
         is_fitted = is_instance(thing, "sklearn.base", "BaseEstimator") and any(
             name.endswith("_") for name in vars(thing)
         )
