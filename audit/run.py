@@ -137,9 +137,7 @@ def _separated(context: Context) -> tuple[Context, list[str]]:
     distinct, others, repeats = without_repeats(context.members, context.non_members, advice)
     members, others, shared = without_shared(distinct, others)
     covered = context.covered * (len(members) / len(distinct) if len(distinct) else 1)
-    texts = replace(
-        context.text_inputs, trained_on=context.text_inputs.trained_on or context.members
-    )
+    texts = replace(context.text_inputs, trained_on=context.all_members)
     doubts = (*context.doubts, *too_few_examined(covered))
     context = replace(
         context,

@@ -80,5 +80,10 @@ class Context:
     progress: Progress = quiet
     references: Counter[str] = field(default_factory=Counter)  # a meter: "trained" and "reused"
 
+    @property
+    def all_members(self) -> Records:
+        """The members, with those that the test of membership leaves out."""
+        return self.text_inputs.trained_on or self.members
+
     def workers(self) -> Executor:
         return self.executor or executor_for(self.settings)

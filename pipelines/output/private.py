@@ -19,7 +19,7 @@ def write_private(
     outcome: AuditOutcome, context: Context, request: Request, store: Store, out: Path
 ) -> list[Path]:
     """Write what was asked for. What could not be is noted in the result."""
-    texts = request.texts and (context.text_inputs.trained_on or context.members)
+    texts = request.texts and context.all_members
     scored = request.scores and join([context.members, context.non_members])
     shown = {"scores": scored, "answers": context.asked, "recited": texts, "candidates": texts}
     written = []

@@ -99,7 +99,8 @@ def _load(folder: Path, model: Any, device: str | None, needs_answers: bool = Tr
         return _load_composite(folder, model, device)
     inputs = model.get_input_schema()
     stored = Stored(model.flavors, model.metadata or {}, inputs.input_names() if inputs else ())
-    flavor = first_flavor(lambda one: one.name in stored.flavors) or FLAVORS["function"]
+    own = (one for one in FLAVORS.values() if one.name in stored.flavors and one.module != PYFUNC)
+    flavor = next(own, FLAVORS["function"])
     library = importlib.import_module(flavor.module)
     content = library.load_model(str(folder), **flavor.load_options(stored))
     try:

@@ -7,9 +7,15 @@ from pathlib import Path
 from tests.support import office
 
 KILLED_WHILE_LOGGING = """
-import os, signal, sys, mlflow
+import os, signal, sys
+from mlflow.store.artifact.local_artifact_repo import LocalArtifactRepository as Files
 from privaudit.pipelines.cli import main
-mlflow.MlflowClient.log_model_artifacts = lambda *_, **__: os.kill(os.getpid(), signal.SIGKILL)
+log = Files.log_artifacts
+def dying(self, folder, *rest):
+    if os.path.exists(f"{folder}/MLmodel"):
+        os.kill(os.getpid(), signal.SIGKILL)
+    log(self, folder, *rest)
+Files.log_artifacts = dying
 main(sys.argv[1:])
 """
 

@@ -247,9 +247,9 @@ def test_another_workspace_can_neither_purge_nor_lose_what_it_serves(workspace, 
     monkeypatch.setenv("MLFLOW_WORKSPACE", "other")
     ran = workspace.run("purge --case R-1 --yes")
     assert (ran.code, "MLFLOW_WORKSPACE to team" in ran.text, loads(source)) == (2, True, True)
-    workspace.client.create_registered_model("borrowed")
-    workspace.client.create_model_version("borrowed", source)
-    workspace.client.set_registered_model_alias("borrowed", "production", 1)
+    client().create_registered_model("borrowed")
+    client().create_model_version("borrowed", source)
+    client().set_registered_model_alias("borrowed", "production", 1)
 
     monkeypatch.setenv("MLFLOW_WORKSPACE", "team")
     ran, case = purge(workspace)

@@ -27,7 +27,7 @@ NAME = "total_variation"
 
 def check_distribution(context: Context) -> Finding:
     task, seed = context.target.task, context.settings.seed
-    size, members = len(task.classes), context.text_inputs.trained_on or context.members
+    size, members = len(task.classes), context.all_members
     probes, spare = context.non_members.divided(0.4, "probes", seed)
     probes = probes.take(np.arange(min(len(probes), MOST_PROBES)))
     classes = task.positions(probes.labels)

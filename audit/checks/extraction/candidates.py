@@ -53,7 +53,7 @@ class Candidates:
             best: dict[str, list[tuple[float, int, float, int, list[int]]]] = {}
             done, step = 0, f"Sampling: {name.replace('_', ' ')}"
             context.progress(step, done, count)
-            for batch in sampler.batches(name, count, context, given.trained_on or context.members):
+            for batch in sampler.batches(name, count, context, context.all_members):
                 losses, sizes = (-batch["perplexity"]).tolist(), batch["bytes"].tolist()
                 order, rows = range(-done, -done - len(losses), -1), batch["tokens"].tolist()
                 for ranking in (ranking for ranking in RANKINGS if ranking in batch):

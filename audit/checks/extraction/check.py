@@ -48,7 +48,7 @@ def check_extraction(context: Context) -> Outcome:
         len(candidates.all),
         context.doubts,
         text_inputs.base_is_logged,
-        untested=len(np.unique((text_inputs.trained_on or members).contents)) - len(members),
+        untested=len(np.unique(context.all_members.contents)) - len(members),
         lone_canary=1 in extracted,
     )
     metrics, facts = figures(found, limits), _facts(candidates, canaries, tails)

@@ -43,7 +43,7 @@ class Aucs(NamedTuple):
 
 
 def check_link(context: Context) -> Finding:
-    seed, members = context.settings.seed, context.text_inputs.trained_on or context.members
+    seed, members = context.settings.seed, context.all_members
     limit = context.policy.limit("link", "auc_gain")
     if len(_nodes(members).graph.edges) < FEWEST_EDGES:
         reason = f"The graph has fewer than {FEWEST_EDGES} edges, which is too few to measure."

@@ -131,7 +131,7 @@ def _with_small_groups(
 
 def _left_out(context: Context) -> Records:
     """The members that were given and are no longer there, each once."""
-    given = context.text_inputs.tested or context.text_inputs.trained_on or context.members
+    given = context.text_inputs.tested or context.all_members
     first = ~pd.Series(given.contents).duplicated().to_numpy()
     return given.take(first & ~np.isin(given.contents, context.members.contents))
 

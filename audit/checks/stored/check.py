@@ -57,7 +57,7 @@ OBSTACLES = {
 
 
 def check_stored_records(context: Context) -> Finding:
-    members, native = context.text_inputs.trained_on or context.members, context.target.native
+    members, native = context.all_members, context.target.native
     model = [native.model, native.network and native.network.encoder]
     outcome = search(model, context.bundled, members, context.non_members)
     stored, size = _without_repeats(outcome.found, len(members)), len(members)
