@@ -42,6 +42,7 @@ dependencies:
       - transformers>=5
       - typer>=0.20
       - urllib3>=2
+      - uv>=0.9
       - warcio>=1.7
       # For auditing such models.
       - lightgbm>=4.6

@@ -14,7 +14,8 @@ from privaudit.audit.data.paged import Paged, join_paged, pages
 
 Inputs: TypeAlias = pd.DataFrame | np.ndarray | Paged | Nodes
 SAMPLE, IMAGE_SAMPLE = 512, 64
-OPTIONAL = ("ids", "subjects", "rows", "stand_for", "stages")  # a value for each record, or None
+# Each is a value for each record, or None.
+OPTIONAL = ("ids", "subjects", "rows", "stand_for", "stages", "weights")
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ class Records:
     stand_for: np.ndarray | None = None
     backbone: str = ""  # and that backbone's fingerprint
     stages: np.ndarray | None = None  # the update that brought each; 0 for the first training
+    weights: np.ndarray | None = None  # how much each counted in training
     # The other columns of their file, which only the search for stored records reads.
     unused: Mapping[str, np.ndarray] = field(default_factory=dict)
 
@@ -130,7 +132,10 @@ class Records:
         parts = (repr(layout).encode(), self.contents.tobytes(), self._person_digests.tobytes())
         edges = inputs.fingerprint if isinstance(inputs, Nodes) else b""
         stages = b"" if self.stages is None else self.stages.tobytes()
-        return hashlib.sha256(b"".join([*parts, edges, stages, self.backbone.encode()])).hexdigest()
+        weights = b"" if self.weights is None else self.weights.tobytes()
+        return hashlib.sha256(
+            b"".join([*parts, edges, stages, weights, self.backbone.encode()])
+        ).hexdigest()
 
 
 def join(parts: Sequence[Records]) -> Records:

@@ -1,6 +1,6 @@
 """How an audit is carried out."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeInt, PositiveInt
 
@@ -86,6 +86,13 @@ class Settings(Part):
             RUNNING,
             "NAME",
             f"{TRAINERS} lineage",
+        ),
+    ] = None
+    env_manager: Annotated[
+        Literal["auto", "local", "uv"] | None,
+        Option(
+            "Where the model runs. auto builds its own environment if its libraries differ.",
+            *(RUNNING, "auto|local|uv", "audit scan"),
         ),
     ] = None
     ray: Annotated[

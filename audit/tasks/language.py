@@ -24,7 +24,7 @@ SMALLEST_LOSS = 1e-3
 class Language(Task):
     name, metric, metric_lost = "language", "perplexity", "perplexity_increase"
     description, checks = "a causal language model", ("extraction",)
-    needs_labels = needs_members = needs_non_members = False  # it can be sampled from without
+    needs_labels = needs_members = False  # it can be sampled from without
     has_base = tolerates_bfloat16 = True
     attacks = ("learned", "reference", "min_k_plus", "min_k", "zlib", "lowercase", "loss")
     record_cost, confidence_title = 20, "Minus the loss"

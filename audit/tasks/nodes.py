@@ -8,7 +8,6 @@ from privaudit.audit.tasks.task import Task
 class _OnGraph(Task):
     description, checks = "a graph model", ("link",)
     independent_records = False
-    needs_non_members = False  # its edges can be tested without
 
 
 class NodeClassification(_OnGraph, Classification):

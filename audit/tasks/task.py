@@ -42,7 +42,6 @@ class Task(ABC):
     checks: ClassVar[tuple[str, ...]] = ()  # that every audit runs, besides the policy's
     needs_labels: ClassVar[bool] = True
     needs_members: ClassVar[bool] = True
-    needs_non_members: ClassVar[bool] = True
     independent_records: ClassVar[bool] = True  # an answer depends on one record alone
     has_base: ClassVar[bool] = False  # the model it was tuned from stands in for references
     record_cost: ClassVar[int] = 1  # as a multiple of the cost of a table's row

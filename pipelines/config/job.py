@@ -110,6 +110,9 @@ class Data(Part):
     text: Annotated[
         Name | None, column_option("The column of texts, for a model that reads one.")
     ] = None
+    weight: Annotated[
+        Name | None, column_option("The column of sample weights. It is no feature.")
+    ] = None
     sensitive: Annotated[
         Names,
         column_option("A column to give results by. May repeat.", commands="audit", repeats=True),

@@ -55,6 +55,7 @@ class Layout:
     shape: tuple[int, ...] | None
     classifies: bool  # known beforehand
     text: str | None
+    weight: str | None = None
     # The first file's header is known to be one. Until then its names may be a record's cells.
     headed: bool = field(default=True, compare=False)
 
@@ -64,7 +65,7 @@ class Layout:
         id_column, headed = data.id or file.id, _has_header(file, data, expected)
         if file.text is not None:  # of a language model
             data = data.model_copy(update={"text": file.text, "label": file.label})
-        others = {file.find(name) for name in (id_column, data.subject, *data.drop)}
+        others = {file.find(name) for name in (id_column, data.subject, data.weight, *data.drop)}
         label = data.label or file.label
         label = label or _only_column_left(file, expected, others, data.sensitive)
         features: dict[str, str | None] = {}
@@ -91,6 +92,7 @@ class Layout:
             expected.shape,
             data.task == "classification" or bool(data.classes),
             data.text,
+            data.weight,
             headed,
         )
 
@@ -143,6 +145,7 @@ class Layout:
         roles = (self.id, self.subject, self.label)
         identifiers = {file.find(name) for name in (*roles, *self.dropped)}
         used = {file.find(name) for name in (*roles, *self.features)}
+        weight = file.find(self.weight)
         return Records(
             self.inputs(file),
             self.labels(file).to_numpy(),
@@ -153,6 +156,7 @@ class Layout:
                 for name in self.sensitive
                 if (found := file.find(name))
             },
+            weights=file.table[weight].to_numpy(float) if weight else None,
             rows=np.arange(1, len(file.table) + 1),
             identifiers=tuple(name for name in self.features if file.find(name) in identifiers),
             unused={

@@ -71,9 +71,8 @@ def read_dataset(
     data = data if own.needs_labels else data.unlabelled(own.name)
     source = job.data.path or trained.data.path or (trained.data.members if lineage else None)
     members, others = job.data.members, data.non_members
-    if own.needs_members or lineage or members or source or others:
-        has_others = others or (source and trained.data.held_out)
-        _check_given(members or source, has_others or to_forget or not own.needs_non_members)
+    if (own.needs_members or lineage or others) and not (members or source):
+        raise MissingData("Give the records that the model was trained on, with --members FILE.")
     source = None if members and others else source
     if source is not None and not is_there(source) and job.data.path is None:
         raise MissingData(
@@ -144,15 +143,6 @@ def validated(
         return prepare(model.native, expected, files, data, wanted, refine)
     except NoAnswer as error:
         raise environment.refusal(model.differences, error.failure) or error from None
-
-
-def _check_given(members: object, others: object) -> None:
-    problems = {
-        "Give the records that the model was trained on, with --members FILE.": members,
-        "Give records that it was not trained on, with --non-members FILE.": others,
-    }
-    if missing := [problem for problem, given in problems.items() if not given]:
-        raise (InputError if members else MissingData)(*missing)
 
 
 def _without_records(model: ModelVersion) -> tuple[Predictor, ValidatedRecords]:
