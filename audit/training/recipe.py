@@ -52,3 +52,10 @@ class Recipe(ABC):
 
     def has_short_form(self, records: Records) -> bool:
         return False
+
+    def whole(self) -> "Recipe":
+        """The recipe with every step that looked at the members, such as a parameter search.
+
+        It is slower than the recipe itself, which repeats only what such a step chose.
+        """
+        return self
