@@ -21,6 +21,7 @@ from joblib.externals.loky import ProcessPoolExecutor
 from threadpoolctl import threadpool_limits
 
 from privaudit.audit.compute.imports import use_path
+from privaudit.audit.compute.remote import threads_in_workers
 from privaudit.audit.data.paged import Paged
 from privaudit.audit.data.records import Records
 from privaudit.audit.schema.settings import Settings
@@ -168,7 +169,7 @@ def executor_for(settings: Settings) -> Executor:
 def limit_threads(count: int) -> Iterator[None]:
     torch = sys.modules.get("torch")
     before = torch.get_num_threads() if torch else 0
-    with threadpool_limits(count):
+    with threadpool_limits(count), threads_in_workers(count):
         if torch:
             torch.set_num_threads(count)
         try:
