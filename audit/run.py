@@ -110,7 +110,7 @@ def checks_for(context: Context) -> dict[str, bool]:
         required -= {*checks_run(When.BY_DEFAULT)}
     asked = select_checks(context.settings.checks or list(required))
     return {
-        name: name not in {*asked, *required}
+        name: name not in {*asked, *required} or name in context.waived
         for name, check in CHECKS.items()
         if name in asked or ("all" in asked and check.run)
     }

@@ -75,6 +75,8 @@ class Context:
     text_inputs: TextInputs = TextInputs()
     change: Change | None = None
     bundled: Bundle = field(default_factory=Bundle)  # the files that ship with the model
+    has_inside: bool = True  # not if only its answers are to be had, as from an endpoint
+    waived: tuple[str, ...] = ()  # default checks that cannot run, and do not bar a pass
     cache: Cache = field(default_factory=MemoryCache)
     executor: Executor | None = None  # one whose workers were started early
     progress: Progress = quiet

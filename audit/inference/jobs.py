@@ -10,6 +10,7 @@ from privaudit.audit.compute.executor import Needs
 from privaudit.audit.data.records import Inputs, Records, join, probe
 from privaudit.audit.flavors.clone import tolerate_new_categories
 from privaudit.audit.inference.context import Context
+from privaudit.audit.models.recorded import has_tickets, to_train_on, without_tickets
 from privaudit.audit.tasks.predictor import Predictor
 from privaudit.audit.training.recipe import Recipe, Run
 
@@ -55,7 +56,8 @@ def run_cached(
 def stand_in(recipe: Recipe, records: Records, run: Run, asked: Inputs) -> Predictor:
     """A model by the recipe, ready to be asked about records like those."""
     with warnings.catch_warnings(action="ignore"):  # the recipe would warn once for each model
-        native = recipe.fit(records, run)
+        native = recipe.fit(to_train_on(records), run)
+        native = native.taking(without_tickets) if has_tickets(records) else native
         tolerate_new_categories(native.model)
         sample = probe(records.inputs)
         native = recipe.task.oriented(native, sample, records.labels[: len(sample)])
