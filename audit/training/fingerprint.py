@@ -12,6 +12,7 @@ from typing import Any
 import cloudpickle
 import numpy as np
 
+from privaudit.audit.compute.remote import Remote
 from privaudit.audit.training.pretrained import revision_of
 
 DEEPEST = 12
@@ -27,6 +28,8 @@ def _describe(thing: Any, depth: int) -> Any:
         return thing, revision
     if thing is None or isinstance(thing, str | bytes | int | float | np.generic | Path):
         return thing
+    if isinstance(thing, Remote):
+        return thing.remote_digest
     if depth > DEEPEST:
         return hashlib.sha256(cloudpickle.dumps(thing)).hexdigest()
     inner = functools.partial(_describe, depth=depth + 1)
