@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from privaudit.audit.attacks.further_outputs import FurtherOutputs
+from privaudit.audit.checks.membership.choice import Choice
 from privaudit.audit.checks.membership.finding import Round, membership_finding
 from privaudit.audit.checks.membership.group_pictures import group_exhibits
 from privaudit.audit.checks.membership.groups import untested_groups
@@ -23,7 +24,6 @@ from privaudit.audit.inference.evidence import Evidence, plain_numbers
 from privaudit.audit.inference.outcome import Outcome, finding_of
 from privaudit.audit.inference.scoring import Truth, thin
 from privaudit.audit.inference.signals import measure
-from privaudit.audit.kinds.surrogates import surrogates
 from privaudit.audit.schema.errors import described
 from privaudit.audit.tasks.task import Signals
 from privaudit.audit.training.recipe import Recipe
@@ -109,10 +109,11 @@ class MembershipAudit:
         context.progress("Querying the model", 1, 1)
         if not needed or context.recipe is not None:
             return recipe
+        choice = Choice(self.references, self.plan, self.target)
         if recipe is not None:
             try:
                 self.references.signals(self.wanted(recipe))
-                return recipe
+                return choice.vetted(recipe)
             except OSError:
                 raise
             except Exception as error:
@@ -120,7 +121,7 @@ class MembershipAudit:
                     "A copy of the model could not be trained (%s), so surrogates will be.",
                     described(error),
                 )
-        return self._closest_surrogate()
+        return choice.closest_surrogate()
 
     def round_(self, wanted: list[Reference], alpha: float) -> Round:
         context, settings = self.context, self.context.settings
@@ -141,20 +142,6 @@ class MembershipAudit:
         tolerance *= max(1.0, (1 + len(self.pool.records) / 2 / self.pool.truth.member.sum()) / 2)
         doubts = self.further.doubts
         return Round.of(context, self.pool, assessment, doubts, alpha, first, tolerance)
-
-    def _closest_surrogate(self) -> Recipe:
-        """Pick the family whose two references are most like the target. They are used again."""
-        records = self.pool.records
-        families = surrogates(records, self.context.target.task)
-        wanted = [
-            Reference(f, number, self.plan.shortens(f, records))
-            for f in families
-            for number in (0, 2)
-        ]
-        signals = self.references.signals(wanted, "Trying surrogate families")
-        pairs = zip(signals[::2], signals[1::2], strict=True)
-        distances = [resemblance.distance(self.target, *pair) for pair in pairs]
-        return families[int(np.argmin(distances))]
 
     def _evidence(self, wanted: list[Reference]) -> Evidence:
         records, task = self.pool.records, self.context.target.task
