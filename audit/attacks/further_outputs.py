@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from itertools import islice
 
 import numpy as np
 import pandas as pd
@@ -20,6 +21,7 @@ from privaudit.audit.tasks.task import Signals
 
 MOST_ATTACKS = 8  # more outputs than that share them
 MOST_NAMED = 3
+FORETOLD = 0.3  # the rank correlation from which an output is taken to predict a column
 MOST_COMPARED = 100  # columns of a record, and of an output
 
 
@@ -44,7 +46,9 @@ class FurtherOutputs:
             elif not matrix.size:
                 unvarying += [name] if nameless is values else []
             elif not _repeats_input(values, records) and not repeats_prediction(values):
-                numbers[name] = np.column_stack([matrix, *_echoes(values, records)])
+                numbers[name] = np.column_stack(
+                    [matrix, *_echoes(values, records), *_nearness(values, records)]
+                )
         unread += _of_the_batch(target, records, member, unvarying)
 
         attacks, signals, targets = [], {}, target.task.targets(records.labels)
@@ -106,6 +110,8 @@ class _Prediction:
 
     def is_repeated_by(self, values: np.ndarray) -> bool:
         """Whether the output is the prediction again, or follows from the predicted class."""
+        if self.target.task.parts:
+            return self._repeats_several(values.reshape(len(values), -1))
         if values.ndim == 1 and self.target.task.classes:
             scores = self.signals.get("posterior")
             scores = self.target(self.records.inputs) if scores is None else scores
@@ -115,6 +121,28 @@ class _Prediction:
         if values.dtype.kind != "f" or self.raw.dtype.kind != "f" or values.size != self.raw.size:
             return False
         return bool(np.allclose(values.ravel(), self.raw.ravel(), rtol=1e-6, atol=0))
+
+    @cached_property
+    def outputs(self) -> np.ndarray:
+        return self.target(self.records.inputs)
+
+    def _repeats_several(self, values: np.ndarray) -> bool:
+        """Whether each column is a predicted value again, or follows from a predicted class."""
+        decided = self.target.task.decided(self.outputs).T
+
+        def repeats(column: np.ndarray, place: int) -> bool:
+            if not self.target.task.parts[place].classes:
+                return column.dtype.kind in "iuf" and np.allclose(column, decided[place], 1e-6, 0)
+            top = np.sort(self.outputs[:, place], axis=1)
+            clear = top[:, -1] - top[:, -2] > 1e-5
+            return bool(
+                pd.Series(column[clear]).groupby(decided[place, clear]).nunique().max() == 1
+            )
+
+        return all(
+            any(repeats(column, place) for place in np.roll(range(len(decided)), -number))
+            for number, column in enumerate(values.T)
+        )
 
 
 def _repeats_input(values: np.ndarray, records: Records) -> bool:
@@ -163,6 +191,27 @@ def _echoes(values: np.ndarray, records: Records) -> Iterator[np.ndarray]:
         ]
     if found and np.ptp(echoes := np.sum(found, axis=0)):
         yield echoes
+
+
+def _nearness(values: np.ndarray, records: Records) -> Iterator[np.ndarray]:
+    """How near an output comes to a column of the files that it predicts, and that is no label."""
+    if values.dtype.kind not in "biuf" or values[0].size > MOST_COMPARED:
+        return
+    known = {}
+    for name, cells in islice(records.unused.items(), MOST_COMPARED):
+        codes, kinds = pd.factorize(cells, sort=cells.dtype != object)
+        if codes.min() >= 0 and (cells.dtype.kind in "biuf" or len(kinds) == 2):
+            known[name] = (codes if cells.dtype == object else cells).astype(float)
+    columns = pd.DataFrame(known).loc[:, lambda table: table.nunique() > 1]
+    for output in np.nan_to_num(values.reshape(len(values), -1).T.astype(float)):
+        if not columns.size or not np.ptp(output):
+            continue
+        likeness = columns.rank().corrwith(pd.Series(output).rank())
+        if abs(likeness[name := likeness.abs().idxmax()]) > FORETOLD:
+            truth = columns[name].to_numpy()
+            truth = truth if likeness[name] > 0 else truth.max() + truth.min() - truth
+            yield np.abs(output - truth)
+            yield np.abs(stats.zscore(output) - stats.zscore(truth))
 
 
 def _of_the_batch(

@@ -1,5 +1,6 @@
 """Labels in all their spellings, and the classes they stand for."""
 
+import math
 import re
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -19,6 +20,8 @@ def classes_in(labels: np.ndarray) -> tuple[Any, ...]:
 
 def positions(classes: Sequence[Any], labels: Iterable[Any]) -> np.ndarray:
     """Each label's place among the classes, or -1. An exact match goes first."""
+    if not len(classes):
+        return np.full(len(list(labels)), -1)
     codes, values = pd.factorize(pd.Series(labels))
     exact = {label: place for place, label in enumerate(classes)}
     loose = {spelling(label): place for place, label in enumerate(classes)}
@@ -40,22 +43,32 @@ def spelling(label: Any) -> str:
 
 
 def flatten(labels: Any) -> np.ndarray:
-    """One label a record, from a vector, a column vector or one-hot rows."""
-    array = np.asarray(labels)
+    """One label a record, from a vector, a column vector or one-hot rows; or else a row of them."""
+    try:
+        array = np.asarray(labels)
+    except ValueError:
+        array = np.array(None)
+    if not array.ndim or 0 in array.shape[1:]:
+        raise InputError("The records differ in how many labels they have. Give each as many.")
+    if array.ndim > 2:
+        array = array.reshape(len(array), math.prod(array.shape[1:]))
     if array.ndim == 2 and array.shape[1] == 1:
         array = array[:, 0]
     elif array.ndim == 2 and np.isin(array, (0, 1)).all() and (array.sum(axis=1) == 1).all():
         array = array.argmax(axis=1)
-    if array.ndim != 1:
-        raise InputError(
-            f"The labels have the shape {array.shape}. Give one label for each record, or one-hot "
-            "rows; models with several targets are not supported."
-        )
     return array.astype(str).astype(object) if array.dtype.kind in "SU" else array
+
+
+def as_cells(labels: Any) -> Any:
+    """Labels as one column of a table. Where a record has several, its cell holds them all."""
+    array = flatten(labels)
+    return array if array.ndim == 1 else list(array)
 
 
 def look_continuous(labels: np.ndarray) -> bool:
     """Whether these are measurements, not classes: fractions, or very many whole numbers."""
+    if labels.ndim > 1:
+        return any(look_continuous(pd.Series(one).infer_objects().to_numpy()) for one in labels.T)
     if labels.dtype.kind not in "iuf":
         return False
     values = np.unique(labels[np.isfinite(labels)])

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from privaudit.audit.data.graphs import Nodes
+from privaudit.audit.data.labels import spelling
 from privaudit.audit.data.paged import Paged, join_paged, pages
 
 Inputs: TypeAlias = pd.DataFrame | np.ndarray | Paged | Nodes
@@ -23,14 +24,14 @@ class Records:
     """Rows of a table or of an array, with their labels. Ids and subjects are text."""
 
     inputs: Inputs
-    labels: np.ndarray
+    labels: np.ndarray  # one for each record, or a row of several
     ids: np.ndarray | None = None
     subjects: np.ndarray | None = None
     groups: Mapping[str, np.ndarray] = field(default_factory=dict)
     rows: np.ndarray | None = None  # each record's place in its file, from 1
     # Columns that the model takes although they only name the record.
     identifiers: tuple[str, ...] = ()
-    # If the inputs are a backbone's features: the contents of the records that they came from.
+    # If the inputs are retyped, or a backbone's features: the contents of the records as read.
     stand_for: np.ndarray | None = None
     backbone: str = ""  # and that backbone's fingerprint
     stages: np.ndarray | None = None  # the update that brought each; 0 for the first training
@@ -80,7 +81,7 @@ class Records:
         """
         if self.stand_for is not None:
             return self.stand_for
-        features, label = self.features, _cells(pd.Series(self.labels))
+        features, label = self.features, _label_cells(self.labels)
         if isinstance(features, pd.DataFrame):
             cells = [_cells(features[name]) for name in sorted(features.columns, key=str)]
             return digests(row.tobytes() for row in np.column_stack([*cells, label]))
@@ -204,6 +205,18 @@ def _as_bytes(row: np.ndarray) -> bytes:
         row.itemsize < 4 or row.dtype == single.dtype or np.array_equal(single, row, equal_nan=True)
     )
     return (single if exact else row.astype("<f8")).tobytes()
+
+
+def _label_cells(labels: np.ndarray) -> np.ndarray:
+    """Several labels share one array, and so one type. Neither that nor their spelling counts."""
+    if labels.ndim == 1:
+        return _cells(pd.Series(labels))
+    columns = []
+    for column in map(pd.Series, labels.T):
+        column = column if column.dtype.kind in "biuf" else column.map(spelling)
+        numbers = pd.to_numeric(column, errors="coerce")
+        columns.append(_cells(numbers.astype(float)) + _cells(column.where(numbers.isna())))
+    return np.column_stack(columns)
 
 
 def _cells(column: pd.Series) -> np.ndarray:

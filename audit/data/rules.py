@@ -17,6 +17,7 @@ class Rule:
     arguments: dict[str, Any]
     problem: str  # "{rows}" stands for the rows that break it
     blocks: bool = True
+    concern: str = ""  # the kind of column, if `about` is its name
 
 
 def all_numbers(about: str, column: object, problem: str) -> Rule:

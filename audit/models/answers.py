@@ -16,6 +16,7 @@ class Answers:
     matrix: np.ndarray
     headings: tuple[Any, ...] = ()
     labels: np.ndarray | None = None  # the predicted class, where it came beside a score
+    parts: tuple[np.ndarray, ...] = ()  # each output's own matrix, if there were several
 
     @classmethod
     def of(cls, returned: Any, records: int, prediction: tuple[str, ...] = ()) -> "Answers":
@@ -36,10 +37,11 @@ class Answers:
         first, last = outputs[0], outputs[-1]
         if len(outputs) == 1:
             return cls(first.matrix)
+        parts = tuple(output.matrix for output in outputs)
         if len(outputs) == 2 and _are_labels(last.values, beside=first.values):
-            return cls(first.matrix, labels=last.values)
+            return cls(first.matrix, labels=last.values, parts=parts)
         headings = tuple(output.path[-1] for output in outputs)
-        return cls(np.hstack([output.matrix for output in outputs]), headings)
+        return cls(np.hstack(parts), headings, parts=parts)
 
     @property
     def are_numbers(self) -> bool:
@@ -57,6 +59,7 @@ class Answers:
 
 
 def _are_labels(values: np.ndarray, beside: np.ndarray) -> bool:
-    if values.dtype.kind != "f":
-        return True
-    return not (values % 1).any() and not np.allclose(values + beside, 1)
+    if values.dtype.kind != "f" or values.ndim > 1:
+        return values.ndim == 1
+    complements = beside.dtype.kind in "iuf" and np.allclose(values + beside.T, 1)
+    return not (values % 1).any() and not complements

@@ -48,6 +48,10 @@ class Further:
                 by_batch[name] = parts[0]
         return cls(by_record, by_batch)
 
+    @property
+    def every(self) -> dict[str, Any]:
+        return {**self.by_record, **self.by_batch}
+
     def numbers(self) -> dict[str, np.ndarray]:
         """Each output that can be read. Text is coded anew in each call, so ask for all at once."""
         found = {name: as_numbers(values) for name, values in self.by_record.items()}

@@ -22,6 +22,8 @@ class LazyTable(UserDict[str, Any], Generic[T]):
 TASKS = LazyTable[Any](
     classification="privaudit.audit.tasks.classification:Classification",
     regression="privaudit.audit.tasks.regression:Regression",
+    several_labels="privaudit.audit.tasks.several_labels:SeveralLabels",
+    several_targets="privaudit.audit.tasks.several_targets:SeveralTargets",
     language="privaudit.audit.tasks.language:Language",
     nodes="privaudit.audit.tasks.nodes:NodeClassification",
     node_values="privaudit.audit.tasks.nodes:NodeRegression",

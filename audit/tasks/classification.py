@@ -36,13 +36,13 @@ class Classification(Task):
     estimator_type, natural_output, tolerates_bfloat16 = "classifier", "probabilities", True
 
     @classmethod
-    def of(cls, labels: np.ndarray) -> Self:
+    def of(cls, labels: np.ndarray, names: Sequence[str] = ()) -> Self:
         return cls(classes_in(labels))
 
     @classmethod
     def infer(cls, native: Native, sample: Sample) -> tuple[Native, Task, list[str]]:
         """Find the classes. A model that does not say what it is may prove to be a regression."""
-        inputs, truth, labels, listed, is_stated = sample
+        inputs, truth, labels, listed, is_stated, _ = sample
         continuous = not is_stated and not listed and look_continuous(labels)
         likely = Regression() if continuous else cls(listed or native.classes or classes_in(labels))
         native = with_prediction(native, likely, inputs, truth)

@@ -12,9 +12,14 @@ from privaudit.audit.models.native import Native
 from privaudit.audit.schema.errors import InputError
 from privaudit.audit.schema.tables import TASKS
 from privaudit.audit.tasks.classification import Classification
-from privaudit.audit.tasks.prediction import Sample
+from privaudit.audit.tasks.prediction import Sample, with_output
 from privaudit.audit.tasks.regression import Regression
+from privaudit.audit.tasks.several import Several
+from privaudit.audit.tasks.several_labels import SeveralLabels
+from privaudit.audit.tasks.several_targets import SeveralTargets
 from privaudit.audit.tasks.task import Task
+
+SEVERAL: dict[type[Task], type[Task]] = {Classification: SeveralLabels, Regression: SeveralTargets}
 
 
 def infer_task(
@@ -25,19 +30,37 @@ def infer_task(
     classes: Sequence[Any] | None = None,
     name: str | None = None,
     truth: np.ndarray | None = None,
+    names: Sequence[str] = (),
+    output: Sequence[str] = (),
 ) -> tuple[Native, Task, list[str]]:
     """The model with its classes renamed to match, its task, and what had to be assumed.
 
-    `labels` are all that occur, and `truth` those of the `inputs`, if they are known.
+    `labels` are all that occur, and `truth` those of the `inputs`, if they are known. `names`
+    are those of several labels, and `output` those of the prediction.
     """
     kind = TASKS[name] if name else Regression if native.output == "values" else Classification
     if kind.description and name not in native.tasks:
         raise InputError(f"This is not {kind.description}. Leave out --task.")
     inputs = probe(inputs)
     truth = None if truth is None else truth[: len(inputs)]
-    sample = Sample(inputs, truth, labels, tuple(classes or ()), name is not None)
-    native, task, notes = declared_task(native, kind).infer(native, sample)
-    return native, declared_task(native, type(task))(task.classes), notes
+    sample = Sample(inputs, truth, labels, tuple(classes or ()), name is not None, tuple(names))
+    kind = _for_labels(declared_task(native, kind), labels, classes)
+    if output and not (names and {*output} <= {*names}):  # one of several labels is read anyway
+        native = with_output(native, output, inputs)
+    native, task, notes = kind.infer(native, sample)
+    found = vars(task) | {"output": tuple(output)}
+    return native, declared_task(native, type(task))(**found), notes
+
+
+def _for_labels(kind: type[Task], labels: np.ndarray, classes: Sequence[Any] | None) -> type[Task]:
+    """The form of a task that suits the number of labels that a record has."""
+    if labels.ndim == 1:
+        return {several: one for one, several in SEVERAL.items()}.get(kind, kind)
+    if classes:
+        raise InputError("--classes is for a model of one label. Leave it out.")
+    if not issubclass(kind := SEVERAL.get(kind, kind), Several):
+        raise InputError(f"The task {kind.name} takes one label for each record. Give only one.")
+    return kind
 
 
 def declared_task(native: Native, like: type[Task] = Classification) -> type[Task]:
@@ -46,8 +69,10 @@ def declared_task(native: Native, like: type[Task] = Classification) -> type[Tas
     return next((one for one in own if issubclass(one, like)), own[0] if own else like)
 
 
-def task_to_learn(labels: np.ndarray, name: str | None, classes: Sequence[Any] | None) -> Task:
+def task_to_learn(
+    labels: np.ndarray, name: str | None, classes: Sequence[Any] | None, names: Sequence[str] = ()
+) -> Task:
     """The task of a model that is yet to be trained."""
     usual = Regression if not classes and look_continuous(labels) else Classification
-    task: Task = (TASKS[name] if name else usual).of(labels)
+    task: Task = _for_labels(TASKS[name] if name else usual, labels, classes).of(labels, names)
     return replace(task, classes=tuple(classes)) if classes and task.classes else task

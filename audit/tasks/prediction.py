@@ -14,6 +14,7 @@ from privaudit.audit.data.records import Inputs
 from privaudit.audit.models.answers import Answers
 from privaudit.audit.models.native import Native
 from privaudit.audit.models.outputs import NamedOutput, outputs_of
+from privaudit.audit.schema.errors import InputError
 
 if TYPE_CHECKING:
     from privaudit.audit.tasks.task import Task
@@ -39,6 +40,7 @@ class Sample(NamedTuple):
     labels: np.ndarray  # all that occur
     classes: tuple[Any, ...]  # as the user listed them
     is_stated: bool  # the user has named the task
+    names: tuple[str, ...] = ()  # of the labels, if each record has several
 
 
 def with_prediction(
@@ -51,15 +53,14 @@ def with_prediction(
     network = native.network
     if network is not None and native.served is None:
         return native
-    returned = native.served(sample) if network and native.served else native.call(sample)
-    outputs = [one for one in outputs_of(returned, len(sample)) if one.by_record]
+    outputs = outputs_for(native, sample)
+    if named := named_among(outputs, task.output):
+        return reading(native, named)
     if not outputs or not outputs[0].path:
         matrix = outputs[0].matrix if outputs else np.empty((0, 0))
         is_wide = matrix.shape[1] > 1 and matrix.dtype.kind == "f"
         if is_wide and native.output is None and task.holds_more(matrix):
-            call = native.call
-            apart = replace(native, call=lambda inputs: pd.DataFrame(np.asarray(call(inputs))))
-            return with_prediction(apart, task, sample, truth)
+            return with_prediction(in_columns(native), task, sample, truth)
         return native
     candidates = [[one] for one in outputs] + ([] if network else [*task.output_groups(outputs)])
     forms = [task.form_of(Answers.from_outputs(candidate)) for candidate in candidates]
@@ -73,13 +74,57 @@ def with_prediction(
         names = [one.name for one in candidate]
         return (
             *(form == Form.MISFIT, skills[place] < enough, form >= Form.LABELS),
-            *(_oddness(candidate, task), form, -len(candidate), -round(skills[place], 3), names),
+            *(oddness(candidate, task), form, -len(candidate), -round(skills[place], 3), names),
         )
 
-    chosen = tuple(one.name for one in candidates[min(range(len(candidates)), key=rank)])
-    if network is not None:
-        network.select(chosen[0])
-    return replace(native, prediction=chosen)
+    return reading(native, candidates[min(range(len(candidates)), key=rank)])
+
+
+def outputs_for(native: Native, sample: Inputs) -> list[NamedOutput]:
+    """The outputs with a row for each record. Of a network that gives a lone tensor, none."""
+    call = native.served if native.network and native.served else native.call
+    return [one for one in outputs_of(call(sample), len(sample)) if one.by_record]
+
+
+def in_columns(native: Native) -> Native:
+    """The model, with each column of its bare array as an output of its own."""
+    call = native.call
+    return replace(native, call=lambda x: pd.DataFrame(Answers.of(call(x), len(x)).matrix))
+
+
+def reading(native: Native, outputs: OutputGroup) -> Native:
+    """The model, with those outputs as its prediction."""
+    if native.network is not None and native.served is not None:
+        if len(outputs) == 1:
+            native.network.select(outputs[0].name)
+        else:  # a network is trained and probed through one tensor alone
+            native = replace(native, call=native.served, network=None, served=None)
+    return replace(native, prediction=tuple(one.name for one in outputs))
+
+
+def named_among(outputs: OutputGroup, names: Sequence[str]) -> list[NamedOutput]:
+    """The outputs of those names, in any letter case, or inside them. None unless all are there."""
+    found = [
+        [one for one in outputs if one.name == name]
+        or [one for one in outputs if f".{name}.".casefold() in f".{one.name}.".casefold()]
+        for name in names
+    ]
+    return [one for some in found for one in some] if all(found) else []
+
+
+def with_output(native: Native, names: Sequence[str], sample: Inputs) -> Native:
+    """The model, reading the outputs that the user has named."""
+    outputs = outputs_for(native, sample)
+    if not any(one.path for one in outputs):
+        if native.network or not all(map(str.isdigit, names)):
+            return native  # its only output is meant, whatever its signature calls it
+        outputs = outputs_for(native := in_columns(native), sample)
+    if not (named := named_among(outputs, names)):
+        known = ", ".join(one.name for one in outputs[:30])
+        raise InputError(
+            f"The model has no output {', '.join(names)}. Give --output one of: {known}."
+        )
+    return reading(native, named)
 
 
 def skill(answers: Answers, task: "Task", truth: np.ndarray | None) -> float:
@@ -97,7 +142,7 @@ def skill(answers: Answers, task: "Task", truth: np.ndarray | None) -> float:
     return float(((ours * theirs).sum(axis=0)[spread > 0] / spread[spread > 0]).sum() / len(spread))
 
 
-def _oddness(candidate: OutputGroup, task: "Task") -> int:
+def oddness(candidate: OutputGroup, task: "Task") -> int:
     """0 for the usual names of a prediction and for the classes' own, 1 if it contains one."""
 
     def of(output: NamedOutput) -> int:

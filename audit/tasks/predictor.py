@@ -9,6 +9,7 @@ from privaudit.audit.data.paged import Paged, pages
 from privaudit.audit.data.records import Inputs, take_inputs
 from privaudit.audit.models.native import Native, Output
 from privaudit.audit.schema.errors import InputError
+from privaudit.audit.schema.wording import count
 
 if TYPE_CHECKING:
     from privaudit.audit.tasks.task import Task
@@ -53,8 +54,17 @@ def check_width(raw: np.ndarray, wanted: int) -> None:
     if raw.shape[1] != wanted and (raw.shape[1], wanted) != (1, 2):
         raise InputError(
             f"The model gives {raw.shape[1]} scores for each record, but {wanted} were expected. "
-            "Check --label, or list the model's classes in order with --classes."
+            "Check --label, and repeat it if the model predicts several. Or list the model's "
+            "classes in order with --classes."
         )
+
+
+def wrong_count(predicted: int, labels: int) -> InputError:
+    return InputError(
+        f"The model predicts {count(predicted, 'value')} for each record, but a record has "
+        f"{count(labels, 'label')}. Give --label once for each column that it predicts, or give y "
+        "a column for each."
+    )
 
 
 def bind_without(native: Native, task: "Task", inputs: Inputs, label: int | None) -> Predictor:

@@ -86,15 +86,10 @@ class Scale:
 
     def applied(self, native: Native) -> Native:
         """The same model, answering in log-odds, with its other outputs as they were."""
-
-        def served(inputs: Inputs) -> dict[str, object]:
-            further = Further.of(native, inputs)
-            return {**further.by_record, **further.by_batch}
-
         return replace(
             native,
             call=lambda inputs: self(native.answers(inputs).matrix),
             output="logits",
             prediction=(),
-            served=served,
+            served=lambda inputs: Further.of(native, inputs).every,
         )

@@ -16,7 +16,7 @@ from privaudit.audit.models.native import Native, Output
 from privaudit.audit.models.outputs import NamedOutput
 from privaudit.audit.schema.exhibits import Exhibit
 from privaudit.audit.tasks.prediction import Form, OutputGroup, Sample, with_prediction
-from privaudit.audit.tasks.predictor import Predictor, as_floats, check_width
+from privaudit.audit.tasks.predictor import Predictor, as_floats, wrong_count
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -33,6 +33,10 @@ class Task(ABC):
     """
 
     classes: tuple[Any, ...] = ()  # in the order of the model's scores, if it has any
+    output: tuple[str, ...] = ()  # the names that the user gave for the prediction
+    # Where a record has several labels: the task of each, and its name.
+    parts: tuple["Task", ...] = ()
+    names: tuple[str, ...] = ()
 
     name: ClassVar[str]  # as in the table of tasks, a job and a result
     description: ClassVar[str | None] = None  # if only a model that declares the task can have it
@@ -51,7 +55,7 @@ class Task(ABC):
     confidence_title: ClassVar[str] = "Log-odds of the true label"
 
     @classmethod
-    def of(cls, labels: np.ndarray) -> Self:
+    def of(cls, labels: np.ndarray, names: Sequence[str] = ()) -> Self:
         """The task of learning these labels."""
         return cls()
 
@@ -59,6 +63,13 @@ class Task(ABC):
     def infer(cls, native: Native, sample: Sample) -> tuple[Native, "Task", list[str]]:
         """The model as it must be read, its task, and what had to be assumed."""
         return cls().oriented(native, sample.inputs, sample.truth), cls(), []
+
+    @property
+    def key(self) -> tuple[Any, ...]:
+        """What a cache must know of the task, besides the records and the recipe."""
+        if not self.parts and not self.output:
+            return self.classes
+        return self.name, self.classes, self.output, [part.key for part in self.parts]
 
     # Labels
 
@@ -124,7 +135,8 @@ class Task(ABC):
         return predictor.averaged_if_random(sample, answers.matrix)
 
     def output_of(self, native: Native, answers: Answers) -> Output:
-        check_width(answers.matrix, 1)
+        if (width := answers.matrix.shape[1]) > 1:
+            raise wrong_count(width, 1)
         return "values"
 
     def read(self, model: Predictor, answers: Answers) -> np.ndarray:
@@ -152,6 +164,10 @@ class Task(ABC):
     @abstractmethod
     def signals(self, model: Predictor, records: Records) -> Signals:
         """What the model's answers say of each record: at least `confidence` and `margin`."""
+
+    def joined(self, signals: Signals) -> Signals:
+        """The signals of whole records, from those that have a second axis for several labels."""
+        return signals
 
     def sureness(self, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
         """A score that is higher where the answer is nearer to the label."""
@@ -196,7 +212,12 @@ class Task(ABC):
 
     # Training a network
 
-    def output_scale(self, labels: np.ndarray) -> tuple[float, float] | None:
+    @property
+    def width(self) -> int:
+        """How many numbers a new network gives for each record."""
+        return len(self.classes) or 1
+
+    def output_scale(self, labels: np.ndarray) -> tuple[Any, Any] | None:
         """The scale and the mean at which a new network's output should start."""
         return None
 

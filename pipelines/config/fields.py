@@ -18,6 +18,16 @@ Names = Annotated[
 ]
 
 
+def _one_or_several(given: Any) -> Any:
+    return given[0] if isinstance(given, list | tuple) and len(given) == 1 else given
+
+
+OneOrSeveral = Annotated[
+    Name | Annotated[tuple[Name, ...], Field(min_length=2)],
+    BeforeValidator(_one_or_several, str | int | list[str | int]),
+]
+
+
 def _from_per_cent(given: Any) -> Any:
     return float(given[:-1]) / 100 if isinstance(given, str) and given.endswith("%") else given
 

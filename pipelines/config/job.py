@@ -25,7 +25,16 @@ from privaudit.audit.schema.settings import Settings
 from privaudit.audit.schema.tables import TaskName
 from privaudit.audit.training.parameters import NETWORK_KINDS, Kind, NetworkParameters, Step
 from privaudit.pipelines.config.documents import checked, read_yaml
-from privaudit.pipelines.config.fields import ClassName, Day, Days, Fractions, Name, Names, pairs
+from privaudit.pipelines.config.fields import (
+    ClassName,
+    Day,
+    Days,
+    Fractions,
+    Name,
+    Names,
+    OneOrSeveral,
+    pairs,
+)
 
 if TYPE_CHECKING:
     from privaudit.audit.tasks.task import Task
@@ -101,7 +110,10 @@ class Data(Part):
         Path | None,
         language_option("Web text to cut prompts from: a WET or text file.", metavar="FILE"),
     ] = None
-    label: Annotated[Name | None, column_option("The column of labels.")] = None
+    label: Annotated[
+        OneOrSeveral | None,
+        column_option("The column of labels. Repeat it for several.", repeats=True),
+    ] = None
     id: Annotated[Name | None, column_option("The column of record ids.")] = None
     subject: Annotated[
         Name | None,
@@ -131,6 +143,14 @@ class Data(Part):
         TaskName | None,
         data_option("classification or regression, if the model does not say.", metavar="NAME"),
     ] = None
+    output: Annotated[
+        Names,
+        data_option(
+            "Of several outputs, the one for quality and references. All are attacked.",
+            metavar="NAME",
+            repeats=True,
+        ),
+    ] = []
     normalize: Normalize | None = None
     image_size: int | None = Field(default=None, ge=8, le=4096)
     holdout: float | None = Field(default=None, ge=0, lt=1)
@@ -138,6 +158,10 @@ class Data(Part):
 
     def unlabelled(self, task: str) -> "Data":
         return self.model_copy(update={"task": task, "label": None, "classes": None})
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        return (self.label,) if isinstance(self.label, str) else self.label or ()
 
     @property
     def held_out(self) -> float:

@@ -61,6 +61,8 @@ def recipe_of(spec: Model, task: Task, on_features: bool | None = None) -> Recip
 
 
 def in_shards(recipe: Recipe, job: TrainingJob) -> Recipe:
+    if job.shards and recipe.task.parts:
+        raise InputError("A model of several labels cannot be trained in shards. Remove `shards`.")
     return recipe if job.shards is None else ShardedRecipe(recipe, job.shards, job.slices, job.seed)
 
 

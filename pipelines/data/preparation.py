@@ -2,15 +2,25 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
 from privaudit.audit.data.graphs import Nodes
-from privaudit.audit.data.records import Inputs, Records, in_memory, join_inputs, probe, take_inputs
+from privaudit.audit.data.records import (
+    IMAGE_SAMPLE,
+    SAMPLE,
+    Inputs,
+    Records,
+    in_memory,
+    join_inputs,
+    take_inputs,
+)
+from privaudit.audit.data.weights import with_weights
 from privaudit.audit.models.categories import with_known_categories
 from privaudit.audit.models.native import Native
-from privaudit.audit.schema.errors import InputError, described
+from privaudit.audit.schema.errors import InputError, ServiceError, described
 from privaudit.audit.schema.policy import Policy, select_checks
 from privaudit.audit.schema.settings import Settings
 from privaudit.audit.schema.wording import count
@@ -21,11 +31,13 @@ from privaudit.audit.tasks.regression import Regression
 from privaudit.audit.tasks.task import Task
 from privaudit.audit.training.ensemble import Ensemble
 from privaudit.pipelines.config.job import Data
+from privaudit.pipelines.config.problems import Problems
 from privaudit.pipelines.data.columns import Expected, Layout
+from privaudit.pipelines.data.forms import forms_for
 from privaudit.pipelines.data.readers.data_file import DataFile
 from privaudit.pipelines.data.readers.delimited import plain_name
 from privaudit.pipelines.data.readers.formats import NO_LABEL
-from privaudit.pipelines.data.validation import Validation, validate
+from privaudit.pipelines.data.validation import FailedValidation, Validation, validate
 
 Wanted = Callable[[DataFile, Records], np.ndarray]  # which of a file's records may be used
 Refine = Callable[[Records], Records]  # from the files' records to those that the model takes
@@ -47,7 +59,7 @@ class NoAnswer(InputError):  # noqa: N818
     def __init__(self, failure: str) -> None:
         super().__init__(
             f"The model {failure}. Give the columns, types and preprocessing that it was trained "
-            "with; fill empty cells as in training."
+            "with; fill empty cells as in training. Parquet keeps types that CSV loses."
         )
         self.failure = failure
 
@@ -87,7 +99,7 @@ def for_training(
     own_encoder = kind not in (None, "text_classifier", "causal_lm")
     layout, task = Layout.of(first, data, Expected()), None
     if labels := _labels(files, layout):
-        task = task_to_learn(np.concatenate(labels), data.task, data.classes)
+        task = task_to_learn(np.concatenate(labels), data.task, data.classes, _names(layout))
     if first.array is None and not layout.features:
         raise InputError(
             f"{first.name} has no column left to learn from. Check its separator, and data.drop."
@@ -123,38 +135,50 @@ def for_audit(
             "A graph model, and no other, takes a graph. Give the folder with its nodes and edges "
             "as --graph, and files of node ids as --members and --non-members."
         )
-    layout = Layout.of(first, data, expected)
     if first.array is not None and expected.columns:
         raise InputError(
             f"The model takes named columns, and {first.name} holds an array. Give it a table."
         )
-    # The task is needed to check the labels. If the data is too broken to ask the model, the
-    # validation's list says why, and only failing that is the model's own complaint shown.
-    task: Task | None = None
-    if native.classes and not data.classes:
+    problems = Problems()
+    if (layout := problems.attempt(Layout.of, first, data, expected)) is None:
+        problems.attempt(check_files, files, data, expected)
+        problems.settle()
+    assert layout is not None
+    task: Task | None = None  # it is needed to check the labels
+    if native.classes and not data.classes and len(layout.label_names) == 1:
         task = Classification(native.classes)
     notes, complaint = list[str](), None
+    ask: Callable[[], object] | None = None
     try:
-        labels = np.concatenate(_labels(files, layout))
-        sample, truth = (_made_up_features(native), None) if on_features else _sample(files, layout)
+        layout = _with_forms(layout, native, files)
+        sample = _made_up_features(native) if on_features else _sample(files, layout)
         coded = [{n: file.table[file.find(n)] for n in native.coded} for file in files.values()]
+        known = with_known_categories(native, coded)
+        ask = partial(known.call, sample)
         read, task, notes = infer_task(
-            with_known_categories(native, coded),
+            known,
             sample,
-            labels,
+            np.concatenate(_labels(files, layout)),
             classes=data.classes,
             name=data.task,
-            truth=truth,
+            truth=None if on_features else _truth(files, layout),
+            names=_names(layout),
+            output=data.output,
         )
         target = task.bind(read, sample)
+    except ServiceError:
+        raise
     except Exception as error:
         complaint = error
-    validation = validate(files, layout, task)
-    if complaint is not None and (dates := layout.dates_in(first)):  # a CSV file has no date type
-        dated = Expected(layout.features | dict.fromkeys(dates, "datetime"))
-        return for_audit(native, dated, files, data, wanted, refine, on_features)
-    if complaint is not None or task is None:
-        raise _cannot_answer(complaint, first.name, "") from complaint
+    validation = problems.attempt(validate, files, layout, task)
+    if complaint is not None and (complaint := _unexplained(complaint, problems, ask)):
+        if dates := layout.dates_in(first):  # a CSV file has no date type
+            dated = Expected(layout.features | dict.fromkeys(dates, "datetime"))
+            return for_audit(native, dated, files, data, wanted, refine, on_features)
+        problems.errors.append(_cannot_answer(complaint, first.name, ""))
+    problems.settle()
+    assert task is not None
+    assert validation is not None
     if first.array is None and not expected.columns and len(layout.features) > 1:
         notes.append(
             "The model names no columns, so it was given them in the order of the members file."
@@ -164,9 +188,51 @@ def for_audit(
         if len(gaps := _with_empty_cells(some.inputs)):
             try:
                 target(gaps)
+            except ServiceError:
+                raise
             except Exception as error:
                 raise _cannot_answer(error, files[role].name, " with empty cells") from error
     return target, replace(found, notes=[*notes, *found.notes])
+
+
+def check_files(files: Mapping[str, DataFile], data: Data, expected: Expected) -> None:
+    """Raise the problems that the files have whatever the model is, where it cannot be asked."""
+    if not files:
+        return
+    if not (data.label or next(iter(files.values())).label):
+        files = _without_labels(files)
+    layout = Layout.of(next(iter(files.values())), data, expected)
+    # Only the model can tell which columns it takes.
+    validate(files, layout if expected.columns else replace(layout, features={}), None)
+
+
+def _unexplained(
+    complaint: Exception, problems: Problems, ask: Callable[[], object] | None
+) -> Exception | None:
+    """What is wrong with the model, unless the files' problems may be all that is behind it."""
+    failed = (one.concern for one in problems.errors if isinstance(one, FailedValidation))
+    if not (concern := set[str]().union(*failed) - {"id", "subject", "weight", "role"}):
+        return complaint
+    if concern == {"label"} and ask is not None:  # it can be asked without labels
+        try:
+            ask()
+        except Exception as error:
+            return error
+    return None
+
+
+def _with_forms(layout: Layout, native: Native, files: Mapping[str, DataFile]) -> Layout:
+    if any(file.array is not None for file in files.values()):
+        return layout
+    columns = {n: [f.table[f.find(n)] for f in files.values()] for n in layout.features}
+    return replace(layout, forms=forms_for(native.model, layout.features, columns))
+
+
+def _without_labels(files: Mapping[str, DataFile]) -> dict[str, DataFile]:
+    return {
+        role: replace(file, table=file.table.assign(**{NO_LABEL: 0}), label=NO_LABEL)
+        for role, file in files.items()
+    }
 
 
 def only_searches(settings: Settings, policy: Policy) -> bool:
@@ -185,12 +251,9 @@ def for_search(
     """Prepare a search for stored records, which needs no labels and asks the model nothing."""
     first = next(iter(files.values()))
     # A label is then one more column that the model does not take.
-    dropped = [*data.drop, *filter(None, [data.label or first.label])]
+    dropped = [*data.drop, *filter(None, data.labels or [first.label])]
     data = data.model_copy(update={"label": None, "drop": dropped})
-    files = {
-        role: replace(file, table=file.table.assign(**{NO_LABEL: 0}), label=NO_LABEL)
-        for role, file in files.items()
-    }
+    files = _without_labels(files)
     layout, task = Layout.of(next(iter(files.values())), data, expected), Regression()
     found = _validated(files, layout, task, validate(files, layout, None), wanted, refine)
     return Predictor(native, task, "unread"), found
@@ -204,9 +267,10 @@ def _validated(
     wanted: Wanted,
     refine: Refine = lambda records: records,
 ) -> ValidatedRecords:
-    unrefined, left_out = _screened(files, _records(files, layout, task), wanted)
+    kept, left_out = _screened(files, _records(files, layout, task), wanted)
+    unrefined, drawn = with_weights({role: layout.formed(some) for role, some in kept.items()})
     records = {role: refine(some) for role, some in unrefined.items()}
-    notes = [*validation.notes, *left_out]
+    notes = [*validation.notes, *left_out, *drawn]
     return ValidatedRecords(records, task, layout, validation, notes, unrefined)
 
 
@@ -217,26 +281,39 @@ def _made_up_features(head: Native) -> Inputs:
     return np.random.default_rng(0).standard_normal((64, width), dtype=np.float32)
 
 
-def _sample(files: Mapping[str, DataFile], layout: Layout) -> tuple[Inputs, np.ndarray]:
-    """Some records and their labels, from all over every file.
+def _sample(files: Mapping[str, DataFile], layout: Layout) -> Inputs:
+    """Some records from all over every file.
 
     On members alone, a model that memorised them seems to give only labels.
     """
-    parts, labels = [], []
-    for file in files.values():
-        inputs = layout.inputs(file)
-        size = min(max(len(probe(inputs)) // len(files), 2), len(inputs))
-        rows = np.linspace(0, len(inputs) - 1, size, dtype=int)
-        parts.append(in_memory(take_inputs(inputs, rows)))
-        labels.append(layout.labels(file).to_numpy()[rows])
-    return join_inputs(parts), np.concatenate(labels)
+    parts = (
+        take_inputs(layout.inputs(file), _sampled(file, len(files))) for file in files.values()
+    )
+    return join_inputs([in_memory(part) for part in parts])
+
+
+def _truth(files: Mapping[str, DataFile], layout: Layout) -> np.ndarray:
+    """The labels of the sample."""
+    return np.concatenate(
+        [layout.labels(file).to_numpy()[_sampled(file, len(files))] for file in files.values()]
+    )
+
+
+def _sampled(file: DataFile, files: int) -> np.ndarray:
+    rows = len(file.table)
+    most = min(SAMPLE if file.array is None or file.array.ndim == 2 else IMAGE_SAMPLE, rows)
+    return np.linspace(0, rows - 1, min(max(most // files, 2), rows), dtype=int)
+
+
+def _names(layout: Layout) -> tuple[str, ...]:
+    return layout.label_names if len(layout.label_names) > 1 else ()
 
 
 def _labels(files: Mapping[str, DataFile], layout: Layout) -> list[np.ndarray]:
     return [
         layout.labels(file).dropna().to_numpy()
         for file in files.values()
-        if file.find(layout.label)
+        if layout.has_labels(file)
     ]
 
 

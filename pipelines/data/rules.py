@@ -2,19 +2,23 @@
 
 import difflib
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
+from privaudit.audit.data.labels import spelling
 from privaudit.audit.data.rules import LABEL, Rule, all_numbers, nearly_all_numbers
 from privaudit.audit.data.texts import refuse_unless_plain
 from privaudit.audit.schema.errors import InputError
 from privaudit.audit.tasks.task import Task
-from privaudit.pipelines.data.columns import ISO_DATE, NUMBER_TYPES, Layout, fits
+from privaudit.pipelines.data.columns import FLAGS, ISO_DATE, NUMBER_TYPES, Layout, fits
 from privaudit.pipelines.data.readers.data_file import DataFile, as_text
 
 # Further columns that we derive for the checks.
 ID, SUBJECT, ARRAY, SHAPE = (f"\0{name}" for name in ("id", "subject", "array", "shape"))
+WEIGHT = "\0weight"
+TRAINED_ON = ("data", "members")  # the roles
 
 
 def rules_for(
@@ -24,12 +28,16 @@ def rules_for(
     _refuse_nested_cells(file, layout)
     table = _with_derived_columns(file, layout)
     rules = [*_schema_rules(file, layout, role), *_value_rules(table, file, layout, to_encode)]
-    if task is not None and LABEL in table:
+    derived = dict[str, pd.Series]()
+    if layout.has_labels(file):
         rules += (
             rule
-            for rule in _label_rules(table, layout, task, training)
-            if rule.blocks or role in ("data", "members", "non-members")
+            for rule in _label_rules(derived, file, layout, task, training)
+            if rule.blocks or role in (*TRAINED_ON, "non-members")
         )
+    if (weight := file.find(layout.weight)) is not None and len(table):
+        rules += _weight_rules(derived, table[weight])
+    table = pd.concat([table, pd.DataFrame(derived)], axis=1) if derived else table
     # A remark on the records that are asked about would tell of single people.
     return table, [rule for rule in rules if rule.blocks or role != "asked"]
 
@@ -51,8 +59,6 @@ def _refuse_nested_cells(file: DataFile, layout: Layout) -> None:
 
 def _with_derived_columns(file: DataFile, layout: Layout) -> pd.DataFrame:
     table = file.table.reset_index(drop=True)
-    if file.find(layout.label):
-        table[LABEL] = layout.labels(file).to_numpy()
     for derived, name in ((ID, layout.id), (SUBJECT, layout.subject)):
         if file.find(name):
             table[derived] = as_text(file, name)
@@ -71,12 +77,12 @@ def _with_derived_columns(file: DataFile, layout: Layout) -> pd.DataFrame:
 def _schema_rules(file: DataFile, layout: Layout, role: str) -> Iterator[Rule]:
     problem = "it has no records. Check that it is the right file."
     yield Rule("rows", "ExpectTableRowCountToBeBetween", {"min_value": 1}, problem)
-    named: dict[str, Iterable[str | None]] = {"the label": [layout.label]}
+    named: dict[str, Iterable[str | None]] = {"the label": layout.label_columns}
     if role != "asked":
         named |= {"the id": [layout.id], "the subject": [layout.subject]}
         named["--sensitive"] = layout.sensitive
-    if role in ("data", "members"):
-        named["data.drop"] = list(layout.dropped)
+    if role in TRAINED_ON:
+        named |= {"data.drop": layout.dropped, "the weight": [layout.weight]}
     if layout.headed:
         named["a feature of the model"] = list(layout.features)
     for purpose, names in named.items():
@@ -84,7 +90,12 @@ def _schema_rules(file: DataFile, layout: Layout, role: str) -> Iterator[Rule]:
             close = difflib.get_close_matches(name, [str(c) for c in file.table.columns], n=1)
             remedy = f"Did you mean {close[0]!r}?" if close else "Add it, or correct the name."
             problem = f"there is no column {name!r} ({purpose}). {remedy}"
-            yield Rule(name, "ExpectColumnToExist", {"column": file.find(name) or name}, problem)
+            kind = "label" if name in layout.label_columns else "role"
+            on, concern = (
+                {"column": file.find(name) or name},
+                "" if name in layout.features else kind,
+            )
+            yield Rule(name, "ExpectColumnToExist", on, problem, concern=concern)
     for name in () if layout.headed else layout.features:
         title = layout.title(name)
         problem = f"it lacks the first file's {title}. Give every file the same header."
@@ -96,7 +107,7 @@ def _schema_rules(file: DataFile, layout: Layout, role: str) -> Iterator[Rule]:
 def _value_rules(
     table: pd.DataFrame, file: DataFile, layout: Layout, to_encode: bool
 ) -> Iterator[Rule]:
-    for column, what in ((LABEL, "label"), (ID, "id"), (SUBJECT, "subject")):
+    for column, what in ((ID, "id"), (SUBJECT, "subject")):
         if column in table:
             problem = f"the {what} is empty in {{rows}}. Fill it in, or remove those rows."
             yield Rule(what, "ExpectColumnValuesToNotBeNull", {"column": column}, problem)
@@ -135,7 +146,17 @@ def _feature_rules(
         yield only_numbers
     if kind == "datetime" and (is_text or values.dtype.kind in "iuf"):
         problem = f"{column} must hold dates, written as 2024-12-31, and does not in {{rows}}."
-        yield Rule(name, "ExpectColumnValuesToMatchRegex", {**on, "regex": ISO_DATE}, problem)
+        cells = pd.Series(values.dropna().unique())
+        texts = cells.astype(str)
+        dates = pd.to_datetime(texts, format="ISO8601", utc=True, errors="coerce")
+        wrong = cells[dates.isna() | ~texts.str.match(ISO_DATE)].tolist()
+        yield Rule(
+            name, "ExpectColumnValuesToNotBeInSet", {**on, "value_set": wrong or [""]}, problem
+        )
+    if kind == "boolean" and inferred == "string":
+        flags = [cell for cell in values.dropna().unique() if spelling(cell) in FLAGS]
+        problem = f"{column} must hold true or false, and does not in {{rows}}. Mend those."
+        yield Rule(name, "ExpectColumnValuesToBeInSet", {**on, "value_set": flags or [""]}, problem)
     if values.dtype.kind == "f":
         problem = f"{column} is infinite in {{rows}}. Leave those cells empty."
         yield _all_finite(name, values.name, problem)
@@ -166,8 +187,42 @@ def _feature_rules(
         yield Rule(name, "ExpectColumnProportionOfUniqueValuesToBeBetween", half, problem)
 
 
-def _label_rules(table: pd.DataFrame, layout: Layout, task: Task, training: bool) -> Iterator[Rule]:
+def _weight_rules(derived: dict[str, pd.Series], cells: pd.Series) -> Iterator[Rule]:
+    derived[WEIGHT], on = pd.to_numeric(cells, errors="coerce").astype(float), {"column": WEIGHT}
+    problem = "the weight is empty or no number in {rows}. Give each record one, as in training."
+    yield Rule("weight", "ExpectColumnValuesToNotBeNull", on, problem)
+    problem = "the weight is negative or infinite in {rows}. Give the weights as in training."
+    finite = {**on, "min_value": 0, "max_value": float(np.finfo(np.float32).max)}
+    yield Rule("weight", "ExpectColumnValuesToBeBetween", finite, problem)
+    if derived[WEIGHT].notna().any():
+        problem = "no record has a weight above 0. Check that --weight names the right column."
+        positive = {**on, "min_value": 0, "strict_min": True}
+        yield Rule("weight", "ExpectColumnMaxToBeBetween", positive, problem)
+
+
+def _label_rules(
+    derived: dict[str, pd.Series], file: DataFile, layout: Layout, task: Task | None, training: bool
+) -> Iterator[Rule]:
+    """The rules of each label, on columns that are added to `derived`."""
+    labels = pd.DataFrame(layout.labels(file))
+    for place, name in enumerate(layout.label_names):
+        own = pd.DataFrame({LABEL: labels.iloc[:, place].to_numpy()})
+        rules = list(_rules_of_label(own, name, layout, task, training))
+        derived |= {f"{column} {place}": cells for column, cells in own.items()}
+        for rule in rules:
+            on = {"column": f"{rule.arguments['column']} {place}"}
+            which = f"label {name!r}: " if len(labels.columns) > 1 else ""
+            yield replace(rule, arguments=rule.arguments | on, problem=which + rule.problem)
+
+
+def _rules_of_label(
+    table: pd.DataFrame, name: str, layout: Layout, task: Task | None, training: bool
+) -> Iterator[Rule]:
     labels = table[LABEL]
+    problem = "the label is empty in {rows}. Fill it in, or remove those rows."
+    yield Rule("label", "ExpectColumnValuesToNotBeNull", {"column": LABEL}, problem)
+    if task is None:
+        return
     if labels.dtype.kind == "f":
         yield _all_finite("label", LABEL, "the label is infinite in {rows}. Remove those rows.")
     may_be_numbers = training and not layout.classifies and labels.dtype.kind == "O"
@@ -178,7 +233,7 @@ def _label_rules(table: pd.DataFrame, layout: Layout, task: Task, training: bool
         )
         yield all_numbers("label", LABEL, problem)
     else:
-        yield from task.label_rules(table, layout.label, training=training)
+        yield from task.label_rules(table, name, training=training)
 
 
 def _all_equal(about: str, column: str, value: bool, problem: str) -> Rule:

@@ -2,10 +2,10 @@
 
 import logging
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
-from privaudit.audit.schema.errors import InvalidData
+from privaudit.audit.schema.errors import InputError, InvalidData
 from privaudit.audit.tasks.task import Task
 from privaudit.pipelines.data.columns import Layout
 from privaudit.pipelines.data.readers.data_file import DataFile
@@ -17,9 +17,16 @@ class Validation:
     outcomes: list[dict[str, Any]]
     problems: list[str]
     notes: list[str]
+    concern: set[str] = field(default_factory=set)  # what the problems are about
 
     def to_log(self) -> dict[str, Any]:
         return {"schema": 1, "success": not self.problems, "expectations": self.outcomes}
+
+
+class FailedValidation(InvalidData):
+    def __init__(self, found: Validation) -> None:
+        super().__init__(list(dict.fromkeys(found.problems)), found.to_log())
+        self.concern = found.concern
 
 
 def validate(
@@ -43,9 +50,14 @@ def validate(
     found = Validation([], [], [])
     for place, (role, file) in enumerate(files.items()):
         first = place == 0
-        table, rules = rules_for(
-            file, role, layout, task, training and first, own_encoder and first
-        )
+        try:
+            table, rules = rules_for(
+                file, role, layout, task, training and first, own_encoder and first
+            )
+        except InputError as error:
+            found.problems.extend(error.problems)
+            found.concern.add("cells")
+            continue
         suite = gx.ExpectationSuite(
             name=role,
             expectations=[
@@ -64,12 +76,13 @@ def validate(
                 {**outcome, "success": bool(result.success), "unexpected_rows": count}
             )
             if not result.success:
+                found.concern.update([rule.concern or rule.about] if rule.blocks else [])
                 problem = rule.problem.replace("{rows}", _rows(result.result))
                 (found.problems if rule.blocks else found.notes).append(
                     f"{file.name if rule.blocks else role.capitalize()}: {problem}"
                 )
     if found.problems:
-        raise InvalidData(found.problems, found.to_log())
+        raise FailedValidation(found)
     return found
 
 

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 import pyarrow.parquet as pq
 
-from privaudit.audit.data.labels import flatten
+from privaudit.audit.data.labels import as_cells, flatten
 from privaudit.audit.schema.errors import InputError
 from privaudit.pipelines.config import limits
 from privaudit.pipelines.config.documents import existing, read_text
@@ -36,7 +36,7 @@ class _Request:
 
     @property
     def roles(self) -> list[str]:
-        return [name for name in (self.data.label, self.data.id, self.data.subject) if name]
+        return [name for name in (*self.data.labels, self.data.id, self.data.subject) if name]
 
 
 @dataclass(frozen=True)
@@ -138,15 +138,17 @@ def _read_arrays(asked: _Request) -> DataFile:
     x = arrays.pop("x")
     if x.ndim < 2 or x.dtype.kind not in "biuf":
         raise InputError(f"{path}: x must be numbers, with a row for each record.")
-    if "y" in arrays:
+    if "y" in arrays and arrays["y"].ndim:
         arrays["y"] = flatten(arrays["y"])
     for name in ("y", "id"):
-        if name in arrays and arrays[name].shape != x.shape[:1]:
+        if name in arrays and arrays[name].shape[: 1 if name == "y" else 2] != x.shape[:1]:
             raise InputError(
                 f"{path}: x has {len(x):,} records, but {name} has {arrays[name].size:,}. Save one "
                 "for each."
             )
     columns = {name: flatten(one) for name, one in arrays.items() if one.shape == x.shape[:1]}
+    if "y" in arrays and arrays["y"].ndim > 1:
+        columns["y"] = as_cells(arrays["y"])
     label, named = (name if name in columns else None for name in ("y", "id"))
     return DataFile(str(path), pd.DataFrame(columns, range(len(x))), x, label=label, id=named)
 

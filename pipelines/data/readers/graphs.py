@@ -33,9 +33,12 @@ def read_graph(folder: Path, data: Data, read: Read, only: Path | None = None) -
         raise InputError(
             f"{folder} must hold a table `nodes` and a table `edges`, as .csv or .parquet."
         )
-    data = data.model_copy(update={"id": data.id or "id", "label": data.label or "label"})
+    label, *more = data.labels or ("label",)
+    if more:
+        raise InputError("A graph's nodes can have one label each. Give only one.")
+    data = data.model_copy(update={"id": data.id or "id", "label": label})
     nodes, edges = read(paths[0], data), read(paths[1], EDGES)
-    wanted = [(nodes, (data.id, data.label)), (edges, ("source", "target"))]
+    wanted = [(nodes, (data.id, label)), (edges, ("source", "target"))]
     if problems := [
         f"{file.name} has no column {name!r}. Add it, or correct the name."
         for file, names in wanted
@@ -57,7 +60,7 @@ def read_graph(folder: Path, data: Data, read: Read, only: Path | None = None) -
             f"row {known.argmin() + 1}. Spell the ids as in {paths[0].name}."
         )
     graph = Graph.of(_features(nodes, data), pairs[known])
-    chosen = nodes.table[nodes.find(data.label)].notna().to_numpy()
+    chosen = nodes.table[nodes.find(label)].notna().to_numpy()
     if only is not None:
         listed = read_ids(only, [data.id])
         if (strange := ~pd.Index(listed.values).isin(ids)).mean() > 0.1:
@@ -65,12 +68,12 @@ def read_graph(folder: Path, data: Data, read: Read, only: Path | None = None) -
         chosen = chosen & ids.isin(listed.values)
     table = nodes.table[chosen].drop(columns=nodes.find("features") or []).reset_index(drop=True)
     records = Nodes(graph, np.flatnonzero(chosen))
-    return DataFile(str(only or folder), table, records, label=data.label, id=data.id)
+    return DataFile(str(only or folder), table, records, label=label, id=data.id)
 
 
 def _features(nodes: DataFile, data: Data) -> np.ndarray:
     """A column of lists called `features`, or else every column that has no other role."""
-    roles = {*map(nodes.find, (data.id, data.label, data.subject, *data.drop))}
+    roles = {*map(nodes.find, (data.id, *data.labels, data.subject, *data.drop))}
     try:
         if (column := nodes.find("features")) is not None:
             found = np.stack(nodes.table[column].tolist()).astype(np.float32)
