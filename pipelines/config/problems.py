@@ -25,10 +25,10 @@ class Problems:
             return None
 
     def settle(self) -> None:
-        """Raise every problem so far as one error. A lone error keeps its type."""
-        if len(self.errors) == 1:
-            raise self.errors[0]
+        """Raise every problem so far as one error. One that says it all keeps its type."""
         problems = list(dict.fromkeys(one for error in self.errors for one in error.problems))
+        if self.errors and len(self.errors[0].problems) == len(problems):
+            raise self.errors[0]
         for error in self.errors:
             if isinstance(error, InvalidData):
                 raise InvalidData(problems, error.outcome)

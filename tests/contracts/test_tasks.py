@@ -10,6 +10,7 @@ from privaudit.audit.models.language import LanguageModel
 from privaudit.audit.models.native import Native
 from privaudit.audit.schema.policy import Policy
 from privaudit.audit.schema.tables import CHECKS, TASKS
+from privaudit.audit.tasks.several import Several
 from tests.support import tiny
 
 pytestmark = pytest.mark.parametrize("name", TASKS)
@@ -35,6 +36,7 @@ def models_of(kind):
         )
         return kind(), records, natives
     labels = np.arange(60) % 3 + 1
+    labels = np.column_stack([labels, labels[::-1]]) if issubclass(kind, Several) else labels
     task, rows = kind.of(labels), np.arange(len(labels))
     right = task.as_columns(labels)
     right = 0.9 * right + 0.1 * right.mean(axis=0)

@@ -53,7 +53,7 @@ def assert_refused(ran, *phrases):
         (f"audit models:/model/1 {FILES} --members broken.parquet", "cannot be read"),
         (f"audit models:/model/1 {FILES} --non-members empty.csv", "no records"),
         (f"audit models:/model/1 {FILES} --label outcom", "Did you mean 'outcome'?"),
-        (f"audit models:/model/1 {FILES} --label region", "does not know the label"),
+        (f"audit models:/model/1 {FILES.replace('outcome', 'region')}", "does not know the label"),
         (f"audit models:/model/1 {FILES} --sensitive sex", "no column 'sex'"),
         (f"audit models:/model/1 {FILES} --attacks psychic", "no attack 'psychic'"),
         (f"audit models:/model/1 {FILES} --checks vibes", "no check 'vibes'"),
