@@ -2,19 +2,24 @@
 
 import importlib
 import shutil
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from importlib import metadata
 from pathlib import Path
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 import mlflow
 from mlflow.environment_variables import MLFLOW_ALLOW_MODEL_CODE_EXECUTION
 
 from privaudit.audit.compute.imports import ImportPath, WithModules, loading_model
+from privaudit.audit.compute.portable import calls
+from privaudit.audit.compute.remote import Remote, Worker, anywhere
 from privaudit.audit.data.records import Inputs
-from privaudit.audit.flavors.flavor import FLAVORS, PYFUNC, Stored, first_flavor
+from privaudit.audit.flavors.flavor import FLAVORS, PYFUNC, Flavor, Stored, first_flavor
+from privaudit.audit.flavors.keras_backend import choose_backend
 from privaudit.audit.flavors.transformers import FLAVOR as TRANSFORMERS
 from privaudit.audit.models import hub
 from privaudit.audit.models.native import Native, unread
@@ -34,6 +39,12 @@ if TYPE_CHECKING:
     from privaudit.audit.models.backbone import Backbone
 
 
+class CannotLoad(InputError):  # noqa: N818
+    """A model's library raised an error as it loaded the model."""
+
+    releases: Collection[str] = ()  # of scikit-learn, as its pickles named them until then
+
+
 @dataclass(frozen=True)
 class LoadedModel:
     """A model's files, loaded."""
@@ -46,7 +57,9 @@ class LoadedModel:
     parts: dict[str, Path] = field(default_factory=dict)  # the models that it is made of
     predict_fn: str | None = None  # the estimator's method that MLflow serves
     imports_from: ImportPath = ()
-    differences: Sequence[environment.Difference] = ()
+    differences: Sequence[environment.Difference] = ()  # from the libraries that it runs under
+    worker: Worker | None = None  # in its own environment, if it runs there
+    ran_under: str = ""  # the releases there
 
     def package(self, model: Predictor, inputs: Inputs, images: Inputs, code: Path) -> Package:
         """A later model, to be saved as this one was. `code` has the modules to save with it."""
@@ -74,12 +87,15 @@ def load(folder: Path, device: str | None, *, needs_answers: bool = True) -> Loa
     with environment.unpickled_releases() as releases:
         try:
             flavors = (model := mlflow.models.Model.load(str(folder))).flavors
-            with loading_model(folder, _code_folders(folder, flavors)) as folders:
+            with loading_model(folder, code_folders(folder, flavors)) as folders:
                 loaded = _load(folder, model, device, needs_answers)
         except InputError:
             raise
         except Exception as error:
-            raise _cannot_load(error, environment.differences(folder, flavors, releases)) from error
+            found = environment.differences(folder, flavors, releases)
+            failure = CannotLoad(*_cannot_load(error, found).problems)
+            failure.releases = releases
+            raise failure from error
     return replace(
         loaded,
         native=loaded.native.wrapped(partial(WithModules, folders)),
@@ -88,7 +104,7 @@ def load(folder: Path, device: str | None, *, needs_answers: bool = True) -> Loa
     )
 
 
-def _code_folders(folder: Path, flavors: dict[str, Any]) -> ImportPath:
+def code_folders(folder: Path, flavors: dict[str, Any]) -> ImportPath:
     named = {entry.get("code") for entry in flavors.values()} - {None}
     return [str(folder / name) for name in named if MLFLOW_ALLOW_MODEL_CODE_EXECUTION.get()]
 
@@ -97,15 +113,34 @@ def _load(folder: Path, model: Any, device: str | None, needs_answers: bool = Tr
     """Load by the library's own flavor, since a generic predict often gives only labels."""
     if COMPOSITE in (model.metadata or {}):
         return _load_composite(folder, model, device)
-    inputs = model.get_input_schema()
-    stored = Stored(model.flavors, model.metadata or {}, inputs.input_names() if inputs else ())
-    own = (one for one in FLAVORS.values() if one.name in stored.flavors and one.module != PYFUNC)
-    flavor = next(own, FLAVORS["function"])
+    stored = stored_in(model)
+    flavor = flavor_for(stored.flavors)
+    choose_backend(stored.flavors.get("keras", {}).get("keras_backend"))  # a pyfunc may hold one
     library = importlib.import_module(flavor.module)
     content = library.load_model(str(folder), **flavor.load_options(stored))
+    return adapted(content, folder, model, flavor, device, needs_answers)
+
+
+def stored_in(model: Any) -> Stored:
+    inputs = model.get_input_schema()
+    return Stored(model.flavors, model.metadata or {}, inputs.input_names() if inputs else ())
+
+
+def flavor_for(names: Collection[str]) -> Flavor:
+    own = (one for one in FLAVORS.values() if one.name in names and one.module != PYFUNC)
+    return next(own, FLAVORS["function"])
+
+
+def adapted(
+    content: Any, folder: Path, model: Any, flavor: Flavor, device: str | None, needs_answers: bool
+) -> LoadedModel:
+    """The model whose `content` that flavor has loaded, here or in its own environment."""
+    inputs, stored = model.get_input_schema(), stored_in(model)
     try:
         if flavor.module != PYFUNC:
             native = flavor.adapt_loaded(content, stored, device)
+        elif isinstance(content, Remote):
+            native = _remote_pyfunc(content, model)
         elif wrapped := first_flavor(lambda one: stored.metadata.get(one.marker)):
             native = wrapped.unwrap(content.unwrap_python_model(), device)
         else:
@@ -126,6 +161,15 @@ def _load(folder: Path, model: Any, device: str | None, needs_answers: bool = Tr
         folder / "code",
         predict_fn=model.flavors.get("python_function", {}).get("predict_fn"),
     )
+
+
+def _remote_pyfunc(pyfunc: Remote, model: Any) -> Native:
+    if model.signature is not None:
+        relaxed = allowing_empty_integers(model.signature).to_dict()
+        with suppress(Exception):  # an old MLflow knows no optional columns
+            pyfunc.metadata.signature = pyfunc.metadata.signature.from_dict(relaxed)
+    predict = partial(anywhere(calls.predict), pyfunc)
+    return replace(enforcing(SimpleNamespace(metadata=model, predict=predict)), model=pyfunc)
 
 
 def _load_composite(folder: Path, model: Any, device: str | None) -> LoadedModel:

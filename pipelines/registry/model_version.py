@@ -1,5 +1,6 @@
 """A version, opened: its files, its model, its lineage and its recipe."""
 
+import logging
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,22 +9,33 @@ from mlflow.environment_variables import MLFLOW_ALLOW_MODEL_CODE_EXECUTION
 from privaudit.audit.checks.membership.plan import REFERENCES
 from privaudit.audit.compute.executor import Executor, Needs
 from privaudit.audit.compute.imports import path_with, use_path
+from privaudit.audit.compute.portable import serving
 from privaudit.audit.data.records import Records
 from privaudit.audit.schema.doubts import Doubt
+from privaudit.audit.schema.errors import ServiceError, described
 from privaudit.audit.schema.result import ModelInfo
 from privaudit.audit.tasks.task import Task
 from privaudit.audit.training.recipe import Recipe
 from privaudit.pipelines.config.job import Job
-from privaudit.pipelines.config.recipes import in_shards, load_recipe, recipe_of
-from privaudit.pipelines.registry import environment, versions
+from privaudit.pipelines.config.recipes import (
+    RecipeFile,
+    files_of_recipe,
+    in_shards,
+    load_recipe,
+    recipe_of,
+)
+from privaudit.pipelines.registry import versions
+from privaudit.pipelines.registry.as_served import load_as_served
 from privaudit.pipelines.registry.digests import model_info
-from privaudit.pipelines.registry.loading import LoadedModel, load
+from privaudit.pipelines.registry.loading import LoadedModel
 from privaudit.pipelines.registry.outside_weights import outside_weights
 from privaudit.pipelines.registry.versions import VersionRef
+from privaudit.pipelines.state.environments import Environments
 from privaudit.pipelines.state.lineage import Lineage
 from privaudit.pipelines.state.pseudonyms import Key
 from privaudit.pipelines.state.workspace import Workspace
 
+log = logging.getLogger("privaudit")
 TORCH_WEIGHTS = (".pt2", ".pth", ".safetensors")
 
 
@@ -35,6 +47,15 @@ class ModelVersion(LoadedModel):
     notes: list[str]
     files: Path
     doubts: list[Doubt]
+
+    @property
+    def facts(self) -> dict[str, str]:
+        """What a result says of the libraries that the model was logged and run under."""
+        found = {
+            "Logged under": ", ".join(map(str, self.differences)),
+            "Model ran under": self.ran_under,
+        }
+        return {name: value for name, value in found.items() if value}
 
     def lineage_under(self, key: Key) -> Lineage | None:
         digests = self.info.digest, self.info.weights_digest
@@ -65,9 +86,8 @@ class ModelVersion(LoadedModel):
     def _first_recipe(self, job: Job, task: Task, as_trained: bool) -> Recipe | None:
         spec, manifest = job.model, self.lineage and self.lineage.manifest
         layout = manifest.job if manifest and not job.shards else job
-        own_code = self.imports_from
         if spec is not None and spec.recipe is not None:
-            return in_shards(load_recipe(spec.recipe, own_code).recipe(task), layout)
+            return in_shards(self._recipe_file(spec.recipe).recipe(task), layout)
         if manifest and spec in (None, manifest.job.model):
             spec = manifest.references
             if as_trained and spec is not None and spec.recipe is None:
@@ -78,8 +98,24 @@ class ModelVersion(LoadedModel):
             return in_shards(recipe_of(spec, task, self.backbone is not None), layout)
         if not MLFLOW_ALLOW_MODEL_CODE_EXECUTION.get():  # a logged recipe is code too
             return None
-        logged = load_recipe(str(self.code / spec.recipe), own_code)
-        return in_shards(logged.recipe(task), layout)
+        return in_shards(self._recipe_file(str(self.code / spec.recipe)).recipe(task), layout)
+
+    def _recipe_file(self, spec: str) -> RecipeFile:
+        """A recipe, imported where the model runs. If it cannot be there, it trains here."""
+        path, _, name = spec.rpartition(":")
+        if self.worker is not None and (file := Path(path).resolve()).is_file():
+            try:
+                function = self.worker.call(serving.recipe_function, str(file), name)
+                return RecipeFile(function, name, {one: one for one in files_of_recipe(file)})
+            except ServiceError:
+                raise
+            except Exception as error:
+                log.warning(
+                    "The recipe cannot be used in the model's own environment (%s), so it trains "
+                    "under the libraries of privaudit.",
+                    described(error),
+                )
+        return load_recipe(spec, self.imports_from)
 
 
 def open_version(
@@ -89,24 +125,26 @@ def open_version(
     executor: Executor | None = None,
     *,
     needs_answers: bool = True,
+    environments: Environments | None = None,
 ) -> ModelVersion:
-    """Download and load a version. The `executor`'s workers start meanwhile."""
+    """Download and load a version. The `executor`'s workers start meanwhile.
+
+    Without `environments` it runs here, as it must if a later model is to be made from it.
+    """
     files = versions.download(version, folder)
     has_references = not any(files.rglob("generation_config.json"))
     if executor is not None and has_references:
         torch = any(path.suffix in TORCH_WEIGHTS for path in files.rglob("*"))
         executor.prepare(REFERENCES, Needs(torch))
     info = model_info(version.name, version.number, files)
-    loaded, notes, doubts = load(files, device, needs_answers=needs_answers), [], []
+    loaded, doubts = load_as_served(files, device, needs_answers, environments)
+    notes = [doubt.reason for doubt in doubts]
     lineage = versions.fetch_lineage(version)
     if lineage is not None and not lineage.is_of(info.digest, info.weights_digest):
         lineage = None
         notes.append(
             "The version's files changed after training, so its lineage and recipe were not used."
         )
-    if doubt := environment.doubt_about(loaded.differences):
-        notes.append(doubt.reason)
-        doubts.append(doubt)
     if outside := outside_weights(files):
         notes.append(outside.warning)
         if not outside.is_base:  # an adapter's base learned nothing from the members

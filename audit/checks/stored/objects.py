@@ -1,14 +1,7 @@
 """Every table, array, list and text that can be reached from an object."""
 
-import copyreg
-import gc
-import logging
-import sqlite3
-import sys
-import types
 from collections import deque
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -16,7 +9,6 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from privaudit.audit.checks.stored.code import members_of, variables_of
 from privaudit.audit.checks.stored.literals import (
     CELLS,
     all_cells,
@@ -26,6 +18,9 @@ from privaudit.audit.checks.stored.literals import (
     named_columns,
 )
 from privaudit.audit.checks.stored.views import Views
+from privaudit.audit.compute.portable import insides
+from privaudit.audit.compute.portable.calls import tensor_values
+from privaudit.audit.compute.remote import Remote, anywhere, is_instance
 from privaudit.audit.data.pieces import (
     Contents,
     Holder,
@@ -36,16 +31,16 @@ from privaudit.audit.data.pieces import (
     Unread,
     View,
 )
-from privaudit.audit.models.native import is_instance
+from privaudit.audit.schema.errors import ServiceError
 
 # Where scikit-learn keeps training rows. They count even if we cannot bring ours into their form.
 ROWS_BY_DESIGN = ("_fit_X", "support_vectors_", "X_fit_", "X_train_")
 KEYS = {"categories_": Holder.ENCODER, "pandas_categorical": Holder.ENCODER}
 KEYS |= dict.fromkeys(("vocabulary_", "vocabulary", "stop_words_"), Holder.VOCABULARY)
-# They lead to the rest of the process, and none of their state is saved with a model.
-NOT_SAVED = (types.ModuleType, types.FrameType, types.CodeType, logging.Logger, np.dtype)
+HOLDERS = {"statsmodels": Holder.STATSMODELS, "category_encoders": Holder.ENCODER}
 SHORTEST_DOCUMENT = 200  # a text or bytes of this length may be a file's contents
 FEWEST_IN_COLUMN, LARGE_TENSOR = 3, 2**18
+plain_form = anywhere(insides.plain_form)
 
 
 @dataclass(frozen=True)
@@ -86,7 +81,7 @@ class Walk:
             elif isinstance(thing, bytes | bytearray | memoryview):
                 yield from self.unpack(bytes(thing), at.place)
             else:
-                yield at.piece(_tensor(thing))
+                yield at.piece(tensor_values(thing))
 
     def near(self, thing: Any, place: Place) -> Contents:
         """The pieces that are in memory as they are."""
@@ -100,6 +95,8 @@ class Walk:
                         parts.append(part)
                     else:
                         yield part
+            except ServiceError:
+                raise
             except Exception:  # an object may answer any question with an error of its own
                 yield Unread(at.place, Obstacle.CLOSED, None)
             waiting += reversed(parts)
@@ -113,7 +110,7 @@ class Walk:
             yield at.piece(at.thing)
         elif isinstance(at.thing, str):
             self._later.append(at)
-        elif not (isinstance(at.thing, CELLS + NOT_SAVED) or id(at.thing) in self._visited):
+        elif not (isinstance(at.thing, CELLS + insides.NOT_SAVED) or id(at.thing) in self._visited):
             self._visited[id(at.thing)] = at.thing
             yield from self._parts(at)
 
@@ -130,11 +127,14 @@ class Walk:
             yield from self._labelled(at)
         elif sparse.issparse(thing):
             yield at.piece(thing)
+        elif isinstance(thing, Remote) and (plain := plain_form(thing)) is not thing:
+            yield replace(at, thing=plain)
+            yield from self._attributes(at) if isinstance(plain, dict | list | set) else ()
         elif is_instance(thing, "torch", "Tensor"):
-            if thing.is_meta or "Uninitialized" in type(thing).__name__:
+            if not insides.has_values(thing):
                 return
             if thing.numel() < LARGE_TENSOR:
-                yield replace(at, thing=_tensor(thing))
+                yield replace(at, thing=tensor_values(thing))
             else:
                 self._later.append(at)
         elif is_instance(thing, "pyarrow", "Table", "RecordBatch", "Array", "ChunkedArray"):
@@ -142,12 +142,12 @@ class Walk:
         elif isinstance(thing, dict | list | tuple | set | frozenset | deque):
             yield from self._mapping(at) if isinstance(thing, dict) else self._sequence(at)
             yield from self._attributes(at)
-        elif isinstance(thing, types.FunctionType):
-            for name, value in variables_of(thing):
+        elif is_instance(thing, "types", "FunctionType"):
+            for name, value in anywhere(insides.variables_of)(thing):
                 variable = f"the variable {name} of {thing.__qualname__.rpartition('>.')[2]}"
                 yield _At(value, _moved(at.place, variable, Holder.GLOBAL), at.view)
-        elif isinstance(thing, type):
-            for name, value in members_of(thing):
+        elif is_instance(thing, "builtins", "type"):
+            for name, value in anywhere(insides.members_of)(thing):
                 yield _At(value, _moved(at.place, f"{thing.__name__}.{name}"), at.view)
         elif steps := self.views.steps_of(thing, at.view):
             yield from (_At(step, at.place, view) for step, view in steps)
@@ -226,58 +226,35 @@ class Walk:
             yield from (at.to(one) for one in listed if not isinstance(one, CELLS))
             if all(type(one) is list and {*map(type, one)} <= {str} for one in listed):
                 yield at.piece(as_array([" ".join(one) for one in listed]))  # texts, word by word
-            if len({type(one) for one in listed}) == 1 and hasattr(listed[0], "__dict__"):
-                objects = [vars(one) for one in listed]  # such as one dataclass for each record
+            # Such as one dataclass for each record.
+            alike = len(set(map(type, listed))) == 1
+            if alike and (objects := anywhere(insides.attributes_of_each)(listed[0], listed)):
                 yield from [at.to(objects)] * all_cells(list(objects[0].values()))
         yield from (at.to(one) for one in listed if _is_document(one))
 
     def _attributes(self, at: _At) -> Iterator[_At]:
-        thing, kind = at.thing, type(at.thing)
-        if kind.__module__ == "builtins":
+        kind, package, own = anywhere(insides.outline_of)(at.thing)
+        if package == "builtins":
             return
-        own = {}
-        with suppress(AttributeError, TypeError):
-            own = dict(object.__getattribute__(thing, "__dict__"))
-        for name in copyreg._slotnames(kind):  # type: ignore[attr-defined]
-            with suppress(AttributeError):
-                own[name] = object.__getattribute__(thing, name)
-        self.views.note(thing, at.view)
-        holder = _holder_of(thing)
-        outer = at.place if holder is None else _moved(at.place, kind.__name__, holder)
+        self.views.note(at.thing, own, at.view)
+        owner = kind.__name__
+        holder = Holder.SAMPLER if hasattr(kind, "fit_resample") else HOLDERS.get(package)
+        outer = at.place if holder is None else _moved(at.place, owner, holder)
         # The rows that count by design go first, since a search tree shares them.
         for name in sorted(own, key=lambda name: name not in ROWS_BY_DESIGN):
             if isinstance(own[name], str) or not isinstance(own[name], CELLS):
                 by_design = name in ROWS_BY_DESIGN
                 holder = Holder.ESTIMATOR if by_design else KEYS.get(name, Holder.OBJECT)
-                place = _moved(outer, f"{kind.__name__}.{name}", holder)
+                place = _moved(outer, f"{owner}.{name}", holder)
                 yield _At(own[name], place, at.view, name in KEYS, by_design)
         yield at.to(kind)
 
     def _hidden(self, at: _At) -> Iterator[_At]:
-        """The state of an object that is written in C, or that keeps it in such a library."""
-        thing, kind = at.thing, type(at.thing)
-        package = kind.__module__.partition(".")[0]
-        if isinstance(thing, sqlite3.Connection):
-            with suppress(sqlite3.Error):  # an empty or closed database
-                yield at.to(thing.serialize())
-        elif is_instance(thing, "torch.jit", "ScriptModule"):
-            yield at.to(thing.state_dict())
-        elif is_instance(thing, "xgboost", "Booster"):
-            yield at.to(thing.attributes())
-            categories = thing.get_categories(export_to_arrow=True)
+        yield from (at.to(part) for part in anywhere(insides.hidden_state)(at.thing))
+        if is_instance(at.thing, "xgboost", "Booster"):
             place = _moved(at.place, "the booster's categories", Holder.ENCODER)
-            for _, values in () if categories.empty() else categories.to_arrow():
-                yield _At(values and values.to_pylist(), place, keys=True)
-        elif package in sys.stdlib_module_names:
-            with suppress(TypeError, ValueError):
-                yield at.to(thing.getvalue() if hasattr(thing, "getvalue") else None)
-            if kind.__module__ in ("builtins", "functools"):  # a method, a partial, a cache
-                yield from (at.to(part) for part in gc.get_referents(thing))
-            elif kind.__module__ == "array":
-                yield at.to(np.asarray(thing))
-        elif package not in ("torch", "pandas", "numpy") and _is_compiled(kind):
-            state = thing.__reduce_ex__(4)
-            yield from (at.to(part) for part in (() if isinstance(state, str) else state[1:]))
+            for values in anywhere(insides.booster_categories)(at.thing):
+                yield _At(values, place, keys=True)
 
 
 def _moved(place: Place, name: str, holder: Holder = Holder.OBJECT) -> Place:
@@ -287,28 +264,8 @@ def _moved(place: Place, name: str, holder: Holder = Holder.OBJECT) -> Place:
     return Place(name, holder)
 
 
-def _holder_of(thing: Any) -> Holder | None:
-    if hasattr(type(thing), "fit_resample"):
-        return Holder.SAMPLER
-    package = type(thing).__module__.partition(".")[0]
-    return {"statsmodels": Holder.STATSMODELS, "category_encoders": Holder.ENCODER}.get(package)
-
-
-def _is_compiled(kind: type) -> bool:
-    """Whether its instances are larger than their dictionary and slots explain."""
-    slots = len(copyreg._slotnames(kind))  # type: ignore[attr-defined]
-    return kind.__basicsize__ > object.__basicsize__ + 8 * (slots + 2)
-
-
 def _is_document(thing: Any) -> bool:
     """Among many texts, one that looks like JSON, base 64 or a table rather than prose."""
     if not isinstance(thing, str) or len(thing) < SHORTEST_DOCUMENT:
         return False
     return thing[0] in "[{" or " " not in thing[:SHORTEST_DOCUMENT] or thing.count("\n") > 100
-
-
-def _tensor(tensor: Any) -> np.ndarray:
-    tensor = tensor.detach().cpu()
-    tensor = tensor.dequantize() if tensor.is_quantized else tensor.to_dense()
-    narrow = tensor.is_floating_point() and tensor.element_size() < 4
-    return np.asarray((tensor.float() if narrow else tensor).numpy(force=True))

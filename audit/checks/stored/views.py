@@ -1,6 +1,6 @@
 """The forms that records take on their way through a model."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Any
 
@@ -40,10 +40,10 @@ class Views:
                     self._staged.append(partial(_then, own, step.transform))
         return steps
 
-    def note(self, thing: Any, view: View | None) -> None:
+    def note(self, thing: Any, attributes: Iterable[str], view: View | None) -> None:
         """Keep a fitted transformer outside any pipeline, since a wrapper may call it itself."""
         is_fitted = is_instance(thing, "sklearn.base", "BaseEstimator") and any(
-            name.endswith("_") for name in vars(thing)
+            name.endswith("_") for name in attributes
         )
         if view is None and is_fitted and hasattr(thing, "transform"):
             self._loose.append(partial(_then, partial(_fitted_form, thing), thing.transform))

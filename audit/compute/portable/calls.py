@@ -23,15 +23,22 @@ def is_instance(model: Any, package: str, *names: str) -> bool:
     return isinstance(model, kinds)
 
 
-def answer(function: Callable[[Any], Any], inputs: Any) -> Any:
-    """Call a model, and give what it returns as data, whatever classes that came in."""
-    return as_data(function(inputs))
+def predict(pyfunc: Any, inputs: Any) -> Any:
+    """Ask a model, and give what it returns as data, whatever classes that came in."""
+    return as_data(pyfunc.predict(inputs))
+
+
+def tensor_values(tensor: Any) -> np.ndarray:
+    tensor = tensor.detach().cpu()
+    tensor = tensor.dequantize() if tensor.is_quantized else tensor
+    tensor = tensor if str(tensor.layout) == "torch.strided" else tensor.to_dense()
+    narrow = tensor.is_floating_point() and tensor.element_size() < 4
+    return np.asarray((tensor.float() if narrow else tensor.resolve_conj()).numpy())
 
 
 def as_data(value: Any) -> Any:
     if is_instance(value, "torch", "Tensor"):
-        narrow = value.is_floating_point() and value.element_size() < 4
-        return (value.float() if narrow else value).detach().cpu().numpy()
+        return tensor_values(value)
     if isinstance(value, pd.DataFrame) and (value.dtypes == "object").any():
         return value.apply(as_data)
     if isinstance(value, (pd.Series, np.ndarray)):
