@@ -72,7 +72,7 @@ class Layout:
         if file.text is not None:  # of a language model
             data = data.model_copy(update={"text": file.text, "label": file.label})
         others = {file.find(name) for name in (id_column, data.subject, data.weight, *data.drop)}
-        labels = _listed(file, data.labels) or (
+        labels = _listed(file, data.labels or file.labels) or (
             file.label or _only_column_left(file, expected, others, data.sensitive),
         )
         others |= set(map(file.find, labels))

@@ -230,7 +230,7 @@ def _with_forms(layout: Layout, native: Native, files: Mapping[str, DataFile]) -
 
 def _without_labels(files: Mapping[str, DataFile]) -> dict[str, DataFile]:
     return {
-        role: replace(file, table=file.table.assign(**{NO_LABEL: 0}), label=NO_LABEL)
+        role: replace(file, table=file.table.assign(**{NO_LABEL: 0}), label=NO_LABEL, labels=())
         for role, file in files.items()
     }
 
@@ -251,7 +251,7 @@ def for_search(
     """Prepare a search for stored records, which needs no labels and asks the model nothing."""
     first = next(iter(files.values()))
     # A label is then one more column that the model does not take.
-    dropped = [*data.drop, *filter(None, data.labels or [first.label])]
+    dropped = [*data.drop, *filter(None, data.labels or first.labels or [first.label])]
     data = data.model_copy(update={"label": None, "drop": dropped})
     files = _without_labels(files)
     layout, task = Layout.of(next(iter(files.values())), data, expected), Regression()

@@ -1,12 +1,16 @@
 """The contents of a data file, before anything is known of the model."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from privaudit.audit.data.graphs import Nodes
+from privaudit.audit.data.labels import as_cells, flatten
 from privaudit.audit.data.paged import Paged
+from privaudit.audit.schema.errors import InputError
 from privaudit.pipelines.data.readers.delimited import plain_name
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet", ".jsonl")
@@ -24,6 +28,7 @@ class DataFile:
     label: str | None = None  # what the format itself calls these
     id: str | None = None
     text: str | None = None
+    labels: tuple[str, ...] = ()  # if there are several, and they came with names
     local_ids: bool = False  # they are places in this set, and mean others in the next
 
     def find(self, name: str | None) -> str | None:
@@ -32,6 +37,26 @@ class DataFile:
             return name
         alike = [column for column in self.table.columns if plain_name(column) == plain_name(name)]
         return alike[0] if len(alike) == 1 else None
+
+    def labelled(self, labels: Any, names: str | Sequence[str] | None) -> "DataFile":
+        """The records with labels that were given apart, in columns of those names."""
+        array, names = flatten(labels), [names] if isinstance(names, str) else list(names or ())
+        if len(array) != len(self.table):
+            raise InputError(
+                f"The {self.name} have {len(self.table):,} records but {len(array):,} labels."
+            )
+        if array.ndim == 2 and not names and isinstance(labels, pd.DataFrame):
+            names = [f"{name} (label)" if name in self.table else str(name) for name in labels]
+        if len(names) < 2:
+            column = names[0] if names else "(label)"
+            return replace(self, table=self.table.assign(**{column: as_cells(array)}), label=column)
+        if np.shape(labels)[1:] != (len(names),):
+            raise InputError(
+                f"`label` has {len(names)} names. Give the {self.name} as many labels."
+            )
+        cells = (column.to_numpy() for _, column in pd.DataFrame(labels).items())
+        table = self.table.assign(**dict(zip(names, cells, strict=True)))
+        return replace(self, table=table, label=names[0], labels=tuple(names))
 
     def is_value(self, name: str) -> bool:
         """Whether the column's name could as well be one of its cells."""
