@@ -29,6 +29,7 @@ class BoosterRecipe(Recipe):
     parameters: dict[str, Any]
     rounds: int
     task: Task
+    library: Any  # its module, in the environment where the model runs
 
     @property
     def is_quick(self) -> bool:

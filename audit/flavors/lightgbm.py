@@ -1,17 +1,18 @@
 """LightGBM."""
 
 import re
-from dataclasses import replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from privaudit.audit.compute.remote import anywhere, library_of
 from privaudit.audit.data.records import Records
 from privaudit.audit.flavors.boosters import UNTELLING, Boosted, BoosterRecipe
-from privaudit.audit.flavors.flavor import Stored, adapt
-from privaudit.audit.models.categories import with_categories
-from privaudit.audit.models.native import Native, Output, is_instance
+from privaudit.audit.flavors.flavor import adapt
+from privaudit.audit.models.estimators import is_lightgbm, with_categories
+from privaudit.audit.models.native import Native, Output
 from privaudit.audit.tasks.predictor import Predictor
 from privaudit.audit.tasks.task import Task
 from privaudit.audit.training.fingerprint import fingerprint
@@ -23,20 +24,20 @@ class LightGbm(Boosted):
     release, weights = ("lightgbm", "lgb_version"), ("data",)
 
     def recognises(self, model: Any) -> bool:
-        return is_instance(model, "lightgbm", "Booster", "LGBMModel")
+        return anywhere(is_lightgbm)(model)
 
     def adapt(self, model: Any, device: str | None) -> Native:
         booster = getattr(model, "booster_", model)
-        objective = str(booster.params.get("objective", "custom"))
+        objective = str((booster.params or _listed(booster)).get("objective", "custom"))
         classes, names = getattr(model, "classes_", None), booster.feature_name()
         output: Output | None = "values"
         if objective.startswith(("binary", "multi", "softmax", "ova", "ovr")):
             output = "probabilities"
         elif classes is not None or (booster is model and objective in UNTELLING):
             output = None  # the labels and the answers will tell
-        saved = booster.model_to_string(num_iteration=1)
-        listed = re.search(r"\[categorical_feature: ([\d,]+)\]", saved)
-        places = map(int, listed[1].split(",")) if listed and booster.pandas_categorical else ()
+        places = _categorical(booster)
+        if len(places) > len(booster.pandas_categorical or ()):  # some are plain codes
+            places = []
         return Native(
             model,
             lambda inputs: booster.predict(with_categories(inputs)),
@@ -46,51 +47,62 @@ class LightGbm(Boosted):
             categories=tuple(names[place] for place in places),
         )
 
-    def adapt_loaded(self, loaded: Any, stored: Stored, device: str | None) -> Native:
-        """Restore the spaces in column names, which LightGBM writes as underscores."""
-        native = super().adapt_loaded(loaded, stored, device)
-        spelled = {str(name).replace(" ", "_"): str(name) for name in stored.columns}
-        return replace(
-            native,
-            columns=native.columns and tuple(spelled.get(name, name) for name in native.columns),
-            categories=tuple(spelled.get(name, name) for name in native.categories),
-        )
-
     def recipe(self, target: Predictor, members: Records) -> Recipe | None:
         """The booster's recipe, or a clone if it would lack class weights or a custom objective."""
         model = target.native.model
-        if getattr(model, "class_weight", None) or callable(getattr(model, "objective", None)):
+        is_custom = not isinstance(getattr(model, "objective", None), str | None)
+        if hasattr(model, "get_params") and (model.class_weight or is_custom):
             return super().recipe(target, members)
         return LightGbmRecipe.of(model, target.task)
 
 
+@dataclass(frozen=True)
 class LightGbmRecipe(BoosterRecipe):
+    categorical: list[int]
     description = "LightGBM models with the target's parameters"
 
     @classmethod
     def of(cls, model: Any, task: Task) -> "LightGbmRecipe | None":
         """Read the recipe off a model. None for a custom objective, whose code is not saved."""
-        import lightgbm
-
+        lightgbm = library_of(model, "lightgbm")
         # The saved text lists every parameter under its main name, whatever alias was used.
         booster = lightgbm.Booster(model_str=getattr(model, "booster_", model).model_to_string())
-        ours = ("seed", "num_threads", "num_iterations", "early_stopping", "categorical_feature")
-        kept = {k: v for k, v in booster.params.items() if not any(part in k for part in ours)}
+        ours = ["seed", "num_threads", "num_iterations", "early_stopping", "categorical_feature"]
+        ours += ("device", "gpu")
+        saved = booster.params or _listed(booster)  # before release 4 they are not read back
+        kept = {k: v for k, v in saved.items() if not any(part in k for part in ours)}
         own = kept.get("objective", "custom") == "custom"
-        return None if own else cls(kept, booster.current_iteration(), task)
+        return (
+            None
+            if own
+            else cls(kept, booster.current_iteration(), task, lightgbm, _categorical(booster))
+        )
 
     @cached_property
     def fingerprint(self) -> str:
-        import lightgbm
-
-        return fingerprint(lightgbm.Booster, self.parameters, self.rounds)
+        return fingerprint(self.library.Booster, self.parameters, self.rounds, self.categorical)
 
     def fit(self, records: Records, run: Run) -> Native:
-        import lightgbm
-
-        data = lightgbm.Dataset(with_categories(records.inputs), self.task.targets(records.labels))
+        data = self.library.Dataset(
+            with_categories(records.inputs),
+            self.task.targets(records.labels),
+            weight=records.weights,
+            categorical_feature=self.categorical or "auto",
+        )
         parameters = {**self.parameters, "seed": run.seed, "verbosity": -1, "num_threads": 0}
-        return adapt(lightgbm.train(parameters, data, self.rounds))
+        return adapt(self.library.train(parameters, data, self.rounds))
+
+
+def _listed(booster: Any) -> dict[str, str]:
+    """The parameters in its saved text."""
+    saved = booster.model_to_string(num_iteration=1)
+    return dict(re.findall(r"^\[(\w+): (.+)\]$", saved, re.MULTILINE))
+
+
+def _categorical(booster: Any) -> list[int]:
+    """The places of the columns that were trained on as categories."""
+    places = _listed(booster).get("categorical_feature", "").split(",")
+    return [int(place) for place in places if place.isdigit()]
 
 
 FLAVOR = LightGbm()

@@ -1,20 +1,22 @@
 """Telling whether a model can be retrained exactly, with no recipe given."""
 
+from collections.abc import Sequence
 from itertools import combinations
 
 import numpy as np
 
-from privaudit.audit.data.records import Records, join
+from privaudit.audit.data.records import Inputs, Records, join
 from privaudit.audit.flavors.clone import CloneRecipe
 from privaudit.audit.flavors.flavor import flavor_of
 from privaudit.audit.tasks.predictor import Predictor
+from privaudit.audit.tasks.task import Task
 from privaudit.audit.training.recipe import Recipe, Run
 
 
 def exact_recipe(target: Predictor, members: Records, unseen: Records) -> Recipe | None:
-    """A clone, if on the model's own records it comes as near to the model as to another clone.
+    """The model's own recipe, if it reproduces the model.
 
-    A clone knows nothing of sample weights, resampling, or whatever else was done around `fit`.
+    A clone knows nothing of what was done around `fit`, such as resampling.
     """
     if hasattr(target.native.model, "get_params"):
         recipe: Recipe | None = CloneRecipe.of(target.native, target.task)
@@ -23,16 +25,26 @@ def exact_recipe(target: Predictor, members: Records, unseen: Records) -> Recipe
     if recipe is None or recipe.is_guess:
         return None
     sample = join([members.sample(2000), unseen.sample(2000)]).inputs
+    return recipe if reproduces(recipe, target, members, sample) else None
+
+
+def reproduces(recipe: Recipe, target: Predictor, members: Records, sample: Inputs) -> bool:
+    """Whether the recipe, followed on the members, answers for the sample as the target does."""
     try:
         clones = [target.task.bind(recipe.fit(members, Run(seed)), sample) for seed in range(3)]
         ours, *theirs = (model(sample) for model in (target, *clones))
     except (ValueError, TypeError):
-        return None
-    scale = target.task.spread(ours)
+        return False
+    return is_as_near(target.task, ours, theirs)
+
+
+def is_as_near(task: Task, ours: np.ndarray, theirs: Sequence[np.ndarray]) -> bool:
+    """Whether a model's outputs are as near to those of some clones as these are to each other."""
+    scale = task.spread(ours)
 
     def apart(one: np.ndarray, other: np.ndarray) -> float:
-        gap = target.task.natural(one) - target.task.natural(other)
+        gap = task.natural(one) - task.natural(other)
         return float(np.abs(gap).reshape(len(gap), -1).max(axis=1).mean() / scale)
 
-    among = max(apart(*pair) for pair in combinations(theirs, 2))
-    return recipe if min(apart(ours, one) for one in theirs) <= 1.15 * among + 0.001 else None
+    among = max((apart(*pair) for pair in combinations(theirs, 2)), default=0.0)
+    return min(apart(ours, one) for one in theirs) <= 1.15 * among + 0.001

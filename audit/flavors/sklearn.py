@@ -1,20 +1,32 @@
 """scikit-learn, and whatever else has its `predict` or `predict_proba`."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator, is_regressor
+import pandas as pd
+from sklearn.base import is_regressor
 
+from privaudit.audit.compute.remote import anywhere
 from privaudit.audit.data.records import Inputs, Records
 from privaudit.audit.flavors.clone import CloneRecipe
-from privaudit.audit.flavors.flavor import Flavor, Saving
+from privaudit.audit.flavors.flavor import Flavor, Saving, Stored, adapt
 from privaudit.audit.flavors.function import Function
-from privaudit.audit.models.native import Native, Output, estimator_input
+from privaudit.audit.models.estimators import (
+    has_several_labels,
+    is_booster,
+    parts,
+    readers,
+    reads_text,
+)
+from privaudit.audit.models.native import Native, Output, ask, is_instance
+from privaudit.audit.schema.errors import InputError
 from privaudit.audit.tasks.predictor import Predictor
 from privaudit.audit.training.recipe import Recipe
 
 SKLEARN = ("scikit-learn", "numpy", "pandas", "scipy")
+BESIDE = {"imblearn": "imbalanced-learn", **{n: n for n in ("catboost", "lightgbm", "xgboost")}}
 
 
 class Sklearn(Flavor):
@@ -25,26 +37,41 @@ class Sklearn(Flavor):
         return hasattr(model, "predict") or hasattr(model, "predict_proba")
 
     def adapt(self, model: Any, device: str | None) -> Native:
-        names, classes = getattr(model, "feature_names_in_", None), getattr(model, "classes_", None)
+        classes = getattr(model, "classes_", None)
         output: Output | None = None
-        method = "predict"
+        method, is_own = "predict", is_instance(model, "sklearn.base", "BaseEstimator")
         if hasattr(model, "predict_proba"):
             method, output = "predict_proba", "probabilities"
         elif classes is not None:
             # A one-against-one decision function has a column for each pair, not for each class.
-            settings = model.get_params() if isinstance(model, BaseEstimator) else {}
+            settings = model.get_params() if is_own else {}
             shapes = [value for name, value in settings.items() if name.endswith("function_shape")]
             pairwise = "ovo" in shapes and len(classes) > 2
             scores = hasattr(model, "decision_function") and not pairwise
             method, output = ("decision_function", "logits") if scores else ("predict", "labels")
-        elif isinstance(model, BaseEstimator) and is_regressor(model):
+        elif is_own and anywhere(is_regressor)(model):
             output = "values"
-        return Native(
-            model,
-            lambda inputs: getattr(model, method)(estimator_input(model, inputs)),
-            output,
-            None if classes is None else tuple(np.asarray(classes).tolist()),
-            None if names is None else tuple(names),
+
+        is_for_text = anywhere(reads_text)(model)
+
+        def call(inputs: Inputs) -> Any:
+            if is_for_text and isinstance(inputs, pd.DataFrame) and inputs.shape[1] > 1:
+                raise InputError("The model reads one text. Say in which column, with --text.")
+            return _by_label(ask(model, method, inputs), classes)
+
+        is_single = classes is not None and not anywhere(has_several_labels)(model)
+        own = tuple(np.asarray(classes).tolist()) if is_single else None
+        return _with_columns(Native(model, call, output, own))
+
+    def adapt_loaded(self, loaded: Any, stored: Stored, device: str | None) -> Native:
+        """Restore the spaces in column names, which LightGBM writes as underscores."""
+        native = super().adapt_loaded(loaded, stored, device)
+        spelled = {str(name).replace(" ", "_"): str(name) for name in stored.columns}
+        spelled |= {name: name for name in stored.columns}
+        return replace(
+            native,
+            columns=native.columns and tuple(spelled.get(name, name) for name in native.columns),
+            categories=tuple(spelled.get(name, name) for name in native.categories),
         )
 
     def recipe(self, target: Predictor, members: Records) -> Recipe | None:
@@ -54,11 +81,47 @@ class Sklearn(Flavor):
         if not hasattr(native.model, "predict"):
             return Function().saving(native, inputs, scratch, own_code)
         # Only a pickle holds the user's classes and functions.
-        options: dict[str, Any] = {"serialization_format": "cloudpickle" if own_code else "skops"}
-        if not own_code:
+        used = {type(part).__module__.partition(".")[0] for part in parts(native.model)}
+        pickled = own_code or "catboost" in used  # nor can skops save CatBoost's trees
+        options: dict[str, Any] = {"serialization_format": "cloudpickle" if pickled else "skops"}
+        if not pickled:
             options["skops_trusted_types"] = own_types(native.model)
-        packages = (*SKLEARN, options["serialization_format"])
+        others = (package for module, package in BESIDE.items() if module in used)
+        packages = (*SKLEARN, *others, options["serialization_format"])
         return Saving(Sklearn.module, native.model, packages, options, (inputs,))
+
+
+def _with_columns(native: Native) -> Native:
+    """The model with its columns and categories, of which a booster inside it knows most."""
+    names = getattr(native.model, "feature_names_in_", None)
+    columns, categories, coded = None if names is None else tuple(names), [], []
+    for place, reader in enumerate(anywhere(readers)(native.model)):
+        if anywhere(is_booster)(reader):
+            inner = adapt(reader)
+            columns = inner.columns if place == 0 else columns
+            categories += inner.categories
+            coded += inner.coded
+        elif getattr(reader, "is_categorical_", None) is not None:
+            own = getattr(reader, "feature_names_in_", None)
+            if own is not None and isinstance(reader.categorical_features, str):  # by their type
+                categories += list(own[reader.is_categorical_])
+    return replace(
+        native,
+        columns=columns,
+        categories=tuple(name for name in columns or () if name in categories),
+        coded=tuple(name for name in columns or () if name in coded),
+    )
+
+
+def _by_label(answers: Any, classes: Any) -> Any:
+    """Of a list with the probabilities of each label's classes, the chance of each label."""
+    if not isinstance(answers, list) or classes is None or not np.ndim(classes[0]):
+        return answers
+    if max(map(len, classes)) > 2:
+        return {str(place): one for place, one in enumerate(answers)}
+    # A label that a reference saw in one state only has one column.
+    pairs = zip(answers, classes, strict=True)
+    return np.column_stack([one[:, -1] * (len(own) > 1 or bool(own[0])) for one, own in pairs])
 
 
 def own_types(model: Any) -> list[str]:

@@ -1,30 +1,26 @@
 """XGBoost."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from privaudit.audit.compute.remote import anywhere, library_of
 from privaudit.audit.data.records import Inputs, Records
+from privaudit.audit.flavors import xgboost_trees
 from privaudit.audit.flavors.boosters import UNTELLING, Boosted, BoosterRecipe
-from privaudit.audit.models.categories import with_categories
-from privaudit.audit.models.native import Native, Output, is_instance
+from privaudit.audit.flavors.reproduction import is_as_near
+from privaudit.audit.models.categories import with_own_categories
+from privaudit.audit.models.estimators import is_xgboost, typed_for, with_categories
+from privaudit.audit.models.native import Native, Output
 from privaudit.audit.tasks.predictor import Predictor
 from privaudit.audit.tasks.task import Task
 from privaudit.audit.training.fingerprint import fingerprint
 from privaudit.audit.training.recipe import Recipe, Run
 
-# These leave no mark on the trees, but a pickled estimator still has them.
-NOT_IN_TREES = (
-    "subsample",
-    "colsample_bytree",
-    "reg_alpha",
-    "reg_lambda",
-    "gamma",
-    "scale_pos_weight",
-)
+TRIAL_ROUNDS, TRIAL_SEEDS = 8, 3
 
 
 class Xgboost(Boosted):
@@ -32,32 +28,43 @@ class Xgboost(Boosted):
     release, weights = ("xgboost", "xgb_version"), ("data",)
 
     def recognises(self, model: Any) -> bool:
-        return is_instance(model, "xgboost", "Booster", "XGBModel")
+        return anywhere(is_xgboost)(model)
 
     def adapt(self, model: Any, device: str | None, missing: float = np.nan) -> Native:
-        import xgboost
-
-        booster = xgboost_booster(model)
-        objective = json.loads(booster.save_config())["learner"]["objective"]["name"]
+        booster, xgboost = xgboost_booster(model), library_of(model, "xgboost")
+        learner = json.loads(booster.save_config())["learner"]
+        objective = learner["objective"]["name"]
         is_classifier = objective.startswith(("binary:", "multi:"))
+        several = int(learner["learner_model_param"].get("num_target", 1)) > 1
         names, missing = booster.feature_names, getattr(model, "missing", missing)
 
         def call(inputs: Inputs) -> Any:
-            table = with_categories(inputs)
+            table = anywhere(typed_for)(booster, inputs) if categories else inputs
             data = xgboost.DMatrix(table, missing=missing, enable_categorical=True)
-            return booster.predict(data, output_margin=is_classifier, validate_features=bool(names))
+            return booster.predict(data, output_margin=margin, validate_features=bool(names))
 
-        output: Output | None = "logits" if is_classifier else "values"
+        margin = is_classifier and not several
+        output: Output | None = "probabilities" if is_classifier else "values"
+        output = "logits" if margin else output
         if booster is model and objective in UNTELLING:
             output = None
         types = zip(names or (), booster.feature_types or (), strict=False)
         categories = tuple(name for name, kind in types if kind == "c")
-        coded = categories if categories and booster.get_categories().empty() else ()
+        lists_them = hasattr(booster, "get_categories") and not booster.get_categories().empty()
+        coded = () if lists_them else categories
         columns = tuple(names) if names else None
         return Native(model, call, output, columns=columns, categories=categories, coded=coded)
 
     def recipe(self, target: Predictor, members: Records) -> Recipe | None:
-        return XgboostRecipe.of(target.native.model, target.task)
+        """Clone a pickled estimator. XGBoost's own format keeps only the trees."""
+        model = target.native.model
+        if any(getattr(model, name, None) is not None for name in ("n_estimators", "max_depth")):
+            return super().recipe(target, members)
+        recipe = XgboostRecipe.of(model, target.task)
+        try:
+            return recipe and recipe.tried(xgboost_booster(model), members)
+        except ValueError:  # training the references will tell the user
+            return recipe
 
     def served_output(self, output: Output) -> Output:
         return "probabilities" if output == "logits" else output
@@ -66,66 +73,53 @@ class Xgboost(Boosted):
 @dataclass(frozen=True)
 class XgboostRecipe(BoosterRecipe):
     missing: float
-    is_guess = True
-    description = (
-        "XGBoost models with the depth, rounds and learning rate read off the target's trees"
-    )
+    is_guess: bool = True
+    description = "XGBoost models with the parameters read off the target's trees"
 
     @classmethod
     def of(cls, model: Any, task: Task) -> "XgboostRecipe | None":
-        """Read the parameters off the trees, since XGBoost does not save those that grew them."""
         booster = xgboost_booster(model)
-        learner = json.loads(booster.save_raw("json"))["learner"]
-        trees = learner["gradient_booster"].get("model", {}).get("trees", [])
-        trees = [{key: np.asarray(values) for key, values in tree.items()} for tree in trees[:200]]
-        trees = [tree for tree in trees if tree["left_children"][0] >= 0]
-        if not trees:
+        if (parameters := xgboost_trees.parameters_of(booster)) is None:
             return None
-        leaves = np.concatenate([t["sum_hessian"][t["left_children"] < 0] for t in trees])
-        parameters = {
-            "objective": learner["objective"]["name"],
-            "num_class": int(learner["learner_model_param"]["num_class"]),
-            "max_depth": max(map(_depth, trees)),
-            "eta": float(f"{np.median(np.concatenate([_learning_rates(t) for t in trees])):.2g}"),
-            "min_child_weight": float(f"{leaves.min():.1g}") if leaves.min() < 25 else 1.0,
-        }
-        if parameters["eta"] <= 0:
-            return None
-        parameters |= {k: v for k in NOT_IN_TREES if (v := getattr(model, k, None)) is not None}
         missing = getattr(model, "missing", np.nan)
-        return cls(parameters, booster.num_boosted_rounds(), task, missing)
+        return cls(
+            parameters, booster.num_boosted_rounds(), task, library_of(model, "xgboost"), missing
+        )
+
+    def tried(self, booster: Any, members: Records) -> "XgboostRecipe":
+        """The recipe after a few rounds on the members. If they match, it is no longer a guess."""
+        data, rounds = self._data(members), min(self.rounds, TRIAL_ROUNDS)
+        recipe, first = self, self._train(data, rounds, 0)
+        if share := xgboost_trees.subsample_of(booster, first, len(members)):
+            recipe = replace(self, parameters={**self.parameters, "subsample": share})
+        is_random = {"subsample", "colsample_bytree"} & {*recipe.parameters}
+        trials = [recipe._train(data, rounds, seed) for seed in range(TRIAL_SEEDS) if is_random]
+        sample = members.sample(2000).inputs
+        ours, *theirs = (
+            self.task.bind(FLAVOR.adapt(one, None, self.missing), sample)(sample)
+            for one in (booster[:rounds], *(trials or [first]))
+        )
+        return replace(recipe, is_guess=not is_as_near(self.task, ours, theirs))
 
     @cached_property
     def fingerprint(self) -> str:
-        import xgboost
-
-        return fingerprint(xgboost.Booster, self.parameters, self.rounds, self.missing)
+        return fingerprint(self.library.Booster, self.parameters, self.rounds, self.missing)
 
     def fit(self, records: Records, run: Run) -> Native:
-        import xgboost
+        booster = self._train(self._data(records), self.rounds, run.seed)
+        return with_own_categories(FLAVOR.adapt(booster, None, self.missing), records.inputs)
 
-        inputs, targets = with_categories(records.inputs), self.task.targets(records.labels)
-        data = xgboost.DMatrix(inputs, targets, missing=self.missing, enable_categorical=True)
-        booster = xgboost.train({**self.parameters, "seed": run.seed}, data, self.rounds)
-        return FLAVOR.adapt(booster, None, self.missing)
+    def _data(self, records: Records) -> Any:
+        return self.library.DMatrix(
+            with_categories(records.inputs),
+            self.task.targets(records.labels),
+            weight=records.weights,
+            missing=self.missing,
+            enable_categorical=True,
+        )
 
-
-def _depth(tree: dict[str, np.ndarray]) -> int:
-    level, depth = np.array([0]), 0
-    while len(level := level[tree["left_children"][level] >= 0]):
-        level = np.append(tree["left_children"][level], tree["right_children"][level])
-        depth += 1
-    return depth
-
-
-def _learning_rates(tree: dict[str, np.ndarray]) -> np.ndarray:
-    """Estimate the rate: a node's gradient is its children's sum, and only leaves are scaled."""
-    left, right = tree["left_children"], tree["right_children"]
-    twigs = np.flatnonzero((left >= 0) & (left[left] < 0) & (left[right] < 0))
-    weight = tree["sum_hessian"] + 1  # the default penalty
-    scaled = (tree["split_conditions"] * weight)[[left[twigs], right[twigs]]].sum(axis=0)
-    whole = (tree["base_weights"] * weight)[twigs]
-    return np.asarray(scaled[whole != 0] / whole[whole != 0])
+    def _train(self, data: Any, rounds: int, seed: int) -> Any:
+        return self.library.train({**self.parameters, "seed": seed}, data, rounds)
 
 
 def xgboost_booster(model: Any) -> Any:

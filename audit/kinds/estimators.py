@@ -5,11 +5,14 @@ from functools import cached_property
 from typing import Any
 
 import sklearn
-from sklearn import ensemble, linear_model, neighbors, neural_network, tree
+from sklearn import ensemble, linear_model, neighbors, neural_network, svm, tree
+from sklearn.base import is_classifier
+from sklearn.multioutput import MultiOutputClassifier, MultiOutputRegressor
 from sklearn.pipeline import Pipeline
+from sklearn.utils import get_tags
 
 from privaudit.audit.data.records import Records, in_memory
-from privaudit.audit.flavors.clone import is_quick
+from privaudit.audit.flavors.cloning import is_quick, weight_arguments
 from privaudit.audit.flavors.flavor import adapt
 from privaudit.audit.models.native import Native
 from privaudit.audit.schema.errors import InputError
@@ -45,6 +48,12 @@ FAMILIES = {
     "ordinal_forest": Family(
         ensemble.RandomForestClassifier, ensemble.RandomForestRegressor, one_hot=False
     ),
+    "unscaled_linear_model": Family(
+        linear_model.LogisticRegression, linear_model.Ridge, {"max_iter": 1000}
+    ),
+    "extra_trees": Family(ensemble.ExtraTreesClassifier, ensemble.ExtraTreesRegressor),
+    "support_vector_machine": Family(svm.SVC, svm.SVR, scaled=True),
+    "unscaled_network": Family(neural_network.MLPClassifier, neural_network.MLPRegressor),
     "nearest_neighbours": Family(
         neighbors.KNeighborsClassifier, neighbors.KNeighborsRegressor, scaled=True
     ),
@@ -94,5 +103,13 @@ class TableRecipe(Recipe):
         encode = encoder(
             records, scaled=family.scaled, one_hot=family.one_hot, keep_rare=self.is_guess
         )
+        labels = records.labels
+        if labels.ndim > 1:
+            labels = self.task.targets(labels)
+            is_network = isinstance(estimator, neural_network.MLPClassifier)  # only for 0 and 1
+            if is_network or not get_tags(estimator).target_tags.multi_output:
+                each = MultiOutputClassifier if is_classifier(estimator) else MultiOutputRegressor
+                estimator = each(estimator)
         pipeline = Pipeline([("encode", encode), ("model", estimator)])
-        return adapt(pipeline.fit(in_memory(records.inputs), records.labels))
+        weights = weight_arguments(pipeline, records.weights)
+        return adapt(pipeline.fit(in_memory(records.inputs), labels, **weights))

@@ -22,7 +22,8 @@ from privaudit.audit.training.fingerprint import fingerprint
 from privaudit.audit.training.pretrained import names_in, revision_of
 from privaudit.audit.training.recipe import Recipe, Run
 
-Fit = Callable[[Any, np.ndarray, int], Any]
+Fit = Callable[..., Any]
+WEIGHT_NAMES = ("sample_weight", "weights")
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,12 @@ class UserRecipe(Recipe):
     @property
     def uses_torch(self) -> bool:  # type: ignore[override]
         return any(b"torch" in source for source in self.sources)
+
+    @property
+    def weight_parameter(self) -> str | None:
+        """The parameter by which the function takes sample weights, if it does."""
+        own = inspect.signature(self.function).parameters
+        return next((name for name in WEIGHT_NAMES if name in own), None)
 
     @property
     def description(self) -> str:
@@ -61,7 +68,10 @@ class UserRecipe(Recipe):
         np.random.seed(run.seed)  # noqa: NPY002
         if torch := sys.modules.get("torch"):
             torch.manual_seed(run.seed)
-        model = self.function(copy.copy(in_memory(records.inputs)), records.labels.copy(), run.seed)
+        inputs, more = copy.copy(in_memory(records.inputs)), {}
+        if records.weights is not None and self.weight_parameter:
+            more[self.weight_parameter] = records.weights.copy()
+        model = self.function(inputs, records.labels.copy(), run.seed, **more)
         if model is None:
             raise InputError("The recipe returned nothing. It must return the trained model.")
         return adapt(model, run.device)
@@ -71,8 +81,8 @@ def fitting_sparse(fit: Any, device: str | None) -> Any:
     """The user's training function, given sparse records as the model was."""
 
     @wraps(fit)
-    def fit_sparse(features: Any, labels: np.ndarray, seed: int) -> Native | None:
-        model = fit(as_sparse(features), labels, seed)
+    def fit_sparse(features: Any, labels: np.ndarray, seed: int, **more: Any) -> Native | None:
+        model = fit(as_sparse(features), labels, seed, **more)
         return None if model is None else adapt(model, device).taking(as_sparse)
 
     return fit_sparse

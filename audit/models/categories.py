@@ -1,4 +1,4 @@
-"""Text columns as the categories that boosters take."""
+"""The lists of categories that a booster was trained with, and did not save."""
 
 from collections.abc import Mapping, Sequence
 from typing import TypeAlias
@@ -6,18 +6,11 @@ from typing import TypeAlias
 import pandas as pd
 
 from privaudit.audit.data.records import Inputs
+from privaudit.audit.models.estimators import with_categories
 from privaudit.audit.models.native import Native
 from privaudit.audit.schema.errors import InputError
 
 Cells: TypeAlias = pd.DataFrame | Mapping[str, pd.Series]
-
-
-def with_categories(inputs: Inputs) -> Inputs:
-    """Turn text into pandas categories, which both libraries need and match by value."""
-    if not isinstance(inputs, pd.DataFrame):
-        return inputs
-    text = inputs.select_dtypes(exclude=["number", "bool", "category"]).columns
-    return inputs.astype(dict.fromkeys(text, "category"))
 
 
 def with_known_categories(native: Native, tables: Sequence[Cells]) -> Native:
@@ -32,6 +25,11 @@ def with_known_categories(native: Native, tables: Sequence[Cells]) -> Native:
         return inputs.assign(**columns)
 
     return native.taking(recoded) if lists else native
+
+
+def with_own_categories(native: Native, inputs: Inputs) -> Native:
+    """The same for a model that was just trained on these inputs."""
+    return with_known_categories(native, [with_categories(inputs)]) if native.coded else native
 
 
 def _categories_of(name: str, tables: Sequence[Cells]) -> pd.Index:

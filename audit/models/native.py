@@ -1,15 +1,17 @@
 """A model as its library gives it to us."""
 
-import sys
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
-import pandas as pd
 
+from privaudit.audit.compute.remote import anywhere
+from privaudit.audit.compute.remote import is_instance as is_instance
 from privaudit.audit.data.labels import positions
+from privaudit.audit.data.packing import Packing
 from privaudit.audit.data.records import Inputs, in_memory
+from privaudit.audit.models import estimators
 from privaudit.audit.models.answers import Answers
 from privaudit.audit.schema.errors import InputError
 
@@ -21,6 +23,7 @@ if TYPE_CHECKING:
 # "unread" answers are never asked for: the model is only searched for stored records.
 Output = Literal["probabilities", "logits", "confidences", "labels", "values", "unread"]
 Call = Callable[[Any], Any]
+ask, estimator_input = anywhere(estimators.ask), anywhere(estimators.estimator_input)
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,8 @@ class Native:
     libraries: tuple[str, ...] = ()  # whose releases a result names
     prediction: tuple[str, ...] = ()  # of several outputs, those that are its prediction
     served: Callable[[Inputs], Any] | None = None  # gives what is served besides what `call` gives
+    tensors: tuple[str, ...] = ()  # the names of its inputs, if it takes several arrays
+    packing: Packing | None = None  # how those lie in the one matrix that `call` is given
 
     def answers(self, inputs: Inputs) -> Answers:
         return Answers.of(self.call(in_memory(inputs)), len(inputs), self.prediction)
@@ -58,9 +63,7 @@ class Native:
         model = self.model
         if not hasattr(model, "fit") or not hasattr(model, method) or self.network is not None:
             return self
-        return replace(
-            self, served=lambda x: {method: getattr(model, method)(estimator_input(model, x))}
-        )
+        return replace(self, served=lambda x: {method: ask(model, method, x)})
 
     def renamed(self, classes: tuple[Any, ...]) -> "Native":
         """The same model with other names for its classes, in the same order."""
@@ -78,24 +81,3 @@ def unread(model: Any) -> Native:
 
     names = getattr(model, "feature_names_in_", None)
     return Native(model, call, "unread", columns=None if names is None else tuple(names))
-
-
-def is_instance(model: Any, package: str, *names: str) -> bool:
-    """Like isinstance, but without importing a library that the model cannot have come from."""
-    module = sys.modules.get(package)
-    return module is not None and isinstance(model, tuple(getattr(module, n) for n in names))
-
-
-def estimator_input(model: Any, inputs: Inputs) -> Any:
-    """A table in the form that the estimator was fitted on."""
-    if not isinstance(inputs, pd.DataFrame):
-        return inputs
-    if reads_text(model) and inputs.shape[1] == 1:
-        return inputs.iloc[:, 0].fillna("")
-    unnamed = hasattr(model, "n_features_in_") and not hasattr(model, "feature_names_in_")
-    return inputs.to_numpy() if unnamed else inputs
-
-
-def reads_text(model: Any) -> bool:
-    """Whether this is a pipeline that starts with one of scikit-learn's text vectorizers."""
-    return hasattr(model, "steps") and hasattr(model.steps[0][1], "build_analyzer")

@@ -31,6 +31,8 @@ class Recipe(ABC):
     # A guess at the training, as opposed to the training itself, must resemble the target closely.
     is_guess = False
     uses_torch = False
+    # Its models share fitted parts with the target, which might know the members.
+    keeps_parts = False
 
     @property
     def is_quick(self) -> bool:

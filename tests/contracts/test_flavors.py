@@ -3,9 +3,11 @@
 import subprocess
 import sys
 
+import catboost
 import lightgbm
 import numpy as np
 import pytest
+import statsmodels.api as sm
 import torch
 import xgboost
 from sklearn.linear_model import LogisticRegression
@@ -44,6 +46,11 @@ EXAMPLES = {
     "sklearn": lambda: (LogisticRegression().fit(X, Y), X),
     "lightgbm": lambda: (lightgbm.LGBMClassifier(n_estimators=5, verbose=-1).fit(X, Y).booster_, X),
     "xgboost": lambda: (xgboost.XGBClassifier(n_estimators=5).fit(X, Y).get_booster(), X),
+    "catboost": lambda: (
+        catboost.CatBoostClassifier(5, silent=True, allow_writing_files=False).fit(X, Y),
+        X,
+    ),
+    "statsmodels": lambda: (sm.MNLogit(Y, sm.add_constant(X)).fit(disp=0), X),
     "pytorch": lambda: (linear_layer(), X),
     "geometric": lambda: (graph_network(), NODES),
     "transformers": lambda: ((tiny.module(), tiny.tokenizer()), tiny.tickets(200)[["text"]]),
@@ -89,6 +96,7 @@ def test_no_table_imports_a_large_library():
         "import sys; from privaudit.audit.flavors.flavor import FLAVORS;"
         "from privaudit.audit.schema.tables import CHECKS, TASKS;"
         "[[*table.values()] for table in (FLAVORS, CHECKS, TASKS)];"
-        "sys.exit(bool({'torch', 'transformers', 'xgboost', 'lightgbm'} & {*sys.modules}))"
+        "sys.exit(bool({'torch', 'transformers', 'xgboost', 'lightgbm', 'catboost',"
+        " 'statsmodels'} & {*sys.modules}))"
     )
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

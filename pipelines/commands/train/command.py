@@ -78,6 +78,11 @@ def train(job: Job, workspace: Workspace) -> Trained:
     if erased:
         own = OwnValues.of(left_out, erased, store.key)
         records = {role: own.out_of_records(some) for role, some in records.items()}
+    if job.data.weight and recipe_file and not recipe_file.recipe(task).weight_parameter:
+        raise InputError(
+            f"The job has data.weight, but {spec.recipe} takes no weights. Give it the parameter "
+            "sample_weight=None, or name the column under data.drop instead."
+        )
     recipe = in_shards(recipe_file.recipe(task) if recipe_file else recipe_of(spec, task), job)
     images, backbone = records["data"].inputs, _backbone(job, spec, records["data"])
     if backbone is not None:
