@@ -75,7 +75,8 @@ def _source(source: Source, look: CopySearch) -> ListedCopy:
 
 def _rows_if_alike(source: Source, look: CopySearch) -> list[int]:
     with suppress(InputError):
-        if read_data(source.path, source.data).find(source.data.label or source.data.text or "y"):
+        data = source.data
+        if read_data(source.path, data).find(next(iter(data.labels), data.text or "y")):
             rows = sources.rows_in(source, look.case.people, look.search.key, by_content=False)
             return list(map(int, rows))
     return []

@@ -95,8 +95,8 @@ def case_fields(
 def inherited(case: Case, others: Sequence[Case]) -> dict[str, Any]:
     """The runs and data files of the versions that other cases destroyed with their lineage."""
 
-    def layout(source: Source) -> tuple[str | None, ...]:
-        return source.data.label, source.data.text, source.data.subject or source.data.id
+    def layout(source: Source) -> tuple[object, ...]:
+        return source.data.labels, source.data.text, source.data.subject or source.data.id
 
     def models(weights: Sequence[Weights]) -> set[str]:
         return {version.name for one in weights for version in one.versions}
