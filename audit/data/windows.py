@@ -54,7 +54,8 @@ def by_series(members: Records, others: Records) -> BySeries:
 
 
 def _recovered(members: Records, others: Records) -> BySeries:
-    pairs, reach = _overlaps(np.vstack([_values(one) for one in (members, others) if len(one)]))
+    both = join([side for side in (members, others) if len(side)])
+    pairs, reach = _overlaps(_values(both))
     if not reach:
         return BySeries(members, others)
     crosses = (pairs < len(members)).sum(axis=1) == 1
@@ -66,7 +67,7 @@ def _recovered(members: Records, others: Records) -> BySeries:
     if any(0 < len(set(side)) < FEWEST_SERIES for side in np.split(series, [len(members)])):
         place = np.argsort(csgraph.reverse_cuthill_mckee(graph))  # along each series
         series, note = series * size + place // (2 * reach), FOUND + CUT
-    least = pd.Series(join([members, others]).contents).groupby(series).transform("min")
+    least = pd.Series(both.contents).groupby(series).transform("min")
     names = np.array([f"series {one:016x}" for one in least.tolist()], dtype=object)
     ours, theirs = np.split(names, [len(members)])
     return BySeries(replace(members, subjects=ours), replace(others, subjects=theirs), (note,))
