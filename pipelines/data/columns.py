@@ -40,6 +40,7 @@ class Expected:
 
     columns: dict[str, str | None] = field(default_factory=dict)
     shape: tuple[int, ...] | None = None  # -1 stands for any size
+    tensors: tuple[str, ...] = ()  # or the names of several arrays
 
     @property
     def text(self) -> list[str]:

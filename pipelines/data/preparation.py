@@ -37,6 +37,7 @@ from privaudit.pipelines.data.forms import forms_for
 from privaudit.pipelines.data.readers.data_file import DataFile
 from privaudit.pipelines.data.readers.delimited import plain_name
 from privaudit.pipelines.data.readers.formats import NO_LABEL
+from privaudit.pipelines.data.tensors import with_tensors
 from privaudit.pipelines.data.validation import FailedValidation, Validation, validate
 
 Wanted = Callable[[DataFile, Records], np.ndarray]  # which of a file's records may be used
@@ -77,7 +78,7 @@ def expected_by(native: Native, signature: Expected) -> Expected:
         return Expected(
             kinds | {name: "category" for name in native.categories if kinds[name] != "string"}
         )
-    if signature.columns or signature.shape:
+    if signature.columns or signature.shape or signature.tensors:
         return signature
     width = getattr(native.model, "n_features_in_", None)
     is_pipeline = hasattr(native.model, "steps")  # which may take text, or reshape
@@ -129,6 +130,8 @@ def for_audit(
     on_features: bool = False,
 ) -> tuple[Predictor, ValidatedRecords]:
     """Validate files and bind the model. With `on_features`, it takes only refined records."""
+    native, files = with_tensors(native, expected.tensors, files, data)
+    expected = expected if native.packing is None else Expected()
     first = next(iter(files.values()))
     if isinstance(first.array, Nodes) != (native.graph is not None):
         raise InputError(

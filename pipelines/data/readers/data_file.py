@@ -1,7 +1,7 @@
 """The contents of a data file, before anything is known of the model."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -30,6 +30,7 @@ class DataFile:
     text: str | None = None
     labels: tuple[str, ...] = ()  # if there are several, and they came with names
     local_ids: bool = False  # they are places in this set, and mean others in the next
+    arrays: Mapping[str, np.ndarray] = field(default_factory=dict)  # all of an .npz file
 
     def find(self, name: str | None) -> str | None:
         """The column of that name, in whatever letter case."""

@@ -13,6 +13,7 @@ import pandas as pd
 import pyarrow.parquet as pq
 
 from privaudit.audit.data.labels import as_cells, flatten
+from privaudit.audit.data.packing import packed
 from privaudit.audit.schema.errors import InputError
 from privaudit.pipelines.config import limits
 from privaudit.pipelines.config.documents import existing, read_text
@@ -133,6 +134,10 @@ def _read_arrays(asked: _Request) -> DataFile:
             raise InputError(
                 f"{path} holds pickled objects. Save text with .astype(str)."
             ) from error
+    stored = dict(arrays)
+    inputs = {k: v for k, v in stored.items() if k not in ("y", "id") and v.dtype.kind in "biuf"}
+    if "x" not in arrays and len(inputs) > 1 and len({v.shape[:1] for v in inputs.values()}) == 1:
+        arrays["x"] = packed(inputs)  # until the model says which of them it takes
     if "x" not in arrays:
         raise InputError(f"{path} has no array 'x'. Save it with np.savez(path, x=…, y=…).")
     x = arrays.pop("x")
@@ -150,7 +155,8 @@ def _read_arrays(asked: _Request) -> DataFile:
     if "y" in arrays and arrays["y"].ndim > 1:
         columns["y"] = as_cells(arrays["y"])
     label, named = (name if name in columns else None for name in ("y", "id"))
-    return DataFile(str(path), pd.DataFrame(columns, range(len(x))), x, label=label, id=named)
+    table = pd.DataFrame(columns, range(len(x)))
+    return DataFile(str(path), table, x, label=label, id=named, arrays=stored)
 
 
 def _read_parquet(asked: _Request) -> DataFile:
