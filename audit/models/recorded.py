@@ -19,6 +19,7 @@ TICKET = "(ticket for the scores)"  # a column of the inputs, and one of their i
 
 @dataclass
 class RecordedScores:
+    columns: tuple[str, ...]  # of the files
     scores: pd.DataFrame = field(default_factory=pd.DataFrame)  # by ticket
     known: np.ndarray | None = None  # the digests of the inputs that they are the answers to
 

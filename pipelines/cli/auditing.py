@@ -2,6 +2,7 @@
 
 import os
 import shlex
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -59,7 +60,8 @@ def audit(request: Request, model: ModelUri) -> None:
         from privaudit.pipelines.commands.audit import command
         from privaudit.pipelines.output.files import write_for_ci
 
-        audited = command.audit(request, workspace)
+        announce = partial(terminal.say, style="yellow", error=True)
+        audited = command.audit(request, workspace, announce)
     terminal.show_audit(audited)
     write_for_ci([ScanRow.of(audited.result)], request.summary, request.junit)
     raise exit_by(audited.result, request.exit_zero)

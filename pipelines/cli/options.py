@@ -15,7 +15,8 @@ ModelUri = Annotated[
     typer.Argument(
         metavar="MODEL",
         help="models:/NAME/VERSION, models:/NAME@ALIAS, another MLflow model URI, a folder, or "
-        "hf:ORG/NAME.",
+        "hf:ORG/NAME. An audit also takes http(s)://…/invocations, and columns:A,B for scores in "
+        "the files.",
     ),
 ]
 Command = Callable[..., None]

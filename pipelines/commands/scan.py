@@ -38,6 +38,7 @@ from privaudit.pipelines.output.files import output_folder
 from privaudit.pipelines.output.stamps import STAMP, Stamp
 from privaudit.pipelines.registry import locations, versions
 from privaudit.pipelines.registry.audits import Audits
+from privaudit.pipelines.registry.dataset_inputs import inputs_digest
 from privaudit.pipelines.registry.digests import files_digest
 from privaudit.pipelines.registry.erased import read_register
 from privaudit.pipelines.registry.tags import AUDITED_TAG
@@ -73,7 +74,11 @@ def scan(
     entries = _entries(names, jobs, audits)
     cases, notes = _cases(workspace)
     scanner = _Scanner(
-        replace(workspace, progress=quiet), output_folder(out), cache(job_from), cache(_digest)
+        replace(workspace, progress=quiet),
+        output_folder(out),
+        cache(job_from),
+        cache(_digest),
+        request.fetch_from,
     )
     progress("Looking for current audits", 0, 1)
     with ThreadPoolExecutor(LOOKUPS_AT_ONCE) as pool:
@@ -106,6 +111,7 @@ class _Scanner:
     out: Path
     job_from: Callable[[Path | None], Job]
     digest: Callable[[Path], str | None]
+    hosts: list[str]  # from which datasets may be fetched
 
     def current(self, entry: Entry) -> ScanRow | None:
         """The row of the version's audit, unless there is any doubt that it still holds."""
@@ -116,6 +122,7 @@ class _Scanner:
             job = self.job_from(entry.job)
             policy, checks = read_policy(job.policy), job.audit.checks or ()
             holds = stamp.covers(job, policy, checks, self.digest, self.workspace.key)
+            holds = holds and (not stamp.inputs or stamp.inputs == inputs_digest(entry.version))
             if holds and stamp.row.status != "error" and self._same_weights(entry.version, stamp):
                 return self._with_report(stamp.row, entry.run)
         except Exception as error:
@@ -131,16 +138,17 @@ class _Scanner:
             job = self.job_from(entry.job)
             words += ["--policy", str(job.policy)] if job.policy else []
             words += ["--checks", ",".join(job.audit.checks)] if job.audit.checks else []
+            words += ["--fetch-from", ",".join(self.hosts)] if self.hosts else []
             with self.workspace.store.scratch() as folder:
                 job = job.model_copy(update={"out": folder})
-                request = Request(model=version.uri, job=job, words=words)
+                request = Request(model=version.uri, job=job, words=words, fetch_from=self.hosts)
                 result = audit(request, self.workspace).result
             row = self._with_report(ScanRow.of(result), version.client.get_run(str(result.run_id)))
             return row.model_copy(update={"is_new": True})
         except InputError as error:
             reason = without_credentials(" ".join(error.problems))
             if entry.job is None and isinstance(error, MissingData):
-                reason = f"It has no data. Name its job file in the tag {JOB_TAG}, or with --jobs."
+                reason += f" For a scan, name its job file in the tag {JOB_TAG}, or with --jobs."
             return ScanRow(
                 name=version.name, version=version.number, status="not_tested", reason=reason
             )

@@ -5,9 +5,9 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import Field
+from pydantic import Field, PositiveFloat, PositiveInt
 
-from privaudit.audit.schema.options import ATTACKS, Option
+from privaudit.audit.schema.options import ATTACKS, Option, listed
 from privaudit.audit.schema.part import Part
 from privaudit.pipelines.config.documents import checked
 from privaudit.pipelines.config.job import (
@@ -58,6 +58,24 @@ class Request(Part):
             "The version that it was fine-tuned from.", metavar="MODEL", commands="lineage"
         ),
     ] = None
+    fetch_from: Annotated[
+        list[str],
+        data_option(
+            "A host from which the datasets that a run names may be fetched. May repeat.",
+            metavar="HOST",
+            commands="audit scan",
+            parse=listed,
+            repeats=True,
+        ),
+    ] = []
+    batch_size: Annotated[
+        PositiveInt | None,
+        running_option("Records in a request to an endpoint. Default: 1000.", metavar="N"),
+    ] = None
+    request_timeout: Annotated[
+        PositiveFloat | None,
+        running_option("How long to wait for an endpoint. Default: 60.", metavar="SECONDS"),
+    ] = Field(default=None, le=86_400)
     shadow_data: Annotated[
         Path | None,
         Option("Another data set for ml_leaks_2, or graph for link.", ATTACKS, metavar="FILE"),

@@ -4,12 +4,16 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from privaudit.audit.data.records import Records, join
+from privaudit.audit.models.recorded import RecordedScores
+from privaudit.audit.schema.doubts import Doubt
 from privaudit.audit.schema.errors import InputError, MissingData
+from privaudit.audit.schema.wording import count
 from privaudit.audit.tasks.inferring import declared_task
 from privaudit.audit.tasks.predictor import Predictor
 from privaudit.audit.training.split import Split
@@ -19,16 +23,19 @@ from privaudit.pipelines.data.preparation import (
     NoAnswer,
     ValidatedRecords,
     Wanted,
+    everyone,
     for_audit,
     for_search,
 )
 from privaudit.pipelines.data.readers.data_file import DataFile
 from privaudit.pipelines.data.readers.digests import is_there
 from privaudit.pipelines.data.readers.formats import NO_LABEL, read_data, read_texts
-from privaudit.pipelines.data.validation import Validation
+from privaudit.pipelines.data.validation import Validation, validate
 from privaudit.pipelines.dataset.membership import CheckedMembers, check_members
+from privaudit.pipelines.dataset.score_columns import ONLY_LABELS, as_scores, with_tickets
 from privaudit.pipelines.dataset.split import split_of
 from privaudit.pipelines.registry import environment
+from privaudit.pipelines.registry.endpoint import Endpoint
 from privaudit.pipelines.registry.erased import Register, not_erased, read_register
 from privaudit.pipelines.registry.model_version import ModelVersion
 from privaudit.pipelines.state.lineage import TRAINING_ROLES
@@ -99,7 +106,12 @@ def read_dataset(
         held = lineage is None or among(key.rows(records), lineage.of(*TRAINING_ROLES))
         return np.asarray(stay | held)
 
-    if members or source:
+    doubts: list[Doubt] = []
+    if isinstance(recorded := model.native.model, RecordedScores):
+        target, found, doubts = _with_scores(model, recorded, files, data, wanted, workspace)
+    elif isinstance(model.native.model, Endpoint) and register:
+        target, found = _screened_first(model, files, data, wanted, workspace)
+    elif members or source:
         target, found = validated(model, files, data, wanted, workspace, needs_answers)
     else:
         target, found = _without_records(model)
@@ -115,6 +127,7 @@ def read_dataset(
         members=records.get("members", parts.members),
         held_out=records.get("non-members", parts.held_out),
     )
+    checked = check_members(parts, lineage, found.layout, key, None if members else source)
     return Dataset(
         **vars(found),
         model=model,
@@ -124,7 +137,7 @@ def read_dataset(
         supplied=source is None or members is not None,
         parts=parts,
         register=register,
-        checked=check_members(parts, lineage, found.layout, key, None if members else source),
+        checked=replace(checked, doubts=[*checked.doubts, *doubts]),
     )
 
 
@@ -143,6 +156,48 @@ def validated(
         return prepare(model.native, expected, files, data, wanted, refine)
     except NoAnswer as error:
         raise environment.refusal(model.differences, error.failure) or error from None
+
+
+def _with_scores(
+    model: ModelVersion,
+    recorded: RecordedScores,
+    files: Mapping[str, DataFile],
+    data: Data,
+    wanted: Wanted,
+    workspace: Workspace,
+) -> tuple[Predictor, ValidatedRecords, list[Doubt]]:
+    """The same, where the files hold the model's scores."""
+    given = with_tickets(recorded, files, data)
+    model = replace(model, expected=given.expected)
+    target, found = validated(model, given.files, given.data, wanted, workspace)
+    recorded.seal([some.inputs for some in found.records.values()])
+    found = replace(found, notes=[*given.notes, *found.notes])
+    if target.labels_only:
+        return as_scores(target), found, [*given.doubts, ONLY_LABELS]
+    return target, found, given.doubts
+
+
+def _screened_first(
+    model: ModelVersion,
+    files: Mapping[str, DataFile],
+    data: Data,
+    wanted: Wanted,
+    workspace: Workspace,
+) -> tuple[Predictor, ValidatedRecords]:
+    """The same for an endpoint, which must not get erased people even in the first sample."""
+    validate(files, layout := Layout.of(next(iter(files.values())), data, model.expected), None)
+    stay = {role: np.flatnonzero(wanted(one, layout.records(one))) for role, one in files.items()}
+    kept = {role: _rows_of(one, stay[role]) for role, one in files.items()}
+    target, found = validated(model, kept, data, everyone, workspace)
+    records = {role: replace(some, rows=stay[role] + 1) for role, some in found.records.items()}
+    erased = sum(len(one.table) - len(stay[role]) for role, one in files.items())
+    note = f"The files still have {count(erased, 'record')} of erased people. None was sent."
+    return target, replace(found, records=records, notes=[*found.notes, *[note] * bool(erased)])
+
+
+def _rows_of(file: DataFile, rows: np.ndarray) -> DataFile:
+    array: Any = None if file.array is None else file.array[rows]
+    return replace(file, table=file.table.iloc[rows].reset_index(drop=True), array=array)
 
 
 def _without_records(model: ModelVersion) -> tuple[Predictor, ValidatedRecords]:

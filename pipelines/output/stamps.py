@@ -32,6 +32,7 @@ class Stamp(Part):
     limits: str
     every: bool  # all checks were asked for
     task: TaskName | None = None
+    inputs: str | None = None  # a digest of MLflow's dataset inputs, if the data came from them
 
     @model_validator(mode="before")
     @classmethod
@@ -42,7 +43,14 @@ class Stamp(Part):
         return {"task": next(filter(flags.get, flags), None), **stored}
 
     @classmethod
-    def of(cls, result: Result, job: Job, listing: str, files: dict[str, tuple[Path, str]]) -> Self:
+    def of(
+        cls,
+        result: Result,
+        job: Job,
+        listing: str,
+        files: dict[str, tuple[Path, str]],
+        inputs: str | None = None,
+    ) -> Self:
         return cls(
             row=ScanRow.of(result),
             weights=result.model.digest,
@@ -52,6 +60,7 @@ class Stamp(Part):
             limits=_of_limits(result.policy),
             every="all" in (job.audit.checks or ()),
             task=result.task,
+            inputs=inputs,
         )
 
     def covers(

@@ -1,6 +1,8 @@
 """`audit`: from a model URI and data files to a result on that version."""
 
+import logging
 import time
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -10,32 +12,47 @@ import mlflow
 from privaudit.audit.attacks.table import select_attacks
 from privaudit.audit.inference.context import Claims, Context
 from privaudit.audit.run import run_audit
-from privaudit.audit.schema.errors import InputError, without_credentials
+from privaudit.audit.schema.errors import InputError, MissingData, without_credentials
 from privaudit.audit.schema.policy import Policy, select_checks
 from privaudit.audit.schema.result import Previous, Result
+from privaudit.audit.schema.tables import CHECKS
 from privaudit.audit.tasks.inferring import declared_task
 from privaudit.audit.tasks.task import Task
 from privaudit.pipelines.commands.audit.earlier import change_of
+from privaudit.pipelines.config.documents import read_yaml
+from privaudit.pipelines.config.job import Job
 from privaudit.pipelines.config.policies import read_policy
 from privaudit.pipelines.config.request import Request
 from privaudit.pipelines.data.preparation import only_searches
 from privaudit.pipelines.dataset.dataset import LOADING, UPDATE, Dataset, read_dataset, read_shadow
+from privaudit.pipelines.dataset.logged import LoggedData, logged_data
 from privaudit.pipelines.output.audited import Audited
 from privaudit.pipelines.output.files import output_folder
 from privaudit.pipelines.output.mlflow import command, record
 from privaudit.pipelines.output.private import best_texts, write_private
 from privaudit.pipelines.output.stamps import STAMP, Stamp, digests_of
 from privaudit.pipelines.registry import locations, tracking, versions
+from privaudit.pipelines.registry.answers_only import (
+    Answering,
+    answering,
+    name_of,
+    open_answering,
+    unless_given_up,
+)
 from privaudit.pipelines.registry.bundled import bundled_data
+from privaudit.pipelines.registry.dataset_inputs import inputs_digest, inputs_of
 from privaudit.pipelines.registry.latest import latest_result, tag_with_latest
-from privaudit.pipelines.registry.model_version import open_version
-from privaudit.pipelines.registry.tags import AUDITED_TAG, RUN_TAG
+from privaudit.pipelines.registry.model_version import ModelVersion, open_version
+from privaudit.pipelines.registry.tags import AUDITED_TAG, DIGEST_TAG, RUN_TAG
 from privaudit.pipelines.registry.versions import VersionRef
 from privaudit.pipelines.state.pseudonyms import Key
 from privaudit.pipelines.state.workspace import Workspace
 
+Announce = Callable[[str], None]  # says what must be known before the audit goes on
+log = logging.getLogger("privaudit")
 
-def audit(request: Request, workspace: Workspace) -> Audited:
+
+def audit(request: Request, workspace: Workspace, announce: Announce = log.warning) -> Audited:
     job, settings, store = request.job, request.job.audit, workspace.store
     policy = read_policy(job.policy)
     select_checks(settings.checks or ())
@@ -44,26 +61,38 @@ def audit(request: Request, workspace: Workspace) -> Audited:
             "--scores, --ask, --texts and --reconstructions write private files. Say where, with "
             "--out."
         )
-    version = versions.resolve(workspace.client, request.model)
+    remote = answering(request, policy)
+    version = versions.resolve(workspace.client, name_of(remote) if remote else request.model)
     previous = job.update.previous and versions.resolve(workspace.client, job.update.previous)
 
     with store.scratch() as folder, workspace.with_workers(settings) as workspace:
-        dataset, context, notes = _prepare(request, version, policy, folder, workspace)
+        workspace.progress(LOADING, 0, 2)
+        if remote is None:
+            model = _open(request, version, policy, folder / "model", workspace)
+        else:
+            model = open_answering(remote, version, folder / "model", announce)
+        with unless_given_up(remote):
+            dataset, context, notes = _prepare(request, model, policy, folder, workspace)
         # What the audit is of, before it can change.
         listing = version.number and locations.listing(workspace.client, version.location)
         files = digests_of(job, dataset.data, store.key) if version.number else {}
+        files = {k: one for k, one in files.items() if not one[0].is_relative_to(folder.resolve())}
+        inputs = inputs_digest(version) if version.number and _lacks_data(job, model) else None
         out = job.out and output_folder(job.out)
-        outcome = run_audit(context, dataset.model.info, notes)
+        with unless_given_up(remote):
+            outcome = run_audit(context, model.info, notes)
 
         _describe(result := outcome.result, request, dataset, store.key)
         _compare(result, previous or _version_before(version), asked=bool(previous))
         private = write_private(outcome, context, request, store, out) if out else []
         result.cost.seconds = round(time.perf_counter() - request.started, 1)
-        stamp = Stamp.of(result, job, listing or "", files)
+        stamp = Stamp.of(result, job, listing or "", files, inputs)
         # The run is opened only now, so that a killed audit leaves none running. Tags come last.
         with tracking.run(workspace, f"audit {version}", "audit") as run:
             run.log_dict(dataset.validation.to_log(), tracking.VALIDATION_LOG)
             run.set_tags({"privaudit.model": without_credentials(version.uri)})
+            if remote is not None:  # or the gate would read its result, to see whose it is
+                run.set_tags({DIGEST_TAG: ""})
             report = record(run, result, out)
             if version.number is not None:
                 run.client.log_text(run.id, stamp.model_dump_json(), STAMP)
@@ -71,19 +100,27 @@ def audit(request: Request, workspace: Workspace) -> Audited:
         return Audited(result, report, private, best_texts(outcome.tables) if request.show else {})
 
 
-def _prepare(
+def _open(
     request: Request, version: VersionRef, policy: Policy, folder: Path, workspace: Workspace
+) -> ModelVersion:
+    settings = request.job.audit
+    asks = not only_searches(settings, policy)
+    early = workspace.executor if asks else None  # a search trains nothing
+    return open_version(version, folder, settings.device, early, needs_answers=asks)
+
+
+def _prepare(
+    request: Request, model: ModelVersion, policy: Policy, folder: Path, workspace: Workspace
 ) -> tuple[Dataset, Context, list[str]]:
-    """Load the model and the data, and note whatever had to be assumed."""
+    """Load the data, and note whatever had to be assumed."""
     job, settings, progress = request.job, request.job.audit, partial(workspace.progress, LOADING)
     checks = set(select_checks(settings.checks or policy.checks))
     asks = not only_searches(settings, policy)
-    progress(0, 2)
-    early = workspace.executor if asks else None  # a search trains nothing
-    model = open_version(version, folder / "model", settings.device, early, needs_answers=asks)
     _check_options(request, declared_task(model.native))
     progress(1, 2)
-    with tracking.logging_invalid_data(workspace, f"audit {version}", "audit"):
+    logged = _logged(request, model, folder / "data", needs_label=asks)
+    job = job.model_copy(update={"data": logged.data})
+    with tracking.logging_invalid_data(workspace, f"audit {model.version}", "audit"):
         more = {"asked": request.ask, UPDATE: job.update.records}
         dataset = read_dataset(model, job, workspace, more, needs_answers=asks)
     checked, searches = dataset.checked, {"stored_records", "all"} & checks
@@ -95,14 +132,16 @@ def _prepare(
         settings=settings,
         policy=policy,
         claims=model.lineage.manifest.claims if model.lineage else Claims(),
-        doubts=(*doubts, *checked.doubts),
+        doubts=(*doubts, *logged.doubts, *checked.doubts),
         covered=checked.covered,
         asked=dataset.records.get("asked"),
         shadow=read_shadow(request.shadow_data),
         bundled=bundled_data(model.files),
         **workspace.services,
     )
-    notes = [*filter(None, [policy.omission()]), *model.notes, *checked.notes]
+    if isinstance(model.native.model, Answering):
+        context = replace(context, has_inside=False, waived=_waived(job))
+    notes = [*filter(None, [policy.omission()]), *model.notes, *logged.notes, *checked.notes]
     if {"update", "all"} & checks and dataset.target.native.network is not None:
         context = replace(context, change=change_of(dataset, job, workspace, folder / "before"))
     if dataset.task.has_base:
@@ -114,6 +153,33 @@ def _prepare(
     context = replace(context, recipe=model.recipe(job, dataset.task))
     progress(2, 2)
     return dataset, context, [*notes, *dataset.notes]
+
+
+def _lacks_data(job: Job, model: ModelVersion) -> bool:
+    return not (job.data.members or job.data.path or model.lineage)
+
+
+def _logged(request: Request, model: ModelVersion, folder: Path, needs_label: bool) -> LoggedData:
+    """The job's data, filled in from MLflow's dataset inputs if nothing else names any."""
+    data, task = request.job.data, declared_task(model.native)
+    if not _lacks_data(request.job, model) or isinstance(model.native.model, Answering):
+        return LoggedData(data)
+    if not task.needs_members and not inputs_of(model.version, model.files):
+        return LoggedData(data)
+    needs_label &= task.needs_labels
+    try:
+        return logged_data(model, data, folder, request.fetch_from, needs_label=needs_label)
+    except MissingData as error:
+        if task.needs_members:
+            raise
+        return LoggedData(data, [str(error)])
+
+
+def _waived(job: Job) -> tuple[str, ...]:
+    """The default checks of a model's files, less those that the user has asked for by name."""
+    written = read_yaml(job.policy, "policy file").get("checks") if job.policy else None
+    named = select_checks([*(job.audit.checks or ()), *(written or ())])
+    return tuple(name for name, one in CHECKS.items() if one.follows_files and name not in named)
 
 
 def _describe(result: Result, request: Request, dataset: Dataset, key: Key) -> None:
