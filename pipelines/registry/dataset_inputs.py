@@ -76,7 +76,7 @@ def inputs_of(version: VersionRef, files: Path | None = None) -> list[DatasetInp
     If that run names no file for training, as in a search's child runs, its parents' count too.
     """
     client, (run_id, model_id) = version.client, _origin(version, files)
-    linked: dict[str, set[tuple[str, str]]] = {}
+    linked: dict[str, set[tuple[str, str | None]]] = {}
     with locations.ignoring(*UNSEEN):
         if model_id:
             logged = client.get_logged_model(model_id)

@@ -56,7 +56,8 @@ def _on_this_machine(address: str, script: str) -> Iterator[Path | Unusable]:
             # No device or pipe, which never ends, and no folder that may be the whole disk.
             if not is_share and (one.is_file() or (one.suffix == ".parquet" and one.is_dir())):
                 found.append(one)
-    yield from found or [Unusable("is not a file on this machine")]
+    yield from found
+    yield Unusable("is not a file on this machine")
 
 
 def _fetched(logged: DatasetInput, client: Client, folder: Path, hosts: Collection[str]) -> Path:
