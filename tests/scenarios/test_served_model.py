@@ -8,6 +8,7 @@ import mlflow
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
@@ -38,7 +39,7 @@ def logged_under(workspace, release, name="safe", rows=MEMBERS):
 
 
 def test_no_pass_under_another_release_but_for_a_patch(workspace):
-    ran = workspace.audit(f"{logged_under(workspace, '1.5.2')} {FILES} {QUICK}")
+    ran = workspace.audit(f"{logged_under(workspace, '1.5.2')} {FILES} {QUICK} --env-manager local")
     assert (ran.code, ran.finding["causes"]) == (3, ["environment"]), ran.text
     assert f"scikit-learn 1.5.2 (here {HERE})" in ran.result["warnings"][0]
     patch = f"{HERE.rpartition('.')[0]}.99"
@@ -47,6 +48,17 @@ def test_no_pass_under_another_release_but_for_a_patch(workspace):
     assert (
         ran.result["provenance"]["facts"]["Logged under"] == f"scikit-learn {patch} (here {HERE})"
     )
+
+
+def test_a_failed_build_is_named_and_lets_a_model_fail_but_never_pass(workspace, monkeypatch):
+    monkeypatch.setenv("PIP_NO_INDEX", "1")
+    for estimator, code in ((LogisticRegression(), 3), (RandomForestClassifier(20), 1)):
+        uri = workspace.register("sklearn", "unbuilt", pipeline(estimator, MEMBERS))
+        folder = Path(mlflow.artifacts.download_artifacts(uri))
+        (folder / "requirements.txt").write_text("scikit-learn==1.5.99")
+        ran = workspace.audit(f"{uri} {FILES} {QUICK}")
+        assert ran.code == code, ran.text
+        assert "scikit-learn==1.5.99 cannot be installed" in ran.result["warnings"][0]
 
 
 def test_verify_and_audits_in_one_process_run_each_version_s_own_code(workspace):

@@ -12,8 +12,9 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import FunctionTransformer
 
 from privaudit.audit.schema.errors import InputError
-from privaudit.pipelines.registry.environment import doubt_about
+from privaudit.pipelines.registry.environment import doubt_about, pickled_releases
 from privaudit.pipelines.registry.loading import load
+from privaudit.pipelines.registry.specification import specification_of
 from tests.support.samples import blobs
 
 HERE = version("scikit-learn")
@@ -105,3 +106,38 @@ def test_a_torch_pickle_from_a_gpu_loads_on_a_cpu(tmp_path):
             archive.writestr(each, content)
     x = blobs(5)[0]
     assert np.allclose(load(tmp_path, "cpu").native.call(x), module(torch.tensor(x)).detach())
+
+
+def test_a_library_that_is_missing_here_counts_if_the_model_imports_it(tmp_path):
+    def step(x):
+        import absent
+
+        return absent.clean(x)
+
+    model = LogisticRegression().fit(*blobs(50))
+    model.step_ = step
+    found = load(saved(tmp_path, ["absent==1.2", "unused==3"], model=model), "cpu").differences
+    assert list(map(str, found)) == ["absent 1.2 (here not installed)"]
+
+
+@pytest.mark.parametrize(
+    ("requirements", "pinned"),
+    [
+        (
+            ["mlflow"],
+            ["scikit-learn==1.2.2", "numpy<2", "pandas<3", f"mlflow=={version('mlflow')}"],
+        ),
+        (
+            ["scikit_learn>=1", "pandas==2.1.4", "mlflow==2.9.2"],
+            ["scikit_learn==1.2.2", "numpy<2", "setuptools<81"],
+        ),
+        (["scikit-learn==1.6.1", "mlflow==3.1.0"], []),
+    ],
+)
+def test_what_the_requirements_leave_open_is_settled(tmp_path, monkeypatch, requirements, pinned):
+    with monkeypatch.context() as patch:
+        patch.setattr(sklearn.base, "__version__", "1.2.2")
+        saved(tmp_path, requirements, (f"sklearn_version: {HERE}", ""))  # only its pickle tells
+    model = mlflow.models.Model.load(tmp_path)
+    wanted = specification_of(tmp_path, model, pickled_releases(tmp_path))
+    assert [one for one in (*wanted.pins, *wanted.hints) if {*"<="} & {*one}] == pinned
