@@ -84,3 +84,11 @@ def test_a_model_that_loads_nowhere_is_refused_with_the_requirement(workspace):
     workspace.write("broken/requirements.txt", "scikit-learn==1.1.99")
     ran = workspace.audit(f"broken {FILES} {QUICK}")
     assert (ran.code, "scikit-learn==1.1.99 cannot be" in " ".join(ran.text.split())) == (2, True)
+
+
+def test_verify_asks_both_versions_there(workspace):
+    workspace.write("ids.txt", "\n".join(people(500).id))
+    ran = workspace.with_result(
+        f"verify forest --original forest --ids ids.txt {FILES} --references 2 --workers 1"
+    )
+    assert ran.code == 1, ran.text

@@ -53,6 +53,8 @@ def hidden_state(thing: Any) -> Iterator[Any]:
         yield thing.state_dict()
     elif is_instance(thing, "xgboost", "Booster"):
         yield thing.attributes()
+    elif is_instance(thing, "catboost", "CatBoost"):  # its categories and words are only hashes
+        yield dict(thing.get_metadata()) if thing.is_fitted() else None
     elif _is_standard(package):
         with suppress(TypeError, ValueError):
             yield thing.getvalue() if hasattr(thing, "getvalue") else None
@@ -60,7 +62,7 @@ def hidden_state(thing: Any) -> Iterator[Any]:
             yield from gc.get_referents(thing)
         elif kind.__module__ == "array":
             yield np.asarray(thing)
-    elif package not in ("torch", "pandas", "numpy") and _is_compiled(kind):
+    elif package not in ("torch", "pandas", "numpy", "_catboost") and _is_compiled(kind):
         state = thing.__reduce_ex__(4)
         yield from () if isinstance(state, str) else state[1:]
 

@@ -33,6 +33,7 @@ from privaudit.pipelines.registry import tracking, versions
 from privaudit.pipelines.registry.model_version import open_version
 from privaudit.pipelines.registry.tags import PARENT_TAG
 from privaudit.pipelines.registry.versions import VersionRef
+from privaudit.pipelines.state.environments import Environments
 from privaudit.pipelines.state.workspace import Workspace
 
 
@@ -86,9 +87,11 @@ def verify(request: Request, workspace: Workspace) -> Audited:
         workspace.client, request.original or f"models:/{version.name}/{parent}"
     )
     _check_choice(request, "--ids or --class", optional=True)
-    with _opened(request, original, workspace) as (verifier, folder):
+    # U-LiRA makes models from the original, which must therefore run here.
+    own = None if job.unlearn.u_lira else Environments.of(workspace, job.audit)
+    with _opened(request, original, workspace, own) as (verifier, folder):
         training_set, key = verifier.training_set, workspace.key
-        opened = open_version(version, folder / "candidate", job.audit.device)
+        opened = open_version(version, folder / "candidate", job.audit.device, environments=own)
         lineage = opened.lineage_under(key)
         is_child = (version.name, parent) == (original.name, original.number)
         removal = lineage.manifest.removal if lineage and is_child else None
@@ -120,7 +123,7 @@ def verify(request: Request, workspace: Workspace) -> Audited:
 
 @contextmanager
 def _opened(
-    request: Request, version: VersionRef, workspace: Workspace
+    request: Request, version: VersionRef, workspace: Workspace, own: Environments | None = None
 ) -> Iterator[tuple[Verifier, Path]]:
     job, progress = request.job, workspace.progress
     policy = read_policy(job.policy)
@@ -132,7 +135,7 @@ def _opened(
         )
     with workspace.store.scratch() as folder, workspace.with_workers(job.audit) as workspace:
         progress(LOADING, 0, 1)
-        opened = open_version(version, folder / "original", job.audit.device)
+        opened = open_version(version, folder / "original", job.audit.device, environments=own)
         training_set = read_training_set(opened, job, workspace)
         progress(LOADING, 1, 1)
         yield Verifier(training_set, job, policy, workspace, request.started), folder
