@@ -3,6 +3,7 @@
 import builtins
 import hashlib
 import importlib
+import inspect
 import json
 import os
 import subprocess
@@ -13,6 +14,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
 from functools import cache, cached_property, wraps
+from inspect import Parameter
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 
@@ -142,6 +144,12 @@ class Remote:
 
     def __getitem__(self, key: Any) -> Any:
         return self.remote_worker.request("operator", "getitem", (self, key), {})
+
+    @property
+    def __signature__(self) -> inspect.Signature:
+        """The names of a function's parameters."""
+        names = self.remote_worker.call(calls.parameters_of, self)
+        return inspect.Signature([Parameter(n, Parameter.POSITIONAL_OR_KEYWORD) for n in names])
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _unpickled, (self.remote_worker.environment, self.remote_pickle)

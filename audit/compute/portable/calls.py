@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import enum
+import inspect
 import sys
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -14,6 +15,10 @@ import pandas as pd
 
 def call(function: Callable[..., Any], /, *arguments: Any, **named: Any) -> Any:
     return function(*arguments, **named)
+
+
+def parameters_of(function: Callable[..., Any]) -> list[str]:
+    return list(inspect.signature(function).parameters)
 
 
 def is_instance(model: Any, package: str, *names: str) -> bool:

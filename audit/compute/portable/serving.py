@@ -44,7 +44,9 @@ class RecipeFunction:
     def __init__(self, file: str, name: str) -> None:
         self.file, self.__name__ = file, name
 
-    def imported(self) -> Any:
+    @property
+    def __wrapped__(self) -> Any:
+        """The user's own function, whose signature `inspect` takes for this one's."""
         file = Path(self.file)
         root = next(folder for folder in file.parents if not (folder / "__init__.py").exists())
         sys.path += [str(root)] * (str(root) not in sys.path)
@@ -57,15 +59,15 @@ class RecipeFunction:
             exec(compile(file.read_bytes(), self.file, "exec"), vars(module))  # noqa: S102
         return getattr(sys.modules[name], self.__name__)
 
-    def __call__(self, features: Any, labels: np.ndarray, seed: int) -> Any:
-        function = self.imported()
+    def __call__(self, features: Any, labels: np.ndarray, seed: int, **more: Any) -> Any:
+        function = self.__wrapped__
         seed_everything(seed)
-        return function(features, labels, seed)
+        return function(features, labels, seed, **more)
 
 
 def recipe_function(file: str, name: str) -> RecipeFunction:
     """The function, if it can be imported and takes what a recipe is given."""
-    inspect.signature((function := RecipeFunction(file, name)).imported()).bind(None, None, 0)
+    inspect.signature(function := RecipeFunction(file, name)).bind(None, None, 0)
     return function
 
 
