@@ -76,6 +76,7 @@ class Executor:
     def __init__(self, workers: int | None = None) -> None:
         self.workers = workers or joblib.cpu_count()
         self._helpers: list[tuple[Any, Any]] = []
+        self._primers: list[Callable[[], object]] = []
         self._users = 0
 
     def __enter__(self) -> "Executor":
@@ -91,6 +92,7 @@ class Executor:
         for pool, _ in self._helpers:
             pool.shutdown(wait=True, kill_workers=True)
         self._helpers.clear()
+        self._primers.clear()
 
     def prepare(self, jobs: int, needs: Needs) -> None:
         """Start helpers for that many jobs, without waiting for them."""
@@ -99,7 +101,12 @@ class Executor:
         while not needs.alone and len(self._helpers) < min(self.workers, jobs) - 1:
             pool = ProcessPoolExecutor(1, env=threads)
             started = pool.submit(_start, os.getpid(), tempfile.tempdir, modules)
-            self._helpers.append((pool, started))
+            self._helpers.append((pool, [started, *map(pool.submit, self._primers)][-1]))
+
+    def prime(self, job: Callable[[], object]) -> None:
+        """Have each helper run this before it joins in."""
+        self._primers.append(job)
+        self._helpers = [(pool, pool.submit(job)) for pool, _ in self._helpers]
 
     def run(
         self,

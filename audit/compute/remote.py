@@ -10,7 +10,7 @@ import subprocess
 import tempfile
 import threading
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
 from functools import cache, cached_property, wraps
@@ -45,6 +45,11 @@ class Environment:
                 _workers.pop(ended).stop()
             _workers[self] = Worker(self)
         return _workers[self]
+
+    def start(self, modules: Sequence[str]) -> None:
+        """Start this process's worker, and wait until it has imported those modules."""
+        for name in modules:
+            self.worker.module(name)
 
 
 class Worker:

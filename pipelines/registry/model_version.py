@@ -2,6 +2,7 @@
 
 import logging
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from mlflow.environment_variables import MLFLOW_ALLOW_MODEL_CODE_EXECUTION
@@ -36,6 +37,7 @@ from privaudit.pipelines.state.pseudonyms import Key
 from privaudit.pipelines.state.workspace import Workspace
 
 log = logging.getLogger("privaudit")
+TRAINING_LIBRARIES = ("sklearn", "xgboost", "lightgbm", "catboost", "torch")
 TORCH_WEIGHTS = (".pt2", ".pth", ".safetensors")
 
 
@@ -138,6 +140,9 @@ def open_version(
         executor.prepare(REFERENCES, Needs(torch))
     info = model_info(version.name, version.number, files)
     loaded, doubts = load_as_served(files, device, needs_answers, environments)
+    if executor is not None and loaded.worker is not None:
+        libraries = loaded.worker.call(serving.imported, TRAINING_LIBRARIES)
+        executor.prime(partial(loaded.worker.environment.start, ["pandas", *libraries]))
     notes = [doubt.reason for doubt in doubts]
     lineage = versions.fetch_lineage(version)
     if lineage is not None and not lineage.is_of(info.digest, info.weights_digest):

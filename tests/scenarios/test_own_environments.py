@@ -43,7 +43,7 @@ def findings(ran):
     [
         ("stumps", 0, "clones of the estimator"),  # its pickle does not load under today's
         ("forest", 1, "clones of the estimator"),
-        ("xgboost", 1, "XGBoost models"),
+        ("xgboost", 1, "clones of the estimator"),
         ("lightgbm", 0, "LightGBM models"),
         ("wrapper", 0, ""),
     ],

@@ -38,6 +38,10 @@ def releases() -> dict[str, str]:
     return {"Python": platform.python_version(), **found}
 
 
+def imported(modules: tuple[str, ...]) -> list[str]:
+    return [name for name in modules if name in sys.modules]
+
+
 class RecipeFunction:
     """A user's `fit(features, labels, seed)`, which each process imports from its file."""
 
