@@ -30,8 +30,12 @@ class Xgboost(Boosted):
     def recognises(self, model: Any) -> bool:
         return anywhere(is_xgboost)(model)
 
-    def adapt(self, model: Any, device: str | None, missing: float = np.nan) -> Native:
-        booster, xgboost = xgboost_booster(model), library_of(model, "xgboost")
+    def adapt(
+        self, model: Any, device: str | None, missing: float = np.nan, rounds: int = 0
+    ) -> Native:
+        """Adapt it, with only its first `rounds` if given. A slice would lose its categories."""
+        (booster, best), xgboost = _trees_of(model), library_of(model, "xgboost")
+        first = {"iteration_range": (0, rounds or best)} if rounds or best else {}
         learner = json.loads(booster.save_config())["learner"]
         objective = learner["objective"]["name"]
         is_classifier = objective.startswith(("binary:", "multi:"))
@@ -41,7 +45,9 @@ class Xgboost(Boosted):
         def call(inputs: Inputs) -> Any:
             table = anywhere(typed_for)(booster, inputs) if categories else inputs
             data = xgboost.DMatrix(table, missing=missing, enable_categorical=True)
-            return booster.predict(data, output_margin=margin, validate_features=bool(names))
+            return booster.predict(
+                data, output_margin=margin, validate_features=bool(names), **first
+            )
 
         margin = is_classifier and not several
         output: Output | None = "probabilities" if is_classifier else "values"
@@ -62,7 +68,7 @@ class Xgboost(Boosted):
             return super().recipe(target, members)
         recipe = XgboostRecipe.of(model, target.task)
         try:
-            return recipe and recipe.tried(xgboost_booster(model), members)
+            return recipe and recipe.tried(_trees_of(model)[0], members)
         except ValueError:  # training the references will tell the user
             return recipe
 
@@ -78,7 +84,8 @@ class XgboostRecipe(BoosterRecipe):
 
     @classmethod
     def of(cls, model: Any, task: Task) -> "XgboostRecipe | None":
-        booster = xgboost_booster(model)
+        booster, best = _trees_of(model)
+        booster = booster[:best] if best else booster
         if (parameters := xgboost_trees.parameters_of(booster)) is None:
             return None
         missing = getattr(model, "missing", np.nan)
@@ -96,8 +103,8 @@ class XgboostRecipe(BoosterRecipe):
         trials = [recipe._train(data, rounds, seed) for seed in range(TRIAL_SEEDS) if is_random]
         sample = members.sample(2000).inputs
         ours, *theirs = (
-            self.task.bind(FLAVOR.adapt(one, None, self.missing), sample)(sample)
-            for one in (booster[:rounds], *(trials or [first]))
+            self.task.bind(FLAVOR.adapt(one, None, self.missing, rounds), sample)(sample)
+            for one in (booster, *(trials or [first]))
         )
         return replace(recipe, is_guess=not is_as_near(self.task, ours, theirs))
 
@@ -122,13 +129,13 @@ class XgboostRecipe(BoosterRecipe):
         return self.library.train({**self.parameters, "seed": seed}, data, rounds)
 
 
-def xgboost_booster(model: Any) -> Any:
-    """The trees that the model answers with: its scikit-learn interface stops at the best round."""
+def _trees_of(model: Any) -> tuple[Any, int]:
+    """Its booster, and the best round, at which its scikit-learn interface stops. 0 is none."""
     if not hasattr(model, "get_booster"):
-        return model
+        return model, 0
     booster = model.get_booster()
     best = booster.attr("best_iteration")
-    return booster if best is None else booster[: int(best) + 1]
+    return booster, 0 if best is None else int(best) + 1
 
 
 FLAVOR = Xgboost()

@@ -35,7 +35,10 @@ def subsample_of(booster: Any, unsampled: Any, records: int) -> float | None:
         ]
         for learner in map(_learner, (booster, unsampled))
     )
-    if len(ours) < 3 or not 0.05 < (share := float(np.mean(ours[:2] / whole[:2]))) < 0.975:
+    if (
+        min(len(ours), len(whole)) < 3
+        or not 0.05 < (share := float(np.mean(ours[:2] / whole[:2]))) < 0.975
+    ):
         return None
     # Fewer rows or lighter weights lower the sums too, but only sampling makes them jump.
     jumps = np.median(np.abs(np.diff(ours, 2)) / ours[1:-1])
@@ -78,11 +81,11 @@ def _shrinkage(trees: list[Tree]) -> dict[str, float]:
     if len(wanted) < 2 * len(terms) or not is_exact or solved[0] <= 0:  # as with clipped leaves
         return {"eta": _rounded(np.median((wanted - terms[3]) / (terms[0] + terms[1])), 2)}
     penalties = {"lambda": solved[3], "alpha": solved[2] / solved[0]}
-    found = {name: _rounded(max(round(value, 3), 0), 3) for name, value in penalties.items()}
+    found = {name: _rounded(max(0, round(value, 3)), 3) for name, value in penalties.items()}
     return {"eta": _rounded(solved[0], 4), **found}
 
 
-def _limits(trees: list[Tree], features: int) -> dict[str, float]:
+def _limits(trees: list[Tree], features: int) -> dict[str, Any]:
     """The limits on a tree's growth. Where one binds, values crowd against it."""
     inner = [tree["left_children"] >= 0 for tree in trees]
     pairs = list(zip(trees, inner, strict=True))
@@ -90,12 +93,15 @@ def _limits(trees: list[Tree], features: int) -> dict[str, float]:
     hessians = np.concatenate([tree["sum_hessian"][~split] for tree, split in pairs])
     gains = np.concatenate([tree["loss_changes"][split] for tree, split in pairs])
     used = np.array([len(set(tree["split_indices"][split])) for tree, split in pairs])
-    limits = {"max_depth": depth, "min_child_weight": _floor(hessians) or min(hessians.min(), 1.0)}
+    least = _floor(hessians) or min(float(hessians.min()), 1.0)
+    limits: dict[str, Any] = {"max_depth": depth, "min_child_weight": least}
+    if 1 < least < 1.25:  # the default, which few leaves come near
+        limits["min_child_weight"] = 1.0
     is_stunted = splits < 2**depth - 1
-    if is_stunted.mean() > 0.1 and (gamma := _floor(gains)):
-        limits["gamma"] = gamma
     if is_stunted.all() and len(trees) >= 10 and (splits == splits.max()).mean() > 0.7:
         limits |= {"max_leaves": int(splits.max()) + 1, "grow_policy": "lossguide"}
+    elif is_stunted.mean() > 0.1 and (gamma := _floor(gains)):
+        limits["gamma"] = gamma
     most = used.max()
     if most < min(features, splits.max() / 1.5) and (used == most).mean() > 0.25 and len(used) > 9:
         limits["colsample_bytree"] = _rounded((most + 0.5) / features, 3)

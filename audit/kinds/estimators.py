@@ -105,7 +105,7 @@ class TableRecipe(Recipe):
         )
         labels = records.labels
         if labels.ndim > 1:
-            labels = self.task.targets(labels)
+            labels = self.task.targets(labels) if self.is_guess else labels
             is_network = isinstance(estimator, neural_network.MLPClassifier)  # only for 0 and 1
             if is_network or not get_tags(estimator).target_tags.multi_output:
                 each = MultiOutputClassifier if is_classifier(estimator) else MultiOutputRegressor

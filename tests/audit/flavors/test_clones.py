@@ -285,6 +285,15 @@ def test_a_reference_answers_for_a_category_that_it_never_saw(case):
     assert np.isfinite(reference(X)).all()
 
 
+def test_xgboost_that_stopped_early_keeps_its_categories():
+    model = CASES["xgboost pickled and stopped early"]()[0]
+    rest = (T.region != "east").to_numpy()  # so that the others' places differ
+    assert not (native := adapt(model)).coded
+    assert native.call(X[rest]) == pytest.approx(
+        model.predict(CATEGORIES, output_margin=True)[rest]
+    )
+
+
 @pytest.mark.parametrize("case", ["search in a pipeline", "search of a pipeline, by groups"])
 def test_the_whole_recipe_searches_again(case):
     _, recipe, records = read(*CASES[case]())
