@@ -60,7 +60,7 @@ def template_of(fitted: Any, whole: bool = False) -> Any:
     """
     try:
         return _reseeded(_unfitted(fitted, fitted, whole), 0) if is_estimator(fitted) else None
-    except (TypeError, RuntimeError, AttributeError):
+    except (TypeError, ValueError, KeyError, RuntimeError, AttributeError):
         return None
 
 
@@ -175,7 +175,8 @@ def _parameter(name: str, value: Any, fitted: Any, whole: bool) -> Any:
         # Columns that were picked by type are named, since a CSV file does not keep types.
         done = {key: (step, columns) for key, step, columns in own["transformers_"]}
         return [(key, _unfitted(one, done[key][0], whole), done[key][1]) for key, one, _ in value]
-    if name in ("steps", "estimators", "transformer_list") and isinstance(value, list):
+    is_listed = name in ("steps", "estimators", "transformer_list") and isinstance(value, list)
+    if is_listed and not any(map(is_estimator, value)):  # but in pairs with their names
         done = own.get("named_estimators_") or dict(own[name])
         return [(key, _unfitted(one, done.get(key), whole)) for key, one in value]
     trained = [*estimators_in(own.get(f"{name}_")), *handed_to(fitted)[:1], value]

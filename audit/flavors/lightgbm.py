@@ -18,6 +18,15 @@ from privaudit.audit.tasks.task import Task
 from privaudit.audit.training.fingerprint import fingerprint
 from privaudit.audit.training.recipe import Recipe, Run
 
+# LightGBM saves these as 0 and 1, and takes them only as true and false.
+FLAGS = (
+    *("force_col_wise", "force_row_wise", "deterministic", "extra_trees", "first_metric_only"),
+    *("xgboost_dart_mode", "uniform_drop", "linear_tree", "is_enable_sparse", "enable_bundle"),
+    *("use_missing", "zero_as_missing", "feature_pre_filter", "pre_partition", "two_round"),
+    *("header", "precise_float_parser", "is_unbalance", "boost_from_average", "reg_sqrt"),
+    "lambdarank_norm",
+)
+
 
 class LightGbm(Boosted):
     name, module = "lightgbm", "mlflow.lightgbm"
@@ -96,7 +105,8 @@ class LightGbmRecipe(BoosterRecipe):
 def _listed(booster: Any) -> dict[str, str]:
     """The parameters in its saved text."""
     saved = booster.model_to_string(num_iteration=1)
-    return dict(re.findall(r"^\[(\w+): (.+)\]$", saved, re.MULTILINE))
+    pairs = re.findall(r"^\[(\w+): (.+)\]$", saved, re.MULTILINE)
+    return {name: str(value == "1") if name in FLAGS else value for name, value in pairs}
 
 
 def _categorical(booster: Any) -> list[int]:

@@ -22,7 +22,7 @@ def exact_recipe(target: Predictor, members: Records, unseen: Records) -> Recipe
         recipe: Recipe | None = CloneRecipe.of(target.native, target.task)
     else:
         recipe = flavor_of(target.native).recipe(target, members)
-    if recipe is None or recipe.is_guess:
+    if recipe is None or recipe.is_guess or recipe.keeps_parts:
         return None
     sample = join([members.sample(2000), unseen.sample(2000)]).inputs
     return recipe if reproduces(recipe, target, members, sample) else None

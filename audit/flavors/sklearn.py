@@ -75,6 +75,8 @@ class Sklearn(Flavor):
         )
 
     def recipe(self, target: Predictor, members: Records) -> Recipe | None:
+        if not hasattr(target.native.model, "get_params"):  # a pyfunc, or someone's own wrapper
+            return Function().recipe(target, members)
         return CloneRecipe.of(target.native, target.task)
 
     def saving(self, native: Native, inputs: Inputs, scratch: Path, own_code: bool) -> Saving:

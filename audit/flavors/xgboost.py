@@ -21,6 +21,8 @@ from privaudit.audit.training.fingerprint import fingerprint
 from privaudit.audit.training.recipe import Recipe, Run
 
 TRIAL_ROUNDS, TRIAL_SEEDS = 8, 3
+# Their leaves hold quantiles, so the trees alone do not show the learning rate.
+REFITTING_LEAVES = ("reg:absoluteerror", "reg:quantileerror")
 
 
 class Xgboost(Boosted):
@@ -96,9 +98,14 @@ class XgboostRecipe(BoosterRecipe):
     def tried(self, booster: Any, members: Records) -> "XgboostRecipe":
         """The recipe after a few rounds on the members. If they match, it is no longer a guess."""
         data, rounds = self._data(members), min(self.rounds, TRIAL_ROUNDS)
-        recipe, first = self, self._train(data, rounds, 0)
+        recipe = self
+        if self.parameters["objective"] in REFITTING_LEAVES:
+            whole = replace(self, parameters={**self.parameters, "eta": 1.0})._train(data, 1, 0)
+            rate = xgboost_trees.rate_of(booster, whole)
+            recipe = replace(self, parameters={**self.parameters, "eta": rate})
+        first = recipe._train(data, rounds, 0)
         if share := xgboost_trees.subsample_of(booster, first, len(members)):
-            recipe = replace(self, parameters={**self.parameters, "subsample": share})
+            recipe = replace(self, parameters={**recipe.parameters, "subsample": share})
         is_random = {"subsample", "colsample_bytree"} & {*recipe.parameters}
         trials = [recipe._train(data, rounds, seed) for seed in range(TRIAL_SEEDS) if is_random]
         sample = members.sample(2000).inputs

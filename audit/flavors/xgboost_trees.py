@@ -45,6 +45,16 @@ def subsample_of(booster: Any, unsampled: Any, records: int) -> float | None:
     return round(share * 20) / 20 if jumps > 0.5 * ((1 - share) / share / records) ** 0.5 else None
 
 
+def rate_of(booster: Any, unscaled: Any) -> float:
+    """The learning rate, by comparison with a first tree that was grown at a rate of 1."""
+    sizes = []
+    for tree in (_trees(_learner(one))[0] for one in (booster, unscaled)):
+        leaves = tree["left_children"] < 0
+        values, rows = np.abs(tree["split_conditions"][leaves]), tree["sum_hessian"][leaves]
+        sizes.append(np.average(values, weights=rows))
+    return _rounded(sizes[0] / sizes[1], 2)
+
+
 def _learner(booster: Any) -> dict[str, Any]:
     try:
         return dict(json.loads(booster.save_raw("json"))["learner"])

@@ -2,8 +2,6 @@
 
 import copy
 import inspect
-import random
-import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, wraps
@@ -12,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from privaudit.audit.compute.portable.serving import seed_everything
 from privaudit.audit.data.records import Records, in_memory
 from privaudit.audit.flavors.flavor import adapt
 from privaudit.audit.models.native import Native
@@ -64,10 +63,7 @@ class UserRecipe(Recipe):
 
     def fit(self, records: Records, run: Run) -> Native:
         # A recipe that ignores its seed should still give the same model for the same seed.
-        random.seed(run.seed)
-        np.random.seed(run.seed)  # noqa: NPY002
-        if torch := sys.modules.get("torch"):
-            torch.manual_seed(run.seed)
+        seed_everything(run.seed)
         inputs, more = copy.copy(in_memory(records.inputs)), {}
         if records.weights is not None and self.weight_parameter:
             more[self.weight_parameter] = records.weights.copy()

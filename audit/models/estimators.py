@@ -75,6 +75,8 @@ def handed_to(model: Any) -> list[Any]:
     own = getattr(model, "__dict__", {})
     if "best_estimator_" not in own and not type(model).__module__.startswith("sklearn."):
         return []  # a user's class may first change them
+    if is_instance(model, "sklearn.ensemble", "BaseEnsemble"):
+        return []  # its many members get arrays
     return next(filter(None, (list(estimators_in(own.get(name))) for name in HANDED_TO)), [])
 
 

@@ -167,6 +167,15 @@ CASES = {
             ).fit(CATEGORIES, Y, sample_weight=W)
         )
     ),
+    "xgboost saved, of quantiles": plain(
+        lambda: saved(
+            xgboost.XGBRegressor(
+                n_estimators=9, max_depth=2, objective="reg:quantileerror", quantile_alpha=0.3
+            ).fit(N[["age"]], T.hours)
+        ),
+        N[["age"]],
+        T.hours,
+    ),
     "histogram boosting in a search": plain(
         lambda: search(HistGradientBoostingClassifier(), "max_iter", [3, 5]).fit(CATEGORIES, Y)
     ),
