@@ -21,7 +21,8 @@ from typing import Any, ParamSpec, TypeVar
 from privaudit.audit.compute.portable import calls, wire
 from privaudit.audit.schema.errors import ServiceError, described
 
-P, T = ParamSpec("P"), TypeVar("T")
+P = ParamSpec("P")
+T = TypeVar("T")
 SCRIPT = Path(wire.__file__).with_name("worker.py")
 NOT_INHERITED = ("PYTHONHOME", "PYTHONDONTWRITEBYTECODE", "VIRTUAL_ENV", "PRIVAUDIT_KEY")
 

@@ -87,7 +87,7 @@ def plain_form(thing: Any) -> Any:
         return bytes(thing)
     if isinstance(thing, (tuple, deque)):
         return list(thing)
-    plain = (dict, list, set, frozenset, str, bytes, int, float)
+    plain: tuple[Any, ...] = (dict, list, set, frozenset, str, bytes, int, float)
     return next((kind(thing) for kind in plain if isinstance(thing, kind)), thing)
 
 
