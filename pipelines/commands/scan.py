@@ -138,6 +138,7 @@ class _Scanner:
             job = self.job_from(entry.job)
             words += ["--policy", str(job.policy)] if job.policy else []
             words += ["--checks", ",".join(job.audit.checks)] if job.audit.checks else []
+            words += ["--env-manager", job.audit.env_manager] if job.audit.env_manager else []
             words += ["--fetch-from", ",".join(self.hosts)] if self.hosts else []
             with self.workspace.store.scratch() as folder:
                 job = job.model_copy(update={"out": folder})

@@ -22,8 +22,8 @@ FEW_VALUES = 50
 SURE, LEAD = 4, 2  # standard errors for a correlation to count, and times the next one's size
 
 
-def label_of(model: ModelVersion, files: Sequence[DataFile], data: Data) -> str:
-    """The one column that can be the label. Where two could be, the user must say."""
+def labels_of(model: ModelVersion, files: Sequence[DataFile], data: Data) -> tuple[str, ...]:
+    """The label, or the several that the model predicts. In doubt, the user must say."""
     first, classes = files[0], data.classes or model.native.classes
     roles = (data.id, data.subject, data.weight, data.text, *data.drop, *model.expected.columns)
     taken = set(map(first.find, roles))
@@ -42,42 +42,50 @@ def label_of(model: ModelVersion, files: Sequence[DataFile], data: Data) -> str:
         return bool(classes and (positions(classes, values) >= 0).all())
 
     left = list(filter(can_be_label, left))
-    for test in (has_classes, _output_names(model).__contains__):
-        left = list(filter(test, left)) or left
-    if len(left) > 1 and (fits := _fits(model, files[-1], data, left)):
-        best, second, *_ = sorted(fits, key=fits.__getitem__, reverse=True)
-        leads = fits[best] > LEAD * fits[second] or USUAL.fullmatch(best)
-        left = [best] if leads and fits[best] > SURE else left
-    elif len(left) > 1:
-        left = list(filter(USUAL.fullmatch, left))
-    if len(left) != 1:
+    named = [name for name in _output_names(model) if name in left]
+    left = named or list(filter(has_classes, left)) or left
+    if len(left) > 1 and not named:
+        fits = _fits(model, files[-1], data, left)
+        left = list(filter(USUAL.fullmatch, left)) if fits is None else _predicted(fits)
+        left = [] if len(left) > 1 and (fits is None or classes) else left
+    if not left:
         raise MissingData(
             "MLflow does not store which column of a dataset is the label, and the model does not "
             "show it. Name it with --label."
         )
-    return left[0]
+    return tuple(left)
 
 
-def _output_names(model: ModelVersion) -> list[object]:
+def _predicted(fits: pd.DataFrame) -> list[str]:
+    """The column that the answers follow far more than any other, or each, if each has its own."""
+    best, size = fits.idxmax(axis=1), fits.max().sort_values(ascending=False)
+    if best.nunique() == len(size) and size.min() > SURE:
+        return list(best.unique())
+    leads = size.iloc[0] > LEAD * size.iloc[1] or USUAL.fullmatch(size.index[0])
+    return [size.index[0]] if leads and size.iloc[0] > SURE else []
+
+
+def _output_names(model: ModelVersion) -> list[str]:
     is_saved = (model.files / "MLmodel").is_file()
     schema = Model.load(str(model.files)).get_output_schema() if is_saved else None
-    return list(schema.input_names()) if schema else []
+    return list(map(str, schema.input_names())) if schema else []
 
 
-def _fits(model: ModelVersion, file: DataFile, data: Data, names: list[str]) -> dict[str, float]:
-    """Each column's rank correlation with the model's answers, in standard errors."""
+def _fits(model: ModelVersion, file: DataFile, data: Data, names: list[str]) -> pd.DataFrame | None:
+    """Each column's rank correlation with each of the model's answers, in standard errors."""
     if not model.expected.columns:  # the features would depend on the label
-        return {}
+        return None
     try:
         layout = Layout.of(file, data.model_copy(update={"label": names[0]}), model.expected)
         sample = probe(layout.inputs(file))
         outputs = outputs_of(model.native.call(sample), len(sample))
         answers = pd.DataFrame(np.hstack([one.matrix for one in outputs if one.by_record]))
     except Exception:  # with --label, validation says what is wrong
-        return {}
+        return None
     ours = np.hstack([_ranks(column) for _, column in answers.infer_objects().items()])
     theirs = {name: _ranks(file.table[file.find(name)].head(len(sample))) for name in names}
-    return {n: np.abs(ours.T @ one).max(initial=0) * len(ours) ** 0.5 for n, one in theirs.items()}
+    fits = {name: np.abs(ours.T @ one).max(axis=1, initial=0) for name, one in theirs.items()}
+    return pd.DataFrame(fits) * len(ours) ** 0.5
 
 
 def _ranks(column: pd.Series) -> np.ndarray:

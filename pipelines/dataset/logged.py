@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 from mlflow.data.digest_utils import compute_numpy_digest, compute_pandas_digest
 
@@ -14,7 +15,7 @@ from privaudit.pipelines.config.job import Data
 from privaudit.pipelines.data.columns import NUMBER_TYPES
 from privaudit.pipelines.data.readers.data_file import DataFile
 from privaudit.pipelines.data.readers.formats import read_data
-from privaudit.pipelines.dataset.label import label_of
+from privaudit.pipelines.dataset.label import labels_of
 from privaudit.pipelines.registry.dataset_inputs import DatasetInput, Use, inputs_of
 from privaudit.pipelines.registry.dataset_sources import Unusable, copies_of
 from privaudit.pipelines.registry.model_version import ModelVersion
@@ -80,8 +81,9 @@ def logged_data(
         found["non_members"], notes = others and others.path, [*notes, *said]
         copies += filter(None, [others])
     if needs_label and not (data.label or members.file.label):
-        found["label"] = label = label_of(model, [one.file for one in copies], data)
-        notes.append(f"The label was taken to be the column {label!r}. If it is not, give --label.")
+        labels = labels_of(model, [one.file for one in copies], data)
+        found["label"], named = labels if labels[1:] else labels[0], " and ".join(map(repr, labels))
+        notes.append(f"The label was taken to be the column {named}. If it is not, give --label.")
     return LoggedData(data.model_copy(update=found), notes, _fitted_on_others(inputs, members))
 
 
@@ -202,7 +204,7 @@ def _as_logged(logged: DatasetInput, path: Path) -> DataFile:
 def _has_digest(logged: DatasetInput, path: Path, file: DataFile) -> bool:
     """Whether MLflow's digest is the same, of the file as we read it or as plain pandas does."""
     if file.array is not None:
-        labels = file.table[file.label].to_numpy() if file.label else None
+        labels = np.array(file.table[file.label].tolist()) if file.label else None
         return logged.digest in (compute_numpy_digest(file.array, one) for one in (labels, None))
 
     def matches(table: pd.DataFrame) -> bool:

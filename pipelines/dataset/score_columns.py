@@ -52,13 +52,15 @@ def with_tickets(recorded: RecordedScores, files: Mapping[str, DataFile], data: 
         for role, file in files.items()
     }
     layout = Layout.of(first := next(iter(files.values())), data, Expected())
-    labels = layout.labels(first) if first.find(layout.label) else pd.Series(0, scores[0].index)
+    labels = pd.DataFrame(
+        layout.labels(first) if layout.has_labels(first) else {0: 0}, scores[0].index
+    )
     given = _columns(first, tuple(filter(first.find, layout.features)))
-    echoes = _following(given, scores[0], labels.reset_index(drop=True))
+    echoes = _following(given, scores[0], labels)
     features = {name: kind for name, kind in layout.features.items() if name not in echoes}
     note = (
         f"These columns follow from the scores, so they are no features: {', '.join(echoes)}. If "
-        "the model serves them too, name them after columns:."
+        "the model serves them too, name them with the scores."
     )
     added = {} if features else {CONSTANT: 0}
     return Ticketed(
@@ -102,7 +104,7 @@ def _columns(file: DataFile, names: tuple[str, ...]) -> pd.DataFrame:
 
 
 def _problems(file: DataFile, recorded: RecordedScores, data: Data) -> list[str]:
-    roles = (data.label or file.label, data.id, data.subject, data.weight, *data.sensitive)
+    roles = (*data.labels, file.label, data.id, data.subject, data.weight, *data.sensitive)
     problems = []
     for name in recorded.columns:
         if (found := file.find(name)) is None:
@@ -117,7 +119,7 @@ def _problems(file: DataFile, recorded: RecordedScores, data: Data) -> list[str]
     return problems
 
 
-def _following(table: pd.DataFrame, scores: pd.DataFrame, labels: pd.Series) -> list[str]:
+def _following(table: pd.DataFrame, scores: pd.DataFrame, labels: pd.DataFrame) -> list[str]:
     """The columns that tell the scores again: the other class's, a decision, a rank, an error.
 
     As features they would hand the model's answers to the references and the blind twin.
@@ -128,10 +130,12 @@ def _following(table: pd.DataFrame, scores: pd.DataFrame, labels: pd.Series) -> 
     if numbers.shape[1] > 1:
         keys += [numbers.max(axis=1), pd.Series(numbers.to_numpy().argmax(axis=1))]
     groups = [np.arange(len(labels))]
-    if labels.nunique() <= FEW_VALUES:
-        groups = list(labels.groupby(labels.astype(str)).indices.values())
-    elif labels.dtype.kind in "iuf":
-        keys += [way(one - labels) for _, one in numbers.items() for way in (np.positive, np.abs)]
+    if len(alike := labels.groupby(list(labels), dropna=False).indices) <= FEW_VALUES:
+        groups = list(alike.values())
+    else:
+        truths = [one for _, one in labels.select_dtypes("number").items()]
+        errors = [one - truth for _, one in numbers.items() for truth in truths]
+        keys += [*errors, *map(abs, errors)]
 
     def follows(column: pd.Series) -> bool:
         varying = [rows for rows in groups if column.iloc[rows].nunique() > 1]

@@ -107,7 +107,8 @@ def check_complete(training_set: TrainingSet, lacking: int) -> None:
 def _declared(sets: Dataset, job: Job, key: Key) -> Lineage:
     found: dict[str, object] = {n: _absolute(path) for n, path in paths_of(sets.data).items()}
     layout = sets.layout
-    found |= {"label": layout.label} | ({"path": None, "holdout": 0.0} if sets.supplied else {})
+    label = layout.label_columns if len(layout.label_columns) > 1 else layout.label
+    found |= {"label": label} | ({"path": None, "holdout": 0.0} if sets.supplied else {})
     spec = job.model if job.model is not None and job.model.kind else None
     as_given = {"data": sets.data.model_copy(update=found), "model": spec}
     manifest = Manifest(

@@ -33,6 +33,7 @@ class Stamp(Part):
     every: bool  # all checks were asked for
     task: TaskName | None = None
     inputs: str | None = None  # a digest of MLflow's dataset inputs, if the data came from them
+    lacked_environment: bool = False  # the model could not run under its own libraries
 
     @model_validator(mode="before")
     @classmethod
@@ -61,6 +62,7 @@ class Stamp(Part):
             every="all" in (job.audit.checks or ()),
             task=result.task,
             inputs=inputs,
+            lacked_environment=any("environment" in (one.causes or ()) for one in result.findings),
         )
 
     def covers(
@@ -77,6 +79,7 @@ class Stamp(Part):
         own = {role: path for role, (path, _) in self.files.items() if role != PERSONAL}
         return (
             wanted <= {*done, *["all"] * self.every}
+            and (not self.lacked_environment or job.audit.env_manager == "local")
             and self.limits == _of_limits(policy)
             and (not job.data.model_fields_set or self.job == _of_job(job))
             and all(

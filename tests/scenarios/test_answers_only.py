@@ -180,7 +180,7 @@ def test_a_further_column_is_attacked_and_decisions_or_bare_scores_only_fail(wor
 def test_every_problem_with_the_columns_is_listed(workspace):
     write(rows=100)
     ran = workspace.audit(f"columns:savings,outcome,score {FILES}")
-    assert (ran.code, "6 problems" in ran.text) == (2, True)
+    assert (ran.code, "5 problems" in ran.text) == (2, True)
 
 
 def test_erased_people_are_not_sent(workspace, served):

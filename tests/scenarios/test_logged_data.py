@@ -110,6 +110,11 @@ def test_the_label_is_the_column_that_the_model_predicts_or_else_is_asked_for(wo
     assert "the column 'pay'" in ran.text
     assert "early stopping" in ran.text
 
+    wide = [one.drop(columns="rent").assign(gap=one.age - one.hours) for one in (train, test)]
+    two = LinearRegression().fit(train[["age", "hours"]], wide[0][["gap", "pay"]])
+    model = logged("gap", two, train=dataset(wide[0], "j.csv"), test=dataset(wide[1], "k.csv"))
+    assert "'gap' and 'pay'" in workspace.audit(f"{model} {QUICK}").text
+
     train, test = (one.assign(bonus=one.pay + 1) for one in (train, test))
     model = logged("bonus", line, train=dataset(train, "f.csv"), val=dataset(test, "g.csv"))
     ran = workspace.audit(f"{model} {QUICK}")

@@ -19,9 +19,9 @@ from privaudit.audit.schema.tables import CHECKS
 from privaudit.audit.tasks.inferring import declared_task
 from privaudit.audit.tasks.task import Task
 from privaudit.pipelines.commands.audit.earlier import change_of
+from privaudit.pipelines.commands.audit.preflight import preflight
 from privaudit.pipelines.config.documents import read_yaml
 from privaudit.pipelines.config.job import Job
-from privaudit.pipelines.config.policies import read_policy
 from privaudit.pipelines.config.request import Request
 from privaudit.pipelines.data.preparation import only_searches
 from privaudit.pipelines.dataset.dataset import LOADING, UPDATE, Dataset, read_dataset, read_shadow
@@ -45,6 +45,7 @@ from privaudit.pipelines.registry.latest import latest_result, tag_with_latest
 from privaudit.pipelines.registry.model_version import ModelVersion, open_version
 from privaudit.pipelines.registry.tags import AUDITED_TAG, DIGEST_TAG, RUN_TAG
 from privaudit.pipelines.registry.versions import VersionRef
+from privaudit.pipelines.state.environments import Environments
 from privaudit.pipelines.state.pseudonyms import Key
 from privaudit.pipelines.state.workspace import Workspace
 
@@ -54,31 +55,26 @@ log = logging.getLogger("privaudit")
 
 def audit(request: Request, workspace: Workspace, announce: Announce = log.warning) -> Audited:
     job, settings, store = request.job, request.job.audit, workspace.store
-    policy = read_policy(job.policy)
-    select_checks(settings.checks or ())
-    if (request.scores or request.ask or request.texts or request.reconstructions) and not job.out:
-        raise InputError(
-            "--scores, --ask, --texts and --reconstructions write private files. Say where, with "
-            "--out."
-        )
-    remote = answering(request, policy)
-    version = versions.resolve(workspace.client, name_of(remote) if remote else request.model)
-    previous = job.update.previous and versions.resolve(workspace.client, job.update.previous)
-
     with store.scratch() as folder, workspace.with_workers(settings) as workspace:
-        workspace.progress(LOADING, 0, 2)
-        if remote is None:
-            model = _open(request, version, policy, folder / "model", workspace)
-        else:
-            model = open_answering(remote, version, folder / "model", announce)
-        with unless_given_up(remote):
-            dataset, context, notes = _prepare(request, model, policy, folder, workspace)
+        with preflight(request) as flight:
+            policy, client = flight.policy, workspace.client
+            remote = answering(request, policy)
+            version = versions.resolve(client, name_of(remote) if remote else request.model)
+            previous = job.update.previous and versions.resolve(client, job.update.previous)
+            workspace.progress(LOADING, 0, 2)
+            if remote is None:
+                model = flight.model = _open(request, version, policy, folder / "model", workspace)
+            else:
+                flight.problems.settle()  # before any record is sent
+                model = open_answering(remote, version, folder / "model", announce)
+            with unless_given_up(remote):
+                dataset, context, notes = _prepare(request, model, policy, folder, workspace)
+            out = output_folder(job.out) if job.out and not flight.problems else None
         # What the audit is of, before it can change.
         listing = version.number and locations.listing(workspace.client, version.location)
         files = digests_of(job, dataset.data, store.key) if version.number else {}
         files = {k: one for k, one in files.items() if not one[0].is_relative_to(folder.resolve())}
         inputs = inputs_digest(version) if version.number and _lacks_data(job, model) else None
-        out = job.out and output_folder(job.out)
         with unless_given_up(remote):
             outcome = run_audit(context, model.info, notes)
 
@@ -106,7 +102,10 @@ def _open(
     settings = request.job.audit
     asks = not only_searches(settings, policy)
     early = workspace.executor if asks else None  # a search trains nothing
-    return open_version(version, folder, settings.device, early, needs_answers=asks)
+    own = Environments.of(workspace, settings)
+    return open_version(
+        version, folder, settings.device, early, needs_answers=asks, environments=own
+    )
 
 
 def _prepare(
@@ -196,8 +195,7 @@ def _describe(result: Result, request: Request, dataset: Dataset, key: Key) -> N
         "Model read as": target.task.description or read_as,
         "Members": dataset.checked.assurance.value,
     }
-    if model.differences:
-        provenance.facts["Logged under"] = ", ".join(map(str, model.differences))
+    provenance.facts |= model.facts
 
 
 def _check_options(request: Request, task: type[Task]) -> None:
