@@ -266,7 +266,7 @@ def read_shadow(path: Path | None) -> Records | None:
         return None
     file = read_data(path, Data())
     data = Data(label=file.label or "label", id=file.find("id"))
-    if file.find(data.label) is None:
+    if file.find(data.labels[0]) is None:
         raise InputError(
             f"{path} has no column 'label'. Shadow data needs its classes in one of that name."
         )
