@@ -10,7 +10,7 @@ from itertools import starmap
 
 from privaudit.audit.schema.doubts import Cause
 from privaudit.audit.schema.policy import Limits, Policy, is_looser
-from privaudit.audit.schema.result import Estimate, Finding, Result, Status
+from privaudit.audit.schema.result import Estimate, Finding, Result, Status, belies
 from privaudit.audit.schema.tables import CHECKS
 
 MORE_RECORDS = 1.1  # fewer new records than this would only be another throw of the dice
@@ -49,7 +49,14 @@ class Weighed:
     @property
     def references(self) -> int:
         facts = self.finding.facts
-        return int(facts.get("references", facts.get("retrained_models", 0)))
+        own = int(facts.get("references", facts.get("retrained_models", 0)))
+        return max(own, int(facts.get("models_of_halves", 0)))
+
+    @property
+    def reproduced(self) -> bool | None:
+        """Whether the recipe reproduced the version, and so had a say. None if it was not tried."""
+        found = self.finding.facts.get("recipe_reproduces_version")
+        return None if found is None else bool(found)
 
     @property
     def has_recipe(self) -> bool:
@@ -158,6 +165,8 @@ def _outweighs(passed: Weighed, doubtful: Weighed, all_open: Sequence[Weighed]) 
     )
     # An audit repeats exactly, so with the same settings only the cause can have changed.
     same_settings = new.settings == old.settings
+    if passed.reproduced and _belied(passed, doubtful):
+        return False
     if "records" in causes and (other_data or same_settings):
         return True
     growth = [
@@ -168,13 +177,34 @@ def _outweighs(passed: Weighed, doubtful: Weighed, all_open: Sequence[Weighed]) 
     # Whether a further output gives too much away is measured, and so varies with the draw.
     repeated = CHECKS[doubtful.finding.check].follows_files or (same_seed and not other_data)
     other_references = passed.kind_of_references != doubtful.kind_of_references
+    doubled = passed.references >= 2 * doubtful.references > 0 and not _doubled(doubtful, all_open)
+    if passed.reproduced and doubtful.reproduced:
+        # The recipe has spoken. Neither non-members nor another form of it add to what it shows.
+        more_members = other_data and growth[0] >= MORE_RECORDS
+        removed = bool(causes & CERTAIN) or ("unexamined" in causes and repeated)
+        return removed or more_members or doubled
+    # The test of a recipe varies with the seed too.
+    first_to_reproduce = passed.reproduced and (
+        doubtful.reproduced is None or other_references or same_seed
+    )
     return (
         bool(causes & CERTAIN)
         or ("unexamined" in causes and repeated)
         or ("references" in causes and (other_references or (same_settings and not other_data)))
         or (other_data and max(growth) >= MORE_RECORDS)
         or (passed.has_recipe and not doubtful.has_recipe and other_references)
-        or (passed.references >= 2 * doubtful.references > 0 and not _doubled(doubtful, all_open))
+        or (bool(first_to_reproduce) and causes <= {"precision", "references"})
+        or (doubled and not passed.reproduced)
+    )
+
+
+def _belied(passed: Weighed, doubtful: Weighed) -> bool:
+    """Whether the version's own figures spoke against the recipe's, which then cannot erase them
+    by an audit that leaves the non-members out."""
+    ours = passed.finding.metrics
+    return passed.people[1] < AS_MANY_RECORDS * doubtful.people[1] and any(
+        name in ours and belies(found, ours[name])
+        for name, found in doubtful.finding.metrics.items()
     )
 
 

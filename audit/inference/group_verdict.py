@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from privaudit.audit.schema import wording
-from privaudit.audit.schema.doubts import SAME_POPULATION, Doubt
+from privaudit.audit.schema.doubts import HOLD_OUT, RETRAIN, SAME_POPULATION, Doubt
 from privaudit.audit.schema.result import Estimate, GroupResult, most_exposed
 from privaudit.audit.schema.wording import count, figure, group_name, with_interval
 
@@ -32,13 +32,13 @@ def exposure(groups: Sequence[GroupResult]) -> str | None:
 
 def group_doubts(groups: Sequence[GroupResult]) -> Iterator[Doubt]:
     for group in groups:
-        name, more = group_name(group), f"Audit again with more records of the {group_name(group)}"
+        name = group_name(group)
         auc = with_interval("auc", group.metrics.get("auc"))
         if group.standing == "suspect":
             yield Doubt(
                 f"Within the {name}, the AUC is {auc}: clearly above chance, and probably above "
                 f"the limit of {figure('auc', group.metrics['auc'].limit or 0)} for a group.",
-                f"{more}, or retrain with stronger regularisation.",
+                RETRAIN,
                 "precision",
             )
         elif group.standing == "unlike":
@@ -52,12 +52,19 @@ def group_doubts(groups: Sequence[GroupResult]) -> Iterator[Doubt]:
                 f"Most members of the {name} were left out, because they stand in both sets.",
                 "Split the data by person, before any oversampling, and audit again.",
             )
+        elif group.standing == "beyond_recipe":
+            yield Doubt(
+                f"The version knows the {name} far better than models of half of the members do, "
+                "so those say nothing about it.",
+                HOLD_OUT,
+                "precision",
+            )
         elif group.standing == "exposed_in_references":
             auc = with_interval("auc", group.metrics["auc_in_references"])
             yield Doubt(
                 f"The {name} has {_sizes(group)}, too few for a verdict, and models trained like "
                 f"this one give its records away with an AUC of {auc}.",
-                f"{more} on each side, or retrain with stronger regularisation.",
+                RETRAIN,
                 "precision",
             )
 

@@ -17,13 +17,14 @@ from privaudit.audit.inference.resemblance import (
 )
 from privaudit.audit.schema.doubts import (
     FEWEST_EXAMINED,
+    RETRAIN,
     SAME_POPULATION,
     Cause,
     Doubt,
     too_few_examined,
 )
 from privaudit.audit.schema.result import Estimate, GroupResult, Status
-from privaudit.audit.schema.wording import figure, with_interval
+from privaudit.audit.schema.wording import against_limit, figure, with_interval
 from privaudit.audit.stats.intervals import auc_lead, non_members_to_resolve
 
 # References are added once if the verdict is open, so the data is looked at twice. The two looks
@@ -49,6 +50,8 @@ TEXT_REMEDIES = (
     "Do not release this version. Remove duplicates and personal data from the texts, or train for "
     "fewer epochs, at a lower rate or with LoRA; then audit the new version."
 )
+OTHER_NON_MEMBERS = f"{SAME_POPULATION} If there are none, audit with --members alone."
+MOST_GROWTH = 3  # more times the records than that is no advice
 ALL_ATTACKS = "Leave out --attacks and --references."
 GIVE_RECIPE = "Pass the function that trained this model as --recipe FILE.py:FUNCTION."
 
@@ -115,16 +118,19 @@ def judge(
     if reason := "; ".join(filter(None, [excess, exposure(groups)])):
         return Judgement("fail", f"{reason[0].upper()}{reason[1:]}.", step), shown
     if not standard.limits:
-        auc = with_interval("auc", figures["auc"])
-        reason = f"An attacker tells members from others with an AUC of {auc}. No limit is set."
-        return Judgement("info", reason, ""), shown
+        return passed(figures, standard.limits), shown
     obstacles = [SWAPPED] if swapped else []
     obstacles += _obstacles(assessment, standard, figures, groups)
-    return first_of(obstacles) or _passed(shown, standard), shown
+    return first_of(obstacles) or passed(shown, standard.limits), shown
 
 
-def _passed(figures: dict[str, Estimate], standard: Standard) -> Judgement:
-    in_order = (*_needed(standard.limits)[::-1], *standard.limits)
+def passed(figures: dict[str, Estimate], limits: dict[str, float]) -> Judgement:
+    """The verdict where nothing stands in the way of a pass."""
+    if not limits:
+        auc = with_interval("auc", figures["auc"])
+        reason = f"An attacker tells members from others with an AUC of {auc}. No limit is set."
+        return Judgement("info", reason, "")
+    in_order = (*needed_for_pass(limits)[::-1], *limits)
     if (name := next((one for one in in_order if one in figures), None)) is None:
         return Judgement("info", "Only groups have a limit, and none could be tested.", "")
     if name in FPRS:
@@ -133,13 +139,20 @@ def _passed(figures: dict[str, Estimate], standard: Standard) -> Judgement:
         what = f"reaches an AUC of {with_interval(name, figures[name])}"
     else:
         return Judgement("pass", "No class or group is shown to exceed its limit.", "")
-    limit = figure(name, standard.limits[name])
+    limit = figure(name, limits[name])
     return Judgement("pass", f"An attacker {what}, within the limit of {limit}.", "")
 
 
 def _finds(name: str, found: Estimate) -> str:
     rate = with_interval(name, found)
     return f"finds {rate} of the members at {FPRS[name] * 100:g}% false alarms"
+
+
+def exceeding(name: str, found: Estimate) -> str:
+    """What an attacker does who exceeds a limit."""
+    what = f"tells members from others with an AUC of {with_interval(name, found)}"
+    what = _finds(name, found) if name in FPRS else what
+    return f"{what}, above the limit of {figure(name, found.limit or 0)}"
 
 
 def _excess(assessment: Assessment, standard: Standard) -> tuple[str, str] | None:
@@ -158,9 +171,7 @@ def _excess(assessment: Assessment, standard: Standard) -> tuple[str, str] | Non
             if name in blind and (found.low or 0) <= (blind[name].high or 0):
                 continue
             who = f"the attack “{outcome.attack.title}”" if place else "an attacker"
-            what = f"tells members from others with an AUC of {with_interval(name, found)}"
-            what = _finds(name, found) if name in FPRS else what
-            reason = f"{who} {what}, above the limit of {figure(name, standard.limits[name])}"
+            reason = f"{who} {exceeding(name, found)}"
             return reason, OUTPUT_REMEDIES if outcome.attack.outputs else REMEDIES
     return None
 
@@ -191,11 +202,11 @@ def _obstacles(
         )
         yield Judgement("inconclusive", reason, ALL_ATTACKS, "attacks")
     yield from doubted(group_doubts(groups))
-    if not figures.keys() >= {*_needed(standard.limits)}:
+    if not figures.keys() >= {*needed_for_pass(standard.limits)}:
         yield too_few(*truth.people(), standard.limits)
     if assessment.evidence.reference_count >= 2:  # a language model has its base in their place
         yield from _of_references(assessment, standard)
-    for name in _needed(standard.limits):
+    for name in needed_for_pass(standard.limits):
         if name in figures and figures[name].status != "pass":
             yield _undecided(name, figures[name], min(truth.people()), standard.limits)
     yield from _of_outputs(assessment, standard)
@@ -204,7 +215,7 @@ def _obstacles(
             "The members who have a comparable non-member are within the limits, but with those "
             "who have none the model may not be."
         )
-        yield Judgement("inconclusive", reason, SAME_POPULATION, "records")
+        yield Judgement("inconclusive", reason, OTHER_NON_MEMBERS, "records")
     if any(found.status == "fail" for found in figures.values()):
         yield _unlike(assessment)  # over its limit, but not clear of the blind twin
 
@@ -287,7 +298,14 @@ def _unlike(assessment: Assessment) -> Judgement:
         "Members and non-members differ in ways that have nothing to do with the model, and "
         f"{assessment.members_kept:.0%} of the members have a comparable non-member."
     )
-    return Judgement("inconclusive", reason, SAME_POPULATION, "records")
+    return Judgement("inconclusive", reason, OTHER_NON_MEMBERS, "records")
+
+
+def on_either_side(name: str, found: Estimate) -> str:
+    what = "The AUC"
+    if name in FPRS:
+        what = f"The share of members found at {FPRS[name] * 100:g}% false alarms"
+    return f"{what} is {with_interval(name, found)}, {against_limit(name, found)}."
 
 
 def _undecided(name: str, found: Estimate, people: int, limits: dict[str, float]) -> Judgement:
@@ -295,17 +313,10 @@ def _undecided(name: str, found: Estimate, people: int, limits: dict[str, float]
     # An interval narrows with the root of the records, and must end up clear of the limit.
     growth = min(max((width / max(abs(found.value - limit), 1e-9)) ** 2 / 2, 1.5), 100)
     needed = max(_rounded(people * growth), _enough(limits))
-    what = "The AUC"
-    if name in FPRS:
-        what = f"The share of members found at {FPRS[name] * 100:g}% false alarms"
-    reason = (
-        f"{what} is {with_interval(name, found)}, which may be on either side of the limit of "
-        f"{figure(name, limit)}."
-    )
-    step = (
-        f"Audit again with about {needed:,} records on each side, or retrain with stronger "
-        "regularisation."
-    )
+    step = RETRAIN
+    if growth <= MOST_GROWTH or needed == _enough(limits):
+        step = f"Audit again with about {needed:,} records on each side."
+    reason = on_either_side(name, found)
     may_help = people >= _enough(limits) / 2
     return Judgement("inconclusive", reason, step, "precision", references_may_help=may_help)
 
@@ -313,11 +324,13 @@ def _undecided(name: str, found: Estimate, people: int, limits: dict[str, float]
 def _enough(limits: dict[str, float]) -> int:
     """People a side with which a model that leaks nothing passes 19 times in 20."""
     tpr, auc = limits.get(MAIN_TPR, 1), limits.get("auc", 1)
-    resolving = (non_members_to_resolve(FPRS[name]) for name in _needed(limits) if name in FPRS)
+    resolving = (
+        non_members_to_resolve(FPRS[name]) for name in needed_for_pass(limits) if name in FPRS
+    )
     return _rounded(max(0.8 / (tpr - 0.01) ** 2, 5 / (auc - 0.5) ** 2, 400, *resolving))
 
 
-def _needed(limits: dict[str, float]) -> list[str]:
+def needed_for_pass(limits: dict[str, float]) -> list[str]:
     """The figures that must lie within their limits for a pass."""
     usual = [name for name in NEEDED_FOR_PASS if name in limits]
     return usual or [name for name in FPRS if name in limits]

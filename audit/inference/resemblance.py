@@ -85,6 +85,10 @@ def looks_swapped(evidence: Evidence, truth: Truth) -> bool:
     return truth.scored(_lean(evidence), cross_fitted=False).auc(0.001).high < 0.495
 
 
+def loss_of(confidence: np.ndarray) -> np.ndarray:
+    return np.asarray(np.minimum(-special.log_expit(confidence), LARGEST_LOSS))
+
+
 def fits_less(evidence: Evidence, truth: Truth, *, approximate: bool) -> bool:
     """Whether the references fit their training records less well than the target fits its own.
 
@@ -92,8 +96,7 @@ def fits_less(evidence: Evidence, truth: Truth, *, approximate: bool) -> bool:
     are not meant to repeat the training, so what they also lose on non-members is forgiven.
     """
     ours, theirs = (
-        np.minimum(-special.log_expit(signals["confidence"][..., 0]), LARGEST_LOSS)
-        for signals in (evidence.target, evidence.references)
+        loss_of(signals["confidence"][..., 0]) for signals in (evidence.target, evidence.references)
     )
     members, others = truth.sides
     excess = theirs - ours[:, None]

@@ -14,6 +14,14 @@ Cause = Literal[
 ]
 FEWEST_EXAMINED = 0.5  # of the members: a smaller choice may have left out the exposed ones
 SAME_POPULATION = "Use non-members drawn at random from the same population as the members."
+HOLD_OUT = (
+    "Hold out a random third of the people, train on the rest, and audit that version with them "
+    "as --non-members."
+)
+RETRAIN = (
+    "Retrain with stronger regularisation (weight decay, larger leaves, fewer rounds or epochs), "
+    "which moves the model clear of the limit, and audit the new version."
+)
 
 
 @dataclass(frozen=True)

@@ -26,6 +26,7 @@ GroupStanding = Literal[
     "unlike",  # the same, but its members and non-members differ even without the model
     "left_out",  # most of its members stand in both sets
     "exposed_in_references",  # it is too small to fail, and the references give it away
+    "beyond_recipe",  # the version knows it far better than models of half of the members do
     "too_small",
     "measured",
 ]
@@ -50,6 +51,11 @@ class Estimate(Part):
         if self.low > self.limit:
             return "fail"
         return "pass" if self.high <= self.limit else "inconclusive"
+
+
+def belies(own: Estimate | None, recipe: Estimate) -> bool:
+    """Whether the version's own figure is over its limit, and clearly above its recipe's."""
+    return own is not None and own.value > (own.limit or 1) and (own.low or 0) > (recipe.high or 0)
 
 
 class Trial(Part):

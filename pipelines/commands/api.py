@@ -55,7 +55,7 @@ class Audit:
 def audit_model(
     model: Any,
     members: RecordsGiven,
-    non_members: RecordsGiven,
+    non_members: RecordsGiven | None = None,
     *,
     label: str | None = None,
     id: str | None = None,  # noqa: A002
@@ -71,7 +71,8 @@ def audit_model(
 ) -> Audit:
     """Audit a scikit-learn, XGBoost, LightGBM or PyTorch model, or a function of the features.
 
-    Each set is a pair (features, labels), or a table with the column `label`. `recipe` is
+    Each set is a pair (features, labels), or a table with the column `label`. Without
+    non-members, the verdict rests on models that are trained like this one. `recipe` is
     `fit(features, labels, seed) -> model`, and `policy` is laid out like a policy file. `settings`
     are those of a job's `audit` section, such as `attacks`, `references` and `seed`.
     With `checks=["stored_records"]` the features alone will do, and the model may be any object.
@@ -98,7 +99,7 @@ def audit_model(
     context = Context(
         target,
         prepared.records["members"],
-        prepared.records["non-members"],
+        prepared.records.get("non-members", prepared.records["members"].take(np.arange(0))),
         recipe=None if recipe is None else UserRecipe(recipe, target.task),
         settings=how,
         policy=limited,

@@ -10,6 +10,8 @@ import numpy as np
 from privaudit.audit.attacks.further_outputs import FurtherOutputs
 from privaudit.audit.checks.membership.choice import Choice
 from privaudit.audit.checks.membership.finding import Round, membership_finding
+from privaudit.audit.checks.membership.from_recipe.finding import with_recipe, without_non_members
+from privaudit.audit.checks.membership.from_recipe.verdict import ACCEPT
 from privaudit.audit.checks.membership.group_pictures import group_exhibits
 from privaudit.audit.checks.membership.groups import untested_groups
 from privaudit.audit.checks.membership.plan import AttackPlan
@@ -33,8 +35,13 @@ log = logging.getLogger("privaudit")
 
 def check_membership(context: Context) -> Outcome:
     people = [len(set(side.people)) for side in (context.members, context.non_members)]
+    if people[0] >= FEWEST_PEOPLE > people[1] and not context.target.task.has_base:
+        with context.workers() as executor:
+            return Outcome(without_non_members(replace(context, executor=executor)))
     if min(people) < FEWEST_PEOPLE:
         verdict = judgement.too_few(people[0], people[1], context.policy.active("membership"))
+        if not context.target.task.has_base:
+            verdict = replace(verdict, next_step=ACCEPT)
         verdict = judgement.first_of([*judgement.doubted(context.doubts), verdict]) or verdict
         groups = untested_groups(Pool.of(replace(context, asked=None)))
         finding = finding_of("membership", verdict, groups=groups, exhibits=group_exhibits(groups))
@@ -45,9 +52,12 @@ def check_membership(context: Context) -> Outcome:
 
         return check_texts(context)
     with context.workers() as executor:
-        audit = MembershipAudit.of(replace(context, executor=executor))
-        *_, round_ = audit.rounds()
+        return _attacked(replace(context, executor=executor))
 
+
+def _attacked(context: Context) -> Outcome:
+    audit = MembershipAudit.of(context)
+    *_, round_ = audit.rounds()
     pool, outcomes, tables = audit.pool, round_.assessment.outcomes, {}
     if outcomes and not outcomes[0].attack.sampled:
         tables = pool.answers(outcomes[0], context.asked)
@@ -57,7 +67,7 @@ def check_membership(context: Context) -> Outcome:
     if round_.reference is not None:
         origin = "surrogate" if round_.reference.recipe.is_guess else "clone"
         finding.facts["references_from"] = origin if context.recipe is None else "recipe"
-    return Outcome(finding, tables)
+    return Outcome(with_recipe(finding, round_, context), tables)
 
 
 @dataclass(frozen=True)

@@ -66,7 +66,7 @@ def membership_finding(
         "membership",
         verdict,
         groups=list(round_.groups),
-        plain=list(_plain(round_.figures)),
+        plain=list(plain_counts(round_.figures)),
         metrics=round_.figures,
         attacks=[
             *(_attack_result(attack, round_, context) for attack in chosen),
@@ -134,7 +134,7 @@ def blind_result(assessment: Assessment, access: str) -> AttackResult:
     )
 
 
-def _plain(figures: dict[str, Estimate]) -> Iterator[str]:
+def plain_counts(figures: dict[str, Estimate]) -> Iterator[str]:
     for name, fpr in FPRS.items():
         if (found := figures.get(name)) is not None:
             value, low, high = (

@@ -17,6 +17,7 @@ CONCERNS: dict[GroupStanding | None, str] = {
     "unlike": "? The two sets differ",
     "left_out": "? Most members left out",
     "exposed_in_references": "? Exposed in the references",
+    "beyond_recipe": "? Not like the halves",
 }
 
 

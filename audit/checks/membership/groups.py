@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 from scipy import special
 
+from privaudit.audit.attacks.stand_ins import unfitted_scores
 from privaudit.audit.checks.membership.pool import ENOUGH_IN_GROUP, Pool
 from privaudit.audit.inference.assessment import Assessment
 from privaudit.audit.inference.evidence import Evidence, mean_where
@@ -16,11 +17,13 @@ from privaudit.audit.inference.scoring import AttackOutcome, Truth
 from privaudit.audit.schema.doubts import FEWEST_EXAMINED
 from privaudit.audit.schema.result import Estimate, GroupResult, GroupStanding
 from privaudit.audit.stats.intervals import Interval, Scored, proportion
+from privaudit.audit.stats.panel import Panel
 from privaudit.audit.stats.small_samples import can_exceed, cautious_auc
 
 EXPOSURE, SMALL_ONES = "exposure", "(small groups together)"
 FEWEST_FOR_RATES = 20  # people on each side
 FEWEST_MISSED = 5  # members; a group that lacks fewer is just too small
+FEWEST_IN_REFERENCES = 5  # people, for a group to be measured in the references
 CONTROL_ALPHA = 0.05
 
 
@@ -46,6 +49,10 @@ def examine_groups(
         if grouping.listed or all(result.standing != "exposed" for result in results):
             results += examiner.results(grouping, left_out, alpha / len(pool.groupings))
     return results
+
+
+def is_suspect(auc: Interval, limit: float | None) -> bool:
+    return limit is not None and auc.value > limit and auc.low > 0.5
 
 
 def untested_groups(pool: Pool) -> list[GroupResult]:
@@ -149,7 +156,7 @@ class _Examiner:
         # The best of several is too high by chance, so the first stands unless another shows more.
         best = max(
             range(len(found)),
-            key=lambda n: (self._is_suspect(found[n]), max(found[n].low, 0.5)),
+            key=lambda n: (is_suspect(found[n], self.limit), max(found[n].low, 0.5)),
         )
         result = _counted(by, name, truth.member[rows], self._standing(found[best], rows))
         result.attack = self.tests[best].title
@@ -158,11 +165,8 @@ class _Examiner:
             result.metrics |= _rates(self.headline, rows)
         return result
 
-    def _is_suspect(self, auc: Interval) -> bool:
-        return self.limit is not None and auc.value > self.limit and auc.low > 0.5
-
     def _standing(self, auc: Interval, rows: np.ndarray) -> GroupStanding:
-        if self.limit is None or not self._is_suspect(auc):
+        if self.limit is None or not is_suspect(auc, self.limit):
             return "measured"
         blind = (self._auc(control, rows, CONTROL_ALPHA) for control in self.controls)
         if any(one.low > 0.5 and one.value >= auc.low for one in blind):
@@ -174,11 +178,12 @@ class _Examiner:
     ) -> None:
         """Mark a group that the references give away. They need no non-members to show it."""
         evidence, person = self.assessment.evidence, self.pool.truth.person[rows]
-        if evidence.reference_count < 2 or not len(rows):
+        if evidence.reference_count < 2 or len(set(person)) < FEWEST_IN_REFERENCES:
             return
-        pair = evidence.references["confidence"][rows, :2, 0]
-        scored = Scored(pair.ravel(), evidence.inside[rows, :2].ravel(), person.repeat(2))
-        if scored.roc.auc > limit and (auc := cautious_auc(scored, alpha)).low > limit:
+        scores = unfitted_scores(some := evidence.take(rows)).values()
+        panels = [Panel(one, some.inside[:, : one.shape[1]], person) for one in scores]
+        auc = max(panels, key=lambda panel: panel.roc.auc).auc(alpha)
+        if auc.low > limit or (result.standing == "too_small" and is_suspect(auc, limit)):
             result.standing = "exposed_in_references"
             result.metrics = {**result.metrics, "auc_in_references": Estimate.of(auc)}
 

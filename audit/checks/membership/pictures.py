@@ -10,7 +10,7 @@ from privaudit.audit.inference.scoring import AttackOutcome
 from privaudit.audit.schema.exhibits import Curve, Exhibit, Histogram, Line, Table
 from privaudit.audit.schema.result import AttackResult
 from privaudit.audit.schema.wording import metric_name, with_interval
-from privaudit.audit.stats.intervals import Scored
+from privaudit.audit.stats.roc import Roc
 
 ON_THE_CURVE = ("rmia_online", "lira_online", "loss", "noise", "gap")
 IN_THE_SEARCH = 5
@@ -32,29 +32,36 @@ def pictures(
 def _roc(assessment: Assessment, limits: dict[str, float]) -> Curve:
     head, *others = assessment.outcomes
     smallest = min(max(1 / (~head.scored.member).sum(), 1e-5), 0.005)
+    drawn = [head, *(one for one in others if one.attack.name in ON_THE_CURVE)]
+    curves = {one.attack.title: one.scored.roc for one in drawn}
+    return curve_of(curves, limits, smallest, assessment.blind.roc)
+
+
+def curve_of(
+    curves: dict[str, Roc], limits: dict[str, float], smallest: float, blind: Roc | None = None
+) -> Curve:
+    """The attacks' curves from that rate of false alarms on. The first is the headline."""
     grid = np.geomspace(smallest, 1, 60)
 
-    def line(name: str, scored: Scored, role: str) -> Line:
-        tpr = scored.roc.tpr_at(grid).round(6).tolist()
+    def line(name: str, roc: Roc, role: str) -> Line:
+        tpr = roc.tpr_at(grid).round(6).tolist()
         fpr = grid.round(7).tolist()
         return Line.model_validate({"name": name, "x": fpr, "y": tpr, "role": role})
 
     shown = {fpr: limits[name] for name, fpr in FPRS.items() if fpr >= smallest and name in limits}
-    drawn = [one for one in others if one.attack.name in ON_THE_CURVE]
     limit = Line(name="Limit", x=list(shown), y=list(shown.values()), role="limit")
+    twin = " The blind twin never sees the model, so it should stay there too." if blind else ""
     return Curve(
         title="Members found against false alarms",
         caption="Further right, the attacker accepts more false alarms; further up, more members "
-        "are found. A model that gives nothing away stays on the line of chance. The blind twin "
-        "never sees the model, so it should stay there too. The left end rests on a few records "
-        "and is noisy.",
+        f"are found. A model that gives nothing away stays on the line of chance.{twin} The left "
+        "end rests on a few records and is noisy.",
         x_label="Outsiders wrongly flagged",
         y_label="Members found",
         log_rates=True,
         lines=[
-            line(head.attack.title, head.scored, "main"),
-            *(line(one.attack.title, one.scored, "other") for one in drawn),
-            line("Blind twin", assessment.blind, "baseline"),
+            *(line(*one, "other" if n else "main") for n, one in enumerate(curves.items())),
+            *([line("Blind twin", blind, "baseline")] if blind else []),
             Line(name="Chance", x=[smallest, 1], y=[smallest, 1], role="chance"),
             *([limit] if shown else []),
         ],

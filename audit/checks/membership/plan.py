@@ -9,6 +9,7 @@ from privaudit.audit.inference.signals import Access
 from privaudit.audit.schema.settings import Settings
 from privaudit.audit.tasks.classification import MOST_CLASSES_KEPT
 from privaudit.audit.tasks.predictor import Predictor
+from privaudit.audit.tasks.task import Task
 from privaudit.audit.training.recipe import Recipe
 
 REFERENCES = 4
@@ -36,18 +37,29 @@ class AttackPlan:
     def attacks(self) -> list[Attack]:
         return [attack for attack in self.chosen if attack.name not in self.unfit]
 
+    def needs_non_members(self, task: Task) -> bool:
+        """Whether attacks were asked for that the test of the recipe does not run."""
+        named = table.asked_by_name(self.settings.attacks, task)
+        return bool({*named} - {"learned", "rmia_online"}) or not any(
+            attack.can_pass for attack in self.attacks
+        )
+
     def references(self, recipe: Recipe | None, pool: Records) -> int:
         if self.settings.references is not None:
             return self.settings.references
-        quick = recipe is not None and recipe.is_quick and not self.access.labels_only
-        small = len(pool) <= MOST_ROWS_IF_QUICK and pool.inputs.size <= MOST_CELLS_IF_QUICK
-        usual = QUICK_REFERENCES if quick and small else REFERENCES
+        quick = recipe is not None and is_quick(recipe, pool) and not self.access.labels_only
+        usual = QUICK_REFERENCES if quick else REFERENCES
         return max((a.shadows or (usual if a.references else 0) for a in self.attacks), default=0)
 
     def shortens(self, recipe: Recipe, pool: Records) -> bool:
         """Whether references train for fewer epochs. Shadow attacks need their overfitting."""
         allowed = not self.settings.full_references and not any(a.shadows for a in self.attacks)
         return allowed and recipe.has_short_form(pool)
+
+
+def is_quick(recipe: Recipe, records: Records) -> bool:
+    small = len(records) <= MOST_ROWS_IF_QUICK and records.inputs.size <= MOST_CELLS_IF_QUICK
+    return recipe.is_quick and small
 
 
 def _unfit(attack: Attack, target: Predictor) -> str | None:

@@ -43,9 +43,9 @@ class Pool:
         ends = np.cumsum([len(members), len(others), len(lost)])
         ours, theirs, gone = np.split(np.arange(ends[-1]), ends[:-1])
         most = max(NON_MEMBERS_PER_MEMBER * len(members), NON_MEMBERS_ALWAYS_KEPT)
-        sampled = _first(others, most, seed)
-        kept = _with_small_groups(sampled, others, [one.take(theirs) for one in groupings], seed)
-        counted = _first(members, MEMBERS_PER_NON_MEMBER * int(sampled.sum()), seed)
+        sampled = first_drawn(others, most, seed)
+        kept = with_small_groups(sampled, others, [one.take(theirs) for one in groupings], seed)
+        counted = first_drawn(members, MEMBERS_PER_NON_MEMBER * int(sampled.sum()), seed)
         parts = [members, others.take(kept)]
         if context.asked is not None:
             parts.append(_new_ones(context.asked, parts))
@@ -112,13 +112,13 @@ class Pool:
         return tables
 
 
-def _first(records: Records, most: int, seed: int) -> np.ndarray:
+def first_drawn(records: Records, most: int, seed: int) -> np.ndarray:
     """A random choice of about that many records, by whole people."""
     draws = records.draw("sample", seed)
     return np.asarray(draws <= np.sort(draws)[:most].max(initial=-1))
 
 
-def _with_small_groups(
+def with_small_groups(
     sampled: np.ndarray, records: Records, groupings: list[Grouping], seed: int
 ) -> np.ndarray:
     """The sample and the first people of every group, up to half as many records again."""

@@ -30,13 +30,17 @@ def guess_canaries(model: Predictor, canaries: Canaries) -> CanaryCounts:
     return CanaryCounts(canaries=len(scores), guesses=2 * each, correct=correct)
 
 
-def epsilons(outcome: AttackOutcome, claims: Claims) -> dict[str, float]:
+def _from_attack(outcome: AttackOutcome, delta: float) -> float:
     truth, counts = outcome.truth, []
     for side, wrong in ((truth.member, ~outcome.flagged), (~truth.member, outcome.flagged)):
         rows = truth.known & side
         trials = effective_size(wrong[rows], truth.person[rows])
         counts += [wrong[rows].mean() * trials, trials]
-    found = {"epsilon_from_attack": epsilon.from_counts(*counts, delta=claims.delta)}
+    return epsilon.from_counts(*counts, delta=delta)
+
+
+def epsilons(outcome: AttackOutcome | None, claims: Claims) -> dict[str, float]:
+    found = {"epsilon_from_attack": _from_attack(outcome, claims.delta)} if outcome else {}
     if (game := claims.canaries) is not None:
         found["epsilon_from_canaries"] = epsilon.from_one_run(
             game.canaries, game.guesses, game.correct, delta=claims.delta
@@ -48,7 +52,7 @@ def epsilons(outcome: AttackOutcome, claims: Claims) -> dict[str, float]:
 
 def contradiction(found: dict[str, float]) -> str | None:
     claimed = found.get("epsilon_claimed")
-    measured = max(found.get("epsilon_from_canaries", 0), found["epsilon_from_attack"])
+    measured = max(found.get("epsilon_from_canaries", 0), found.get("epsilon_from_attack", 0))
     if claimed is None or measured <= claimed:
         return None
     return (

@@ -37,6 +37,8 @@ class Overlap:
         if twins.mean() > 0.5:  # a made-up row may well equal a record
             if self._is_copy(members):
                 return Hit(flags, members)
+            if not len(others):
+                return Hit(flags, lone) if (lone := self._lone_members(flags)) else None
             if not exceeds(ours, others, 0.025 if whole else UNLIKELY):
                 return None
             return Hit(flags, min(beyond_chance(ours, others), self.rows))
@@ -47,6 +49,18 @@ class Overlap:
         if sure or (clear and (unlikely or exceeds(ours, others))):
             return Hit(flags, min(int(ours.sum()), found))
         return None
+
+    def _lone_members(self, flags: np.ndarray) -> int:
+        """How many members without a twin it holds, if chance does not explain them.
+
+        With no non-members, the control is the shuffled rows. And a new record from the same source
+        meets a lone member as often as members are one of two (Good and Turing's estimate).
+        """
+        copies, lone = np.bincount(self.patterns), int((flags & ~self.twins).sum())
+        chance = min(2 * ((copies == 2).sum() + 1) / len(flags), 1)
+        rows = np.arange(self.rows)
+        clear = exceeds(rows < len(self.matched), rows < self.shuffled)
+        return lone * bool(clear and stats.binom.sf(lone - 1, self.rows, chance) < UNLIKELY)
 
     def _is_copy(self, members: int) -> bool:
         """Whether it has each member's row as often as it occurs, as no grid of values does."""

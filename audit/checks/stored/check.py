@@ -161,24 +161,27 @@ def _warnings(outcome: SearchOutcome) -> list[str]:
 def _exhibits(
     stored: dict[Place, Hit], everything: Hit, rate: Interval, members: int, unread: list[Unread]
 ) -> list[Exhibit]:
-    outsiders = max(len(everything.flags) - members, 1)
-    rates = [rate, binomial(everything.flags[members:].sum() / outsiders, outsiders)]
+    rates, outsiders = {"Members": rate}, everything.flags[members:]
+    control = "With no non-members, chance was judged by the same rows with each column shuffled."
+    if len(outsiders):
+        rates["Non-members"] = binomial(outsiders.mean(), len(outsiders))
+        control = "Non-members match too if the rows are from before the split, or by chance."
     chart = Bars(
         title="Records found inside the model",
         caption=(
             "The model's objects and files were searched for each record's row and own values. "
-            "Non-members match too if the rows are from before the split, or by chance."
+            f"{control}"
         ),
         x_label="Share of the records",
-        categories=["Members", "Non-members"],
-        series=[Series.of("Found", rates)],
+        categories=list(rates),
+        series=[Series.of("Found", rates.values())],
     )
     places = Table(
         title="Where they are",
         caption="Whoever gets the model's files can read these without any attack.",
-        columns=["Place", "Training records", "Non-members that match"],
+        columns=["Place", "Training records", "Non-members that match"][: len(rates) + 1],
         rows=[
-            [place.name, f"{hit.records:,}", f"{hit.flags[members:].sum():,}"]
+            [place.name, f"{hit.records:,}", f"{hit.flags[members:].sum():,}"][: len(rates) + 1]
             for place, hit in list(stored.items())[:MOST_LISTED]
         ],
     )

@@ -182,7 +182,7 @@ class Sightings:
         if own.kind is Kind.WORD:
             return bool(ours.mean() > 0.9 and ours.sum() >= FEWEST_VALUES)
         # A public list of towns or postcodes has everyone's.
-        return bool(ours.mean() > 0.9 and not own.is_shared(self.members)) or exceeds(ours, others)
+        return bool(ours.mean() > 0.9 and not own.is_shared()) or exceeds(ours, others)
 
     def _sides(self, own: Own, seen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         flags, is_member = seen[own.codes], own.holders < self.members

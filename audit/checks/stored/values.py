@@ -42,20 +42,23 @@ class Own:
     telling: np.ndarray  # for each value: it is in no model by chance
     codes: np.ndarray  # with `holders`: which value, and in which record
     holders: np.ndarray
+    outside: np.ndarray  # for each record of the table, whether it is on the control's side
     decoys: int = 0  # how many of the values, at the end
 
     @property
     def is_numeric(self) -> bool:
         return bool(self.values.dtype.kind == "f")
 
-    def is_shared(self, members: int) -> bool:
+    def is_shared(self) -> bool:
         """Whether members and non-members draw on one stock of values, such as postcodes."""
-        sides = self.codes[self.holders < members], self.codes[self.holders >= members]
+        sides = self.codes[~self.outside[self.holders]], self.codes[self.outside[self.holders]]
         return self.kind is Kind.CELL and len(np.intersect1d(*sides)) > len(self.values) / 100
 
 
 def own_values(table: pd.DataFrame, members: int) -> Iterator[Own]:
     people = pd.factorize(table[SUBJECT])[0] if SUBJECT in table else np.arange(len(table))
+    # With no non-members, half of the members show which values many people share.
+    outside = np.arange(len(table)) >= members if len(table) > members else people % 2 == 1
     for name, column in table.drop(columns=LABEL).items():
         cells, is_id = column.dropna().infer_objects(), name in (ID, SUBJECT)
         if cells.empty or cells.dtype.kind in "bmM":
@@ -68,33 +71,35 @@ def own_values(table: pd.DataFrame, members: int) -> Iterator[Own]:
             own = (_bearers(cells, people) <= 2).mean() > 0.5
         if cells.dtype.kind in "iuf" or cells.str.fullmatch(r"\d{1,15}(\.0)?").all():
             one_each = distinct > max(0.9 * bearers, SAMPLE)
-            yield from _numbers(cells, is_id, one_each) if is_id or own else ()
+            yield from _numbers(cells, outside, is_id, one_each) if is_id or own else ()
             continue
         kind = Kind.ID if is_id else Kind.CELL
         sample = pd.Series(cells.unique()[:SAMPLE], dtype=object)
         is_date = sample.str.fullmatch(ANY_DATE).mean() > 0.5
         if is_id or (not is_date and (own or (distinct >= MANY_VALUES and _is_personal(sample)))):
-            yield _own(kind, cells, members, not is_date and _telling(cells, sample, is_id))
+            yield _own(kind, cells, outside, not is_date and _telling(cells, sample, is_id))
             if sample.str.fullmatch(FULL_NAME).mean() > 0.95:
                 yield from _words(WORD, cells, people)
             elif sample.str.fullmatch(IN_PARTS).mean() > 0.95:
                 yield from _words(PART, cells, people)
             elif not is_id and sample.str.count(" ").median() > 2:
-                yield from _openings(cells, members)
+                yield from _openings(cells, outside)
         if not is_date:
-            yield from _mentions(cells, members, people)
+            yield from _mentions(cells, outside, people)
 
 
-def _own(kind: Kind, cells: pd.Series, members: int, telling: "pd.Series | bool") -> Own:
+def _own(kind: Kind, cells: pd.Series, outside: np.ndarray, telling: "pd.Series | bool") -> Own:
     """What members and non-members share, and not just two of them, is nobody's own."""
     codes, values = pd.factorize(cells)
     holders, flags = cells.index.to_numpy(), np.zeros(len(values), dtype=bool)
     flags[codes] = telling
-    ours, others = (np.bincount(codes, side) for side in (holders < members, holders >= members))
+    ours, others = (np.bincount(codes, side) for side in (~outside[holders], outside[holders]))
     shared = (ours > 0) & (others > 0) & (ours + others > 2) & (kind is not Kind.ID)
     common = shared & (ours + others > FEWEST_VALUES)  # a placeholder, or a name of the staff
     kept = ~common[codes]
-    return Own(kind, pd.Index(values, dtype=object), flags & ~shared, codes[kept], holders[kept])
+    return Own(
+        kind, pd.Index(values, dtype=object), flags & ~shared, codes[kept], holders[kept], outside
+    )
 
 
 def _telling(cells: pd.Series, sample: pd.Series, is_id: bool) -> pd.Series:
@@ -114,13 +119,15 @@ def _is_personal(sample: pd.Series) -> bool:
     return personal.personal_data(sample[:MANY_VALUES].str[:100]).total() > MANY_VALUES / 2
 
 
-def _numbers(cells: pd.Series, is_id: bool, one_each: bool) -> Iterator[Own]:
+def _numbers(cells: pd.Series, outside: np.ndarray, is_id: bool, one_each: bool) -> Iterator[Own]:
     numbers, holders = cells.astype(float).to_numpy(), cells.index.to_numpy()
     kind, is_whole = Kind.ID if is_id else Kind.CELL, not (numbers % 1).any()
     codes, values = pd.factorize(numbers if is_whole else single(numbers))
     if not is_whole:
         if len(values) > max(0.9 * len(cells), SAMPLE):
-            yield Own(kind, pd.Index(values), np.zeros(len(values), dtype=bool), codes, holders)
+            yield Own(
+                kind, pd.Index(values), np.zeros(len(values), dtype=bool), codes, holders, outside
+            )
         return
     if not (is_id or one_each) and np.median(values) < LARGE:
         return
@@ -128,40 +135,42 @@ def _numbers(cells: pd.Series, is_id: bool, one_each: bool) -> Iterator[Own]:
     decoys = np.setdiff1d(np.r_[values - 1, values + 1], values)
     everything = np.r_[values, decoys]
     never = np.zeros(len(everything), dtype=bool)
-    yield Own(kind, pd.Index(everything), never, codes, holders, len(decoys))
+    yield Own(kind, pd.Index(everything), never, codes, holders, outside, len(decoys))
     if np.median(values) >= LONG or (is_id and cells.astype(str).str.len().max() >= SHORTEST):
         texts = cells if cells.dtype.kind not in "iuf" else cells.map("{:.0f}".format)
         typed = texts.str.removesuffix(".0").to_numpy()[np.unique(codes, return_index=True)[1]]
         width = min(map(len, typed))
         spelled = [*typed, *(f"{decoy:0{width}.0f}" for decoy in decoys)]
         telling = np.r_[values >= 10**13, np.zeros(len(decoys), dtype=bool)]
-        yield Own(kind, pd.Index(spelled, dtype=object), telling, codes, holders, len(decoys))
+        yield Own(
+            kind, pd.Index(spelled, dtype=object), telling, codes, holders, outside, len(decoys)
+        )
 
 
-def _mentions(cells: pd.Series, members: int, people: np.ndarray) -> Iterator[Own]:
+def _mentions(cells: pd.Series, outside: np.ndarray, people: np.ndarray) -> Iterator[Own]:
     addresses = _all(personal.EMAIL, cells[cells.str.contains("@", regex=False)])
     if len(addresses):
-        yield _own(Kind.MENTION, addresses, members, True)
+        yield _own(Kind.MENTION, addresses, outside, True)
         yield from _words(WORD, addresses.str.partition("@")[0], people)
     with_digits = cells[cells.str.contains(r"\d[\d -]{5}\d")]
     cards = _all(personal.CARD, with_digits)
     cards = cards[[_is_card(re.sub(r"\D", "", card)) for card in cards]] if len(cards) else cards
     if len(cards):
         bare = cards.str.replace(r"\D", "", regex=True)
-        yield _own(Kind.MENTION, pd.concat([bare, cards[cards != bare]]), members, True)
+        yield _own(Kind.MENTION, pd.concat([bare, cards[cards != bare]]), outside, True)
     codes = _all(CODE, with_digits[with_digits.str.contains(" ", regex=False)])
     if len(codes := codes[~codes.str.fullmatch(rf"{DATE}|\d{{4}}-\d{{4}}|\d*00000")]):
-        yield _own(Kind.MENTION, codes, members, False)
+        yield _own(Kind.MENTION, codes, outside, False)
 
 
-def _openings(texts: pd.Series, members: int) -> Iterator[Own]:
+def _openings(texts: pd.Series, outside: np.ndarray) -> Iterator[Own]:
     """A corpus is often kept without its punctuation, which was deleted or made a space."""
     starts = texts.str[: 2 * OPENING].astype(object)
     for gap in ("", " "):
         words = starts.str.replace(r"[^\w\s]", gap, regex=True).str.split()
         cleaned = words.str.join(" ").str[:OPENING].str.rstrip("0123456789 ")
         if len(cleaned := cleaned[cleaned.str.len() >= WHOLE_TEXT]):
-            yield _own(Kind.MENTION, cleaned, members, False)
+            yield _own(Kind.MENTION, cleaned, outside, False)
 
 
 def _is_card(digits: str) -> bool:
@@ -172,7 +181,7 @@ def _words(word: re.Pattern[str], names: pd.Series, people: np.ndarray) -> Itera
     """A vocabulary holds a name word by word. Only a word of one person alone points to them."""
     words = _all(word, names).str.lower()
     if len(words := words[_bearers(words, people) == 1]):
-        yield _own(Kind.WORD, words, 0, False)
+        yield _own(Kind.WORD, words, np.ones(len(people), bool), False)
 
 
 def _bearers(cells: pd.Series, people: np.ndarray) -> np.ndarray:

@@ -1,0 +1,1 @@
+"""Evidence from the recipe: models trained like the version, on parts of its own members."""

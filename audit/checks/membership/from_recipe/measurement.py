@@ -1,0 +1,142 @@
+"""The figures of the recipe, overall and in each group, as estimates for the version."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from privaudit.audit.attacks.stand_ins import learned_scores, unfitted_scores
+from privaudit.audit.checks.membership.from_recipe.growth import Growth, Losses, trend
+from privaudit.audit.checks.membership.from_recipe.models import TENTHS, Models
+from privaudit.audit.checks.membership.groups import FEWEST_IN_REFERENCES, is_suspect
+from privaudit.audit.inference.evidence import Evidence
+from privaudit.audit.inference.figures import FPRS
+from privaudit.audit.inference.group_verdict import GROUP_AUC
+from privaudit.audit.inference.judgement import MAIN_TPR
+from privaudit.audit.schema.result import Estimate, GroupResult, GroupStanding
+from privaudit.audit.stats.intervals import Interval, non_members_to_resolve
+from privaudit.audit.stats.panel import Panel
+from privaudit.audit.stats.roc import Roc
+
+GROUP_ALPHA = 0.025  # in each look. A group is never passed by its interval alone
+LEFT_OUT = 2000  # records that models of nine tenths must lack, between them
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """One look, with `count` models of halves and as many of quarters."""
+
+    models: Models
+    count: int
+    alpha: float
+
+    @property
+    def limits(self) -> dict[str, float]:
+        return self.models.context.policy.active("membership")
+
+    @cached_property
+    def of_halves(self) -> dict[str, Interval]:
+        """Each figure of the halves, by the attack that shows the most."""
+        found: dict[str, Interval] = {}
+        for panel in self.panels.values():
+            rates = {
+                name: panel.tpr(fpr, self.alpha)
+                for name, fpr in FPRS.items()
+                if name == MAIN_TPR or panel.people >= non_members_to_resolve(fpr)
+            }
+            for name, one in {"auc": panel.auc(self.alpha), **rates}.items():
+                if one is not None and one.value >= found.get(name, one).value:
+                    found[name] = one
+        return found
+
+    @cached_property
+    def figures(self) -> dict[str, Estimate]:
+        return {
+            name: Estimate.of(self.growth.applied(one, FPRS.get(name, 0.5)), self.limits.get(name))
+            for name, one in self.of_halves.items()
+        }
+
+    def at_best(self, name: str) -> Interval:
+        """A figure, if that of the halves had no error."""
+        value = self.of_halves[name].value
+        return self.growth.applied(Interval(value, value, value), FPRS.get(name, 0.5))
+
+    @cached_property
+    def growth(self) -> Growth:
+        return self._losses.growth(np.flatnonzero(self.models.counted), self._trend)
+
+    @cached_property
+    def panels(self) -> dict[str, Panel]:
+        """The calibrated attacks on the counted records, by title."""
+        return {k: one.take(self.models.counted) for k, one in list(self._panels.items())[:2]}
+
+    @cached_property
+    def groups(self) -> list[GroupResult]:
+        return list(self._groups())
+
+    def _groups(self) -> Iterator[GroupResult]:
+        groupings, everyone = self.models.groupings, np.ones(len(self._person), bool)
+        for grouping in groupings:
+            parts = grouping.rows(everyone)
+            enough = [len(set(self._person[rows])) >= FEWEST_IN_REFERENCES for rows in parts]
+            alpha = GROUP_ALPHA / len(groupings) / max(sum(enough), 1) / len(self._panels)
+            for name, rows, is_tested in zip(grouping.names, parts, enough, strict=True):
+                result = GroupResult(
+                    by=grouping.by, name=name, members=len(rows), non_members=0, metrics={}
+                )
+                result.standing = "too_small"
+                if is_tested:
+                    self._test(result, rows, alpha)
+                if grouping.listed or result.is_of_concern:
+                    yield result
+
+    def _test(self, result: GroupResult, rows: np.ndarray, alpha: float) -> None:
+        limit, growth = self.limits.get(GROUP_AUC), self._losses.growth(rows, self._trend)
+        # The trend is everyone's, so a group gets no credit for it.
+        high = max(growth.factor.high, 1)
+        growth = replace(growth, factor=growth.factor._replace(high=high))
+        panels = {title: one.take(rows) for title, one in self._panels.items()}
+        title = max(panels, key=lambda title: panels[title].roc.auc)
+        auc = growth.applied(panels[title].auc(alpha))
+        standing: GroupStanding = "measured"
+        if limit is not None and auc.low > limit:
+            standing = "exposed"
+        elif is_suspect(auc, limit):
+            standing = "suspect"
+        elif limit is not None and growth.jumps:
+            standing = "beyond_recipe"
+        result.standing, result.attack = standing, f"{title}, on the recipe"
+        result.metrics = {"auc": Estimate.of(auc, limit)}
+
+    @cached_property
+    def _halves(self) -> Evidence:
+        return self.models.halves(self.count)
+
+    @cached_property
+    def _person(self) -> np.ndarray:
+        return np.asarray(self.models.person[self.models.rows])
+
+    @cached_property
+    def _panels(self) -> dict[str, Panel]:
+        halves, seed = self._halves, self.models.context.settings.seed
+        scores = learned_scores(halves, self._person, seed) | unfitted_scores(halves)
+        return {title: Panel(one, halves.inside, self._person) for title, one in scores.items()}
+
+    @cached_property
+    def _trend(self) -> float:
+        def curve(evidence: Evidence) -> Roc:
+            scores, *_ = unfitted_scores(evidence).values()
+            return Roc.of(scores.ravel(), evidence.inside.ravel())
+
+        rows, quarters = self.models.quarters(self.count)
+        return trend(curve(quarters), curve(self._halves.take(rows)))
+
+    @cached_property
+    def _losses(self) -> Losses:
+        """The losses. The smaller the smallest group, the more tenths must be left out in turn."""
+        models, size = self.models, len(self._person)
+        sizes = [n for one in models.groupings for n in one.counts() if n >= FEWEST_IN_REFERENCES]
+        share = max(LEFT_OUT / size, LEFT_OUT / 20 / min(sizes, default=size))
+        most = models.nine_tenths(int(np.clip(np.ceil(share * TENTHS), 2, TENTHS)))
+        return Losses.of(self._halves, most, models.version[:size], self._person)

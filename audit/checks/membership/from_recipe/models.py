@@ -1,0 +1,186 @@
+"""Models by the version's recipe, on a quarter, a half, nine tenths and all of the members."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import numpy as np
+import pandas as pd
+
+from privaudit.audit.checks.membership.pool import first_drawn, with_small_groups
+from privaudit.audit.checks.stored.cells import inputs_of
+from privaudit.audit.data.records import Records, join
+from privaudit.audit.inference.context import Context
+from privaudit.audit.inference.evidence import Evidence
+from privaudit.audit.inference.groupings import Grouping, groupings_of
+from privaudit.audit.inference.jobs import Arrays, run_cached, stand_in
+from privaudit.audit.inference.noise import noisy_copy
+from privaudit.audit.inference.signals import VERSION, Access, measure
+from privaudit.audit.tasks.predictor import Predictor
+from privaudit.audit.tasks.task import Signals
+from privaudit.audit.training.fingerprint import fingerprint
+from privaudit.audit.training.recipe import Recipe, Run, derived_seed
+
+MOST_SCORED, MOST_UNSEEN = 10_000, 2000  # all the members train; more scores add no precision
+NOISE, TENTHS, WORDS_IN_TEXT = 0.3, 10, 4
+STEP = "Testing the recipe"
+
+
+@dataclass(frozen=True)
+class Models:
+    context: Context
+    recipe: Recipe
+
+    @property
+    def members(self) -> Records:
+        """All that the version trained on, with any repeats, and in their order."""
+        return self.context.all_members
+
+    @cached_property
+    def person(self) -> np.ndarray:
+        """For each member, the first row of the same person. Copies of a record count as one."""
+        members = self.members
+        copied = members.subjects is None and _has_copies(members)
+        codes = pd.factorize(members.contents if copied else members.people)[0]
+        return np.asarray(np.unique(codes, return_index=True)[1][codes])
+
+    @cached_property
+    def rows(self) -> np.ndarray:
+        """The members that are scored: a sample, and the first people of every group."""
+        seed = self.context.settings.seed
+        return np.flatnonzero(with_small_groups(self._sampled, self.members, self._groupings, seed))
+
+    @cached_property
+    def scored(self) -> Records:
+        return self.members.take(self.rows)
+
+    @property
+    def counted(self) -> np.ndarray:
+        """Which of the scored records count in the overall figures."""
+        return np.asarray(self._sampled[self.rows])
+
+    @property
+    def groupings(self) -> list[Grouping]:
+        return [one.take(self.rows) for one in self._groupings]
+
+    @cached_property
+    def with_unseen(self) -> Records:
+        """The scored records, followed by changed copies of some, and by any non-members."""
+        some = self.scored.sample(MOST_UNSEEN)
+        changed = replace(some, inputs=_changed(some), stand_for=None)
+        others = self.context.non_members.sample(MOST_UNSEEN)
+        return join([self.scored, changed, *([others] if len(others) else [])])
+
+    @cached_property
+    def version(self) -> np.ndarray:
+        """The version's confidence in `with_unseen`."""
+        return _signals(self.context.target, self.with_unseen, self._access)["confidence"][:, 0]
+
+    def repeats(self, count: int) -> np.ndarray:
+        """The same for models of all the members, a column each. All but the first get them in
+        another order, since that may count and the file need not have kept it."""
+        size = len(self.members)
+        orders = [np.random.default_rng(n).permutation(size) for n in range(1, count)]
+        found = self._trained("all", [np.arange(size), *orders], self.with_unseen)
+        return found["confidence"][:, :, 0]
+
+    def halves(self, count: int) -> Evidence:
+        return self._evidence("half", self._pairs(np.ones(len(self.members), bool), count))
+
+    def quarters(self, count: int) -> tuple[np.ndarray, Evidence]:
+        """The scored records of half of the people, and models of halves of those people."""
+        among = self._half(np.ones(len(self.members), bool), "quarters")
+        rows = np.flatnonzero(among[self.rows] & self.counted)
+        return rows, self._evidence("quarter", self._pairs(among, count)).take(rows)
+
+    def nine_tenths(self, count: int) -> Evidence:
+        """Models that each lack another tenth of the people."""
+        tenth = self._places(np.ones(len(self.members), bool), "tenths") % TENTHS
+        return self._evidence("nine tenths", [tenth != number for number in range(count)])
+
+    def _pairs(self, among: np.ndarray, count: int) -> list[np.ndarray]:
+        firsts = (self._half(among, f"pair {number}") for number in range(count // 2))
+        return [half for first in firsts for half in (first, among & ~first)]
+
+    def _half(self, among: np.ndarray, purpose: str) -> np.ndarray:
+        return np.asarray(among & (self._places(among, purpose) % 2 == 0))
+
+    def _places(self, among: np.ndarray, purpose: str) -> np.ndarray:
+        """Number those people by lot, class after class, so that parts share a rare class."""
+        people, places = np.unique(self.person[among]), np.zeros(len(among), int)
+        draws = self.members.draw(purpose, self.context.settings.seed)[people]
+        order = np.lexsort((draws, self._strata[people]))
+        places[people[order]] = np.arange(len(people)) + draws.argmin()
+        return np.asarray(places[self.person])
+
+    def _evidence(self, part: str, insides: Sequence[np.ndarray]) -> Evidence:
+        signals = self._trained(part, [np.flatnonzero(one) for one in insides], self.scored)
+        inside = np.column_stack(insides)[self.rows]
+        return Evidence({}, signals, inside, self._strata[self.rows], np.empty((len(inside), 0)))
+
+    def _trained(self, part: str, chosen: Sequence[np.ndarray], asked: Records) -> Signals:
+        context, recipe, settings = self.context, self.recipe, self.context.settings
+        common = fingerprint(
+            (VERSION, self.members.digest, asked.digest, repr(self._access), settings.seed),
+            (recipe.fingerprint, recipe.task.classes),
+        )
+        jobs = {}
+        for number, rows in enumerate(chosen):
+            run = Run(derived_seed(settings.seed, number, *part.encode()), device=settings.device)
+            job = partial(_train_and_measure, recipe, self.members, rows, run, asked, self._access)
+            jobs[fingerprint(common, part, number, rows.tobytes())] = job
+        seen = [self.members] if asked is self.scored else [self.members, asked]
+        found = run_cached(context, STEP, jobs, seen, torch=recipe.uses_torch)
+        return {name: np.stack([one[name] for one in found], axis=1) for name in found[0]}
+
+    @property
+    def _access(self) -> Access:
+        return Access(self.context.target.labels_only)
+
+    @cached_property
+    def _strata(self) -> np.ndarray:
+        return self.context.target.task.strata(self.members.labels)
+
+    @cached_property
+    def _sampled(self) -> np.ndarray:
+        return first_drawn(self.members, MOST_SCORED, self.context.settings.seed)
+
+    @cached_property
+    def _groupings(self) -> list[Grouping]:
+        return groupings_of([self.members], self.context.target.task)
+
+
+def _train_and_measure(
+    recipe: Recipe, members: Records, rows: np.ndarray, run: Run, asked: Records, access: Access
+) -> Arrays:
+    with warnings.catch_warnings(action="ignore"):  # also when it answers, as of new categories
+        return _signals(stand_in(recipe, members.take(rows), run, asked.inputs), asked, access)
+
+
+def _signals(model: Predictor, records: Records, access: Access) -> Signals:
+    """The signals, without the wide ones. The attacks here read none of them."""
+    signals = measure(model, records, access)
+    return {name: one for name, one in signals.items() if name == "confidence" or one[0].size <= 2}
+
+
+def _changed(records: Records) -> "pd.DataFrame | np.ndarray":
+    """Inputs that no model was trained on: noisy numbers, swapped cells and shortened texts."""
+    inputs = noisy_copy(records, NOISE, np.random.default_rng(0))
+    if isinstance(inputs, pd.DataFrame):
+        for name, column in inputs.select_dtypes(["object", "string"]).items():
+            if column.astype(str).str.count(" ").mean() >= WORDS_IN_TEXT:
+                inputs[name] = column.str.replace(r"\s+\S+\s*$", "", regex=True)
+    return inputs
+
+
+def _has_copies(records: Records) -> bool:
+    """Whether records repeat far more than they do with each column shuffled, as if oversampled.
+
+    A copy in the other half would hide what a model has learned of a record.
+    """
+    if not (repeats := pd.Series(records.contents).duplicated().sum()):
+        return False
+    rng, columns = np.random.default_rng(0), inputs_of(records)
+    shuffled = {name: one[rng.permutation(len(records))] for name, one in columns.items()}
+    return len(columns) < 2 or bool(pd.DataFrame(shuffled).duplicated().sum() < repeats / 4)
