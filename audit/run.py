@@ -16,6 +16,7 @@ import pandas as pd
 
 from privaudit.audit import __version__
 from privaudit.audit.data.overlap import without_repeats, without_shared
+from privaudit.audit.data.windows import by_series
 from privaudit.audit.inference.context import Context
 from privaudit.audit.inference.judgement import Judgement, doubted, first_of
 from privaudit.audit.inference.outcome import Grid, Outcome, finding_of
@@ -134,11 +135,12 @@ def _separated(context: Context) -> tuple[Context, list[str]]:
     """The context without repeated and shared records, and with the share of members left."""
     # A language model has no references that would have to repeat its texts too.
     advice = "" if context.target.task.has_base else OVERSAMPLING
-    distinct, others, repeats = without_repeats(context.members, context.non_members, advice)
+    series = by_series(context.members, context.non_members)
+    distinct, others, repeats = without_repeats(series.members, series.non_members, advice)
     members, others, shared = without_shared(distinct, others)
     covered = context.covered * (len(members) / len(distinct) if len(distinct) else 1)
     texts = replace(context.text_inputs, trained_on=context.all_members)
-    doubts = (*context.doubts, *too_few_examined(covered))
+    doubts = (*context.doubts, *series.doubts, *too_few_examined(covered))
     context = replace(
         context,
         members=members,
@@ -147,7 +149,7 @@ def _separated(context: Context) -> tuple[Context, list[str]]:
         covered=covered,
         doubts=doubts,
     )
-    return context, [*repeats, *shared]
+    return context, [*series.notes, *repeats, *shared]
 
 
 def _run_check(name: str, context: Context, optional: bool) -> Outcome:

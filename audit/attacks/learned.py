@@ -8,6 +8,7 @@ import numpy as np
 from scipy import special
 
 from privaudit.audit.inference.attack import Attack, Columns
+from privaudit.audit.inference.each_output import summed_ratios, with_single_outputs
 from privaudit.audit.inference.evidence import Evidence, mean_where
 from privaudit.audit.inference.learner import blend, boosted_trees, learn, small_network
 from privaudit.audit.stats.tuning import Range
@@ -51,6 +52,8 @@ def features(evidence: Evidence, white_box: bool) -> Columns:
         usual = special.expit(sign * evidence.references["confidence"][:, :, 0]).mean(axis=1)
         rough.append(np.tanh(target - np.log(usual + 1e-30)))
         smooth.append(rough[-1])
+    summed = list(summed_ratios(evidence))
+    smooth, rough = [*smooth, *summed], [*rough, *summed]
     return {
         "smooth": np.stack(smooth, axis=1, dtype=np.float32),
         "rough": np.stack(rough, axis=1, dtype=np.float32),
@@ -65,12 +68,13 @@ def prepare(evidence: Evidence, seed: int, white_box: bool = False) -> Columns:
     """
     columns = features(evidence, white_box)
     if not (stand_ins := evidence.stand_ins(STAND_IN_ROWS, seed)):
-        return columns
+        return with_single_outputs(columns, evidence)
     examples = np.concatenate([features(stand_in, white_box)["rough"] for stand_in, _ in stand_ins])
     member = np.concatenate([member for _, member in stand_ins])
     trees = boosted_trees(len(member), seed, rounds=50, leaves=16).fit(examples, member)
     network = small_network(examples, member, seed, hidden=(32, 32))
     odds = np.column_stack([trees.decision_function(columns["rough"]), network(columns["rough"])])
+    columns = with_single_outputs(columns, evidence)
     return {
         "smooth": np.hstack([columns["smooth"], odds, np.maximum(odds, 0)], dtype=np.float32),
         "rough": np.hstack([columns["rough"], odds], dtype=np.float32),

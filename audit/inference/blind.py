@@ -40,7 +40,9 @@ def _feature_times_error(evidence: Evidence) -> list[np.ndarray]:
     The target has learned the members' way, which an attack would mistake for a leak.
     """
     signals, classes = evidence.references, evidence.classes
-    if "residual" in signals:
+    if "errors" in signals:  # of several labels
+        errors = np.arcsinh(signals["errors"].mean(axis=1))
+    elif "residual" in signals:
         errors = np.arcsinh(signals["residual"].mean(axis=1, keepdims=True))
     elif classes.max() <= 1 or "posterior" not in signals:
         doubt = special.expit(-signals["confidence"][:, :, 0]).mean(axis=1, keepdims=True)

@@ -24,6 +24,7 @@ class Grouping:
     codes: np.ndarray  # each record's place among the names
     listed: bool = True  # or else a group is shown only if no listed one shows the leak
     of_classes: bool = False
+    output: int | None = None  # of several labels, the one whose classes these are
 
     def take(self, rows: np.ndarray) -> "Grouping":
         return replace(self, codes=self.codes[rows])
@@ -44,6 +45,11 @@ def groupings_of(parts: Sequence[Records], task: Task) -> list[Grouping]:
     if task.classes:
         codes = np.concatenate([task.positions(part.labels) for part in parts])
         found.append(Grouping(CLASS, list(map(str, task.classes)), codes, of_classes=True))
+    for place, (name, one) in enumerate(zip(task.names, task.parts, strict=True)):
+        if one.classes:
+            codes = np.concatenate([one.positions(part.labels[:, place]) for part in parts])
+            classes, listed = [f"{name}: {c}" for c in one.classes], len(task.parts) <= FEW_VALUES
+            found.append(Grouping(CLASS, classes, codes, listed, of_classes=True, output=place))
     for column in parts[0].groups:
         people = np.concatenate([part.people for part in parts])
         values = [part.groups.get(column, np.full(len(part), None)) for part in parts]

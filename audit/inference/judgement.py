@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from privaudit.audit.inference.assessment import Assessment
+from privaudit.audit.inference.each_output import each_resembles
 from privaudit.audit.inference.figures import FPRS, curve_figures
 from privaudit.audit.inference.group_verdict import exposure, group_doubts, group_figure
 from privaudit.audit.inference.resemblance import (
@@ -223,7 +224,8 @@ def _obstacles(
 def _of_references(assessment: Assessment, standard: Standard) -> Iterator[Judgement]:
     evidence, truth = assessment.evidence, assessment.truth
     unfit = partial(Judgement, "inconclusive", cause="references", references_may_help=True)
-    if not resemblance(evidence, truth).holds(standard.tolerance):
+    alike = resemblance(evidence, truth).holds(standard.tolerance)
+    if not alike or (standard.approximate and not each_resembles(evidence, truth)):
         yield unfit(
             "No leak was shown, but the references do not behave like this model, and such "
             "references miss real leaks.",

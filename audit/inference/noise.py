@@ -42,14 +42,14 @@ def _jitter(
 
 def answers_right(model: Predictor, inputs: Inputs, labels: np.ndarray) -> np.ndarray:
     """Whether the model's top class is the label, for each record."""
-    return np.asarray(model(inputs).argmax(axis=1) == model.task.positions(labels))
+    return np.asarray(model.task.decided(model(inputs)) == model.task.targets(labels))
 
 
 def robustness(model: Predictor, records: Records, copies: int) -> np.ndarray:
     """The share of copies answered rightly, at each level. Every model gets the same copies."""
-    rng, shares = np.random.default_rng(0), np.zeros((len(records), len(LEVELS)))
+    rng, shares = np.random.default_rng(0), np.zeros((*records.labels.shape, len(LEVELS)))
     for column, level in enumerate(LEVELS):
         for _ in range(copies):
             noisy = noisy_copy(records, level, rng)
-            shares[:, column] += answers_right(model, noisy, records.labels)
+            shares[..., column] += answers_right(model, noisy, records.labels)
     return shares / copies

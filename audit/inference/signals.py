@@ -8,6 +8,7 @@ entropy     minus the log of Song and Mittal's modified entropy
 top         the three largest probabilities
 posterior   the log-probability of every class
 residual    a regression's error, with its sign
+each        of several labels: the confidence in each; and `errors`, the residual of each
 gradients   norms from inside a network
 """
 
@@ -49,5 +50,5 @@ def _of_labels(model: Predictor, records: Records) -> Signals:
     margin = np.where(answers_right(model, records.inputs, records.labels), 1.0, -1.0)
     shares = robustness(model, records, NOISY_COPIES)
     smoothed = special.logit((shares * NOISY_COPIES + 0.5) / (NOISY_COPIES + 1))
-    views = np.column_stack([margin + smoothed.mean(axis=1), smoothed])
-    return {"confidence": views, "margin": margin}
+    views = np.concatenate([(margin + smoothed.mean(axis=-1))[..., None], smoothed], axis=-1)
+    return model.task.joined({"confidence": views, "margin": margin})

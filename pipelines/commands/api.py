@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from privaudit.audit.data.labels import flatten
 from privaudit.audit.flavors.flavor import adapt
 from privaudit.audit.inference.context import Context
 from privaudit.audit.kinds.user import Fit, UserRecipe, fitting_sparse
@@ -32,7 +31,6 @@ from privaudit.pipelines.output.files import output_folder, write_files
 from privaudit.pipelines.registry.bundled import bundled_data
 
 RecordsGiven: TypeAlias = pd.DataFrame | tuple[Any, Any] | np.ndarray | Sequence[str]
-LABEL = "(label)"
 
 
 @dataclass(frozen=True)
@@ -57,12 +55,14 @@ def audit_model(
     members: RecordsGiven,
     non_members: RecordsGiven | None = None,
     *,
-    label: str | None = None,
+    label: str | Sequence[str] | None = None,
     id: str | None = None,  # noqa: A002
     subject: str | None = None,
     sensitive: Sequence[str] = (),
     classes: Sequence[Any] | None = None,
     task: str | None = None,
+    output: str | Sequence[str] = (),
+    weight: str | None = None,
     recipe: Fit | None = None,
     policy: Mapping[str, Any] | None = None,
     ask: RecordsGiven | None = None,
@@ -71,7 +71,7 @@ def audit_model(
 ) -> Audit:
     """Audit a scikit-learn, XGBoost, LightGBM or PyTorch model, or a function of the features.
 
-    Each set is a pair (features, labels), or a table with the column `label`. Without
+    Each set is a pair (features, labels), or a table with the columns `label`. Without
     non-members, the verdict rests on models that are trained like this one. `recipe` is
     `fit(features, labels, seed) -> model`, and `policy` is laid out like a policy file. `settings`
     are those of a job's `audit` section, such as `attacks`, `references` and `seed`.
@@ -83,8 +83,9 @@ def audit_model(
     asks = not only_searches(how, limited)
     given = {"members": members, "non-members": non_members, "asked": ask}
     pairs = {role: _pair(role, some, asks) for role, some in given.items() if some is not None}
-    files = {role: _as_file(role, *pair, label or LABEL) for role, pair in pairs.items()}
+    files = {role: _as_file(role, *pair, label) for role, pair in pairs.items()}
     columns = {"label": label, "id": id, "subject": subject, "sensitive": sensitive, "task": task}
+    columns |= {"output": output, "weight": weight}
     data = checked(
         Data,
         {**columns, "classes": None if classes is None else np.asarray(classes).tolist()},
@@ -140,7 +141,7 @@ def _pair(role: str, given: RecordsGiven, needs_labels: bool) -> tuple[Any, Any]
     return given, None
 
 
-def _as_file(role: str, features: Any, labels: Any, column: str) -> DataFile:
+def _as_file(role: str, features: Any, labels: Any, names: str | Sequence[str] | None) -> DataFile:
     if sparse.issparse(features):
         size = math.prod(features.shape) * features.dtype.itemsize
         limits.check_size(size, limits.TABLE, f"As a dense array, the matrix of the {role}")
@@ -155,8 +156,4 @@ def _as_file(role: str, features: Any, labels: Any, column: str) -> DataFile:
         raise InputError(
             f"The {role} are an array that is not all numbers. Give them as a DataFrame."
         )
-    if labels is None:
-        return file
-    if len(features) != len(labels := flatten(labels)):
-        raise InputError(f"The {role} have {len(features):,} records but {len(labels):,} labels.")
-    return replace(file, table=file.table.assign(**{column: labels}), label=column)
+    return file if labels is None else file.labelled(labels, names)

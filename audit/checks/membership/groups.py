@@ -1,7 +1,7 @@
 """The attacks within each class and sensitive group, and among the most exposed tenth."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -10,6 +10,7 @@ from scipy import special
 from privaudit.audit.attacks.stand_ins import unfitted_scores
 from privaudit.audit.checks.membership.pool import ENOUGH_IN_GROUP, Pool
 from privaudit.audit.inference.assessment import Assessment
+from privaudit.audit.inference.each_output import of_output
 from privaudit.audit.inference.evidence import Evidence, mean_where
 from privaudit.audit.inference.groupings import Grouping
 from privaudit.audit.inference.resemblance import looks_swapped
@@ -41,12 +42,13 @@ def examine_groups(
     values does not blunt the test of a rare class. Its groups and tests divide that share."""
     if not assessment.outcomes:
         return untested_groups(pool)
-    examiner = _Examiner(assessment, pool, limit)
     results: list[GroupResult] = []
     for grouping, left_out in sorted(
         zip(pool.groupings, pool.left_out, strict=True), key=lambda pair: not pair[0].listed
     ):
         if grouping.listed or all(result.standing != "exposed" for result in results):
+            evidence = of_output(assessment.evidence, grouping.output)
+            examiner = _Examiner(replace(assessment, evidence=evidence), pool, limit)
             results += examiner.results(grouping, left_out, alpha / len(pool.groupings))
     return results
 

@@ -63,7 +63,7 @@ class References:
         return [
             fingerprint(
                 common,
-                (r.recipe.fingerprint, r.recipe.task.classes),
+                (r.recipe.fingerprint, r.recipe.task.key),
                 r.number,
                 r.short,
                 np.packbits(pool.inside(r.number)).tobytes(),

@@ -6,7 +6,7 @@ from privaudit.audit.schema.check import AttackClass, Check, Metric
 CHECK = Check(
     "Model stealing",
     f"{__name__}.check:check_stealing",
-    (PLAIN, OUTSIDERS),
+    (PLAIN, (lambda c: not c.target.task.parts, "It needs a model of one label."), OUTSIDERS),
     metrics={
         "agreement": Metric("Agreement of a copy, from scores"),
         "agreement_from_labels": Metric("Agreement of a copy, from labels only"),

@@ -53,13 +53,11 @@ class Losses:
     person: np.ndarray
 
     @classmethod
-    def of(
-        cls, halves: Evidence, most: Evidence, version: np.ndarray, person: np.ndarray
-    ) -> "Losses":
+    def of(cls, halves: Evidence, most: Evidence, person: np.ndarray) -> "Losses":
         half, large = (loss_of(one.references["confidence"][:, :, 0]) for one in (halves, most))
         lacked = np.where(most.inside.all(axis=1), np.nan, (large * ~most.inside).sum(axis=1))
         sides = mean_where(half, halves.inside), mean_where(half, ~halves.inside)
-        return cls(*sides, lacked, loss_of(version), person)
+        return cls(*sides, lacked, loss_of(halves.target["confidence"][:, 0]), person)
 
     def growth(self, rows: np.ndarray, trend: float) -> Growth:
         """The growth for those records, from the trend and from the version itself.

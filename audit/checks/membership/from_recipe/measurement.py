@@ -10,6 +10,7 @@ from privaudit.audit.attacks.stand_ins import learned_scores, unfitted_scores
 from privaudit.audit.checks.membership.from_recipe.growth import Growth, Losses, trend
 from privaudit.audit.checks.membership.from_recipe.models import TENTHS, Models
 from privaudit.audit.checks.membership.groups import FEWEST_IN_REFERENCES, is_suspect
+from privaudit.audit.inference.each_output import of_output
 from privaudit.audit.inference.evidence import Evidence
 from privaudit.audit.inference.figures import FPRS
 from privaudit.audit.inference.group_verdict import GROUP_AUC
@@ -64,7 +65,7 @@ class Measurement:
 
     @cached_property
     def growth(self) -> Growth:
-        return self._losses.growth(np.flatnonzero(self.models.counted), self._trend)
+        return self._losses(None).growth(np.flatnonzero(self.models.counted), self._trend)
 
     @cached_property
     def panels(self) -> dict[str, Panel]:
@@ -78,7 +79,11 @@ class Measurement:
     def _groups(self) -> Iterator[GroupResult]:
         groupings, everyone = self.models.groupings, np.ones(len(self._person), bool)
         for grouping in groupings:
-            parts = grouping.rows(everyone)
+            parts, losses = grouping.rows(everyone), self._losses(grouping.output)
+            panels = self._panels
+            if grouping.output is not None:
+                own = unfitted_scores(of_output(self._halves, grouping.output))
+                panels = panels | self._as_panels(own)
             enough = [len(set(self._person[rows])) >= FEWEST_IN_REFERENCES for rows in parts]
             alpha = GROUP_ALPHA / len(groupings) / max(sum(enough), 1) / len(self._panels)
             for name, rows, is_tested in zip(grouping.names, parts, enough, strict=True):
@@ -87,16 +92,22 @@ class Measurement:
                 )
                 result.standing = "too_small"
                 if is_tested:
-                    self._test(result, rows, alpha)
+                    self._test(
+                        result,
+                        {k: one.take(rows) for k, one in panels.items()},
+                        losses.growth(rows, self._trend),
+                        alpha,
+                    )
                 if grouping.listed or result.is_of_concern:
                     yield result
 
-    def _test(self, result: GroupResult, rows: np.ndarray, alpha: float) -> None:
-        limit, growth = self.limits.get(GROUP_AUC), self._losses.growth(rows, self._trend)
+    def _test(
+        self, result: GroupResult, panels: dict[str, Panel], growth: Growth, alpha: float
+    ) -> None:
+        limit = self.limits.get(GROUP_AUC)
         # The trend is everyone's, so a group gets no credit for it.
         high = max(growth.factor.high, 1)
         growth = replace(growth, factor=growth.factor._replace(high=high))
-        panels = {title: one.take(rows) for title, one in self._panels.items()}
         title = max(panels, key=lambda title: panels[title].roc.auc)
         auc = growth.applied(panels[title].auc(alpha))
         standing: GroupStanding = "measured"
@@ -120,8 +131,10 @@ class Measurement:
     @cached_property
     def _panels(self) -> dict[str, Panel]:
         halves, seed = self._halves, self.models.context.settings.seed
-        scores = learned_scores(halves, self._person, seed) | unfitted_scores(halves)
-        return {title: Panel(one, halves.inside, self._person) for title, one in scores.items()}
+        return self._as_panels(learned_scores(halves, self._person, seed) | unfitted_scores(halves))
+
+    def _as_panels(self, scores: dict[str, np.ndarray]) -> dict[str, Panel]:
+        return {k: Panel(one, self._halves.inside, self._person) for k, one in scores.items()}
 
     @cached_property
     def _trend(self) -> float:
@@ -132,11 +145,15 @@ class Measurement:
         rows, quarters = self.models.quarters(self.count)
         return trend(curve(quarters), curve(self._halves.take(rows)))
 
+    def _losses(self, output: int | None) -> Losses:
+        return Losses.of(
+            of_output(self._halves, output), of_output(self._most, output), self._person
+        )
+
     @cached_property
-    def _losses(self) -> Losses:
-        """The losses. The smaller the smallest group, the more tenths must be left out in turn."""
+    def _most(self) -> Evidence:
+        """Models of nine tenths. The smaller the smallest group, the more tenths must be left out in turn."""
         models, size = self.models, len(self._person)
         sizes = [n for one in models.groupings for n in one.counts() if n >= FEWEST_IN_REFERENCES]
         share = max(LEFT_OUT / size, LEFT_OUT / 20 / min(sizes, default=size))
-        most = models.nine_tenths(int(np.clip(np.ceil(share * TENTHS), 2, TENTHS)))
-        return Losses.of(self._halves, most, models.version[:size], self._person)
+        return models.nine_tenths(int(np.clip(np.ceil(share * TENTHS), 2, TENTHS)))

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -11,6 +11,7 @@ import pandas as pd
 from privaudit.audit.checks.membership.pool import first_drawn, with_small_groups
 from privaudit.audit.checks.stored.cells import inputs_of
 from privaudit.audit.data.records import Records, join
+from privaudit.audit.data.windows import by_series
 from privaudit.audit.inference.context import Context
 from privaudit.audit.inference.evidence import Evidence
 from privaudit.audit.inference.groupings import Grouping, groupings_of
@@ -24,6 +25,7 @@ from privaudit.audit.training.recipe import Recipe, Run, derived_seed
 
 MOST_SCORED, MOST_UNSEEN = 10_000, 2000  # all the members train; more scores add no precision
 NOISE, TENTHS, WORDS_IN_TEXT = 0.3, 10, 4
+WIDE = ("posterior", "top")
 STEP = "Testing the recipe"
 
 
@@ -31,11 +33,13 @@ STEP = "Testing the recipe"
 class Models:
     context: Context
     recipe: Recipe
+    _found: dict[str, Arrays] = field(default_factory=dict)
 
-    @property
+    @cached_property
     def members(self) -> Records:
         """All that the version trained on, with any repeats, and in their order."""
-        return self.context.all_members
+        members = self.context.all_members
+        return by_series(members, members.take(np.arange(0))).members
 
     @cached_property
     def person(self) -> np.ndarray:
@@ -73,17 +77,16 @@ class Models:
         return join([self.scored, changed, *([others] if len(others) else [])])
 
     @cached_property
-    def version(self) -> np.ndarray:
-        """The version's confidence in `with_unseen`."""
-        return _signals(self.context.target, self.with_unseen, self._access)["confidence"][:, 0]
+    def version(self) -> Signals:
+        """The version's signals for `with_unseen`."""
+        return _signals(self.context.target, self.with_unseen, self._access)
 
-    def repeats(self, count: int) -> np.ndarray:
+    def repeats(self, count: int) -> Signals:
         """The same for models of all the members, a column each. All but the first get them in
         another order, since that may count and the file need not have kept it."""
         size = len(self.members)
         orders = [np.random.default_rng(n).permutation(size) for n in range(1, count)]
-        found = self._trained("all", [np.arange(size), *orders], self.with_unseen)
-        return found["confidence"][:, :, 0]
+        return self._trained("all", [np.arange(size), *orders], self.with_unseen)
 
     def halves(self, count: int) -> Evidence:
         return self._evidence("half", self._pairs(np.ones(len(self.members), bool), count))
@@ -117,13 +120,16 @@ class Models:
     def _evidence(self, part: str, insides: Sequence[np.ndarray]) -> Evidence:
         signals = self._trained(part, [np.flatnonzero(one) for one in insides], self.scored)
         inside = np.column_stack(insides)[self.rows]
-        return Evidence({}, signals, inside, self._strata[self.rows], np.empty((len(inside), 0)))
+        version = {name: one[: len(inside)] for name, one in self.version.items()}
+        return Evidence(
+            version, signals, inside, self._strata[self.rows], np.empty((len(inside), 0))
+        )
 
     def _trained(self, part: str, chosen: Sequence[np.ndarray], asked: Records) -> Signals:
         context, recipe, settings = self.context, self.recipe, self.context.settings
         common = fingerprint(
             (VERSION, self.members.digest, asked.digest, repr(self._access), settings.seed),
-            (recipe.fingerprint, recipe.task.classes),
+            (recipe.fingerprint, recipe.task.key),
         )
         jobs = {}
         for number, rows in enumerate(chosen):
@@ -131,7 +137,10 @@ class Models:
             job = partial(_train_and_measure, recipe, self.members, rows, run, asked, self._access)
             jobs[fingerprint(common, part, number, rows.tobytes())] = job
         seen = [self.members] if asked is self.scored else [self.members, asked]
-        found = run_cached(context, STEP, jobs, seen, torch=recipe.uses_torch)
+        new = {key: job for key, job in jobs.items() if key not in self._found}
+        trained = run_cached(context, STEP, new, seen, torch=recipe.uses_torch)
+        self._found.update(zip(new, trained, strict=True))
+        found = [self._found[key] for key in jobs]
         return {name: np.stack([one[name] for one in found], axis=1) for name in found[0]}
 
     @property
@@ -159,9 +168,9 @@ def _train_and_measure(
 
 
 def _signals(model: Predictor, records: Records, access: Access) -> Signals:
-    """The signals, without the wide ones. The attacks here read none of them."""
+    """The signals, without those of many classes. The attacks here do not read them."""
     signals = measure(model, records, access)
-    return {name: one for name, one in signals.items() if name == "confidence" or one[0].size <= 2}
+    return {name: one for name, one in signals.items() if name not in WIDE or one[0].size <= 2}
 
 
 def _changed(records: Records) -> "pd.DataFrame | np.ndarray":

@@ -4,6 +4,7 @@ import numpy as np
 from scipy import special
 
 from privaudit.audit.checks.membership.from_recipe.models import Models
+from privaudit.audit.inference.each_output import of_output
 from privaudit.audit.inference.evidence import Evidence
 from privaudit.audit.inference.resemblance import loss_of
 
@@ -19,9 +20,21 @@ FEWEST_WEIGHED = 30  # a smaller class would make the distance noisy
 def reproduces(models: Models, repeats: int) -> bool:
     """Whether the version is as near to the recipe's models as they are to each other: on the
     members, in each class alike, and on records that none of them saw."""
-    pair, size = models.halves(2), len(models.scored)
-    confidence = np.column_stack([models.version, models.repeats(repeats)])
-    halves = pair.references["confidence"][:, :, 0]
+    pair, ours, theirs = models.halves(2), models.version, models.repeats(repeats)
+    if "each" not in ours:
+        confidence = [ours["confidence"][:, 0], theirs["confidence"][:, :, 0]]
+        return _is_alike(np.column_stack(confidence), pair)
+    # Of several labels, each is a test that chance may fail. The least alike must pass.
+    each = np.concatenate([ours["each"][:, None], theirs["each"]], axis=1)
+    spread = special.expit(each / 2)
+    ratios = spread.var(axis=1).mean(axis=0) / (spread[:, 1:].var(axis=1).mean(axis=0) + ROUNDING)
+    place = int(ratios.argmax())
+    return _is_alike(each[:, :, place], of_output(pair, place))
+
+
+def _is_alike(confidence: np.ndarray, pair: Evidence) -> bool:
+    """The version's confidence is the first column, and the members are the first rows."""
+    halves, size = pair.references["confidence"][:, :, 0], len(pair.inside)
     if np.ptp(halves) > 0 and _ignores_records(halves, confidence[:size, 0]):
         return False
     answers = special.expit(confidence / 2)

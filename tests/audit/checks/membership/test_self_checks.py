@@ -144,10 +144,11 @@ def test_sets_from_different_populations_cannot_be_judged(safe):
 
 
 @pytest.mark.parametrize("count", [0, 10, 200])
-def test_too_few_records_are_inconclusive_with_the_number_needed(safe, count):
+def test_too_few_non_members_and_references_are_inconclusive(safe, count):
     found = finding(safe, others=OTHERS[:count] if count else MEMBERS[:50])
     assert found.status == "inconclusive"
-    assert "2,000" in found.reason
+    assert "too few" in found.reason or "no non-members" in found.reason
+    assert "--references" in found.next_step
 
 
 def test_plain_thresholds_can_fail_a_model_but_never_pass_it(safe, leaky):
@@ -246,7 +247,8 @@ def test_references_are_added_only_while_the_verdict_is_open():
     close = replace(simulate(Leak(1.0), 2000, 2000, 0, attacks=["learned"]), policy=limits)
     found = check_membership(close).finding
     assert (found.facts["references"], found.facts["confidence_level"]) == (8, 0.99)
-    assert +close.references == {"trained": 8}
+    assert "reused" not in +close.references
+    assert found.facts["models_of_halves"] >= 8
 
 
 def test_a_privacy_claim_that_the_attack_disproves_blocks_a_pass():
