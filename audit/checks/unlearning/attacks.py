@@ -49,6 +49,11 @@ def _features(evidence: Evidence, seed: int) -> Columns:
         surprise = _surprise(target.astype(float), usual.astype(float))
         smooth += [target, surprise, np.abs(surprise), surprise * (usual - usual.mean())]
         rough += [target, usual, surprise]
+    if "each" in names:  # of several labels, a single one may remember
+        usual_each = _tamed(evidence.references["each"]).mean(axis=1)
+        each = np.column_stack([*map(_surprise, _tamed(evidence.target["each"]).T, usual_each.T)])
+        extremes = [each.max(axis=1), each.min(axis=1)]
+        smooth, rough = [*smooth, *extremes], [*rough, *extremes]
     if "posterior" in names:
         others = np.exp(evidence.references["posterior"]).mean(axis=1)
         apart = np.abs(np.exp(evidence.target["posterior"]) - others).sum(axis=1)

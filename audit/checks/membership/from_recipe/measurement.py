@@ -152,7 +152,7 @@ class Measurement:
 
     @cached_property
     def _most(self) -> Evidence:
-        """Models of nine tenths. The smaller the smallest group, the more tenths must be left out in turn."""
+        """Models of nine tenths. A small group needs more of the tenths left out in turn."""
         models, size = self.models, len(self._person)
         sizes = [n for one in models.groupings for n in one.counts() if n >= FEWEST_IN_REFERENCES]
         share = max(LEFT_OUT / size, LEFT_OUT / 20 / min(sizes, default=size))
