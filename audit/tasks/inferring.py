@@ -1,18 +1,22 @@
 """Working out a model's task, from the model and the labels."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from privaudit.audit.data.labels import look_continuous
+from privaudit.audit.compute.remote import anywhere
+from privaudit.audit.data.labels import classes_in, look_continuous
 from privaudit.audit.data.records import Inputs, probe
+from privaudit.audit.models.estimators import has_several_labels
 from privaudit.audit.models.native import Native
 from privaudit.audit.schema.errors import InputError
 from privaudit.audit.schema.tables import TASKS
 from privaudit.audit.tasks.classification import Classification
 from privaudit.audit.tasks.prediction import Sample, with_output
+from privaudit.audit.tasks.predictor import wrong_count
 from privaudit.audit.tasks.regression import Regression
 from privaudit.audit.tasks.several import Several
 from privaudit.audit.tasks.several_labels import SeveralLabels
@@ -45,11 +49,25 @@ def infer_task(
     truth = None if truth is None else truth[: len(inputs)]
     sample = Sample(inputs, truth, labels, tuple(classes or ()), name is not None, tuple(names))
     kind = _for_labels(declared_task(native, kind), labels, classes)
+    _check_count(native, sample)
     if output and not (names and {*output} <= {*names}):  # one of several labels is read anyway
         native = with_output(native, output, inputs)
     native, task, notes = kind.infer(native, sample)
     found = vars(task) | {"output": tuple(output)}
     return native, declared_task(native, type(task))(**found), notes
+
+
+def _check_count(native: Native, sample: Sample) -> None:
+    """Refuse an estimator of more labels than were given: it may know the others by heart."""
+    if not hasattr(native.model, "classes_") or not anywhere(has_several_labels)(native.model):
+        return
+    predicted, given = len(native.model.classes_), math.prod(sample.labels.shape[1:])
+    if given == 1 and predicted == len(classes_in(sample.labels)):
+        sums = native.answers(sample.inputs).matrix.sum(axis=1)
+        if np.quantile(abs(sums - 1), 0.9) < 0.25:  # it was trained on one-hot rows
+            return
+    if predicted != given:
+        raise wrong_count(predicted, given)
 
 
 def _for_labels(kind: type[Task], labels: np.ndarray, classes: Sequence[Any] | None) -> type[Task]:
