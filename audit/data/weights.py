@@ -30,6 +30,6 @@ def _drawn(known: Records, some: Records) -> np.ndarray:
     codes = pd.factorize(labels if labels.ndim == 1 else labels[:, 0], sort=True)[0]
     ours, theirs = np.split(codes, [len(known)])
     order = np.argsort(ours, kind="stable")
-    start, end = (np.searchsorted(ours[order], theirs, side) for side in ("left", "right"))  # type: ignore[call-overload]
+    start, end = (np.searchsorted(ours[order], theirs, side) for side in ("left", "right"))
     places = start + (some.draw("weight", 0) * (end - start)).astype(int)
-    return np.asarray(known.weights)[order[places.clip(max=len(known) - 1)]]
+    return np.asarray(np.asarray(known.weights)[order[places.clip(max=len(known) - 1)]])

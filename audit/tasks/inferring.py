@@ -53,7 +53,7 @@ def infer_task(
     if output and not (names and {*output} <= {*names}):  # one of several labels is read anyway
         native = with_output(native, output, inputs)
     native, task, notes = kind.infer(native, sample)
-    found = vars(task) | {"output": tuple(output)}
+    found: dict[str, Any] = vars(task) | {"output": tuple(output)}
     return native, declared_task(native, type(task))(**found), notes
 
 

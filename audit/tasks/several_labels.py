@@ -87,7 +87,7 @@ class SeveralLabels(Several):
                     "for it does not. Give --label once for each column that the model predicts, "
                     "in its order, or pass --task regression."
                 ) from None
-        return next((one for one in ("logits", "probabilities") if one in found), "labels")  # type: ignore[return-value]
+        return next((one for one in ("logits", "probabilities") if one in found), "labels")
 
     def read(self, model: Predictor, answers: Answers) -> np.ndarray:
         pieces = self.pieces(answers)

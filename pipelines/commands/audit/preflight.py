@@ -17,6 +17,7 @@ from privaudit.pipelines.config.recipes import load_recipe
 from privaudit.pipelines.config.request import Request
 from privaudit.pipelines.data.columns import Expected
 from privaudit.pipelines.data.preparation import check_files, for_audit, only_searches
+from privaudit.pipelines.data.readers.data_file import DataFile
 from privaudit.pipelines.data.readers.formats import read_data
 from privaudit.pipelines.data.validation import FailedValidation
 from privaudit.pipelines.dataset.dataset import UPDATE, expected_with, read_shadow
@@ -51,7 +52,7 @@ class Preflight:
         expected = expected_with(model) if model else Expected()
         # Only the model can tell how texts and graphs are to be read.
         is_plain = not (model and model.native.tasks) and not data.graph
-        files = {}
+        files = dict[str, DataFile]()
         for role, path in given.items():
             if path is None or is_torchvision(path) or not attempt(existing, path, "data file"):
                 continue
