@@ -130,15 +130,16 @@ def template_of(result: Any) -> Template | None:
         weight = "freq_weights"
     is_guess = type(result).__name__.startswith("RegularizedResults")  # its penalty is not saved
     layout = (weight, model.data.const_idx, _width(result), is_guess, formula)
+    method, options = _fitting(result)
     if formula is None:
-        return Template(type(model), settings, *_fitting(result), *layout)
+        return Template(type(model), settings, method, options, *layout)
     frame, left = model.data.frame, formula.partition("~")[0]
     if len(labels := _named_in(left, frame)) != 1:
         return None
     is_plain = re.fullmatch(r"[\w\s]+|\s*Q\(.*\)\s*", left) is not None
     numbers = is_plain and (frame[labels[0]].dtype.kind in "iuf" or has_many_classes(result))
     typed = tuple(name for name in columns_of(result, ()) or () if frame[name].dtype == "category")
-    return Template(type(model), settings, *_fitting(result), *layout, labels[0], numbers, typed)
+    return Template(type(model), settings, method, options, *layout, labels[0], numbers, typed)
 
 
 def fit(template: Template, inputs: Any, targets: Any, weights: Any) -> Any:

@@ -96,7 +96,8 @@ class Sklearn(Flavor):
 def _with_columns(native: Native) -> Native:
     """The model with its columns and categories, of which a booster inside it knows most."""
     names = getattr(native.model, "feature_names_in_", None)
-    columns, categories, coded = None if names is None else tuple(names), [], []
+    columns = None if names is None else tuple(names)
+    categories, coded = list[str](), list[str]()
     for place, reader in enumerate(anywhere(readers)(native.model)):
         if anywhere(is_booster)(reader):
             inner = adapt(reader)

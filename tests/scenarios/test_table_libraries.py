@@ -150,3 +150,20 @@ def test_a_model_in_its_own_environment_is_trained_again_there(workspace, case):
     here = read(model, *given)[0]
     assert again.native.model.remote_worker is worker
     assert again(records.inputs) == pytest.approx(here(records.inputs), abs=1e-3)
+
+
+@pytest.mark.parametrize("by_formula", [False, True])
+def test_statsmodels_is_retrained_and_served_as_before(workspace, by_formula):
+    def fitted(rows):
+        if by_formula:
+            return smf.logit("outcome ~ age + region", rows).fit(disp=0)
+        return sm.Logit(rows.outcome, sm.add_constant(rows[NUMBERS])).fit(disp=0)
+
+    workspace.write("ids.txt", "\n".join(MEMBERS.id[:50]))
+    uri = workspace.register("statsmodels", name := f"again{by_formula}", fitted(MEMBERS))
+    options = f"--ids ids.txt --method retrain {FILES} --workers 1 --exit-zero"
+    ran = workspace.run(f"unlearn {uri} {options}")
+    assert ran.code == 0, ran.text
+    asked = X if by_formula else sm.add_constant(X[NUMBERS])
+    served = mlflow.pyfunc.load_model(f"models:/{name}/2").predict(asked)
+    assert np.asarray(served) == pytest.approx(np.asarray(fitted(MEMBERS[50:]).predict(asked)))
