@@ -54,7 +54,9 @@ class Statsmodels(Flavor):
 
     def recipe(self, target: Predictor, members: Records) -> Recipe | None:
         template = anywhere(refitting.template_of)(target.native.model)
-        return template and StatsmodelsRecipe(template, target.task, template.is_guess)
+        if template is None:
+            return None
+        return StatsmodelsRecipe(template, target.task, template.is_guess)
 
     def saving(self, native: Native, inputs: Inputs, scratch: Path, own_code: bool) -> Saving:
         # Saving removes the data in place, and a formula cannot be loaded without its table.
