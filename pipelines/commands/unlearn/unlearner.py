@@ -154,10 +154,8 @@ class Unlearner:
             seconds=round(time.perf_counter() - started, 3),
         )
         request.progress(f"Unlearning by {method.name}", 1, 1)
-        before, after = (
-            getattr(one.model, "classes_", None) for one in (request.original.native, done.native)
-        )
-        if before is not None and after is not None and not set(after) <= set(before):
+        before, after = (_classes_of(one.model) for one in (request.original.native, done.native))
+        if before and not after <= before:
             raise InputError(
                 "The recipe's model answers with other labels than the original does, so it cannot "
                 "stand in for it. Have the recipe encode the labels as the first training did."
@@ -255,3 +253,11 @@ class Unlearner:
         roles |= {"removed": old.of("removed"), "inherited": old.of("inherited")}
         roles |= {"removed": np.append(roles["removed"], gone)} if exact else {"unlearned": gone}
         return {role: in_order(rows) for role, rows in roles.items() if len(rows)}
+
+
+def _classes_of(model: object) -> set[object]:
+    """The classes that an estimator lists. Of several labels, each with its label's place."""
+    listed = getattr(model, "classes_", None)
+    if listed is None or not len(listed) or not np.ndim(listed[0]):
+        return set(() if listed is None else listed)
+    return {(place, one) for place, own in enumerate(listed) for one in own}
