@@ -221,7 +221,7 @@ class Several(Task):
         cut = f" The first {MOST_LISTED} are shown." if len(each) > MOST_LISTED else ""
         title = metric_name(self.metric)
         bars = Bars(
-            title=f"{title} by label",
+            title="Quality by label",
             caption=f"On {records}. The model's own figures are means over its labels.{cut}",
             x_label=title,
             categories=list(self.names[:MOST_LISTED]),

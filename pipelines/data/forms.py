@@ -10,28 +10,29 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype
 
+from privaudit.audit.compute.remote import anywhere
 from privaudit.audit.data.labels import spelling
+from privaudit.audit.models.encoders import fitted_columns
 
 Form = Callable[[pd.Series], pd.Series]
 OFFSET = r"(?<=\d)\s*(?:Z|[-+]\d\d(?::?\d\d)?)$"
 WITH_OFFSET = rf":\d\d(?:\.\d+)?{OFFSET}"
 READ_AS_EMPTY = ("NA", "N/A", "n/a", "None", "null", "NULL", "nan", "NaN", "<NA>", "")
-DEEPEST = 4  # of the attributes of a wrapper in which encoders are looked for
 
 
 @dataclass
 class Fitted:
     """What a model's first steps show of a column as it was in training."""
 
-    categories: Sequence[Any] = ()
-    imputes: tuple[Any, ...] = ()  # what an imputer takes for an empty cell, if there is one
+    categories: Sequence[Any]
+    imputes: Sequence[Any]  # what an imputer takes for an empty cell, if there is one
 
 
 def forms_for(
     model: Any, kinds: Mapping[str, str | None], columns: Mapping[str, Sequence[pd.Series]]
 ) -> dict[str, list[Form]]:
     """The changes that each feature needs. `columns` has its cells in each file, as read."""
-    fitted = dict(_fitted(model, DEEPEST))
+    fitted = {name: Fitted(*one) for name, one in anywhere(fitted_columns)(model).items()}
     forms = {
         name: list(_forms(kinds[name], some, fitted.get(name))) for name, some in columns.items()
     }
@@ -133,27 +134,3 @@ def _zone_of(columns: Sequence[pd.Series]) -> Any:
     return next(
         (z for z in zones if (moments.tz_convert(z).tz_localize(None) == clocks).all()), "UTC"
     )
-
-
-def _fitted(model: Any, depth: int) -> Iterator[tuple[str, Fitted]]:
-    """The columns that reach a scikit-learn imputer or encoder unchanged, wherever those are."""
-    state = vars(model) if hasattr(model, "__dict__") else {}
-    if "transformers_" in state:
-        for _, step, _ in model.transformers_:
-            yield from _fitted(step, depth)
-    elif "steps" in state or "categories_" in state or "missing_values" in state:
-        steps = [step for _, step in state.get("steps", [("", model)])]
-        names = getattr(steps[0], "feature_names_in_", ())
-        imputes = (steps.pop(0).missing_values,) if hasattr(steps[0], "statistics_") else ()
-        categories = getattr(steps[0], "categories_", ()) if steps else ()
-        if len(categories) >= len(names) > 0:
-            yield from (
-                (n, Fitted(list(c), imputes)) for n, c in zip(names, categories, strict=False)
-            )
-        elif imputes:
-            yield from ((name, Fitted((), imputes)) for name in names)
-        elif steps and "steps" in state:
-            yield from _fitted(steps[0], depth)
-    elif depth:
-        for part in state.values():
-            yield from _fitted(part, depth - 1)
