@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from itertools import islice
 
 import numpy as np
@@ -39,6 +39,7 @@ class FurtherOutputs:
         """Plan the attacks. `main` are the signals of the model's prediction for these records."""
         further = Further.of(target.native, records.inputs)
         repeats_prediction = _Prediction(target, records, main).is_repeated_by
+        others = cache(partial(_other_columns, records, member))
         numbers, unread, unvarying = {}, [], list(further.by_batch)
         for name, values in further.by_record.items():
             if (matrix := as_numbers(nameless := _without_names(values, records))) is None:
@@ -47,7 +48,7 @@ class FurtherOutputs:
                 unvarying += [name] if nameless is values else []
             elif not _repeats_input(values, records) and not repeats_prediction(values):
                 numbers[name] = np.column_stack(
-                    [matrix, *_echoes(values, records), *_nearness(values, records)]
+                    [matrix, *_echoes(values, records), *_nearness(values, others())]
                 )
         unread += _of_the_batch(target, records, member, unvarying)
 
@@ -193,20 +194,32 @@ def _echoes(values: np.ndarray, records: Records) -> Iterator[np.ndarray]:
         yield echoes
 
 
-def _nearness(values: np.ndarray, records: Records) -> Iterator[np.ndarray]:
-    """How near an output comes to a column of the files that it predicts, and that is no label."""
+def _other_columns(records: Records, member: np.ndarray) -> pd.DataFrame:
+    """The files' further numbers and flags. Not those that alone tell the two sets apart."""
+    found = {}
+    for name, cells in islice(records.unused.items(), MOST_COMPARED):
+        if cells.dtype.kind not in "biuf":
+            codes, kinds = pd.factorize(as_texts(cells))
+            cells = codes if len(kinds) == 2 else np.zeros(len(cells))
+        column = cells.astype(float)
+        varies = np.isfinite(column).all() and np.ptp(column) and 0 < member.mean() < 1
+        if (
+            varies
+            and stats.ks_2samp(column[member], column[~member], method="asymp").pvalue > 0.001
+        ):
+            found[name] = column
+    return pd.DataFrame(found)
+
+
+def _nearness(values: np.ndarray, columns: pd.DataFrame) -> Iterator[np.ndarray]:
+    """How near an output comes to the column that it predicts, although that is no label."""
     if values.dtype.kind not in "biuf" or values[0].size > MOST_COMPARED:
         return
-    known = {}
-    for name, cells in islice(records.unused.items(), MOST_COMPARED):
-        codes, kinds = pd.factorize(cells, sort=cells.dtype != object)
-        if codes.min() >= 0 and (cells.dtype.kind in "biuf" or len(kinds) == 2):
-            known[name] = (codes if cells.dtype == object else cells).astype(float)
-    columns = pd.DataFrame(known).loc[:, lambda table: table.nunique() > 1]
+    ranks = columns.rank()
     for output in np.nan_to_num(values.reshape(len(values), -1).T.astype(float)):
         if not columns.size or not np.ptp(output):
             continue
-        likeness = columns.rank().corrwith(pd.Series(output).rank())
+        likeness = ranks.corrwith(pd.Series(output).rank())
         if abs(likeness[name := likeness.abs().idxmax()]) > FORETOLD:
             truth = columns[name].to_numpy()
             truth = truth if likeness[name] > 0 else truth.max() + truth.min() - truth

@@ -59,7 +59,7 @@ class Preflight:
             if is_plain and _is_table(path):
                 file = attempt(read_data, path, data, expected.text, expected.columns)
                 files |= {role: file} if file else {}
-        asks = not job.audit.checks or attempt(only_searches, job.audit, self.policy) is False
+        asks = attempt(only_searches, job.audit, self.policy) is False
         if files and model and model.backbone is None and asks:
             attempt(for_audit, model.native, expected, files, data)
         else:

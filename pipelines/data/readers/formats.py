@@ -148,8 +148,8 @@ def _read_arrays(asked: _Request) -> DataFile:
     for name in ("y", "id"):
         if name in arrays and arrays[name].shape[: 1 if name == "y" else 2] != x.shape[:1]:
             raise InputError(
-                f"{path}: x has {len(x):,} records, but {name} has {len(np.atleast_1d(arrays[name])):,}. Save one "
-                "for each."
+                f"{path}: x has {len(x):,} records, but {name} has the shape "
+                f"{arrays[name].shape}. Save one for each."
             )
     columns = {name: flatten(one) for name, one in arrays.items() if one.shape == x.shape[:1]}
     if "y" in arrays and arrays["y"].ndim > 1:
