@@ -6,6 +6,7 @@ Its one argument is the JSON of `remote.Environment`.
 from __future__ import annotations
 
 import importlib
+import importlib.machinery
 import importlib.util
 import json
 import os
