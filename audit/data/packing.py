@@ -1,7 +1,7 @@
 """The inputs of a model that takes several arrays, as one matrix with a row for each record."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -36,3 +36,8 @@ def packed(arrays: Mapping[str, np.ndarray]) -> np.ndarray:
     """The arrays side by side, in a type that holds the numbers of all."""
     kind = np.result_type(np.float32, *(array.dtype for array in arrays.values()))
     return np.hstack([array.reshape(len(array), -1) for array in arrays.values()], dtype=kind)
+
+
+def in_order(arrays: Mapping[str, np.ndarray], names: Sequence[str]) -> list[np.ndarray]:
+    """The arrays of those names, or as they stand if they have other names."""
+    return [arrays[name] for name in names] if {*names} <= {*arrays} else list(arrays.values())

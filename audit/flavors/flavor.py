@@ -91,6 +91,8 @@ FLAVORS = LazyTable[Flavor](
     statsmodels="privaudit.audit.flavors.statsmodels:FLAVOR",
     pytorch="privaudit.audit.flavors.pytorch:FLAVOR",
     geometric="privaudit.audit.flavors.geometric:FLAVOR",
+    keras="privaudit.audit.flavors.keras:FLAVOR",
+    onnx="privaudit.audit.flavors.onnx:FLAVOR",
     transformers="privaudit.audit.flavors.transformers:FLAVOR",
 )
 

@@ -5,10 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from privaudit.audit.compute.remote import Remote
 from privaudit.audit.data.records import Inputs, Records, take_inputs
 from privaudit.audit.flavors.flavor import PYFUNC, Flavor, Saving, Stored
+from privaudit.audit.flavors.remote_network import RemoteNetworkRecipe, remote_network
 from privaudit.audit.flavors.sklearn import SKLEARN, own_types
 from privaudit.audit.models.native import Native, is_instance
+from privaudit.audit.schema.errors import InputError
 from privaudit.audit.tasks.predictor import Predictor
 from privaudit.audit.training.recipe import Recipe
 
@@ -21,14 +24,20 @@ class Pytorch(Flavor):
         return is_instance(model, "torch.nn", "Module")
 
     def owns(self, native: Native) -> bool:
-        return native.network is not None
+        return native.network is not None or (
+            isinstance(native.model, Remote) and self.recognises(native.model)
+        )
 
     def adapt(self, model: Any, device: str | None) -> Native:
+        if isinstance(model, Remote):
+            return remote_network(model)
         from privaudit.audit.models.network import Network
 
         return Network.of(model, device).native()
 
     def recipe(self, target: Predictor, members: Records) -> Recipe | None:
+        if isinstance(target.native.model, Remote):
+            return RemoteNetworkRecipe.of(target, members)
         from privaudit.audit.training.reinitialise import ReinitialisedRecipe
 
         return None if target.native.network is None else ReinitialisedRecipe.of(target, members)
@@ -50,6 +59,10 @@ class Pytorch(Flavor):
 
         network = native.network
         assert network is not None
+        if native.packing is not None:
+            raise InputError(
+                "A network of several inputs can be audited, but not saved. Retrain it yourself."
+            )
         module = network.to_save()
         # MLflow stores the example in the model, so it must not be anyone's record.
         example = torch.zeros_like(network.tensor(take_inputs(inputs, slice(2)))).cpu()

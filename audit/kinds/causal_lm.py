@@ -19,7 +19,7 @@ from privaudit.audit.models.text import PADDING, padded
 from privaudit.audit.schema.errors import InputError, require
 from privaudit.audit.training.canaries import planted
 from privaudit.audit.training.freezing import freeze
-from privaudit.audit.training.loop import train
+from privaudit.audit.training.loop import refuse_weights, train
 from privaudit.audit.training.networks import NetworkRecipe
 from privaudit.audit.training.parameters import CausalParameters
 from privaudit.audit.training.recipe import Run
@@ -104,6 +104,7 @@ class CausalRecipe(NetworkRecipe[CausalParameters]):
             window=given.max_length,
         )
         canaries = [one.text for one in planted(given.canaries) for _ in range(one.repeats)]
+        refuse_weights(records, "A language model")
         rows = token_rows(model, [*texts_of(records.inputs), *canaries], given.max_length)
         if run.validation:
             held = token_rows(model, texts_of(run.validation.inputs), given.max_length)

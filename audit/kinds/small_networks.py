@@ -22,7 +22,7 @@ class SmallRecipe(NetworkRecipe[SmallParameters]):
             encode = encoder(records, scaled=True, one_hot=True)
             inputs = encode.fit_transform(inputs)
         sample = np.asarray(inputs[:: max(len(inputs) // _sample_size(inputs), 1)])
-        module = ARCHITECTURES[self.kind](sample, len(self.task.classes) or 1, self.parameters)
+        module = ARCHITECTURES[self.kind](sample, self.task.width, self.parameters)
         return Network.of(self.scaled(module, records), device, encode)
 
 

@@ -35,7 +35,7 @@ class TimmRecipe(NetworkRecipe[TimmParameters]):
         return self.parameters.name if ":" in self.parameters.name else None
 
     def build(self, records: Records, device: str | None) -> Network:
-        module = _model(self.parameters, records, len(self.task.classes) or 1)
+        module = _model(self.parameters, records, self.task.width)
         model: Any = module[-1]
         heads = model.get_classifier()
         head = nn.ModuleList(heads if isinstance(heads, tuple) else [heads])
@@ -49,7 +49,7 @@ class HeadRecipe(NetworkRecipe[TimmParameters]):
     hub_name = None  # the features say which backbone they come from
 
     def build(self, records: Records, device: str | None) -> Network:
-        head = nn.Sequential(nn.Linear(records.inputs.shape[1], len(self.task.classes) or 1))
+        head = nn.Sequential(nn.Linear(records.inputs.shape[1], self.task.width))
         return Network.of(self.scaled(head, records), device)
 
     def has_short_form(self, records: Records) -> bool:

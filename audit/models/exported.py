@@ -4,6 +4,7 @@ As loaded, it cannot be pickled for a worker, cannot change mode or device, and 
 size but the example's if that was 1. Its list of operations has none of those limits.
 """
 
+import copy
 import operator
 from collections import Counter
 from dataclasses import dataclass
@@ -43,6 +44,12 @@ def _detached(argument: Any) -> Any:
     return Value(argument.name) if isinstance(argument, torch.fx.Node) else argument
 
 
+def _used(arguments: Any) -> set[str]:
+    items: list[Any] = []
+    map_aggregate(arguments, items.append)
+    return {item.name for item in items if isinstance(item, Value)}
+
+
 class Program(torch.nn.Module):
     """An exported program's steps. In evaluation mode it does just what was exported."""
 
@@ -50,11 +57,14 @@ class Program(torch.nn.Module):
         super().__init__()
         self.steps: list[tuple[str, Any, Any, Any]] = []
         self.tensors: dict[str, str] = {}
+        self.inputs: dict[str, torch.dtype] = {}
         self.fixed_batch: int | None = None
+        examples = []
         for node in loaded.graph.nodes:
             args, kwargs = map_aggregate((node.args, dict(node.kwargs)), _detached)
             if node.op == "placeholder":
-                self.input_name, example = node.name, node.meta["val"]
+                examples.append(node.meta["val"])
+                self.inputs[node.name] = examples[-1].dtype
             elif node.op == "get_attr":
                 path = str(node.target)
                 self._keep(node.name, path, operator.attrgetter(path)(loaded))
@@ -68,11 +78,10 @@ class Program(torch.nn.Module):
                 self.steps.append((node.name, target, tuple(args), dict(kwargs)))
         self._pool_before_relu()
         self.spent = self._last_uses()
-        self.input_dtype = example.dtype
         self.is_recurrent = any(step[1] in RECURRENT for step in self.steps)
         self.eval()
-        if isinstance(example.shape[0], int) and not self._takes_any_batch(example):
-            self.fixed_batch = example.shape[0]
+        if isinstance(size := examples[0].shape[0], int) and not self._takes_any_batch(examples):
+            self.fixed_batch = size
 
     def _keep(self, name: str, path: str, tensor: torch.Tensor) -> None:
         self.tensors[name] = attribute = "at_" + path.removeprefix("at_").replace(".", "_")
@@ -100,29 +109,45 @@ class Program(torch.nn.Module):
         """For each step, the values that no later one needs. All would not fit in memory."""
         last: dict[str, str] = {}
         for name, _, args, kwargs in self.steps:
-            used: list[Any] = []
-            map_aggregate((args, kwargs), used.append)
-            last |= {item.name: name for item in used if isinstance(item, Value)}
+            last |= dict.fromkeys(_used((args, kwargs)), name)
         spent: dict[str, list[str]] = {name: [] for name, *_ in self.steps}
         returned = {getattr(one, "name", None) for one in tree_leaves(self.outputs)}
         for value in last.keys() - returned:
             spent[last[value]].append(value)
         return spent
 
-    def _takes_any_batch(self, example: torch.Tensor) -> bool:
+    def cut(self) -> "tuple[Program, Program] | None":
+        """The steps that no trainable weight affects, and the rest, if one tensor joins them."""
+        moving = {name for name, one in self.tensors.items() if getattr(self, one).requires_grad}
+        for name, _, args, kwargs in self.steps:
+            moving |= {name} if _used((args, kwargs)) & moving else set()
+        front, back = copy.copy(self), copy.copy(self)  # they share the weights
+        front.steps = [step for step in self.steps if step[0] not in moving]
+        back.steps = [step for step in self.steps if step[0] in moving]
+        needed = _used([self.outputs, *(step[2:] for step in back.steps)])
+        if len(joints := needed - moving - self.tensors.keys()) != 1:
+            return None
+        front.outputs, back.inputs = Value(*joints), dict.fromkeys(joints, torch.float32)
+        front.spent, back.spent = front._last_uses(), back._last_uses()
+        return front, back
+
+    def _takes_any_batch(self, examples: list[torch.Tensor]) -> bool:
         if self.is_recurrent:  # its state has the example's size, and another crashes the process
             return False
-        size = example.shape[0]
+        size = examples[0].shape[0]
         device = next((weights.device for weights in self.state_dict().values()), None)
-        shape = (2 * size + 1, *map(int, example.shape[1:]))
-        batch = torch.zeros(shape, dtype=example.dtype, device=device)
+
+        def answers(count: int) -> list[Any]:
+            shapes = ((count, *map(int, one.shape[1:])) for one in examples)
+            return tree_leaves(self._run(*(torch.zeros(one, device=device) for one in shapes)))
+
         try:
             with torch.no_grad():
-                many, few = (tree_leaves(self._run(some)) for some in (batch, batch[:size]))
+                many, few = answers(2 * size + 1), answers(size)
         except RuntimeError:
             return False
         return all(
-            more.numel() * size == fewer.numel() * len(batch)
+            more.numel() * size == fewer.numel() * (2 * size + 1)
             for more, fewer in zip(many, few, strict=True)
             if self._has_rows(fewer, size)
         )
@@ -132,25 +157,29 @@ class Program(torch.nn.Module):
         alone = size == 1 or isinstance(self.outputs, Value)
         return isinstance(output, torch.Tensor) and (alone or output.shape[:1] == (size,))
 
-    def forward(self, batch: torch.Tensor) -> Any:
+    def forward(self, *batches: torch.Tensor) -> Any:
         if (size := self.fixed_batch) is None:
-            return self._run(batch)
-        padded = torch.cat([batch, batch[:1].expand(-len(batch) % size, *batch.shape[1:])])
+            return self._run(*batches)
+        count = len(batches[0])
+        padded = [
+            torch.cat([one, one[:1].expand(-count % size, *one.shape[1:])]) for one in batches
+        ]
 
         def joined(*parts: Any) -> Any:
             if not self._has_rows(parts[0], size):
                 return parts[0]
-            return torch.cat([part.reshape(size, -1) for part in parts])[: len(batch)]
+            return torch.cat([part.reshape(size, -1) for part in parts])[:count]
 
-        return tree_map(joined, *map(self._run, padded.split(size)))
+        return tree_map(joined, *map(self._run, *(one.split(size) for one in padded)))
 
-    def _run(self, batch: torch.Tensor) -> Any:
+    def _run(self, *batches: torch.Tensor) -> Any:
         values = {name: getattr(self, attribute) for name, attribute in self.tensors.items()}
-        values[self.input_name] = batch
+        for (name, dtype), batch in zip(self.inputs.items(), batches, strict=True):
+            values[name] = batch.to(dtype)
 
         def resolve(item: Any) -> Any:
             if isinstance(item, torch.device):
-                return batch.device
+                return batches[0].device
             return values[item.name] if isinstance(item, Value) else item
 
         for name, target, args, kwargs in self.steps:
@@ -166,11 +195,12 @@ class Program(torch.nn.Module):
 
 
 def as_module(module: torch.nn.Module) -> torch.nn.Module:
-    """A Program, if this is a loaded program of one input and without control flow."""
+    """A Program, if this is a loaded program of tensors and without control flow."""
     if not isinstance(module, torch.fx.GraphModule) or not hasattr(module, "range_constraints"):
         return module
     nodes = list(module.graph.nodes)
     has_branches = any(isinstance(node.target, torch._ops.HigherOrderOperator) for node in nodes)
-    if has_branches or sum(node.op == "placeholder" for node in nodes) != 1:
+    given = [node.meta.get("val") for node in nodes if node.op == "placeholder"]
+    if has_branches or not all(isinstance(one, torch.Tensor) for one in given):
         return module
     return Program(module)

@@ -12,8 +12,10 @@ import pandas as pd
 import torch
 
 from privaudit.audit.compute.devices import choose_device
+from privaudit.audit.data.packing import Packing
 from privaudit.audit.data.records import Inputs, in_pages
 from privaudit.audit.models.exported import Program, as_module
+from privaudit.audit.models.joined import Joined, arguments_of
 from privaudit.audit.models.leaves import leaves
 from privaudit.audit.models.native import Native
 
@@ -68,9 +70,28 @@ class Network:
         return _in_plain_layout(copy_of(self.module).cpu())
 
     def native(self) -> Native:
+        names = () if self.encoder is not None else arguments_of(self.module)
         return Native(
-            self.module, self.predict, network=self, served=self.outputs, libraries=("torch",)
+            self.module,
+            self.predict,
+            network=self,
+            served=self.outputs,
+            libraries=("torch",),
+            tensors=names if len(names) > 1 else (),
+            packing=self.module.packing if isinstance(self.module, Joined) else None,
         )
+
+    def in_place_of(self, other: torch.nn.Module) -> torch.nn.Module:
+        """The module as another is called: with its own inputs, in its type and on its device."""
+        module = self.to_save()
+        like = next(weights for weights in other.parameters() if weights.is_floating_point())
+        return (module.inner if isinstance(module, Joined) else module).to(like.device, like.dtype)
+
+    def joined(self, packing: Packing) -> "Network":
+        """The network, taking its several inputs in one matrix."""
+        joined = Joined(self.module, packing)
+        joined.training = False  # a program left as loaded refuses eval()
+        return Network(joined, self.device)
 
     def tensor(self, inputs: Inputs) -> torch.Tensor:
         if self.encoder is not None:
@@ -82,8 +103,9 @@ class Network:
 
     def _dtype(self, tensor: torch.Tensor) -> torch.dtype:
         if isinstance(self.module, Program):
-            dtype: torch.dtype = self.module.input_dtype
-            return dtype
+            return next(iter(self.module.inputs.values()))
+        if isinstance(self.module, Joined):
+            return tensor.dtype
         weights = next((p for p in self.module.parameters() if p.is_floating_point()), tensor)
         embeds = any(isinstance(part, torch.nn.Embedding) for part in self.module.modules())
         # Only the module knows the scale of pixels.

@@ -30,6 +30,9 @@ class Feed:
         targets = torch.tensor(task.targets(records.labels))
         targets = targets.float() if targets.is_floating_point() else targets
         self.targets = targets.to(network.device)
+        self.weights: torch.Tensor | None = None
+        if (weights := records.weights) is not None:
+            self.weights = torch.tensor(weights / weights.mean()).float().to(network.device)
         self.inputs: torch.Tensor | Paged
         if isinstance(records.inputs, Paged):
             self.inputs = records.inputs
@@ -52,9 +55,12 @@ class Feed:
                 inputs = shifted(inputs, axis)
         return inputs, self.targets[rows]
 
+    def epoch(self, size: int) -> Iterator[torch.Tensor]:
+        """The rows in even batches: batch norm cannot train on a last one of a single row."""
+        yield from torch.randperm(len(self)).tensor_split(math.ceil(len(self) / size))
+
     def shuffled(self, size: int) -> Iterator[Batch]:
-        """One epoch, in even batches: batch norm cannot train on a last one of a single row."""
-        for rows in torch.randperm(len(self)).tensor_split(math.ceil(len(self) / size)):
+        for rows in self.epoch(size):
             yield self[rows]
 
     def endless(self, size: int) -> Iterator[Batch]:

@@ -16,10 +16,10 @@ from privaudit.audit.models.network import as_logits
 from privaudit.audit.schema.errors import InputError
 from privaudit.audit.tasks.task import Task
 from privaudit.audit.training.fingerprint import fingerprint
-from privaudit.audit.training.loop import SCHEDULES
+from privaudit.audit.training.loop import SCHEDULES, refuse_weights
 from privaudit.audit.training.parameters import GraphParameters
 from privaudit.audit.training.recipe import Recipe, Run
-from privaudit.audit.training.reinitialise import ReinitialisedRecipe, reinitialise
+from privaudit.audit.training.reinitialise import ANEW, reinitialise
 
 CLASSES = {"gcn": "GCN", "graphsage": "GraphSAGE"}
 
@@ -42,7 +42,7 @@ class GraphRecipe(Recipe):
     @property
     def description(self) -> str:
         if self.like is not None:
-            return ReinitialisedRecipe.description
+            return ANEW
         return f"trained by the job's recipe ({self.kind}, {self.parameters.epochs} epochs)"
 
     @cached_property
@@ -57,6 +57,7 @@ class GraphRecipe(Recipe):
                 f"The kind {self.kind} classifies nodes. Give data.path as a folder with the files "
                 "nodes.parquet and edges.csv, and classes as labels."
             )
+        refuse_weights(records, "A graph network")
         graph, given = nodes.graph.among(nodes.rows), self.parameters
         model = self._new(graph, run)
         features, edges = model.tensors(graph)

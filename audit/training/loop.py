@@ -3,7 +3,7 @@
 import copy
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +11,7 @@ import torch
 
 from privaudit.audit.data.records import Records
 from privaudit.audit.models.network import Network, forward
+from privaudit.audit.schema.errors import InputError
 from privaudit.audit.tasks.task import Task
 from privaudit.audit.training.feed import Batch, Feed
 from privaudit.audit.training.parameters import Schedule
@@ -54,21 +55,21 @@ def train(network: Network, records: Records, task: Task, plan: Plan, run: Run) 
     optimizer: Any = optimizer_for(module, plan)
     steps = math.ceil(len(feed) / plan.batch_size)
     if privacy is not None:
+        refuse_weights(records, "DP-SGD")
         optimizer, hooks = privacy.protect(module, optimizer, len(feed), steps, plan.epochs)
     best: tuple[float, dict[str, Any]] | None = None
     for epoch in range(plan.epochs):
         started, tallies = time.perf_counter(), list[Tally]()
         start_training(module, len(feed))
-        batches: Iterator[Batch | None] = feed.shuffled(plan.batch_size)
-        if privacy is not None:
-            batches = (feed[r] if len(r) else None for r in privacy.batches(len(feed), steps))
-        for step, batch in enumerate(batches, epoch * steps):
+        batches = privacy.batches(len(feed), steps) if privacy else feed.epoch(plan.batch_size)
+        for step, rows in enumerate(batches, epoch * steps):
             share = SCHEDULES[plan.schedule]((step + 0.5) / (plan.epochs * steps))
             optimizer.param_groups[0]["lr"] = plan.learning_rate * share
-            if batch is None:
+            if not len(rows):
                 optimizer.step_on_nobody()
             else:
-                tallies.append(take_step(module, optimizer, batch, task, plan))
+                weights = None if feed.weights is None else feed.weights[rows]
+                tallies.append(take_step(module, optimizer, feed[rows], task, plan, weights))
         module.eval()
         figures = _figures(tallies, "")
         if held is not None:
@@ -89,12 +90,25 @@ def train(network: Network, records: Records, task: Task, plan: Plan, run: Run) 
     module.zero_grad()
 
 
+def refuse_weights(records: Records, learner: str) -> None:
+    if records.weights is not None:
+        raise InputError(f"{learner} cannot train with sample weights. Leave out --weight.")
+
+
 def take_step(
-    module: torch.nn.Module, optimizer: torch.optim.Optimizer, batch: Batch, task: Task, plan: Plan
+    module: torch.nn.Module,
+    optimizer: torch.optim.Optimizer,
+    batch: Batch,
+    task: Task,
+    plan: Plan,
+    weights: torch.Tensor | None = None,
 ) -> Tally:
     """Learn from one batch."""
     optimizer.zero_grad()
-    loss, tally = task.tally(scores_of(module, batch[0], task, plan), batch[1])
+    loss, tally = task.tally(scores := scores_of(module, batch[0], task, plan), batch[1])
+    if weights is not None:
+        each = task.loss(scores, batch[1], "none").reshape(len(weights), -1).mean(dim=1)
+        loss = (each * weights).mean()
     loss.backward()
     optimizer.step()
     return tally

@@ -1,13 +1,21 @@
 """References for a torch model that came without a recipe: its own architecture, trained anew."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import torch
 
+from privaudit.audit.compute.portable.networks import (
+    BATCH_SIZE,
+    FEWEST_STEPS,
+    FULL_EPOCHS,
+    redraw,
+    reinitialise,
+    usual_rate,
+)
 from privaudit.audit.data.records import Records
 from privaudit.audit.models.exported import Program
 from privaudit.audit.models.native import Native
@@ -15,61 +23,88 @@ from privaudit.audit.models.network import Network, copy_of
 from privaudit.audit.tasks.predictor import Predictor
 from privaudit.audit.tasks.task import Task
 from privaudit.audit.training.fingerprint import fingerprint
+from privaudit.audit.training.heads import Head
 from privaudit.audit.training.loop import Plan, train
 from privaudit.audit.training.networks import SHORT_EPOCHS, WORTH_SHORTENING
-from privaudit.audit.training.recipe import Recipe, Run
+from privaudit.audit.training.recipe import Run
+from privaudit.audit.training.thawing import Thawable
 
-BATCH_SIZE = 128
-FULL_EPOCHS = 100
-FEWEST_STEPS = 600
+__all__ = ["ANEW", "BATCH_SIZE", "ReinitialisedRecipe", "redraw", "reinitialise", "usual_rate"]
+
+ANEW = "the target's own architecture, trained from new weights"
+STATISTICS = ("running_mean", "running_var")
 
 
 @dataclass(frozen=True)
-class ReinitialisedRecipe(Recipe):
+class ReinitialisedRecipe(Thawable):
     """Adam, until the copy fits its records as well as the target fits its own."""
 
     module: Any
     task: Task
     gives_probabilities: bool
     loss: float
+    has_head: bool = False  # which trains alone, on the features of a frozen backbone
     is_guess = True
     uses_torch = True
-    description = "the target's own architecture, trained from new weights"
 
     @classmethod
     def of(cls, target: Predictor, members: Records) -> "ReinitialisedRecipe | None":
         network = target.native.network
         if network is None or network.encoder is not None or target.labels_only:
             return None
-        if isinstance(network.module, torch.jit.ScriptModule | torch.fx.GraphModule):
-            return None  # these cannot be sent to a worker
+        unsendable = torch.jit.ScriptModule | torch.fx.GraphModule  # to a worker
+        if any(isinstance(part, unsendable) for part in network.module.modules()):
+            return None
         module = copy_of(network.module).cpu().float()
-        if isinstance(module, Program) and module.input_dtype.is_floating_point:
-            module.input_dtype = torch.float32
+        for part in module.modules():
+            if isinstance(part, Program):
+                floats = (name for name, kind in part.inputs.items() if kind.is_floating_point)
+                part.inputs |= dict.fromkeys(floats, torch.float32)
         if not any(True for _ in module.parameters()):
             return None
-        reinitialise(module, 0)
+        if not any(weights.requires_grad for weights in module.parameters()):  # frozen to be served
+            _thaw(module)
+        _renew(module, 0)
         sample = members.take(np.argsort(members.draw("loss", 0))[:2000])
         loss = target.task.figures(sample.labels, target(sample.inputs))["loss"]
-        return cls(module, target.task, target.output == "probabilities", float(f"{loss:.2g}"))
+        recipe = cls(module, target.task, target.output == "probabilities", float(f"{loss:.2g}"))
+        head = recipe.keeps_parts and Head.of(Network.of(module, "cpu"), sample.inputs)
+        return replace(recipe, has_head=bool(head))
+
+    @property
+    def keeps_parts(self) -> bool:  # type: ignore[override]
+        frozen = (weights for weights in self.module.parameters() if not weights.requires_grad)
+        return any(weights.squeeze().ndim > 1 for weights in frozen)
+
+    @property
+    def description(self) -> str:
+        return ANEW + " but for its frozen layers" * self.keeps_parts
 
     @cached_property
     def fingerprint(self) -> str:
         module = self.module
         parts, plain = list(module.modules()), int | float | str | tuple
-        code = repr(module.steps) if isinstance(module, Program) else list(map(type, parts))
+        code = [repr(part.steps) if isinstance(part, Program) else type(part) for part in parts]
         settings = [{k: v for k, v in vars(part).items() if isinstance(v, plain)} for part in parts]
         state = {name: tensor.numpy().tobytes() for name, tensor in module.state_dict().items()}
         network = (str(torch.__version__), code, repr(module), settings, state)
         return fingerprint(*network, self.loss, self.gives_probabilities)
 
+    def thawed(self) -> "ReinitialisedRecipe":
+        _thaw(module := copy_of(self.module))
+        _renew(module, 0)
+        return replace(self, module=module, has_head=False)
+
     def has_short_form(self, records: Records) -> bool:
-        return bool(FULL_EPOCHS * records.inputs.size > WORTH_SHORTENING)
+        return not self.has_head and bool(FULL_EPOCHS * records.inputs.size > WORTH_SHORTENING)
 
     def fit(self, records: Records, run: Run) -> Native:
-        network = Network.of(self.module, run.device)
-        reinitialise(network.module, run.seed)
-        rate = usual_rate(self.module)
+        network = trained = Network.of(self.module, run.device)
+        _renew(network.module, run.seed)
+        gives_probabilities, rate = self.gives_probabilities, usual_rate(self.module)
+        if self.has_head and (head := Head.of(network, records.inputs)):
+            trained, records, rate = head.network, head.records(records), usual_rate(head.module)
+            gives_probabilities &= head.is_last
         fewest = math.ceil(FEWEST_STEPS / math.ceil(len(records) / BATCH_SIZE))
         plan = Plan(
             epochs=max(SHORT_EPOCHS if run.short else FULL_EPOCHS, fewest),
@@ -77,34 +112,25 @@ class ReinitialisedRecipe(Recipe):
             learning_rate=rate if run.short else rate / 2,
             schedule="ramp" if run.short else "constant",
             stop_at_loss=self.loss,
-            gives_probabilities=self.gives_probabilities,
+            gives_probabilities=gives_probabilities,
         )
-        train(network, records, self.task, plan, run)
+        train(trained, records, self.task, plan, run)
         return network.native()
 
 
-def usual_rate(module: torch.nn.Module) -> float:
-    """A learning rate for the module. Larger networks take smaller steps."""
-    weights = sum(parameter.numel() for parameter in module.parameters())
-    return float(np.clip(weights**-0.5, 3e-4, 5e-3))
+def _thaw(module: torch.nn.Module) -> None:
+    """Let the layers train. A vector by another name is a constant, such as the inputs' mean."""
+    for name, weights in module.named_parameters():
+        if weights.squeeze().ndim > 1 or "weight" in name or "bias" in name:
+            weights.requires_grad_(weights.is_floating_point())
 
 
-def reinitialise(module: torch.nn.Module, seed: int) -> None:
-    """Draw every weight anew, by shape and name, since an exported program has no layers."""
-    torch.manual_seed(seed)
-    with torch.no_grad():
-        for name, parameter in module.named_parameters():
-            parameter.requires_grad_(parameter.is_floating_point())
-            redraw(name, parameter)
-        for name, buffer in module.named_buffers():
-            if name.endswith(("running_mean", "running_var", "num_batches_tracked")):
-                buffer.fill_(1 if name.endswith("running_var") else 0)
-
-
-@torch.no_grad()
-def redraw(name: str, parameter: torch.Tensor) -> None:
-    if parameter.ndim > 1:
-        fresh = torch.empty(parameter.shape)  # the same draw on any device and layout
-        parameter.copy_(torch.nn.init.kaiming_uniform_(fresh, a=math.sqrt(5)))
-    else:
-        parameter.fill_(0 if "bias" in name else 1)
+def _renew(module: torch.nn.Module, seed: int) -> None:
+    """Draw the weights anew, but for frozen ones and the statistics of their batch norms."""
+    frozen = {name for name, weights in module.named_parameters() if not weights.requires_grad}
+    beside = {name.removesuffix("weight") + last for name in frozen for last in STATISTICS}
+    tensors = dict(module.named_parameters()) | dict(module.named_buffers())
+    kept = {name: one.detach().clone() for name, one in tensors.items() if name in frozen | beside}
+    reinitialise(module, seed)
+    for name, values in kept.items():
+        tensors[name].requires_grad_(False).copy_(values)

@@ -40,6 +40,8 @@ class Shard:
     def digest(self, stages: int | None = None) -> str:
         ends = self.ends[:stages]
         contents = self.records.contents[: ends[-1]].tobytes()
+        if self.records.weights is not None:
+            contents += self.records.weights[: ends[-1]].tobytes()
         return hashlib.sha256(repr((self.number, ends)).encode() + contents).hexdigest()
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from privaudit.audit.data.packing import Packing, packed
 from privaudit.audit.models.native import Native
+from privaudit.audit.models.several import taking_packed
 from privaudit.audit.schema.errors import InputError
 from privaudit.pipelines.config.job import Data
 from privaudit.pipelines.data.readers.data_file import DataFile
@@ -31,9 +32,7 @@ def with_tensors(
         )
         for role, file in files.items()
     }
-    if native.network is not None:
-        return native.network.joined(packing).native(), files
-    return replace(native.taking(packing.unpacked), packing=packing), files
+    return taking_packed(native, packing), files
 
 
 def _names(native: Native, signed: Sequence[str], file: DataFile, data: Data) -> Sequence[str]:
@@ -46,7 +45,7 @@ def _names(native: Native, signed: Sequence[str], file: DataFile, data: Data) ->
     taken = {"y", "id", *(name.lower() for name in roles if name)}
     rest = [name for name in file.arrays if name not in taken]
     if len(wanted := own or signed) > 1:
-        if native.network is not None and len(rest) == len(wanted):
+        if own and len(rest) == len(wanted):
             return _in_order_of(wanted, rest)
         raise _not_found(file, wanted)
     if not file.arrays or "x" in file.arrays:

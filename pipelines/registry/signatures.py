@@ -10,7 +10,6 @@ from mlflow.types import ColSpec, DataType, Schema
 from scipy import sparse
 
 from privaudit.audit.models.native import Native
-from privaudit.audit.schema.errors import InputError
 from privaudit.pipelines.data.columns import Expected
 
 INTEGERS = (DataType.integer, DataType.long)
@@ -23,9 +22,7 @@ def expected_of(inputs: Any) -> Expected:
         if _is_named_vectors(inputs):
             return Expected(dict.fromkeys(inputs.input_names()))
         if len(inputs.inputs) > 1:
-            raise InputError(
-                "The model takes several tensors. Only models of one input can be audited."
-            )
+            return Expected(tensors=tuple(inputs.input_names()))
         return Expected(shape=tuple(inputs.inputs[0].shape[1:]) or None)
     if not inputs.has_input_names() or not all(
         isinstance(name, str) for name in inputs.input_names()
@@ -43,7 +40,7 @@ def enforcing(pyfunc: Any) -> Native:
 def _conformed(inputs: Any, given: Any) -> Any:
     """A copy of the records that passes MLflow's check of the signature's `inputs`."""
     if inputs is not None and inputs.is_tensor_spec():
-        if _is_named_vectors(inputs):
+        if _is_named_vectors(inputs) or len(inputs.inputs) > 1:
             return {spec.name: np.asarray(given[spec.name], spec.type) for spec in inputs.inputs}
         dtype = inputs.inputs[0].type
         return given.astype(dtype) if sparse.issparse(given) else np.asarray(given, dtype)

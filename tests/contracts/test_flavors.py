@@ -15,6 +15,7 @@ from sklearn.linear_model import LogisticRegression
 from privaudit.audit.data.graphs import Graph, Nodes
 from privaudit.audit.data.records import Records
 from privaudit.audit.flavors.flavor import FLAVORS, adapt, flavor_of
+from privaudit.audit.flavors.keras_backend import choose_backend
 from privaudit.audit.schema.errors import InputError
 from privaudit.audit.tasks.inferring import infer_task
 from privaudit.audit.training.recipe import Run
@@ -41,6 +42,23 @@ def graph_network():
     return GCN(8, 4, 2, 3)
 
 
+def keras_model():
+    choose_backend("torch")
+    import keras
+
+    keras.utils.set_random_seed(0)
+    model = keras.Sequential([keras.Input((8,)), keras.layers.Dense(3, "softmax")])
+    model.compile(keras.optimizers.Adam(0.05), "sparse_categorical_crossentropy")
+    model.fit(X, Y, epochs=3, verbose=0)
+    return model
+
+
+def onnx_graph():
+    from skl2onnx import to_onnx
+
+    return to_onnx(LogisticRegression().fit(X, Y), X[:1])
+
+
 EXAMPLES = {
     "function": lambda: (LogisticRegression().fit(X, Y).predict_proba, X),
     "sklearn": lambda: (LogisticRegression().fit(X, Y), X),
@@ -53,6 +71,8 @@ EXAMPLES = {
     "statsmodels": lambda: (sm.MNLogit(Y, sm.add_constant(X)).fit(disp=0), X),
     "pytorch": lambda: (linear_layer(), X),
     "geometric": lambda: (graph_network(), NODES),
+    "keras": lambda: (keras_model(), X),
+    "onnx": lambda: (onnx_graph(), X),
     "transformers": lambda: ((tiny.module(), tiny.tokenizer()), tiny.tickets(200)[["text"]]),
 }
 
@@ -72,7 +92,7 @@ def test_it_claims_its_own_models(example):
 def test_its_recipe_trains_a_model_of_the_same_flavor(example):
     flavor, model, records = example
     if (recipe := flavor.recipe(model, records)) is None:
-        assert flavor.name == "python_function" or model.task.has_base
+        assert flavor.name == "onnx" or model.task.has_base
         return
     trained = model.task.bind(recipe.fit(records, Run(0)), records.inputs)
     assert flavor_of(trained.native) is flavor
@@ -97,6 +117,6 @@ def test_no_table_imports_a_large_library():
         "from privaudit.audit.schema.tables import CHECKS, TASKS;"
         "[[*table.values()] for table in (FLAVORS, CHECKS, TASKS)];"
         "sys.exit(bool({'torch', 'transformers', 'xgboost', 'lightgbm', 'catboost',"
-        " 'statsmodels'} & {*sys.modules}))"
+        " 'statsmodels', 'keras', 'onnx'} & {*sys.modules}))"
     )
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

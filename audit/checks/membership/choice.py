@@ -1,15 +1,26 @@
 """Choosing the references of a model that came without a recipe."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import special, stats
 
 from privaudit.audit.checks.membership.plan import AttackPlan
 from privaudit.audit.checks.membership.references import Reference, References
+from privaudit.audit.data.records import Records
 from privaudit.audit.inference import resemblance
-from privaudit.audit.kinds.surrogates import surrogates
+from privaudit.audit.kinds import surrogates
+from privaudit.audit.kinds.onnx_graphs import Surrogate
 from privaudit.audit.tasks.task import Signals
 from privaudit.audit.training.recipe import Recipe
+from privaudit.audit.training.thawing import Thawable
+
+# The target's distance to a family's models, as a share of theirs to each other, if it is of it.
+NEAR = (0.9, 1.05)
+BETTER = 0.98  # a step of tuning must lower the distance to this share
+MOST_TUNED, MOST_TUNED_IF_COSTLY, COSTLY_CELLS = 12, 4, 2_000_000
+SUSPECT, SHOWN = 2.0, 3.0  # standard errors, by which references favour members they never saw
 
 
 @dataclass(frozen=True)
@@ -19,19 +30,88 @@ class Choice:
     target: Signals
 
     def vetted(self, recipe: Recipe) -> Recipe:
-        """The recipe that was read off the model, unless surrogates are the better references."""
-        return recipe
+        """The recipe that was read off the model, unless its references know the members.
+
+        They would then explain a leak away. Others, which share nothing with the model, show that.
+        """
+        if not recipe.keeps_parts or self.references.pool.truth.member.all():
+            return recipe
+        thawed = recipe.thawed() if isinstance(recipe, Thawable) else None
+        is_cheap = not (thawed or recipe).has_short_form(self._records)
+        own = self._unseen(recipe)
+        if self._lead(own) < SUSPECT and not (recipe.is_guess and is_cheap):
+            return recipe
+        clean = thawed or self.closest_surrogate()
+        if self._lead(own - self._unseen(clean)) > SHOWN:
+            return clean
+        return min(recipe, clean, key=self._distance) if recipe.is_guess else recipe
 
     def closest_surrogate(self) -> Recipe:
-        """Pick the family whose two references are most like the target. They are used again."""
-        records = self.references.pool.records
-        families = surrogates(records, self.references.context.target.task)
+        """Try families until one is near the target, and tune the closest if none is.
+
+        Nobody's membership goes into this, and the references that were tried are used again.
+        """
+        records, target = self._records, self.references.context.target
+        members = int(self.references.pool.truth.member.sum())
+        told = surrogates.told_by(target.native, members, records, target.task)
+        tried: list[Surrogate] = []
+        if told and self._is_near(best := self._tuned(self._closest(told, tried), tried)):
+            return self._recipe(best)
+        best = self._closest(surrogates.usual(records, target.task), tried)
+        if not self._is_near(best):
+            best = self._closest(surrogates.rarer(records, target.task), tried)
+        return self._recipe(self._tuned(best, tried))
+
+    @property
+    def _records(self) -> Records:
+        return self.references.pool.records
+
+    def _recipe(self, surrogate: Surrogate) -> Recipe:
+        return surrogates.recipe_of(surrogate, self.references.context.target.task)
+
+    def _closest(self, more: Iterable[Surrogate], tried: list[Surrogate]) -> Surrogate:
+        """The closest of those `tried`, to which it adds `more`."""
+        tried += [one for one in more if one not in tried]
+        self._signals([self._recipe(one) for one in tried], (0, 2))
+        return min(tried, key=lambda one: self._distance(self._recipe(one)))
+
+    def _tuned(self, best: Surrogate, tried: list[Surrogate]) -> Surrogate:
+        is_costly = self._records.inputs.size > COSTLY_CELLS or self.plan.access.labels_only
+        most = len(tried) + (MOST_TUNED_IF_COSTLY if is_costly else MOST_TUNED)
+        while len(tried) < most and not self._is_near(best):
+            steps = [one for one in surrogates.neighbours(best) if one not in tried]
+            closest = self._closest(steps[: most - len(tried)], tried)
+            if self._distance(self._recipe(closest)) >= BETTER * self._distance(self._recipe(best)):
+                break
+            best = closest
+        return best
+
+    def _signals(self, recipes: list[Recipe], numbers: tuple[int, int]) -> list[Signals]:
         wanted = [
-            Reference(f, number, self.plan.shortens(f, records))
-            for f in families
-            for number in (0, 2)
+            Reference(recipe, number, self.plan.shortens(recipe, self._records))
+            for recipe in recipes
+            for number in numbers
         ]
-        signals = self.references.signals(wanted, "Trying surrogate families")
-        pairs = zip(signals[::2], signals[1::2], strict=True)
-        distances = [resemblance.distance(self.target, *pair) for pair in pairs]
-        return families[int(np.argmin(distances))]
+        return self.references.signals(wanted, "Trying surrogate families")
+
+    def _distance(self, recipe: Recipe) -> float:
+        return resemblance.distance(self.target, *self._signals([recipe], (0, 2)))
+
+    def _is_near(self, surrogate: Surrogate) -> bool:
+        every = (self.target, *self._signals([self._recipe(surrogate)], (0, 2)))
+        ours, one, other = (special.expit(signals["confidence"][:, 0]) for signals in every)
+        apart = (np.abs(ours - one).mean() + np.abs(ours - other).mean()) / 2
+        among = np.abs(one - other).mean()
+        # A model of more records than a reference has is steadier, and so nearer to any other.
+        size = (2 * self.references.pool.truth.member.mean()) ** -0.5
+        return bool(NEAR[0] * min(size, 1) * among <= apart <= NEAR[1] * max(size, 1) * among)
+
+    def _unseen(self, recipe: Recipe) -> np.ndarray:
+        """The rank of each record's confidence, under the one of two references that lacks it."""
+        first, second = (one["confidence"][:, 0] for one in self._signals([recipe], (0, 1)))
+        return np.asarray(stats.rankdata(np.where(self.references.pool.inside(0), second, first)))
+
+    def _lead(self, scores: np.ndarray) -> float:
+        """By how many standard errors the members score higher than the non-members."""
+        members, others = self.references.pool.truth.sides
+        return float(np.nan_to_num(stats.ttest_ind(scores[members], scores[others]).statistic))

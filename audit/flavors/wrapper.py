@@ -1,0 +1,292 @@
+"""References for a wrapper: copies of it, in which whatever learned from the members is new."""
+
+import logging
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator
+from sklearn.utils import get_tags
+
+from privaudit.audit.compute.remote import Remote
+from privaudit.audit.data.records import Records, probe
+from privaudit.audit.flavors.cloning import tolerate_new_categories
+from privaudit.audit.flavors.flavor import FLAVORS, first_flavor
+from privaudit.audit.flavors.inner import CannotRetrainError, InnerModel, fresh
+from privaudit.audit.flavors.parts import Parts, Shell, emptied, entries, is_fractions
+from privaudit.audit.flavors.taps import Question, Tap, fed
+from privaudit.audit.models.native import Native
+from privaudit.audit.schema.errors import described
+from privaudit.audit.tasks.predictor import Predictor
+from privaudit.audit.tasks.task import Task
+from privaudit.audit.training.fingerprint import fingerprint
+from privaudit.audit.training.recipe import Recipe, Run
+
+log = logging.getLogger("privaudit")
+
+# A table with an entry for every 50 members lifts an attack's AUC from 0.50 to about 0.54 at most.
+MEMBERS_PER_ENTRY, FEWEST_ENTRIES = 50, 50
+MEMBERS_PER_COLUMN = 10
+LONGEST_CALIBRATION = 500
+UNSUPERVISED = ("clusterer", "outlier_detector", "density_estimator")
+
+
+@dataclass(frozen=True)
+class WrapperRecipe(Recipe):
+    """Runs the records through the wrapper's own code, and trains each part on what reaches it."""
+
+    shell: Shell
+    parts: tuple[Any, ...]
+    models: dict[int, InnerModel]  # by their places among the parts
+    refitted: tuple[int, ...]  # the places of transformers that learned too much to be kept
+    task: Task
+    digest: str
+    is_guess: bool = False
+    keeps_parts = True
+
+    @classmethod
+    def of(cls, target: Predictor, members: Records) -> "WrapperRecipe | None":
+        """None unless it holds a model, and everything that knows the members can be replaced."""
+        is_plain = isinstance(members.inputs, pd.DataFrame | np.ndarray)
+        if not is_plain or isinstance(target.native.model, Remote):
+            return None
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                return Survey(target, members).recipe()
+        except Exception as error:  # it is anyone's code, given parts that it does not expect
+            log.debug("The wrapper cannot be trained anew (%s).", described(error))
+            return None
+
+    @property
+    def _recipes(self) -> list[Recipe]:
+        return [model.recipe for model in self.models.values()]
+
+    @property
+    def description(self) -> str:
+        inner = "; ".join(dict.fromkeys(recipe.description for recipe in self._recipes))
+        return f"copies of the wrapper, with its model trained anew ({inner})"
+
+    @property
+    def fingerprint(self) -> str:
+        return self.digest
+
+    @property
+    def uses_torch(self) -> bool:  # type: ignore[override]
+        return any(recipe.uses_torch for recipe in self._recipes)
+
+    @property
+    def is_quick(self) -> bool:
+        return len(self.models) <= 2 and all(recipe.is_quick for recipe in self._recipes)
+
+    def whole(self) -> "WrapperRecipe":
+        models = {n: replace(one, recipe=one.recipe.whole()) for n, one in self.models.items()}
+        inner = [one.recipe.fingerprint for one in models.values()]
+        if inner == [recipe.fingerprint for recipe in self._recipes]:
+            return self
+        return replace(self, models=models, digest=fingerprint(self.digest, inner))
+
+    def has_short_form(self, records: Records) -> bool:
+        return all(recipe.has_short_form(records) for recipe in self._recipes)
+
+    def fit(self, records: Records, run: Run) -> Native:
+        training = Training(self, records, run, list(self.parts))
+        taps = [
+            training.tap(place) if place in (*self.models, *self.refitted) else part
+            for place, part in enumerate(self.parts)
+        ]
+        self.shell.filled(taps).call(records.inputs)
+        native: Native = self.shell.filled(training.finished())
+        return native
+
+
+@dataclass
+class Training:
+    """One pass of some records through a wrapper. A part is trained as soon as all reach it."""
+
+    recipe: WrapperRecipe
+    records: Records
+    run: Run
+    parts: list[Any]
+    waiting: dict[int, list[Question]] = field(default_factory=dict)
+
+    def tap(self, place: int) -> Tap:
+        self.waiting[place] = []
+        return Tap(lambda: self.parts[place], partial(self._answer, place))
+
+    def finished(self) -> list[Any]:
+        """The parts, also those that were asked in batches or about only some of the records."""
+        for place in list(self.waiting):
+            self._train(place)
+        return self.parts
+
+    def _answer(self, place: int, question: Question) -> Any:
+        if place in self.recipe.refitted and place in self.waiting:
+            return self._refit(place, question)
+        if place in self.waiting:
+            self.waiting[place].append(question)
+            if question.inputs.shape[0] == len(self.records):
+                self._train(place)
+        return question.put_to(self.parts[place])
+
+    def _train(self, place: int) -> None:
+        if not (questions := self.waiting.pop(place)):
+            raise CannotRetrainError
+        model = self.recipe.models[place]
+        self.parts[place] = model.fit(self.parts[place], questions, self.records, self.run)
+
+    def _refit(self, place: int, question: Question) -> Any:
+        if (given := fed([question], len(self.records))) is None:
+            raise CannotRetrainError
+        del self.waiting[place]
+        self.parts[place] = part = fresh(self.parts[place])
+        targets = self.recipe.task.targets(self.records.labels[given[1]])
+        # Not fit and then transform: a target encoder cross-fits the records that it is fitted on.
+        is_transform = question.method == "transform"
+        answer = (part.fit_transform if is_transform else part.fit)(question.given, targets)
+        tolerate_new_categories(part)
+        return answer if is_transform else question.put_to(part)
+
+
+class Survey:
+    """What a wrapper holds, and what it asks of each part when it answers for the members."""
+
+    def __init__(self, target: Predictor, members: Records) -> None:
+        self.target, self.members = target, members
+        self.longest = max(FEWEST_ENTRIES, len(members) // MEMBERS_PER_ENTRY)
+        self.held = Parts(replace(target.native, output=target.output), self.longest, _is_fitted)
+        self.questions: dict[int, list[Question]] = {}  # in the order of first use
+        self.is_guess = self.held.fractions > self.longest
+
+    def recipe(self) -> WrapperRecipe | None:
+        found, task, members = self.held.found, self.target.task, self.members
+        if not any(map(_is_model, found)):
+            return None
+        taps = [self._tap(n) if _is_fitted(part) else part for n, part in enumerate(found)]
+        served = self._with(taps)(members.inputs)
+        undone = [
+            n for n, asked in self.questions.items() if asked[0].method == "inverse_transform"
+        ]
+        curves = [partial(_transformed, found[n]) for n in undone if not task.classes]
+        models: dict[int, InnerModel] = {}
+        for place, asked in self.questions.items():
+            if _is_model(part := found[place]) and not self._calibrates(place, len(models)):
+                models[place] = InnerModel.of(part, asked, task, members, served, curves)
+        if not models:
+            return None
+        widths = {members.inputs.shape[1], len(task.classes)}
+        widths |= {self.questions[place][0].inputs.shape[-1] for place in models}
+        parts, refitted = list(found), []
+        for place, part in enumerate(found):
+            if _is_model(part):
+                parts[place] = part if place in self.questions else None
+            elif place in undone or self._is_harmless(part, widths, asked=place in self.questions):
+                continue
+            elif place in self.questions:
+                refitted.append(place)
+            else:
+                parts[place] = emptied(part)
+        for place in refitted:
+            if fed(self.questions[place][:1], len(members)) is None:
+                raise CannotRetrainError
+        sample = probe(members.inputs)
+        is_same = np.allclose(self._with(parts)(sample), served[: len(sample)], 1e-3, 1e-3)
+        guesses = (one.recipe.is_guess or one.relabel.is_guess for one in models.values())
+        is_guess = self.is_guess or not is_same or len(models) > 1 or any(guesses)
+        digest = self._digest(models, [found[place] for place in refitted], served)
+        return WrapperRecipe(
+            self.held.shell, tuple(parts), models, tuple(refitted), task, digest, is_guess
+        )
+
+    def _with(self, parts: Sequence[Any]) -> Predictor:
+        return replace(self.target, native=self.held.shell.filled(parts), repeats=1)
+
+    def _tap(self, place: int) -> Tap:
+        def answer(question: Question) -> Any:
+            self.questions.setdefault(place, []).append(question)
+            return question.put_to(self.held.found[place])
+
+        return Tap(lambda: self.held.found[place], answer)
+
+    def _calibrates(self, place: int, earlier: int) -> bool:
+        """Whether this is a small model of earlier ones' scores. It was fitted on other records."""
+        width = np.prod(self.questions[place][0].inputs.shape[1:])
+        if width > earlier * max(len(self.target.task.classes), 1):
+            return False
+        part = self.held.found[place]
+        is_small = isinstance(part, BaseEstimator) and hasattr(part, "n_features_in_") | hasattr(
+            part, "X_thresholds_"
+        )
+        inside = Parts(vars(part), LONGEST_CALIBRATION, _is_model) if is_small else None
+        self.is_guess = True
+        return (
+            inside is not None and not inside.found and inside.fractions < 4 * LONGEST_CALIBRATION
+        )
+
+    def _is_harmless(self, part: Any, widths: set[int], *, asked: bool) -> bool:
+        """Whether a transformer or a table holds too little of the members to matter."""
+        tables = [part]
+        if _is_fitted(part):
+            held = Parts(part, self.longest, _is_supervised)
+            if any(map(_is_fitted, held.found)) or hasattr(part, "predict"):
+                self.is_guess = True
+                return False
+            tables = held.found
+        most = len(self.members) // MEMBERS_PER_COLUMN
+        is_by_column = (
+            entries(one) in widths
+            and ((is_fractions(one) and one.ndim == 1) or entries(one) <= most)
+            for one in tables
+        )
+        if not all(is_by_column):
+            return False
+        # A list of columns may be one of rare categories, which only members have.
+        if names := not all(map(is_fractions, tables)):
+            self.is_guess |= not asked
+        return not (names and asked)
+
+    def _digest(
+        self, models: dict[int, InnerModel], refitted: list[Any], served: np.ndarray
+    ) -> str:
+        """Its pickle names temporary files, so the wrapper counts by its code and what it does."""
+        inner = [
+            (one.recipe.fingerprint, one.relabel(self.members.labels).tolist())
+            for one in models.values()
+        ]
+        code = [one.co_code for one in self.held.code]
+        sent = [repr(self.questions[place][0].inputs[:20]) for place in models]
+        return fingerprint(code, repr(inner), refitted, sent, served.round(5).tobytes())
+
+
+def _is_fitted(thing: Any) -> bool:
+    return _is_model(thing) or _is_transformer(thing)
+
+
+def _is_model(thing: Any) -> bool:
+    """Whether it is a library's own model, and not someone's class with a `predict`."""
+    if isinstance(thing, tuple | type) or hasattr(thing, "load_context") or _is_transformer(thing):
+        return False
+    flavor = first_flavor(lambda one: one.recognises(thing))
+    is_general = flavor in (FLAVORS["function"], FLAVORS["sklearn"])
+    return flavor is not None and (not is_general or hasattr(thing, "get_params"))
+
+
+def _is_transformer(thing: Any) -> bool:
+    if not isinstance(thing, BaseEstimator) or hasattr(thing, "load_context"):
+        return False
+    if hasattr(thing, "predict"):
+        return get_tags(thing).estimator_type in UNSUPERVISED
+    return hasattr(thing, "transform")
+
+
+def _is_supervised(thing: Any) -> bool:
+    """Whether an estimator reads the labels. A LabelEncoder says so too, of its own input."""
+    is_estimator = isinstance(thing, BaseEstimator) and not type(thing).__name__.startswith("Label")
+    return is_estimator and bool(get_tags(thing).target_tags.required)
+
+
+def _transformed(transformer: Any, values: np.ndarray) -> np.ndarray:
+    return np.ravel(transformer.transform(values[:, None]))
