@@ -16,6 +16,7 @@ from privaudit.audit.flavors.keras_backend import choose_backend
 from privaudit.audit.models.leaves import leaves
 from privaudit.audit.models.native import Native, is_instance
 from privaudit.audit.models.several import taking_packed
+from privaudit.audit.schema.errors import InputError
 from privaudit.audit.tasks.predictor import Predictor
 from privaudit.audit.tasks.task import Task
 from privaudit.audit.training.fingerprint import fingerprint
@@ -46,6 +47,11 @@ class Keras(Flavor):
         return None if target.labels_only else KerasRecipe.of(target, members)
 
     def saving(self, native: Native, inputs: Inputs, scratch: Path, own_code: bool) -> Saving:
+        if own_code:
+            raise InputError(
+                "MLflow cannot save a recipe's code with a Keras model. Log the model with "
+                "mlflow.keras, and give the recipe to `privaudit audit`."
+            )
         return Saving(self.module, native.model, ("keras", "numpy"))
 
 

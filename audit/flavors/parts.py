@@ -5,12 +5,14 @@ A pickler reaches whatever the wrapper holds: in attributes, dictionaries, closu
 
 import io
 import pickle
+import re
 import sys
 import types
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from numbers import Number
+from pathlib import Path
 from typing import Any
 
 import cloudpickle
@@ -21,6 +23,7 @@ from cloudpickle.cloudpickle import _make_skeleton_class
 from privaudit.audit.compute.imports import WithModules
 
 FROM_CODE = "code_model_"  # MLflow's name for the module of a model from code
+READS = re.compile(r"open|loads?|read(_\w+)?|connect|execute|artifacts|requests|urlopen")
 CONTAINERS = (dict, list, tuple, set, frozenset)
 CELLS = (str, Number, np.generic, np.ndarray, *CONTAINERS)
 
@@ -50,9 +53,24 @@ class Parts(cloudpickle.Pickler):  # type: ignore[misc]
         self.found: list[Any] = []
         self.fractions = 0  # how many stay in the shell, and so may have been fitted
         self.code: list[types.CodeType] = []
-        with _models_from_code_by_value():
+        with ExitStack() as self._undo:
+            self._by_value(lambda name, _: name.startswith(FROM_CODE))
             self.dump(whole)
         self.shell = Shell(file.getvalue())
+
+    @property
+    def may_read_files(self) -> bool:
+        """Whether its code, but for what loads it, calls anything that would."""
+        running = (code for code in self.code if code.co_name not in ("__init__", "load_context"))
+        return any(READS.fullmatch(name) for code in running for name in code.co_names)
+
+    def _by_value(self, is_own: Callable[[str, Path], bool]) -> None:
+        """Look into the model's own modules, whose globals may hold its parts."""
+        for name, module in list(sys.modules.items()):
+            file = getattr(module, "__dict__", {}).get("__file__") or ""
+            if is_own(name, Path(file)) and name not in cloudpickle.list_registry_pickle_by_value():
+                cloudpickle.register_pickle_by_value(module)
+                self._undo.callback(cloudpickle.unregister_pickle_by_value, module)
 
     def persistent_id(self, thing: Any) -> int | None:
         if isinstance(thing, str | bytes | Number | type | types.ModuleType | None):
@@ -67,6 +85,7 @@ class Parts(cloudpickle.Pickler):  # type: ignore[misc]
 
     def reducer_override(self, thing: Any) -> Any:
         if isinstance(thing, WithModules):  # its own way hides the function in another pickle
+            self._by_value(lambda _, file: any(map(file.is_relative_to, thing.folders)))
             return WithModules, (thing.folders, thing.function)
         if isinstance(thing, types.MethodType) and self.is_part(thing.__self__):
             return getattr, (thing.__self__, thing.__name__)
@@ -101,16 +120,3 @@ def emptied(thing: Any) -> Any:
     if isinstance(thing, CONTAINERS):
         return next(kind for kind in CONTAINERS if isinstance(thing, kind))()
     return thing[:0].copy() if entries(thing) else None
-
-
-@contextmanager
-def _models_from_code_by_value() -> Iterator[None]:
-    """Such a module cannot be imported by its name, and its globals may hold the model."""
-    modules = [module for name, module in list(sys.modules.items()) if name.startswith(FROM_CODE)]
-    for module in modules:
-        cloudpickle.register_pickle_by_value(module)
-    try:
-        yield
-    finally:
-        for module in modules:
-            cloudpickle.unregister_pickle_by_value(module)

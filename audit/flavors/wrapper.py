@@ -45,7 +45,7 @@ class WrapperRecipe(Recipe):
     refitted: tuple[int, ...]  # the places of transformers that learned too much to be kept
     task: Task
     digest: str
-    is_guess: bool = False
+    is_guess: bool = False  # also if what it keeps is not surely too little to know anyone
     keeps_parts = True
 
     @classmethod
@@ -98,8 +98,8 @@ class WrapperRecipe(Recipe):
             training.tap(place) if place in (*self.models, *self.refitted) else part
             for place, part in enumerate(self.parts)
         ]
-        self.shell.filled(taps).call(records.inputs)
-        native: Native = self.shell.filled(training.finished())
+        self.shell.filled(taps)[1].call(records.inputs)
+        native: Native = self.shell.filled(training.finished())[1]
         return native
 
 
@@ -157,9 +157,11 @@ class Survey:
     def __init__(self, target: Predictor, members: Records) -> None:
         self.target, self.members = target, members
         self.longest = max(FEWEST_ENTRIES, len(members) // MEMBERS_PER_ENTRY)
-        self.held = Parts(replace(target.native, output=target.output), self.longest, _is_fitted)
+        native = replace(target.native, output=target.output)
+        # The call goes first, because it knows which modules are the model's own.
+        self.held = Parts((native.call, native), self.longest, _is_fitted)
         self.questions: dict[int, list[Question]] = {}  # in the order of first use
-        self.is_guess = self.held.fractions > self.longest
+        self.is_guess = self.held.fractions > self.longest or self.held.may_read_files
 
     def recipe(self) -> WrapperRecipe | None:
         found, task, members = self.held.found, self.target.task, self.members
@@ -202,7 +204,7 @@ class Survey:
         )
 
     def _with(self, parts: Sequence[Any]) -> Predictor:
-        return replace(self.target, native=self.held.shell.filled(parts), repeats=1)
+        return replace(self.target, native=self.held.shell.filled(parts)[1], repeats=1)
 
     def _tap(self, place: int) -> Tap:
         def answer(question: Question) -> Any:

@@ -33,7 +33,7 @@ def arguments_of(module: torch.nn.Module) -> tuple[str, ...]:
     if isinstance(module, Program):
         return tuple(module.inputs)
     if isinstance(module, torch.jit.ScriptModule):
-        arguments = module.forward.schema.arguments[1:]
+        arguments = module.forward.schema.arguments[1:]  # type: ignore[attr-defined]
         return tuple(one.name for one in arguments if not one.has_default_value())
     every = inspect.signature(module.forward).parameters.values()
     passes_on = {one.kind for one in every} & {inspect.Parameter.VAR_POSITIONAL}

@@ -19,7 +19,7 @@ from privaudit.audit.training.thawing import Thawable
 # The target's distance to a family's models, as a share of theirs to each other, if it is of it.
 NEAR = (0.9, 1.05)
 BETTER = 0.98  # a step of tuning must lower the distance to this share
-MOST_TUNED, MOST_TUNED_IF_COSTLY, COSTLY_CELLS = 12, 4, 2_000_000
+MOST_TUNED, MOST_TUNED_IF_COSTLY, COSTLY_CELLS = 10, 3, 2_000_000
 SUSPECT, SHOWN = 2.0, 3.0  # standard errors, by which references favour members they never saw
 
 
@@ -47,20 +47,23 @@ class Choice:
         return min(recipe, clean, key=self._distance) if recipe.is_guess else recipe
 
     def closest_surrogate(self) -> Recipe:
-        """Try families until one is near the target, and tune the closest if none is.
+        """Try families until one is near the target, and tune the closest on the way.
 
         Nobody's membership goes into this, and the references that were tried are used again.
         """
         records, target = self._records, self.references.context.target
         members = int(self.references.pool.truth.member.sum())
         told = surrogates.told_by(target.native, members, records, target.task)
+        usual, rarer = (f(records, target.task) for f in (surrogates.usual, surrogates.rarer))
         tried: list[Surrogate] = []
-        if told and self._is_near(best := self._tuned(self._closest(told, tried), tried)):
-            return self._recipe(best)
-        best = self._closest(surrogates.usual(records, target.task), tried)
-        if not self._is_near(best):
-            best = self._closest(surrogates.rarer(records, target.task), tried)
-        return self._recipe(self._tuned(best, tried))
+        tuned: set[str] = set()
+        for families in filter(None, (told, usual, rarer)):
+            if (best := self._closest(families, tried))[0] not in tuned:
+                tuned.add(best[0])
+                best = self._tuned(best, tried)
+            if self._is_near(best):
+                break
+        return self._recipe(best)
 
     @property
     def _records(self) -> Records:
