@@ -12,7 +12,7 @@ from privaudit.pipelines.registry import environment
 from privaudit.pipelines.registry.environment import MODEL_LIBRARIES, PYTHON, SKLEARN
 from privaudit.pipelines.state.environments import Specification
 
-FOR_THE_WORKER = ("numpy", "pandas", "cloudpickle", "threadpoolctl")
+FOR_THE_WORKER = ("numpy", "pandas", "cloudpickle", SKLEARN)
 # Earlier releases break under NumPy 2, and do not all say so.
 WITH_NUMPY_2 = {SKLEARN: "1.4.2", "pandas": "2.2.2", "scipy": "1.13", "torch": "2.3"}
 WITH_NUMPY_2 |= {"xgboost": "2.1", "lightgbm": "4.4", "catboost": "1.2.8", "statsmodels": "0.14.2"}
