@@ -9,13 +9,9 @@ import pandas as pd
 
 from privaudit.audit.data.graphs import Nodes
 from privaudit.audit.data.records import (
-    IMAGE_SAMPLE,
-    SAMPLE,
     Inputs,
     Records,
-    in_memory,
     join_inputs,
-    take_inputs,
 )
 from privaudit.audit.data.weights import with_weights
 from privaudit.audit.models.categories import with_known_categories
@@ -29,16 +25,22 @@ from privaudit.audit.tasks.inferring import infer_task, task_to_learn
 from privaudit.audit.tasks.predictor import Predictor
 from privaudit.audit.tasks.regression import Regression
 from privaudit.audit.tasks.task import Task
-from privaudit.audit.training.ensemble import Ensemble
 from privaudit.pipelines.config.job import Data
 from privaudit.pipelines.config.problems import Problems
 from privaudit.pipelines.data.columns import Expected, Layout
 from privaudit.pipelines.data.forms import forms_for
+from privaudit.pipelines.data.probing import (
+    made_up_features,
+    sample_of,
+    truth_of,
+    unexplained,
+    with_empty_cells,
+)
 from privaudit.pipelines.data.readers.data_file import DataFile
 from privaudit.pipelines.data.readers.delimited import plain_name
 from privaudit.pipelines.data.readers.formats import NO_LABEL
 from privaudit.pipelines.data.tensors import with_tensors
-from privaudit.pipelines.data.validation import FailedValidation, Validation, validate
+from privaudit.pipelines.data.validation import Validation, validate
 
 Wanted = Callable[[DataFile, Records], np.ndarray]  # which of a file's records may be used
 Refine = Callable[[Records], Records]  # from the files' records to those that the model takes
@@ -154,7 +156,7 @@ def for_audit(
     ask: Callable[[], object] | None = None
     try:
         layout = _with_forms(layout, native, files)
-        sample = _made_up_features(native) if on_features else _sample(files, layout)
+        sample = made_up_features(native) if on_features else sample_of(files, layout)
         coded = [{n: file.table[file.find(n)] for n in native.coded} for file in files.values()]
         known = with_known_categories(native, coded)
         ask = partial(known.call, sample)
@@ -164,7 +166,7 @@ def for_audit(
             np.concatenate(_labels(files, layout)),
             classes=data.classes,
             name=data.task,
-            truth=None if on_features else _truth(files, layout),
+            truth=None if on_features else truth_of(files, layout),
             names=_names(layout),
             output=data.output,
         )
@@ -174,7 +176,7 @@ def for_audit(
     except Exception as error:
         complaint = error
     validation = problems.attempt(validate, files, layout, task)
-    if complaint is not None and (complaint := _unexplained(complaint, problems, ask)):
+    if complaint is not None and (complaint := unexplained(complaint, problems, ask)):
         if dates := layout.dates_in(first):  # a CSV file has no date type
             dated = Expected(layout.features | dict.fromkeys(dates, "datetime"))
             return for_audit(native, dated, files, data, wanted, refine, on_features)
@@ -188,7 +190,7 @@ def for_audit(
         )
     found = _validated(files, layout, task, validation, wanted, refine)
     for role, some in found.records.items():
-        if len(gaps := _with_empty_cells(some.inputs)):
+        if len(gaps := with_empty_cells(some.inputs)):
             try:
                 target(gaps)
             except ServiceError:
@@ -207,21 +209,6 @@ def check_files(files: Mapping[str, DataFile], data: Data, expected: Expected) -
     layout = Layout.of(next(iter(files.values())), data, expected)
     # Only the model can tell which columns it takes.
     validate(files, layout if expected.columns else replace(layout, features={}), None)
-
-
-def _unexplained(
-    complaint: Exception, problems: Problems, ask: Callable[[], object] | None
-) -> Exception | None:
-    """What is wrong with the model, unless the files' problems may be all that is behind it."""
-    failed = (one.concern for one in problems.errors if isinstance(one, FailedValidation))
-    if not (concern := set[str]().union(*failed) - {"id", "subject", "weight", "role"}):
-        return complaint
-    if concern == {"label"} and ask is not None:  # it can be asked without labels
-        try:
-            ask()
-        except Exception as error:
-            return error
-    return None
 
 
 def _with_forms(layout: Layout, native: Native, files: Mapping[str, DataFile]) -> Layout:
@@ -275,37 +262,6 @@ def _validated(
     records = {role: refine(some) for role, some in unrefined.items()}
     notes = [*validation.notes, *left_out, *drawn]
     return ValidatedRecords(records, task, layout, validation, notes, unrefined)
-
-
-def _made_up_features(head: Native) -> Inputs:
-    """Random features for a head, since real ones would cost a pass of the backbone."""
-    first = head.model.shards[0].native if isinstance(head.model, Ensemble) else head
-    width = max(weights.shape[-1] for weights in first.model.parameters() if weights.ndim == 2)
-    return np.random.default_rng(0).standard_normal((64, width), dtype=np.float32)
-
-
-def _sample(files: Mapping[str, DataFile], layout: Layout) -> Inputs:
-    """Some records from all over every file.
-
-    On members alone, a model that memorised them seems to give only labels.
-    """
-    parts = (
-        take_inputs(layout.inputs(file), _sampled(file, len(files))) for file in files.values()
-    )
-    return join_inputs([in_memory(part) for part in parts])
-
-
-def _truth(files: Mapping[str, DataFile], layout: Layout) -> np.ndarray:
-    """The labels of the sample."""
-    return np.concatenate(
-        [layout.labels(file).to_numpy()[_sampled(file, len(files))] for file in files.values()]
-    )
-
-
-def _sampled(file: DataFile, files: int) -> np.ndarray:
-    rows = len(file.table)
-    most = min(SAMPLE if file.array is None or file.array.ndim == 2 else IMAGE_SAMPLE, rows)
-    return np.linspace(0, rows - 1, min(max(most // files, 2), rows), dtype=int)
 
 
 def _names(layout: Layout) -> tuple[str, ...]:
@@ -369,15 +325,6 @@ def _screened(
             for role, some in kept.items()
         }
     return kept, [note]
-
-
-def _with_empty_cells(inputs: Inputs) -> Inputs:
-    """A few rows, among which every column that has an empty cell shows one."""
-    if inputs.ndim != 2 or isinstance(inputs, Nodes):
-        return inputs[:0]
-    empty = np.asarray(pd.isna(inputs))
-    rows = np.unique(empty.argmax(axis=0)[empty.any(axis=0)])
-    return take_inputs(inputs, np.tile(rows, 2))
 
 
 def _cannot_answer(error: Exception | None, file: str, which: str) -> InputError:
