@@ -67,9 +67,9 @@ def save_model(package: Package, folder: Path, about: Any = None) -> None:
             options["python_model"] = str(Path(__file__).with_name("served") / model.pop())
         if about is not None:
             options["mlflow_model"] = about
-        importlib.import_module(saving.module).save_model(
-            *model, path=str(folder), code_paths=code, **options
-        )
+        if code is not None:  # not every flavor takes any
+            options["code_paths"] = code
+        importlib.import_module(saving.module).save_model(*model, path=str(folder), **options)
 
     with tempfile.TemporaryDirectory() as scratch:
 
