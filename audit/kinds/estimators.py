@@ -51,6 +51,15 @@ FAMILIES = {
     "unscaled_linear_model": Family(
         linear_model.LogisticRegression, linear_model.Ridge, {"max_iter": 1000}
     ),
+    "one_hot_boosting": Family(
+        ensemble.HistGradientBoostingClassifier,
+        ensemble.HistGradientBoostingRegressor,
+        {"early_stopping": False},
+    ),
+    # Scaling also fills the empty cells, which it does not take.
+    "exact_boosting": Family(
+        ensemble.GradientBoostingClassifier, ensemble.GradientBoostingRegressor, scaled=True
+    ),
     "extra_trees": Family(ensemble.ExtraTreesClassifier, ensemble.ExtraTreesRegressor),
     "support_vector_machine": Family(svm.SVC, svm.SVR, scaled=True),
     "unscaled_network": Family(neural_network.MLPClassifier, neural_network.MLPRegressor),
