@@ -1,7 +1,8 @@
 """Simulated models, whose leak is known exactly.
 
 A model's confidence in a record is the record's ease, plus a lift if the model trained on it and
-the record is one of those exposed, plus noise of spread 1.
+the record is one of those exposed, plus noise of spread 1. The lift may depend on how many records
+the model trained on.
 """
 
 from dataclasses import dataclass
@@ -27,13 +28,14 @@ MEAN_EASE, SPREAD_OF_EASE = 2.0, 2.0
 class Leak:
     lift: float
     exposed: float = 1.0  # the share of records that get the lift
+    growth: float = 1.0  # the factor by which the lift changes when the training set doubles
 
     @classmethod
-    def with_tpr(cls, tpr: float, exposed: float) -> "Leak":
-        """The leak of which the best attack with 4 references finds `tpr` at 1% false alarms."""
+    def reaching(cls, metric: str, value: float, exposed: float, references: int) -> "Leak":
+        """The leak with which the best attack with that many references reaches that figure."""
 
         def excess(lift: float) -> float:
-            return truth(cls(lift, exposed), 4)["tpr_at_fpr_0.01"] - tpr
+            return truth(cls(lift, exposed), references, 400_000)[metric] - value
 
         return cls(optimize.brentq(excess, 0.1, 8, xtol=0.002), exposed)
 
@@ -44,6 +46,8 @@ class SimulatedRecipe(Recipe):
     ease: np.ndarray
     lift: np.ndarray
     labels: np.ndarray
+    size: int  # of the version's training set, at which the lift is as given
+    growth: float
     task: Task = TASK
 
     @property
@@ -57,7 +61,7 @@ class SimulatedRecipe(Recipe):
     def fit(self, records: Records, run: Run) -> Native:
         confidence = self.ease + np.random.default_rng(run.seed).normal(size=len(self.keys))
         trained = np.searchsorted(self.keys, records.inputs[:, 0])
-        confidence[trained] += self.lift[trained]
+        confidence[trained] += self.lift[trained] * self.growth ** np.log2(len(records) / self.size)
         logit = np.where(self.labels == 1, confidence, -confidence)
         return Native(None, lambda x: logit[np.searchsorted(self.keys, x[:, 0])], "logits")
 
@@ -72,6 +76,8 @@ def simulate(leak: Leak, members: int, non_members: int, seed: int, **settings: 
         rng.normal(MEAN_EASE, SPREAD_OF_EASE, size),
         leak.lift * (rng.random(size) < leak.exposed),
         labels[order],
+        members,
+        leak.growth,
     )
     records = Records(inputs, labels, np.arange(size).astype(str).astype(object))
     inside, outside = records.take(np.arange(members)), records.take(np.arange(members, size))
@@ -85,12 +91,13 @@ def truth(leak: Leak, references: int, size: int = 2_000_000) -> dict[str, float
     """The figures of the exact likelihood ratio, which no attack on these signals can beat."""
     if leak.lift == 0:
         return {"auc": 0.5, "tpr_at_fpr_0.01": 0.01, "tpr_at_fpr_0.001": 0.001}
-    rng, models = np.random.default_rng(0), references + 1
-    member, inside = np.arange(size) % 2 == 0, np.arange(references) % 2
+    # The target's signal, and the means of the IN and of the OUT references', which tell all.
+    rng, noise = np.random.default_rng(0), np.array([1, 2 / references, 2 / references])
+    member, inside = np.arange(size) % 2 == 0, np.array([1, 0])
     lift = leak.lift * (rng.random(size) < leak.exposed)
-    signals = rng.normal(size=(size, models)) + rng.normal(0, SPREAD_OF_EASE, (size, 1))
+    signals = rng.normal(0, noise**0.5, (size, 3)) + rng.normal(0, SPREAD_OF_EASE, (size, 1))
     signals += lift[:, None] * np.column_stack([member, np.tile(inside, (size, 1))])
-    precision = np.linalg.inv(np.eye(models) + SPREAD_OF_EASE**2)
+    precision = np.linalg.inv(np.diag(noise) + SPREAD_OF_EASE**2)
 
     def log_likelihood(is_member: int) -> np.ndarray:
         mean = leak.lift * np.append(is_member, inside)

@@ -21,6 +21,8 @@ MEMBERS = 8000
 CASES = {  # the estimator, how many non-members, and the age that they must be over
     "Random forest": (RandomForestClassifier(), 2000, 0),
     "Logistic regression": (LogisticRegression(max_iter=1000), 2000, 0),
+    "Random forest, members alone": (RandomForestClassifier(), 0, 0),
+    "Logistic regression, members alone": (LogisticRegression(max_iter=1000), 0, 0),
     "Logistic regression, 4,000 non-members": (LogisticRegression(max_iter=1000), 4000, 0),
     "Random forest, non-members over 35": (RandomForestClassifier(), 2000, 35),
     "Logistic regression, non-members over 35": (LogisticRegression(max_iter=1000), 2000, 35),
@@ -40,6 +42,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--splits", type=int, default=8)
+    parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES), metavar="NAME")
+    parser.add_argument("--workers", type=int)
     options = parser.parse_args()
     adult = pd.read_csv(options.data / "adult/adult.csv")
     print(
@@ -47,15 +51,20 @@ def main() -> None:
         + "|---" * 6
         + "|"
     )
-    for name, (estimator, others, age) in CASES.items():
-        findings = []
+    for name in options.cases:
+        (estimator, others, age), findings = CASES[name], []
         for split in range(options.splits):  # the first is the file's own order
             table = adult.sample(frac=1, random_state=split) if split else adult
             members, rest = table[:MEMBERS], table[MEMBERS:]
             model, outsiders = trained(estimator, members), rest[rest.age > age][:others]
-            findings += audit_model(
-                model, members, outsiders, label="income", id="id"
-            ).result.findings
+            given = {
+                "label": "income",
+                "id": "id",
+                "checks": ["membership"],
+                "workers": options.workers,
+            }
+            audit = audit_model(model, members, outsiders if others else None, **given)
+            findings += audit.result.findings
         verdicts = Counter(finding.status for finding in findings)
         means = pd.DataFrame([{k: e.value for k, e in f.metrics.items()} for f in findings]).mean()
         counts = " | ".join(str(verdicts[status]) for status in ("pass", "inconclusive", "fail"))

@@ -33,6 +33,7 @@ UNSEEN = (
     "features computed from the labels, or settings that were tuned by hand."
 )
 MOST_ASKED = 5000
+SETTLED = {"precision", "references"}  # the causes that the recipe can remove
 
 
 def without_non_members(context: Context) -> Finding:
@@ -68,16 +69,20 @@ def without_non_members(context: Context) -> Finding:
 def with_recipe(finding: Finding, round_: Round, context: Context) -> Finding:
     """The finding of the version's own attack, with what the recipe settles of it."""
     causes = {*(finding.causes or ())}
-    if finding.status != "inconclusive" or not causes <= {"precision", "references"}:
+    if finding.status != "inconclusive" or not causes & {"records", *SETTLED}:
         return finding
     doubts = [*round_.standard.doubts, *_open_outputs(round_)]
-    own = Own(finding.metrics, finding.groups, "references" not in causes, doubts)
+    own = Own(finding.metrics, finding.groups, not causes & {"records", "references"}, doubts)
     trial = _tried(context, round_.reference and round_.reference.recipe, own)
+    weighing = Weighing(trial.measured, own) if trial.measured and not trial.lack else None
+    # With any other cause, the recipe can fail the version but not pass it.
+    if not causes <= SETTLED and not (weighing and weighing.judgement.status == "fail"):
+        return finding
     finding.facts |= _facts(trial)
-    if trial.lack is None and trial.measured is not None:
+    if weighing is not None:
         outdated = [*too_small_warning(finding.groups)]
         finding.warnings = [one for one in finding.warnings if one not in outdated]
-        return _decided(finding, Weighing(trial.measured, own))
+        return _decided(finding, weighing)
     if trial.lack is not None and causes == {"precision"}:
         lack = LACKS[trial.lack]
         finding.warnings.append(f"The recipe could not add evidence: {lack.reason}.")

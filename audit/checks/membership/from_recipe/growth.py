@@ -15,7 +15,7 @@ from privaudit.audit.stats.roc import Roc
 RATES = np.array([0.01, 0.03, 0.1, 0.3])  # of false alarms, at which two sizes are compared
 MARGIN = 1.1  # on either side. benchmarks/halves.py measures how often that holds the truth
 LEAST, MOST = 0.75, 3.0  # for the trend. A plain parametric model falls to 0.71
-FAINT_LEAK, FAINT_GAP = 0.05, 0.01  # in standard deviations; of the loss. They steady the ratios
+FAINT_LEAK, FAINT_GAP = 0.03, 0.01  # in standard deviations; of the loss. They steady the ratios
 LAST_TENTH = np.log(1 / 0.9) / np.log(0.9 / 0.5)  # of what was learned from a half to nine tenths
 LARGEST_GAP = 2.0
 
@@ -32,12 +32,15 @@ class Growth:
         return Interval(*(scaled(*pair, fpr) for pair in zip(found, self.factor, strict=True)))
 
 
-def trend(quarters: Roc, halves: Roc) -> float:
-    """By how much the leak grew from a quarter of the members to a half."""
+def trend(quarters: Roc, halves: Roc, scores: int) -> float:
+    """By how much the leak grew from a quarter of the members to a half, each on so many scores.
+
+    A leak that is faint beside its error would give any ratio, so both are raised a little.
+    """
 
     def apart(roc: Roc) -> float:
         shifts = special.ndtri(roc.tpr_at(RATES).clip(1e-3, 1 - 1e-3)) - special.ndtri(RATES)
-        return max(float(shifts.mean()), 0) + FAINT_LEAK
+        return max(float(shifts.mean()), 0) + FAINT_LEAK + 4 / scores**0.5
 
     return float(np.clip(apart(halves) / apart(quarters), LEAST, MOST))
 

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from privaudit.audit.attacks.stand_ins import learned_scores, unfitted_scores
-from privaudit.audit.checks.membership.from_recipe.growth import Growth, Losses, trend
+from privaudit.audit.checks.membership.from_recipe.growth import MARGIN, Growth, Losses, trend
 from privaudit.audit.checks.membership.from_recipe.models import TENTHS, Models
 from privaudit.audit.checks.membership.groups import FEWEST_IN_REFERENCES, is_suspect
 from privaudit.audit.inference.each_output import of_output
@@ -59,9 +59,10 @@ class Measurement:
         }
 
     def at_best(self, name: str) -> Interval:
-        """A figure, if that of the halves had no error."""
-        value = self.of_halves[name].value
-        return self.growth.applied(Interval(value, value, value), FPRS.get(name, 0.5))
+        """A figure, if more references took away all error but the margin on the growth."""
+        value, factor = self.of_halves[name].value, self.growth.factor.value
+        growth = Growth(Interval(factor, factor / MARGIN, factor * MARGIN), jumps=False)
+        return growth.applied(Interval(value, value, value), FPRS.get(name, 0.5))
 
     @cached_property
     def growth(self) -> Growth:
@@ -143,7 +144,7 @@ class Measurement:
             return Roc.of(scores.ravel(), evidence.inside.ravel())
 
         rows, quarters = self.models.quarters(self.count)
-        return trend(curve(quarters), curve(self._halves.take(rows)))
+        return trend(curve(quarters), curve(self._halves.take(rows)), quarters.inside.size)
 
     def _losses(self, output: int | None) -> Losses:
         return Losses.of(

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 
 from privaudit.audit.checks.membership.from_recipe.measurement import Measurement
-from privaudit.audit.checks.membership.from_recipe.models import Models
+from privaudit.audit.checks.membership.from_recipe.models import MOST_SCORED, Models
 from privaudit.audit.checks.membership.from_recipe.reproduction import reproduces
 from privaudit.audit.checks.membership.plan import is_quick
 from privaudit.audit.inference.context import Context
@@ -64,7 +64,11 @@ def try_recipe(
             return RecipeTrial(Lack.REPRODUCTION)
         measured = Measurement(models, count, FIRST_LOOK)
         if not measured.growth.jumps and may_settle(measured) and asked is None:
-            more = 4 if is_small or (not quick and members.inputs.ndim == 2) else 2
+            more = (
+                4
+                if is_small or (not quick and not recipe.uses_torch and len(members) <= MOST_SCORED)
+                else 2
+            )
             measured = Measurement(models, more * count, SECOND_LOOK)
         return RecipeTrial(Lack.JUMP if measured.growth.jumps else None, measured)
     except (OSError, ServiceError):

@@ -43,7 +43,7 @@ def test_members_alone_fail_a_leaky_model_also_if_its_records_were_oversampled()
 
 
 def test_the_recipe_settles_what_few_non_members_leave_open(safe):
-    found = finding(safe, others=blobs(100, seed=1, width=4))
+    found = finding(safe, others=blobs(100, seed=1, width=4), references=None)
     assert (found.status, found.facts["recipe_reproduces_version"]) == ("pass", True)
 
 
