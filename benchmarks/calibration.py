@@ -3,8 +3,8 @@
     python -m benchmarks.calibration
 
 Each trial is the whole membership check on simulated models: references, blind twin, matching,
-Optuna, the headline attack, the second look, the evidence from the recipe, and the verdict. It takes
-about 20 minutes of one core. `--attacks default` adds the other attacks, and doubles that.
+Optuna, the headline attack, the second look, the evidence from the recipe, and the verdict. It
+takes about 20 minutes of one core. `--attacks default` adds the other attacks, and doubles that.
 """
 
 import argparse
@@ -137,8 +137,8 @@ def main() -> None:
     for shape in ((300, 3, 8), (300, 15, 24), (2000, 3, 24), (2000, 60, 8)):
         print(halves_row(*shape, round(1000 * options.share)), flush=True)
     print(
-        "\n| Leak | Records | Trials | True AUC | Mean | Covered | True TPR | Mean | Covered | Pass | "
-        "Inconclusive | Fail |\n" + "|---" * 12 + "|"
+        "\n| Leak | Records | Trials | True AUC | Mean | Covered | True TPR | Mean | Covered | "
+        "Pass | Inconclusive | Fail |\n" + "|---" * 12 + "|"
     )
     leaks = {name: CASES[name].leak() for name in options.leaks}
     seed, totals = options.first_seed, {True: Counter(), False: Counter()}

@@ -2,8 +2,8 @@
 
     python -m benchmarks.halves --data FOLDER
 
-The recipe's figures from some Adult members alone, beside those of models of the full size: the same
-attack on halves of twice as many records.
+The recipe's figures from some Adult members alone, beside those of models of the full size: the
+same attack on halves of twice as many records.
 """
 
 import argparse
@@ -87,8 +87,8 @@ def main() -> None:
     features[numbers.columns] = (numbers - numbers.mean()) / numbers.std()
     records = Records(features.to_numpy(np.float32), (adult.income == ">50K").to_numpy(int))
     print(
-        "| Recipe | Members | AUC of halves | Allowed for | True | TPR of halves | Allowed for | True "
-        "| Reproduced | Also from other members |\n" + "|---" * 10 + "|"
+        "| Recipe | Members | AUC of halves | Allowed for | True | TPR of halves | Allowed for "
+        "| True | Reproduced | Also from other members |\n" + "|---" * 10 + "|"
     )
     for size in options.sizes:
         for name in RECIPES:

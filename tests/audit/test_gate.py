@@ -43,7 +43,8 @@ def audit(status, *, people=(2000, 2000), references=4, made_by="clone", **more)
             GroupResult(by=by, name="", members=9, non_members=9, metrics={}, standing=how)
             for by, how in more.get("groups", {}).items()
         ],
-        facts={"references": references, "references_from": made_by, "references_were": made_by},
+        facts={"references": references, "references_from": made_by, "references_were": made_by}
+        | more.get("facts", {}),
     )
     return Result(
         verdict=verdict_of([finding]),
@@ -190,3 +191,35 @@ def test_a_fail_by_another_attack_or_by_no_figure_stands_under_looser_limits():
     finding.attacks = [AttackResult(name="loss", title="", access="", paper="", metrics=metrics)]
     assert status_under(limited(tpr=0.1), finding, DEFAULT) == "fail"
     assert status_under(limited(tpr=0.4), finding, DEFAULT) == "info"
+
+
+def by_recipe(status, halves=24, **more):
+    facts = {"recipe_reproduces_version": True, "models_of_halves": halves}
+    return audit(status, facts=facts, **more)
+
+
+def test_a_first_recipe_that_reproduces_the_version_is_new_evidence():
+    assert against(audit("inconclusive"), by_recipe("pass", 8, seed=1)) == []
+    unlike = audit("inconclusive", facts={"recipe_reproduces_version": False})
+    assert against(unlike, by_recipe("pass", seed=1)) == ["inconclusive"]
+    assert against(unlike, by_recipe("pass", seed=1, made_by="recipe")) == []
+    assert against(audit("fail"), by_recipe("pass")) == ["fail"]
+
+
+def test_once_the_recipe_has_spoken_only_more_members_or_models_add_to_it():
+    first = by_recipe("inconclusive", people=(500, 0))
+    for again in ({"seed": 1}, {"made_by": "recipe"}, {"people": (500, 40)}):
+        assert against(first, by_recipe("pass", **{"people": (500, 0), **again})) == [
+            "inconclusive"
+        ]
+    assert against(first, by_recipe("pass", 48, people=(500, 0))) == []
+    assert against(first, by_recipe("pass", people=(600, 0))) == []
+    assert against(first, audit("pass", people=(500, 2000))) == []
+
+
+def test_leaving_out_the_non_members_does_not_erase_what_they_showed():
+    alone = by_recipe("pass", people=(2000, 0))
+    assert against(audit("inconclusive"), alone) == ["inconclusive"]
+    assert against(audit("inconclusive", causes=["records"]), alone) == []
+    high = audit("inconclusive", causes=["records"], interval=(0.025, 0.09))
+    assert against(high, alone) == ["inconclusive"]

@@ -30,11 +30,9 @@ def inputs_of(records: Records) -> dict[str, Any]:
 
 def table_of(records: Records, columns: dict[str, Any]) -> pd.DataFrame:
     """Make a table of those columns, followed by the records' others."""
-    label, *further = (
-        [records.labels] if records.labels.ndim == 1 else records.labels.T[:MOST_COLUMNS]
-    )
+    # Of several labels only the first: a tree's leaf may hold them all, and that is no record.
+    label = records.labels if records.labels.ndim == 1 else records.labels[:, 0]
     named = {ID: records.ids, SUBJECT: records.subjects, LABEL: label}
-    named |= {f"(label {number})": one for number, one in enumerate(further, 2)}
     others = {**records.groups, **records.unused, **named}
     more = {name: one for name, one in others.items() if one is not None and name not in columns}
     return pd.DataFrame(columns | more, copy=False).infer_objects()

@@ -344,3 +344,23 @@ def test_without_a_limit_the_records_are_counted_and_decide_nothing():
     model.kept_ = X
     [found] = audit_model(model, *sets, checks=["stored_records"], policy=policy).result.findings
     assert (found.status, found.metrics["stored_records"].value) == ("info", COUNT)
+
+
+def test_members_alone_show_stored_rows_and_pass_a_public_list():
+    alone = {"sets": (MEMBERS, OTHERS[:0])}
+    assert outcome(LINE, **alone) == outcome(SHUFFLED, **alone) == ("pass", 0)
+    assert outcome(MEMBERS[FEATURES][:30], **alone) == ("fail", 30)
+    postcodes = [f"AB{number // 26} {number % 9}X{chr(65 + number % 26)}" for number in range(2600)]
+    members = MEMBERS.assign(postcode=np.random.default_rng(0).choice(postcodes, COUNT))
+    alone = {"sets": (members, members[:0]), "features": [*FEATURES, "postcode"]}
+    others = [f"CD{code[2:]}" for code in postcodes]
+    assert outcome(dict.fromkeys([*postcodes, *others], 0.5), **alone) == ("pass", 0)
+
+
+def test_members_alone_show_a_sample_of_rows_that_mostly_have_twins():
+    rng = np.random.default_rng(0)
+    rows, fresh = np.split(rng.geometric(0.68, (6000, 8)).astype(float), [5000])
+    members = Records(rows, np.arange(5000) % 2)
+    sets = members, members.take(np.arange(0))
+    assert outcome(rows[:1000], sets=sets)[0] == "fail"
+    assert outcome(fresh, sets=sets) == ("pass", 0)
