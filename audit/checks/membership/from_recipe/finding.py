@@ -6,6 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from privaudit.audit.attacks.further_outputs import FurtherOutputs
+from privaudit.audit.attacks.learned import LEARNED
+from privaudit.audit.attacks.rmia import RMIA_ONLINE
 from privaudit.audit.checks.membership.finding import Round, plain_counts
 from privaudit.audit.checks.membership.from_recipe.measurement import Measurement
 from privaudit.audit.checks.membership.from_recipe.trial import Lack, RecipeTrial, try_recipe
@@ -21,9 +23,9 @@ from privaudit.audit.inference.group_verdict import too_small_warning
 from privaudit.audit.inference.judgement import Judgement, doubted, first_of, needed_for_pass
 from privaudit.audit.inference.outcome import finding_of
 from privaudit.audit.inference.signals import measure
-from privaudit.audit.schema.doubts import HOLD_OUT, Doubt
+from privaudit.audit.schema.doubts import HOLD_OUT, Cause, Doubt
 from privaudit.audit.schema.exhibits import Exhibit, Table
-from privaudit.audit.schema.result import Estimate, Finding, Setting
+from privaudit.audit.schema.result import AttackResult, Estimate, Finding, Setting
 from privaudit.audit.schema.wording import count, metric_name, with_interval
 from privaudit.audit.training.recipe import Recipe
 
@@ -57,6 +59,7 @@ def without_non_members(context: Context) -> Finding:
     if trial.measured is not None and trial.lack is None:
         finding = _decided(finding, Weighing(trial.measured, Own(doubts=doubts)))
         finding.facts["references"] = trial.measured.count
+        finding.attacks = _attacks(trial.measured)
     else:
         finding = _with(finding, _unjudged(context, trial.lack or Lack.RECIPE, doubts))
     if recipe is not None and not recipe.is_guess:
@@ -69,11 +72,13 @@ def without_non_members(context: Context) -> Finding:
 def with_recipe(finding: Finding, round_: Round, context: Context) -> Finding:
     """The finding of the version's own attack, with what the recipe settles of it."""
     causes = {*(finding.causes or ())}
-    if finding.status != "inconclusive" or not causes & {"records", *SETTLED}:
+    if finding.status != "inconclusive" or "attacks" in causes:
+        return finding
+    if not causes & {"records", *SETTLED}:
         return finding
     doubts = [*round_.standard.doubts, *_open_outputs(round_)]
     own = Own(finding.metrics, finding.groups, not causes & {"records", "references"}, doubts)
-    trial = _tried(context, round_.reference and round_.reference.recipe, own)
+    trial = _tried(context, round_.reference.recipe if round_.reference else None, own)
     weighing = Weighing(trial.measured, own) if trial.measured and not trial.lack else None
     # With any other cause, the recipe can fail the version but not pass it.
     if not causes <= SETTLED and not (weighing and weighing.judgement.status == "fail"):
@@ -100,7 +105,7 @@ def _unjudged(context: Context, lack: Lack, doubts: Sequence[Doubt]) -> Judgemen
     others, doubt = len(set(context.non_members.people)), LACKS[lack]
     reason = f"{count(others, 'non-member is', 'non-members are')} too few"
     reason = f"{reason if others else 'There are no non-members'}, and {doubt.reason}."
-    further = ("records",) if lack is Lack.REPRODUCTION else ()
+    further: tuple[Cause, ...] = ("records",) if lack is Lack.REPRODUCTION else ()
     verdict = Judgement("inconclusive", reason, doubt.next_step, doubt.cause, further)
     if lack in (Lack.RECIPE, Lack.PARTS, Lack.TRAINING):
         verdict = replace(verdict, next_step=f"{verdict.next_step} Or give --non-members.")
@@ -142,6 +147,21 @@ def _decided(finding: Finding, verdict: Weighing) -> Finding:
     finding.warnings += [UNSEEN] * (finding.status != "fail") + [*too_small_warning(groups)]
     finding.facts |= {"confidence_level_of_recipe": 1 - measured.alpha}
     return finding
+
+
+def _attacks(measured: Measurement) -> list[AttackResult]:
+    return [
+        AttackResult(
+            name=attack.name,
+            title=f"{attack.title}, on the recipe",
+            access=attack.needs,
+            paper=attack.paper,
+            headline=attack is LEARNED,
+            records=int(measured.models.counted.sum()),
+            metrics=measured.allowed_for(measured.by_attack[attack.title]),
+        )
+        for attack in (LEARNED, RMIA_ONLINE)
+    ]
 
 
 def _facts(trial: RecipeTrial) -> dict[str, Setting]:

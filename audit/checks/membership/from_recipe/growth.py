@@ -40,7 +40,7 @@ def trend(quarters: Roc, halves: Roc, scores: int) -> float:
 
     def apart(roc: Roc) -> float:
         shifts = special.ndtri(roc.tpr_at(RATES).clip(1e-3, 1 - 1e-3)) - special.ndtri(RATES)
-        return max(float(shifts.mean()), 0) + FAINT_LEAK + 4 / scores**0.5
+        return float(max(shifts.mean(), 0) + FAINT_LEAK + 4 / np.sqrt(scores))
 
     return float(np.clip(apart(halves) / apart(quarters), LEAST, MOST))
 

@@ -37,25 +37,33 @@ class Measurement:
         return self.models.context.policy.active("membership")
 
     @cached_property
-    def of_halves(self) -> dict[str, Interval]:
-        """Each figure of the halves, by the attack that shows the most."""
-        found: dict[str, Interval] = {}
-        for panel in self.panels.values():
+    def by_attack(self) -> dict[str, dict[str, Interval]]:
+        """The figures of the halves, by the attack's title."""
+        found = {}
+        for title, panel in self.panels.items():
             rates = {
                 name: panel.tpr(fpr, self.alpha)
                 for name, fpr in FPRS.items()
                 if name == MAIN_TPR or panel.people >= non_members_to_resolve(fpr)
             }
-            for name, one in {"auc": panel.auc(self.alpha), **rates}.items():
-                if one is not None and one.value >= found.get(name, one).value:
-                    found[name] = one
+            found[title] = {"auc": panel.auc(self.alpha)} | {k: v for k, v in rates.items() if v}
         return found
 
     @cached_property
+    def of_halves(self) -> dict[str, Interval]:
+        """Each figure of the halves, by the attack that shows the most."""
+        every = list(self.by_attack.values())
+        return {name: max(one[name] for one in every) for name in every[0]}
+
+    @cached_property
     def figures(self) -> dict[str, Estimate]:
+        return self.allowed_for(self.of_halves)
+
+    def allowed_for(self, halves: dict[str, Interval]) -> dict[str, Estimate]:
+        """Figures of the halves as estimates for the version."""
         return {
             name: Estimate.of(self.growth.applied(one, FPRS.get(name, 0.5)), self.limits.get(name))
-            for name, one in self.of_halves.items()
+            for name, one in halves.items()
         }
 
     def at_best(self, name: str) -> Interval:
@@ -79,7 +87,8 @@ class Measurement:
 
     def _groups(self) -> Iterator[GroupResult]:
         groupings, everyone = self.models.groupings, np.ones(len(self._person), bool)
-        for grouping in groupings:
+        for whole in groupings:
+            grouping, sizes = whole.take(self.models.rows), whole.counts().tolist()
             parts, losses = grouping.rows(everyone), self._losses(grouping.output)
             panels = self._panels
             if grouping.output is not None:
@@ -87,9 +96,9 @@ class Measurement:
                 panels = panels | self._as_panels(own)
             enough = [len(set(self._person[rows])) >= FEWEST_IN_REFERENCES for rows in parts]
             alpha = GROUP_ALPHA / len(groupings) / max(sum(enough), 1) / len(self._panels)
-            for name, rows, is_tested in zip(grouping.names, parts, enough, strict=True):
+            for name, size, rows, is_tested in zip(whole.names, sizes, parts, enough, strict=True):
                 result = GroupResult(
-                    by=grouping.by, name=name, members=len(rows), non_members=0, metrics={}
+                    by=grouping.by, name=name, members=size, non_members=0, metrics={}
                 )
                 result.standing = "too_small"
                 if is_tested:
@@ -155,6 +164,7 @@ class Measurement:
     def _most(self) -> Evidence:
         """Models of nine tenths. A small group needs more of the tenths left out in turn."""
         models, size = self.models, len(self._person)
-        sizes = [n for one in models.groupings for n in one.counts() if n >= FEWEST_IN_REFERENCES]
+        counts = (one.take(models.rows).counts() for one in models.groupings)
+        sizes = [n for some in counts for n in some if n >= FEWEST_IN_REFERENCES]
         share = max(LEFT_OUT / size, LEFT_OUT / 20 / min(sizes, default=size))
         return models.nine_tenths(int(np.clip(np.ceil(share * TENTHS), 2, TENTHS)))

@@ -10,7 +10,7 @@ import pandas as pd
 
 from privaudit.audit.checks.membership.pool import first_drawn, with_small_groups
 from privaudit.audit.checks.stored.cells import inputs_of
-from privaudit.audit.data.records import Records, join
+from privaudit.audit.data.records import Inputs, Records, join
 from privaudit.audit.data.windows import by_series
 from privaudit.audit.inference.context import Context
 from privaudit.audit.inference.evidence import Evidence
@@ -18,6 +18,7 @@ from privaudit.audit.inference.groupings import Grouping, groupings_of
 from privaudit.audit.inference.jobs import Arrays, run_cached, stand_in
 from privaudit.audit.inference.noise import noisy_copy
 from privaudit.audit.inference.signals import VERSION, Access, measure
+from privaudit.audit.models.recorded import has_tickets
 from privaudit.audit.tasks.predictor import Predictor
 from privaudit.audit.tasks.task import Signals
 from privaudit.audit.training.fingerprint import fingerprint
@@ -53,7 +54,7 @@ class Models:
     def rows(self) -> np.ndarray:
         """The members that are scored: a sample, and the first people of every group."""
         seed = self.context.settings.seed
-        return np.flatnonzero(with_small_groups(self._sampled, self.members, self._groupings, seed))
+        return np.flatnonzero(with_small_groups(self._sampled, self.members, self.groupings, seed))
 
     @cached_property
     def scored(self) -> Records:
@@ -64,17 +65,14 @@ class Models:
         """Which of the scored records count in the overall figures."""
         return np.asarray(self._sampled[self.rows])
 
-    @property
-    def groupings(self) -> list[Grouping]:
-        return [one.take(self.rows) for one in self._groupings]
-
     @cached_property
     def with_unseen(self) -> Records:
-        """The scored records, followed by changed copies of some, and by any non-members."""
+        """The scored records, followed by any non-members, and by changed copies of some."""
         some = self.scored.sample(MOST_UNSEEN)
-        changed = replace(some, inputs=_changed(some), stand_for=None)
-        others = self.context.non_members.sample(MOST_UNSEEN)
-        return join([self.scored, changed, *([others] if len(others) else [])])
+        parts = [self.scored, self.context.non_members.sample(MOST_UNSEEN)]
+        if not has_tickets(some):  # there are no recorded scores for changed records
+            parts.append(replace(some, inputs=_changed(some, self.context.target), stand_for=None))
+        return join([part for part in parts if len(part)])
 
     @cached_property
     def version(self) -> Signals:
@@ -156,7 +154,7 @@ class Models:
         return first_drawn(self.members, MOST_SCORED, self.context.settings.seed)
 
     @cached_property
-    def _groupings(self) -> list[Grouping]:
+    def groupings(self) -> list[Grouping]:
         return groupings_of([self.members], self.context.target.task)
 
 
@@ -173,13 +171,20 @@ def _signals(model: Predictor, records: Records, access: Access) -> Signals:
     return {name: one for name, one in signals.items() if name not in WIDE or one[0].size <= 2}
 
 
-def _changed(records: Records) -> "pd.DataFrame | np.ndarray":
+def _changed(records: Records, version: Predictor) -> Inputs:
     """Inputs that no model was trained on: noisy numbers, swapped cells and shortened texts."""
     inputs = noisy_copy(records, NOISE, np.random.default_rng(0))
     if isinstance(inputs, pd.DataFrame):
         for name, column in inputs.select_dtypes(["object", "string"]).items():
             if column.astype(str).str.count(" ").mean() >= WORDS_IN_TEXT:
                 inputs[name] = column.str.replace(r"\s+\S+\s*$", "", regex=True)
+    try:
+        version(inputs)
+    except Exception:  # its numbers may be codes, of which it knows only those that occur
+        table = pd.DataFrame(records.inputs).copy()
+        for name in table.columns[::2]:
+            table[name] = table[name].array[::-1]
+        return table if isinstance(inputs, pd.DataFrame) else table.to_numpy()
     return inputs
 
 

@@ -10,6 +10,7 @@ from privaudit.audit.checks.membership.from_recipe.models import MOST_SCORED, Mo
 from privaudit.audit.checks.membership.from_recipe.reproduction import reproduces
 from privaudit.audit.checks.membership.plan import is_quick
 from privaudit.audit.inference.context import Context
+from privaudit.audit.models.recorded import has_tickets
 from privaudit.audit.schema.errors import InputError, ServiceError, described
 from privaudit.audit.training.recipe import Recipe
 
@@ -45,13 +46,14 @@ def try_recipe(
 ) -> RecipeTrial:
     """Look once, and again with more references if those `may_settle` what is left open."""
     members, asked = context.all_members, context.settings.references
-    if not context.target.task.independent_records:
+    is_blind = has_tickets(members) and not len(context.non_members)  # on unseen records
+    if is_blind or not context.target.task.independent_records:
         return RecipeTrial(Lack.TASK)
     if asked is not None and asked < FEWEST_REFERENCES:
         return RecipeTrial(Lack.OPTIONS)
     if recipe is None or recipe.is_guess:
         return RecipeTrial(Lack.RECIPE)
-    if getattr(recipe, "keeps_parts", False):
+    if recipe.keeps_parts:
         return RecipeTrial(Lack.PARTS)
     models = Models(context, recipe.whole())
     if len(set(models.person)) < FEWEST_PEOPLE:

@@ -20,7 +20,7 @@ ACCEPT = (
     "`privaudit promote --accept-risk REASON`."
 )
 LACKS = {
-    Lack.TASK: Doubt("the recipe cannot be tested on a part of a graph", HOLD_OUT, "precision"),
+    Lack.TASK: Doubt("a recipe cannot be tested for this kind of model", HOLD_OUT, "precision"),
     Lack.PEOPLE: Doubt(
         f"no test can tell with fewer than {FEWEST_PEOPLE} members", ACCEPT, "precision"
     ),
@@ -92,7 +92,7 @@ class Weighing:
     @property
     def figures(self) -> dict[str, Estimate]:
         own = {name: one for name, one in self.own.figures.items() if name != GROUP_AUC}
-        return own | self.taken | group_figure(self.groups)
+        return own | self.taken | group_figure([one for one in self.groups if one.standing])
 
     @cached_property
     def judgement(self) -> Judgement:
