@@ -42,8 +42,15 @@ def _width(estimate: Estimate) -> float:
 
 
 def _figures(groups: list[GroupResult]) -> Table:
+    # The recipe gives a group no rates.
+    names = RATES if any(group.metrics.keys() & {*RATES} for group in groups) else ()
+    threshold = (
+        " The last two columns use one tuned threshold for everyone, and a dash means too few "
+        "records."
+    )
+
     def row(group: GroupResult) -> list[str]:
-        auc, rates = group.metrics.get("auc"), map(group.metrics.get, RATES)
+        auc, rates = group.metrics.get("auc"), map(group.metrics.get, names)
         status = "info" if auc is None else auc.status
         usual = {"info": "No limit", "pass": "✓ Within"}.get(status, "Not shown to be above")
         return [
@@ -53,16 +60,17 @@ def _figures(groups: list[GroupResult]) -> Table:
             CONCERNS.get(group.standing, usual),
             *(
                 with_interval(name, rate) if rate and _width(rate) <= WIDEST_RATE else "–"
-                for name, rate in zip(RATES, rates, strict=True)
+                for name, rate in zip(names, rates, strict=True)
             ),
         ]
 
     return Table(
         title="Risk by group",
         caption="The AUC is the chance that a member of the group scores above a non-member of it: "
-        "0.5 is a coin toss. Its intervals allow for the number of groups and attacks. The last "
-        "two columns use one tuned threshold for everyone, and a dash means too few records.",
-        columns=["Group", "Members, others", "AUC", "Against the limit", *map(metric_name, RATES)],
+        "0.5 is a coin toss. Its intervals allow for the number of groups and attacks."
+        + threshold
+        * bool(names),
+        columns=["Group", "Members, others", "AUC", "Against the limit", *map(metric_name, names)],
         rows=[row(group) for group in sorted(groups, key=lambda one: not one.is_of_concern)],
     )
 

@@ -107,7 +107,7 @@ def _unjudged(context: Context, lack: Lack, doubts: Sequence[Doubt]) -> Judgemen
     reason = f"{reason if others else 'There are no non-members'}, and {doubt.reason}."
     further: tuple[Cause, ...] = ("records",) if lack is Lack.REPRODUCTION else ()
     verdict = Judgement("inconclusive", reason, doubt.next_step, doubt.cause, further)
-    if lack in (Lack.RECIPE, Lack.PARTS, Lack.TRAINING):
+    if lack in (Lack.RECIPE, Lack.TRAINING):
         verdict = replace(verdict, next_step=f"{verdict.next_step} Or give --non-members.")
     return first_of([*doubted(context.doubts), verdict, *doubted(doubts)]) or verdict
 

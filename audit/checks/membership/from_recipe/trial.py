@@ -29,7 +29,6 @@ class Lack(Enum):
     PEOPLE = auto()
     OPTIONS = auto()  # --attacks or --references ruled it out
     RECIPE = auto()  # there is none, or only a guess
-    PARTS = auto()  # its models share fitted parts with the version
     TRAINING = auto()  # it broke on parts of the members
     REPRODUCTION = auto()
     JUMP = auto()
@@ -53,8 +52,6 @@ def try_recipe(
         return RecipeTrial(Lack.OPTIONS)
     if recipe is None or recipe.is_guess:
         return RecipeTrial(Lack.RECIPE)
-    if recipe.keeps_parts:
-        return RecipeTrial(Lack.PARTS)
     models = Models(context, recipe.whole())
     if len(set(models.person)) < FEWEST_PEOPLE:
         return RecipeTrial(Lack.PEOPLE)

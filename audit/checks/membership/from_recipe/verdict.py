@@ -27,12 +27,7 @@ LACKS = {
     Lack.OPTIONS: Doubt(
         "these options rule out the test of the recipe", judgement.ALL_ATTACKS, "attacks"
     ),
-    Lack.RECIPE: Doubt("the model does not tell how it was trained", GIVE_RECIPE, "references"),
-    Lack.PARTS: Doubt(
-        "a part of the model cannot be trained again, and may know the members",
-        GIVE_RECIPE,
-        "references",
-    ),
+    Lack.RECIPE: Doubt("how the model was trained can only be guessed", GIVE_RECIPE, "references"),
     Lack.TRAINING: Doubt(
         "the recipe could not be trained and tested on parts of the members",
         f"{GIVE_RECIPE} It must work on a quarter of them.",
