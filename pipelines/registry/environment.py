@@ -33,7 +33,11 @@ BYSTANDERS = (  # they carry, store or show, and have no say in an answer
     *("boto3", "requests", "matplotlib", "tqdm", "typing-extensions"),
 )
 CODE_AND_PICKLES = (".py", ".pkl", ".pickle", ".joblib", ".skops", ".pth")
-PICKLED_RELEASE = rb"_sklearn_version.{1,200}?(\d\.\d+(?:\.\d+)?)"
+# The key, and then its value as pickle or skops writes it.
+PICKLED_RELEASE = (
+    rb'_sklearn_version(?:(?:\x94|q.|r....)(?:\x8c.|X....)|": {[^}]*"content": "\\")'
+    rb"(\d\.\d+(?:\.\d+)?)"
+)
 REMEDY = (
     "Audit it in its own environment, with --env-manager uv, or train and log the model again "
     "under the releases that are installed here."

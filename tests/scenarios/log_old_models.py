@@ -47,11 +47,11 @@ class Keeper(LogisticRegression):
 
 
 save("sklearn", "linear", piped(LogisticRegression()))
-save("sklearn", "stumps", piped(GradientBoostingClassifier(n_estimators=10, max_depth=1)))
+save("sklearn", "stumps", stumps := piped(GradientBoostingClassifier(n_estimators=10, max_depth=1)))
 save("sklearn", "forest", piped(RandomForestClassifier(20, random_state=0)))
 save("sklearn", "keeper", piped(Keeper()))
 signature = mlflow.models.infer_signature(x.dropna())
-save("pyfunc", "wrapper", python_model=Scorer(piped(LogisticRegression())), signature=signature)
+save("pyfunc", "wrapper", python_model=Scorer(stumps), signature=signature)
 deep = xgboost.XGBClassifier(max_depth=8).fit(x[numbers], y == "yes")
 save("xgboost", "xgboost", deep, signature=mlflow.models.infer_signature(x[numbers]))
 stumps = lightgbm.LGBMClassifier(num_leaves=2, n_estimators=20)

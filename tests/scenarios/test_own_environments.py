@@ -45,7 +45,7 @@ def findings(ran):
         ("forest", 1, "clones of the estimator"),
         ("xgboost", 1, "clones of the estimator"),
         ("lightgbm", 0, "LightGBM models"),
-        ("wrapper", 0, ""),
+        ("wrapper", 0, "like the model in the wrapper"),
     ],
 )
 def test_an_old_model_gets_its_verdict_under_its_own_releases(workspace, model, code, references):

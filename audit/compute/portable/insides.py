@@ -42,6 +42,12 @@ def attributes_of_each(first: Any, listed: list[Any]) -> list[dict[str, Any]]:
     return [dict(vars(one)) for one in listed] if alike else []
 
 
+def estimators_in(wrapper: Any) -> list[Any]:
+    """The estimators that are attributes of an object."""
+    own = outline_of(wrapper)[2].values()
+    return [one for one in own if hasattr(one, "get_params") and hasattr(one, "predict")]
+
+
 def hidden_state(thing: Any) -> Iterator[Any]:
     """The state of an object that is written in C, or that keeps it in such a library."""
     kind = type(thing)

@@ -10,12 +10,18 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
+from sklearn.linear_model import LogisticRegression
 
 from privaudit.audit.checks.stored.search import search
 from privaudit.audit.compute.remote import Environment, is_instance
 from privaudit.audit.data.pieces import Bundle
 from privaudit.audit.data.records import Records
+from privaudit.audit.flavors.flavor import adapt, flavor_of
+from privaudit.audit.inference.jobs import stand_in
 from privaudit.audit.schema.errors import ServiceError
+from privaudit.audit.tasks.classification import Classification
+from privaudit.audit.training.recipe import Run
+from tests.support.samples import blobs
 
 HOLDERS = """
 import collections, dataclasses
@@ -99,3 +105,15 @@ def test_a_worker_ends_with_its_model_s_folder_and_its_end_is_an_error(environme
     folder.rmdir()
     with pytest.raises(ServiceError, match="own environment ended"):
         worker.call(time.sleep, 30)
+
+
+def test_a_network_there_is_retrained_from_new_weights(environment):
+    x, y = blobs(200)
+    layers = environment.worker.module("torch.nn")
+    layers.init.zeros_((module := layers.Linear(8, 2)).weight)
+    target = Classification(tuple(np.unique(y).tolist())).bind(adapt(module), x)
+    members = Records(x, y)
+    recipe = replace(flavor_of(target.native).recipe(target, members), loss=0)
+    reference = stand_in(recipe, members, Run(0), x)
+    right = [(model(x).argmax(axis=1) == y).mean() for model in (reference, target)]
+    assert right[0] >= LogisticRegression().fit(x, y).score(x, y) - 0.03 > right[1]

@@ -2,12 +2,15 @@
 
 import platform
 import zipfile
+from functools import partial
 from importlib.metadata import version
 
+import joblib
 import mlflow
 import numpy as np
 import pytest
 import sklearn.base
+import skops.io
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import FunctionTransformer
 
@@ -52,6 +55,14 @@ def test_the_release_in_the_pickle_counts_whatever_was_logged(tmp_path, monkeypa
     assert list(map(str, load(tmp_path, "cpu").differences)) == [
         f"scikit-learn 1.5.2 (here {HERE})"
     ]
+
+
+@pytest.mark.parametrize("suffix", ["pkl", "joblib", "skops"])
+def test_the_release_in_a_pickle_is_read_without_loading_it(tmp_path, suffix):
+    dump = {"pkl": partial(joblib.dump, protocol=2), "joblib": joblib.dump, "skops": skops.io.dump}
+    dump[suffix](LogisticRegression(), tmp_path / f"model.{suffix}")
+    (tmp_path / "steps.py").write_text("_sklearn_version = '0.24.2'")
+    assert pickled_releases(tmp_path) == {HERE}
 
 
 def test_a_patch_release_is_named_and_it_and_unused_libraries_are_no_doubt(tmp_path):
