@@ -43,6 +43,8 @@ class CloneRecipe(Recipe):
         if native.classes is not None and task.classes:
             names = dict(zip(native.classes, adapt(model).classes or native.classes, strict=True))
             own = tuple(names.get(label, label) for label in task.classes)
+        elif anywhere(has_xgboost)(template):  # it takes only numbers, whatever the files say
+            own = tuple(range(len(own)))
         takes_table = native.columns is not None or not hasattr(model, "n_features_in_")
         with_search = (
             template_of(model, whole=True) if anywhere(cloning.has_search)(model) else None

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from privaudit.audit.compute.remote import anywhere
+from privaudit.audit.compute.remote import Remote, anywhere
 from privaudit.audit.compute.remote import is_instance as is_instance
 from privaudit.audit.data.labels import positions
 from privaudit.audit.data.packing import Packing
@@ -46,6 +46,12 @@ class Native:
     served: Callable[[Inputs], Any] | None = None  # gives what is served besides what `call` gives
     tensors: tuple[str, ...] = ()  # the names of its inputs, if it takes several arrays
     packing: Packing | None = None  # how those lie in the one matrix that `call` is given
+
+    @property
+    def is_network(self) -> bool:
+        """Whether it is a torch module, also one that runs in an environment of its own."""
+        is_remote = isinstance(self.model, Remote) and is_instance(self.model, "torch.nn", "Module")
+        return self.network is not None or is_remote
 
     def answers(self, inputs: Inputs) -> Answers:
         return Answers.of(self.call(in_memory(inputs)), len(inputs), self.prediction)

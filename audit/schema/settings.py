@@ -92,7 +92,7 @@ class Settings(Part):
         Literal["auto", "local", "uv"] | None,
         Option(
             "Where the model runs. auto builds its own environment if its libraries differ.",
-            *(RUNNING, "auto|local|uv", "audit scan"),
+            *(RUNNING, "auto|local|uv", "audit scan verify lineage"),
         ),
     ] = None
     ray: Annotated[

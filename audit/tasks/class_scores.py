@@ -111,13 +111,13 @@ def _may_be_logits(matrix: np.ndarray) -> bool:
 
 
 def read_output(raw: np.ndarray, native: Native) -> Output:
-    whole = raw.dtype.kind != "f" or (native.network is None and not (raw % 1).any())
+    whole = raw.dtype.kind != "f" or (not native.is_network and not (raw % 1).any())
     if raw.shape[1] == 1 and whole:
         return "labels"
     if raw.min() < 0 or raw.max() > 1:
         return "logits"
     sums_to_one = raw.shape[1] == 1 or _add_up(raw)
-    return "probabilities" if sums_to_one or native.network is None else "logits"
+    return "probabilities" if sums_to_one or not native.is_network else "logits"
 
 
 def _places(values: np.ndarray, task: "Task") -> np.ndarray | None:

@@ -58,7 +58,7 @@ def with_prediction(
         return reading(native, named)
     if not outputs or not outputs[0].path:
         matrix = outputs[0].matrix if outputs else np.empty((0, 0))
-        is_wide = matrix.shape[1] > 1 and matrix.dtype.kind == "f"
+        is_wide = matrix.shape[1] > 1 and matrix.dtype.kind == "f" and not native.is_network
         if is_wide and native.output is None and task.holds_more(matrix):
             return with_prediction(in_columns(native), task, sample, truth)
         return native

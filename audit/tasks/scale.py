@@ -38,7 +38,7 @@ def rescaled(
     values = np.unique(raw)
     if len(values) <= MOST_LABELS and (task.positions(values) >= 0).sum() == 2:
         return None
-    if native.network is None and (scale := Scale.of(raw, task.positions(truth))) is not None:
+    if not native.is_network and (scale := Scale.of(raw, task.positions(truth))) is not None:
         return scale.applied(native), ON_A_SCALE
     if not ordered and skill(answers, task, truth) < -SURE / len(truth) ** 0.5:
         return replace(native, classes=task.classes[::-1]), REVERSED

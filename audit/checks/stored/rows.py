@@ -13,6 +13,7 @@ from privaudit.audit.checks.stored.cells import EMPTY, numbers_of
 from privaudit.audit.checks.stored.chance import Hit, Overlap, are_quantiles, shifted
 from privaudit.audit.data.pieces import View
 from privaudit.audit.data.records import Inputs, Records, in_memory, take_inputs
+from privaudit.audit.schema.errors import ServiceError
 
 DIRECTIONS, TOLERANCE = 6, 2e-5  # of the sketch, on columns that are scaled to about 1
 NUMBERS_AT_ONCE, FEWEST_COLUMNS, NARROW, GRID = 8_000_000, 3, 8, 2**22
@@ -115,6 +116,8 @@ def _seen(view: View, inputs: Inputs) -> Any:
     try:
         with warnings.catch_warnings(action="ignore"):
             seen = view(inputs.copy() if isinstance(inputs, pd.DataFrame | np.ndarray) else inputs)
+    except ServiceError:  # the model's own process has ended, so nothing was seen
+        raise
     except Exception:
         return None
     return seen if getattr(seen, "shape", ())[:1] == (len(inputs),) else None

@@ -13,6 +13,7 @@ from privaudit.pipelines.registry.model_version import open_version
 from privaudit.pipelines.registry.publish import log_lineage, note_weights
 from privaudit.pipelines.registry.tags import LINEAGE_TAG, PARENT_TAG
 from privaudit.pipelines.registry.versions import VersionRef
+from privaudit.pipelines.state.environments import Environments
 from privaudit.pipelines.state.lineage import Lineage
 from privaudit.pipelines.state.pseudonyms import in_order
 from privaudit.pipelines.state.store import Store
@@ -27,7 +28,8 @@ def declare(
     if version.number is None:
         raise InputError("Only a registered version has lineage. Give models:/NAME/VERSION.")
     with store.scratch() as folder:
-        opened = open_version(version, folder, job.audit.device)
+        own = Environments.of(workspace, job.audit)
+        opened = open_version(version, folder, job.audit.device, environments=own)
         old = opened.lineage_under(store.key)
         _check_replaceable(version, old, workspace)
         lineage = read_training_set(replace(opened, lineage=None), job, workspace).lineage
