@@ -36,7 +36,7 @@ class HeldModelRecipe(Recipe):
             raise
         except Exception:  # it is anyone's object, given records that it may not expect
             return None
-        return inner and cls(inner, target.task)
+        return None if inner is None else cls(inner, target.task)
 
     @property
     def description(self) -> str:

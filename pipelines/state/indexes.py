@@ -40,13 +40,15 @@ def index_settings(variables: Mapping[str, str]) -> tuple[dict[str, str], list[s
 
 def _pip_settings(variables: Mapping[str, str]) -> dict[str, str]:
     name, given = "pip.ini" if os.name == "nt" else "pip.conf", variables.get("PIP_CONFIG_FILE", "")
-    folders = [
+    folders: list[str | Path] = [
         *platformdirs.site_config_dir("pip", False, multipath=True).split(os.pathsep),
         *("/etc", Path.home() / ".pip", Path.home() / ".config/pip"),
         *(platformdirs.user_config_dir("pip", False, roaming=True), sys.prefix),
     ]
     parser = configparser.RawConfigParser()
-    for file in [] if given == os.devnull else [*(Path(one) / name for one in folders), given]:
+    for file in (
+        [] if given == os.devnull else [*(Path(one) / name for one in folders), Path(given)]
+    ):
         with suppress(configparser.Error, UnicodeError):  # its message would quote the file
             parser.read(file)
     sections = [parser[section] for section in ("global", "install") if section in parser]

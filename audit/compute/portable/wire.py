@@ -26,7 +26,7 @@ STANDARD = {
     *(datetime.date, datetime.time, datetime.datetime, datetime.timedelta, datetime.timezone),
     *(decimal.Decimal, uuid.UUID, complex, bytearray, slice, range),
 }
-AS_LISTS = (collections.deque, types.GeneratorType, type({}.keys()), type({}.values()))
+AS_LISTS = (collections.deque, types.GeneratorType)
 AS_DICTS = (collections.OrderedDict, collections.defaultdict, collections.Counter)
 
 
@@ -89,7 +89,7 @@ def _taken_apart(thing: Any) -> tuple[Any, ...] | None:
     if isinstance(thing, np.generic):
         return "scalar", np.asarray(thing)
     if isinstance(thing, pd.DataFrame):
-        return "table", [column.array for _, column in thing.items()], thing.columns, thing.index
+        return _table_apart(thing)
     if isinstance(thing, pd.Series):
         return "column", thing.array, thing.name, thing.index
     if isinstance(thing, pd.RangeIndex):
@@ -120,6 +120,16 @@ def _array_apart(array: np.ndarray) -> tuple[Any, ...]:
     if array.dtype.hasobject:
         return "objects", array.ravel().tolist(), array.shape
     return "array", array.tobytes(), array.dtype.str, array.shape
+
+
+def _table_apart(table: pd.DataFrame) -> tuple[Any, ...]:
+    """Plain numbers go as arrays, which is far quicker than as columns."""
+    kinds = list(table.dtypes)
+    plain = [isinstance(kind, np.dtype) and kind.kind in "biuf" for kind in kinds]
+    if all(plain) and len(set(kinds)) == 1:
+        return "matrix", table.to_numpy().T, table.columns, table.index
+    columns = [c.to_numpy() if plain[n] else c.array for n, (_, c) in enumerate(table.items())]
+    return "table", columns, table.columns, table.index
 
 
 def _cells_apart(cells: Any) -> tuple[Any, ...]:
@@ -156,7 +166,7 @@ def _cells(values: np.ndarray, is_text: bool = False) -> pd.Series:
     return pd.Series(values, dtype="str" if is_text and IS_PANDAS_3 else as_objects)
 
 
-def _table(columns: list[pd.Series], names: pd.Index, index: pd.Index) -> pd.DataFrame:
+def _table(columns: list[Any], names: pd.Index, index: pd.Index) -> pd.DataFrame:
     table = pd.DataFrame(dict(enumerate(columns)), pd.RangeIndex(len(index)))
     table.columns, table.index = names, index
     return table
@@ -183,6 +193,7 @@ BUILDERS: dict[str, Callable[..., Any]] = {
     "nullable": lambda values, kind: pd.Series(pd.array(values, dtype=kind)),
     "zoned": lambda values, zone: _cells(values).dt.tz_localize("UTC").dt.tz_convert(zone),
     "categories": lambda *parts: pd.Series(pd.Categorical.from_codes(*parts)),
+    "matrix": lambda by_column, names, index: pd.DataFrame(by_column.T, index, names),
     "table": _table,
     "column": _column,
     "count": pd.RangeIndex,

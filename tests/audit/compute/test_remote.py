@@ -74,7 +74,8 @@ def test_data_comes_back_in_the_types_that_it_went_in(environment):
         }
     )
     copy = environment.worker.module("copy").copy
-    pd.testing.assert_frame_equal(copy(table), table)
+    for some in (table, table[::-1], table[["small", "small"]], table[[]]):
+        pd.testing.assert_frame_equal(copy(some), some)
     assert (copy(sparse.eye(3, format="csc")).toarray() == np.eye(3)).all()
     assert copy(np.ones((2, 0, 3), "float16")).shape == (2, 0, 3)
 
