@@ -18,6 +18,7 @@ from privaudit.audit.inference.resemblance import (
 )
 from privaudit.audit.schema.doubts import (
     FEWEST_EXAMINED,
+    HOLD_OUT,
     RETRAIN,
     SAME_POPULATION,
     Cause,
@@ -51,7 +52,6 @@ TEXT_REMEDIES = (
     "Do not release this version. Remove duplicates and personal data from the texts, or train for "
     "fewer epochs, at a lower rate or with LoRA; then audit the new version."
 )
-OTHER_NON_MEMBERS = f"{SAME_POPULATION} If there are none, audit with --members alone."
 MOST_GROWTH = 3  # more times the records than that is no advice
 ALL_ATTACKS = "Leave out --attacks and --references."
 GIVE_RECIPE = "Pass the function that trained this model as --recipe FILE.py:FUNCTION."
@@ -99,6 +99,7 @@ class Standard:
     required: Sequence[str] = ()  # attacks asked for by name
     covered: float = 1.0  # the share of the training records that the members are
     approximate: bool = False  # the references are a guess, or were trained for fewer epochs
+    has_recipe: bool = False  # one that is no guess
 
 
 def judge(
@@ -107,7 +108,7 @@ def judge(
     """The verdict, and the headline figures."""
     if not assessment.outcomes:
         if assessment.members_kept < FEWEST_EXAMINED:
-            unlike = _unlike(assessment)
+            unlike = _unlike(assessment, standard)
             return first_of([*doubted(standard.doubts), unlike]) or unlike, {}
         reason = f"No attack could run. {next(iter(assessment.not_tested.values()))}"
         return Judgement("not_tested", reason, ALL_ATTACKS, "attacks"), {}
@@ -187,7 +188,7 @@ def _obstacles(
     truth, headline = assessment.truth, assessment.outcomes[0].attack
     yield from doubted(standard.doubts)
     if assessment.members_kept < FEWEST_EXAMINED:
-        yield _unlike(assessment)
+        yield _unlike(assessment, standard)
     yield from doubted(too_few_examined(standard.covered * assessment.members_kept))
     for name in standard.required:
         if name in assessment.not_tested:
@@ -216,9 +217,9 @@ def _obstacles(
             "The members who have a comparable non-member are within the limits, but with those "
             "who have none the model may not be."
         )
-        yield Judgement("inconclusive", reason, OTHER_NON_MEMBERS, "records")
+        yield Judgement("inconclusive", reason, _other_non_members(standard), "records")
     if any(found.status == "fail" for found in figures.values()):
-        yield _unlike(assessment)  # over its limit, but not clear of the blind twin
+        yield _unlike(assessment, standard)  # over its limit, but not clear of the blind twin
 
 
 def _of_references(assessment: Assessment, standard: Standard) -> Iterator[Judgement]:
@@ -295,12 +296,17 @@ def too_few(members: int, non_members: int, limits: dict[str, float]) -> Judgeme
     return Judgement("inconclusive", reason, step, "precision")
 
 
-def _unlike(assessment: Assessment) -> Judgement:
+def _other_non_members(standard: Standard) -> str:
+    alone = "Audit with --members alone." if standard.has_recipe else HOLD_OUT
+    return f"{SAME_POPULATION} If there are none: {alone}"
+
+
+def _unlike(assessment: Assessment, standard: Standard) -> Judgement:
     reason = (
         "Members and non-members differ in ways that have nothing to do with the model, and "
         f"{assessment.members_kept:.0%} of the members have a comparable non-member."
     )
-    return Judgement("inconclusive", reason, OTHER_NON_MEMBERS, "records")
+    return Judgement("inconclusive", reason, _other_non_members(standard), "records")
 
 
 def on_either_side(name: str, found: Estimate) -> str:

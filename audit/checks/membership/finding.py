@@ -53,6 +53,7 @@ class Round:
             asked_by_name(context.settings.attacks, context.target.task),
             context.covered,
             approximate=reference is not None and (reference.short or reference.recipe.is_guess),
+            has_recipe=reference is not None and not reference.recipe.is_guess,
         )
         groups = examine_groups(assessment, pool, standard.limits.get(GROUP_AUC), alpha)
         return cls(assessment, standard, *judge(assessment, standard, groups), reference, groups)

@@ -17,6 +17,7 @@ MARGIN = 1.1  # on either side. benchmarks/halves.py measures how often that hol
 LEAST, MOST = 0.75, 3.0  # for the trend. A plain parametric model falls to 0.71
 FAINT_LEAK, FAINT_GAP = 0.03, 0.01  # in standard deviations; of the loss. They steady the ratios
 LAST_TENTH = np.log(1 / 0.9) / np.log(0.9 / 0.5)  # of what was learned from a half to nine tenths
+DOUBLING = 2**0.5
 LARGEST_GAP = 2.0
 
 
@@ -77,9 +78,12 @@ class Losses:
         of_halves = max(unseen - self.in_half[rows].mean(), 0) + faint
         gaps = nearly - self.in_version[rows] - LAST_TENTH * max(unseen - nearly.mean(), 0)
         ratios, person = (gaps + faint) / of_halves, self.person[rows]
-        ratio, likely, _ = intervals.mean(ratios, person, alpha=0.3)
+        ratio, least, most = intervals.mean(ratios, person, alpha=0.3)
         shrunk = float(np.clip(ratio, 0, 1))
-        value = max(shrunk**0.5, likely)
-        low = min(trend, shrunk**0.5, 1.4 * shrunk) / MARGIN
+        value = max(shrunk**0.5, least)
+        low = min(trend, shrunk**0.5, DOUBLING * shrunk) / MARGIN
+        high = max(trend, value) * MARGIN
+        # Where seeds blur the gap, the leak may change by as much as a doubling smoothly can.
+        low, high = min(low, max(least, 1 / DOUBLING)), max(high, min(most, DOUBLING))
         jumps = intervals.mean(ratios, person, alpha=0.01).low > LARGEST_GAP
-        return Growth(Interval(value, low, MARGIN * max(trend, value)), jumps)
+        return Growth(Interval(value, low, high), jumps)
