@@ -132,7 +132,8 @@ class KerasRecipe(Thawable):
         model = keras.saving.deserialize_keras_object(json.loads(self.architecture))
         native, checked = self._read(model), records.sample(CHECKED_RECORDS)
         width = native.answers(checked.inputs[:2]).matrix.shape[1]  # this also builds it
-        model.trainable = model.trainable or not model.trainable_weights
+        if not model.trainable_weights:  # it was frozen to be served
+            model.trainable = True
         for place, weights in self.kept.items():
             if self.keeps_parts or not model.weights[place].trainable:
                 model.weights[place].assign(weights)

@@ -7,7 +7,7 @@ import numpy as np
 
 Surrogate = tuple[str, dict[str, Any]]
 LINEAR: list[Surrogate] = [("unscaled_linear_model", {}), ("logistic_regression", {})]
-MOST_TREES, MOST_ROUNDS = 300, 1000
+MOST_TREES, MOST_ROUNDS, DEEPEST_EXACT = 300, 1000, 8
 # In a forest, with its bootstrap, a leaf has about this many times the fewest records allowed.
 RECORDS_PER_LEAF = 3.5
 
@@ -20,7 +20,7 @@ def surrogates_of(model: Any, members: int, classes: int) -> list[Surrogate]:
     for name in ("TreeEnsembleClassifier", "TreeEnsembleRegressor"):
         if name in nodes:
             given = {one.name: get_attribute_value(one) for one in nodes[name].attribute}
-            return _of_trees(given, members, classes)
+            return _of_trees(given, members, classes, one_hot="OneHotEncoder" in nodes)
     if nodes.keys() & {"SVMClassifier", "SVMRegressor"}:
         return [("support_vector_machine", {}), *LINEAR]
     if nodes.keys() & {"LinearClassifier", "LinearRegressor"}:
@@ -43,7 +43,9 @@ def _widths(graph: Any) -> list[int]:
     ]
 
 
-def _of_trees(given: dict[str, Any], members: int, classes: int) -> list[Surrogate]:
+def _of_trees(
+    given: dict[str, Any], members: int, classes: int, *, one_hot: bool
+) -> list[Surrogate]:
     depths, leaves = _depths_and_leaves(given)
     depth, count = max(*depths, 1), len(depths)
     is_cut = np.mean(np.array(depths) == depth) > 0.5
@@ -55,10 +57,13 @@ def _of_trees(given: dict[str, Any], members: int, classes: int) -> list[Surroga
         rounds = min(max(count // (classes if classes > 2 else 1), 1), MOST_ROUNDS)
         shape = {"max_iter": rounds, "max_leaf_nodes": max(*leaves, 2)}
         shape |= {"max_depth": depth} if is_cut else {}
-        return [
-            ("gradient_boosting", {**shape, "learning_rate": rate, "min_samples_leaf": fewest})
-            for rate, fewest in ((0.1, 20), (0.1, 2), (0.3, 5), (0.03, 20))
+        kind = "one_hot_boosting" if one_hot else "gradient_boosting"
+        binned = [
+            (kind, {**shape, "learning_rate": rate, "min_samples_leaf": fewest})
+            for rate, fewest in ((0.1, 20), (0.3, 5), (0.03, 20))
         ]
+        exact = [("exact_boosting", {"n_estimators": rounds, "max_depth": depth})]
+        return [*binned, *exact * (depth <= DEEPEST_EXACT)]
     fewest = max(round(members / np.mean(leaves) / RECORDS_PER_LEAF), 2)
     shapes: list[dict[str, Any]] = [{}, {"min_samples_leaf": fewest}]
     shapes += [{"max_depth": depth}] if is_cut else []

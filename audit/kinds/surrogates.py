@@ -27,28 +27,35 @@ FOR_IMAGES: tuple[Surrogate, ...] = (("lenet", {}), ("lenet", {"epochs": 5}), ("
 FOR_TEXTS: tuple[Surrogate, ...] = (("words", {}), ("words", {"C": 30.0}))
 RARER: tuple[Surrogate, ...] = (
     ("unscaled_linear_model", {}),
-    ("gradient_boosting", {"max_depth": 3, "min_samples_leaf": 2}),
+    ("exact_boosting", {}),
+    ("one_hot_boosting", {"max_depth": 6, "learning_rate": 0.3, "min_samples_leaf": 5}),
     ("random_forest", {"max_depth": 8}),
     ("extra_trees", {}),
     ("support_vector_machine", {}),
 )
-# Their cost grows with the square of the records.
-MOST_RECORDS = {"nearest_neighbours": 20_000, "support_vector_machine": 8_000}
-ONE_FOR_EACH_LABEL, MOST_LABELS = ("gradient_boosting", "support_vector_machine"), 16
+# With more records than this they cost too much.
+MOST_RECORDS = {
+    "nearest_neighbours": 20_000,
+    "support_vector_machine": 8_000,
+    "exact_boosting": 30_000,
+}
+MOST_LABELS_BOOSTED = 16  # each needs a model of its own
 
 # What is tuned in each kind: a parameter's value if it is not set, and the factor of one step.
 Ladder = dict[str, tuple[float, float]]
 TREES: Ladder = {"min_samples_leaf": (1, 2), "max_depth": (0, 1.4)}
+BOOSTING: Ladder = {
+    "learning_rate": (0.1, 1.7),
+    "max_leaf_nodes": (31, 2),
+    "min_samples_leaf": (20, 3),
+}
 LADDERS: dict[str, Ladder] = {
     **{kind: {"C": (1.0, 5)} for kind in ("logistic_regression", "unscaled_linear_model", "words")},
     **dict.fromkeys(("random_forest", "ordinal_forest", "extra_trees", "decision_tree"), TREES),
     **{kind: {"max_iter": (40, 2)} for kind in ("small_network", "unscaled_network")},
     **{kind: {"epochs": (30, 2)} for kind in ("lenet", "mlp")},
-    "gradient_boosting": {
-        "learning_rate": (0.1, 1.7),
-        "max_leaf_nodes": (31, 2),
-        "min_samples_leaf": (20, 3),
-    },
+    **dict.fromkeys(("gradient_boosting", "one_hot_boosting"), BOOSTING),
+    "exact_boosting": {"learning_rate": (0.1, 1.7), "max_depth": (3, 1.4)},
     "nearest_neighbours": {"n_neighbors": (5, 2.5)},
     "support_vector_machine": {"C": (1.0, 5)},
 }
@@ -120,7 +127,7 @@ def _suited(families: list[Surrogate], records: Records, task: Task) -> list[Sur
     def suits(kind: str) -> bool:
         if kind.startswith("unscaled") and pd.isna(pd.DataFrame(_flat(records))).any(axis=None):
             return False
-        is_slow = kind in ONE_FOR_EACH_LABEL and len(task.parts) > MOST_LABELS
+        is_slow = kind.endswith("boosting") and len(task.parts) > MOST_LABELS_BOOSTED
         lacks_scores = kind == "support_vector_machine" and bool(task.parts)
         return not (is_slow or lacks_scores) and len(records) <= MOST_RECORDS.get(
             kind, len(records)

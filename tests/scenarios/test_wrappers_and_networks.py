@@ -8,12 +8,14 @@ import pytest
 import torch
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
+from sklearn.neural_network import MLPClassifier
 from torch import nn
 
 from privaudit import audit_model
 from privaudit.audit.data.records import Records
 from privaudit.audit.flavors.flavor import adapt, flavor_of
 from privaudit.audit.flavors.keras_backend import choose_backend
+from privaudit.audit.kinds.surrogates import surrogates, told_by
 from privaudit.audit.tasks.classification import Classification
 from privaudit.audit.training.recipe import Run
 from tests.support import samples
@@ -133,6 +135,40 @@ def test_keras_models_get_their_own_layers(workspace):
             workspace.audit(f"{workspace.register('keras', 'k', model)} {files}")
         )
         assert (found, references.startswith("Keras")) == (status, True)
+
+
+def test_a_keras_reference_keeps_only_the_frozen_layers():
+    choose_backend("torch")
+    import keras
+
+    (x, y), task = blobs(200), Classification((0, 1))
+    layers = [keras.layers.Dense(8, trainable=False), keras.layers.Dense(1, "sigmoid")]
+    model = keras.Sequential([keras.Input((8,)), *layers])
+    model.compile("adam", "binary_crossentropy")
+    model.fit(x, y, epochs=1, verbose=0)
+    target, records = task.bind(adapt(model), x), Records(x, y)
+    recipe = flavor_of(target.native).recipe(target, records)
+    for one, kept in ((recipe, True), (recipe.thawed(), False)):
+        new = one.fit(records, Run(0)).model.get_weights()
+        same = list(map(np.array_equal, model.get_weights(), new))
+        assert same == [kept, kept, False, False]
+
+
+def test_an_onnx_network_tells_its_layers():
+    from skl2onnx import to_onnx
+
+    x, y = blobs(200)
+    graph = to_onnx(MLPClassifier((7, 5), max_iter=3).fit(x, y), x[:1])
+    told = told_by(adapt(graph), 200, Records(x, y), Classification((0, 1)))
+    assert {parameters["hidden_layer_sizes"] for _, parameters in told} == {(7, 5)}
+
+
+def test_a_text_s_surrogate_reads_its_words_and_not_its_id():
+    table = pd.DataFrame({"id": range(40), "text": ["a good day out", "a bad day in"] * 20})
+    records = Records(table, np.arange(40) % 2, identifiers=("id",))
+    recipe = surrogates(records, task := Classification((0, 1)))[0]
+    asked = pd.DataFrame({"id": [0, 1], "text": ["so bad", "so good"]})
+    assert task.bind(recipe.fit(records, Run(0)), asked)(asked).argmax(axis=1).tolist() == [1, 0]
 
 
 def trained(module, inputs, labels, steps=150):

@@ -36,12 +36,10 @@ class Choice:
         """
         if not recipe.keeps_parts or self.references.pool.truth.member.all():
             return recipe
-        thawed = recipe.thawed() if isinstance(recipe, Thawable) else None
-        is_cheap = not (thawed or recipe).has_short_form(self._records)
-        own = self._unseen(recipe)
+        own, is_cheap = self._unseen(recipe), self._records.inputs.size <= COSTLY_CELLS
         if self._lead(own) < SUSPECT and not (recipe.is_guess and is_cheap):
             return recipe
-        clean = thawed or self.closest_surrogate()
+        clean = recipe.thawed() if isinstance(recipe, Thawable) else self.closest_surrogate()
         if self._lead(own - self._unseen(clean)) > SHOWN:
             return clean
         return min(recipe, clean, key=self._distance) if recipe.is_guess else recipe
