@@ -27,6 +27,7 @@ FOR_IMAGES: tuple[Surrogate, ...] = (("lenet", {}), ("lenet", {"epochs": 5}), ("
 FOR_TEXTS: tuple[Surrogate, ...] = (("words", {}), ("words", {"C": 30.0}))
 RARER: tuple[Surrogate, ...] = (
     ("unscaled_linear_model", {}),
+    ("logistic_regression", {"C": 0.01}),
     ("exact_boosting", {}),
     ("one_hot_boosting", {"max_depth": 6, "learning_rate": 0.3, "min_samples_leaf": 5}),
     ("random_forest", {"max_depth": 8}),

@@ -1,6 +1,5 @@
 """Choosing the references of a model that came without a recipe."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,6 +17,8 @@ from privaudit.audit.training.thawing import Thawable
 
 # The target's distance to a family's models, as a share of theirs to each other, if it is of it.
 NEAR = (0.9, 1.05)
+STEADY = 0.99  # two models of a family that agree so well tell little of its scatter
+SLACK = 0.006
 BETTER = 0.98  # a step of tuning must lower the distance to this share
 MOST_TUNED, MOST_TUNED_IF_COSTLY, COSTLY_CELLS = 10, 3, 2_000_000
 SUSPECT, SHOWN = 2.0, 3.0  # standard errors, by which references favour members they never saw
@@ -56,9 +57,11 @@ class Choice:
         tried: list[Surrogate] = []
         tuned: set[str] = set()
         for families in filter(None, (told, usual, rarer)):
-            if (best := self._closest(families, tried))[0] not in tuned:
-                tuned.add(best[0])
-                best = self._tuned(best, tried)
+            best = self._closest(families, tried)
+            if not self._is_near(best) and (left := [one for one in tried if one[0] not in tuned]):
+                tuned.add((start := self._closest(left, tried))[0])
+                self._tune(start, tried)
+            best = self._closest(tried, tried)
             if self._is_near(best):
                 break
         return self._recipe(best)
@@ -70,22 +73,22 @@ class Choice:
     def _recipe(self, surrogate: Surrogate) -> Recipe:
         return surrogates.recipe_of(surrogate, self.references.context.target.task)
 
-    def _closest(self, more: Iterable[Surrogate], tried: list[Surrogate]) -> Surrogate:
-        """The closest of those `tried`, to which it adds `more`."""
-        tried += [one for one in more if one not in tried]
-        self._signals([self._recipe(one) for one in tried], (0, 2))
-        return min(tried, key=lambda one: self._distance(self._recipe(one)))
+    def _closest(self, some: list[Surrogate], tried: list[Surrogate]) -> Surrogate:
+        """The closest of `some`, which are then among the `tried`."""
+        tried += [one for one in some if one not in tried]
+        self._signals([self._recipe(one) for one in some], (0, 2))
+        return min(some, key=lambda one: self._distance(self._recipe(one)))
 
-    def _tuned(self, best: Surrogate, tried: list[Surrogate]) -> Surrogate:
+    def _tune(self, best: Surrogate, tried: list[Surrogate]) -> None:
+        """Try steps from it, for as long as they lead nearer."""
         is_costly = self._records.inputs.size > COSTLY_CELLS or self.plan.access.labels_only
         most = len(tried) + (MOST_TUNED_IF_COSTLY if is_costly else MOST_TUNED)
         while len(tried) < most and not self._is_near(best):
             steps = [one for one in surrogates.neighbours(best) if one not in tried]
-            closest = self._closest(steps[: most - len(tried)], tried)
+            closest = self._closest([best, *steps[: most - len(tried)]], tried)
             if self._distance(self._recipe(closest)) >= BETTER * self._distance(self._recipe(best)):
                 break
             best = closest
-        return best
 
     def _signals(self, recipes: list[Recipe], numbers: tuple[int, int]) -> list[Signals]:
         wanted = [
@@ -105,7 +108,10 @@ class Choice:
         among = np.abs(one - other).mean()
         # A model of more records than a reference has is steadier, and so nearer to any other.
         size = (2 * self.references.pool.truth.member.mean()) ** -0.5
-        return bool(NEAR[0] * min(size, 1) * among <= apart <= NEAR[1] * max(size, 1) * among)
+        least, most = NEAR[0] * min(size, 1) * among, NEAR[1] * max(size, 1) * among
+        ranks = resemblance.of_confidence(ours, [one, other], 0)
+        is_too_noisy = apart < least - SLACK and (ranks.among_references or 0) < STEADY
+        return ranks.holds(max(size, 1) ** 2) and not is_too_noisy and bool(apart <= most + SLACK)
 
     def _unseen(self, recipe: Recipe) -> np.ndarray:
         """The rank of each record's confidence, under the one of two references that lacks it."""
