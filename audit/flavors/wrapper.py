@@ -28,7 +28,7 @@ from privaudit.audit.training.recipe import Recipe, Run
 
 log = logging.getLogger("privaudit")
 
-# A table with an entry for every 50 members lifts an attack's AUC from 0.50 to about 0.54 at most.
+# What a fitted table tells of membership grows with its entries for each member.
 MEMBERS_PER_ENTRY, FEWEST_ENTRIES = 50, 50
 MEMBERS_PER_COLUMN = 10
 LONGEST_CALIBRATION = 500
