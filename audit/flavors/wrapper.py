@@ -18,6 +18,7 @@ from privaudit.audit.flavors.cloning import tolerate_new_categories
 from privaudit.audit.flavors.flavor import FLAVORS, first_flavor
 from privaudit.audit.flavors.inner import CannotRetrainError, InnerModel, fresh
 from privaudit.audit.flavors.parts import Parts, Shell, emptied, entries, is_fractions
+from privaudit.audit.flavors.remote_wrapper import HeldModelRecipe
 from privaudit.audit.flavors.taps import Question, Tap, fed
 from privaudit.audit.models.native import Native
 from privaudit.audit.schema.errors import described
@@ -49,11 +50,12 @@ class WrapperRecipe(Recipe):
     keeps_parts = True
 
     @classmethod
-    def of(cls, target: Predictor, members: Records) -> "WrapperRecipe | None":
+    def of(cls, target: Predictor, members: Records) -> Recipe | None:
         """None unless it holds a model, and everything that knows the members can be replaced."""
-        is_plain = isinstance(members.inputs, pd.DataFrame | np.ndarray)
-        if not is_plain or isinstance(target.native.model, Remote):
+        if not isinstance(members.inputs, pd.DataFrame | np.ndarray):
             return None
+        if isinstance(target.native.model, Remote):
+            return HeldModelRecipe.of(target, members)
         try:
             with warnings.catch_warnings(action="ignore"):
                 return Survey(target, members).recipe()

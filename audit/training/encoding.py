@@ -45,9 +45,11 @@ def encoder(records: Records, *, scaled: bool, one_hot: bool, keep_rare: bool = 
     as_floats = FunctionTransformer(pd.DataFrame, kw_args={"dtype": "float64"})
     # One kind of empty cell, because MLflow may hand over None where training saw NaN.
     as_text = FunctionTransformer(pd.DataFrame, kw_args={"dtype": "str"})
+    # By way of an array, since pandas cannot make that of a table that holds objects.
+    as_objects = FunctionTransformer(np.asarray, kw_args={"dtype": "object"})
     parts = [
         ("numbers", make_pipeline(as_floats, *numbers), numeric),
-        ("text", make_pipeline(as_text, coder), text),
+        ("text", make_pipeline(as_objects, as_text, coder), text),
     ]
     if times:  # only in surrogates, so no saved model needs our function
         parts.append(("times", make_pipeline(FunctionTransformer(_in_days), *numbers), times))
