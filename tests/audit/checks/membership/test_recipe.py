@@ -54,8 +54,8 @@ def test_other_records_than_the_version_was_trained_on_do_not_pass(safe, members
     assert "--members" in found.next_step
 
 
-def test_a_model_without_a_recipe_does_not_pass(safe):
-    found = finding(safe.predict_proba)
+def test_a_model_without_a_recipe_does_not_pass():
+    found = finding(lambda x: 1 / (1 + np.exp(-x[:, 0])))
     assert (found.status, found.causes) == ("inconclusive", ["references"])
     assert "--recipe" in found.next_step
 
@@ -66,7 +66,8 @@ def test_a_recipe_that_gives_the_version_back_does_not_pass():
     def version(x):
         return leaky.predict_proba(x) * 0.9 + 0.1 / (1 + np.exp(x[:, :1] * [1, -1]))
 
-    assert finding(version, recipe=lambda *_: version).status == "inconclusive"
+    found = finding(version, recipe=lambda *_: version)
+    assert (found.status, found.facts["recipe_reproduces_version"]) == ("inconclusive", False)
 
 
 def test_a_version_that_is_like_its_recipe_only_on_the_members_does_not_pass(safe):
@@ -83,6 +84,7 @@ def test_a_leak_that_sets_in_only_at_the_full_size_does_not_pass():
 
     found = finding(fit(X, Y, 0), recipe=fit)
     assert (found.status, found.facts["recipe_reproduces_version"]) == ("inconclusive", True)
+    assert "far better" in found.reason
 
 
 @pytest.mark.parametrize("others", [None, blobs(100, seed=1, width=4)])
