@@ -11,8 +11,9 @@ from privaudit.audit.schema.doubts import Doubt
 
 RUNS = (16, 8, 4, 2)  # lengths of the run of values by which a window is found in the next
 WIDEST, ANCHORS, SAMPLE = 1024, 4, 200
-# By chance, at most 1/e² of the records have a run that just one other has in another place.
-FEWEST_LINKED = 0.25
+# By chance, about 1/2e of the records may have a run that just one other has in another place.
+# That share scatters by 0.4 over the root of their number, and hundreds of places are tried.
+FEWEST_LINKED, BY_CHANCE, FIVE_SCATTERS = 0.25, 0.5 / np.e, 2
 MOST_IN_BOTH = 0.05  # of the non-members
 FEWEST_SERIES = 25  # on a side. Fewer are cut into stretches
 FOUND = (
@@ -84,8 +85,9 @@ def _values(records: Records) -> np.ndarray:
 
 def _overlaps(values: np.ndarray) -> tuple[np.ndarray, int]:
     """The pairs of records that overlap, and over about how many windows a value lasts."""
-    width = values.shape[1]
-    sample = values[np.random.default_rng(0).permutation(len(values))[:SAMPLE]]
+    count, width = values.shape
+    fewest = max(FEWEST_LINKED * count, BY_CHANCE * count + FIVE_SCATTERS * count**0.5)
+    sample = values[np.random.default_rng(0).permutation(count)[:SAMPLE]]
     for run in (one for one in RUNS if one < width):
         places = np.arange(width - run + 1)
         theirs = _keys(np.lib.stride_tricks.sliding_window_view(sample, run, axis=1))
@@ -99,7 +101,7 @@ def _overlaps(values: np.ndarray) -> tuple[np.ndarray, int]:
                     [lone, _lone(values[:, place : place + run])], axis=1, join="inner"
                 )
                 pairs = pairs.to_numpy()[pairs[0] != pairs[1]]
-                links += [pairs] if len(pairs) >= FEWEST_LINKED * len(values) else []
+                links += [pairs] if len(pairs) >= fewest else []
             if links:
                 return np.vstack(links), max(width // int(abs(shifted - anchor).min()), 1)
     return np.empty((0, 2), int), 0

@@ -7,12 +7,14 @@ from __future__ import annotations
 
 import copy
 import inspect
+from functools import partial
 from typing import Any
 
 from sklearn.base import clone
 from threadpoolctl import threadpool_info
 
 from privaudit.audit.compute.portable.calls import is_instance
+from privaudit.audit.compute.portable.insides import variables_of
 from privaudit.audit.models.estimators import (
     catboost_features,
     estimators_in,
@@ -136,6 +138,19 @@ def _takes_prefit(given: dict[str, Any]) -> bool:
     )
 
 
+def _calls_a_model(thing: Any, seen: set[Any]) -> bool:
+    """Whether it is an estimator's method, or a function that has a model among its variables."""
+    if isinstance(thing, partial):
+        held = [thing.func, *thing.args, *thing.keywords.values()]
+    elif inspect.isfunction(thing) and thing not in seen:
+        seen.add(thing)
+        held = [value for _, value in variables_of(thing)]
+    else:
+        return is_estimator(getattr(thing, "__self__", None))
+    has_model = any(hasattr(one, "predict") for one in estimators_in(held))
+    return has_model or any(_calls_a_model(one, seen) for one in held)
+
+
 def _unfitted(thing: Any, fitted: Any, whole: bool) -> Any:
     """Copy a parameter. `fitted` is what became of it in training, if that is known."""
     if type(thing) in (list, tuple):
@@ -143,8 +158,8 @@ def _unfitted(thing: Any, fitted: Any, whole: bool) -> Any:
     if type(thing) is dict:
         return {key: _unfitted(one, one, whole) for key, one in thing.items()}
     if not is_estimator(thing):
-        if is_estimator(getattr(thing, "__self__", None)):
-            raise TypeError("A fitted model's method would carry the members into every copy.")
+        if _calls_a_model(thing, set()):
+            raise TypeError("A fitted model would carry the members into every copy.")
         return copy.deepcopy(thing)
     fitted = fitted if type(fitted) is type(thing) else thing
     if _is_frozen(thing):

@@ -19,7 +19,7 @@ from privaudit.audit.compute.portable.networks import (
 from privaudit.audit.data.records import Records
 from privaudit.audit.models.exported import Program
 from privaudit.audit.models.native import Native
-from privaudit.audit.models.network import Network, copy_of
+from privaudit.audit.models.network import SELECTED, Network, copy_of
 from privaudit.audit.tasks.predictor import Predictor
 from privaudit.audit.tasks.task import Task
 from privaudit.audit.training.fingerprint import fingerprint
@@ -74,7 +74,8 @@ class ReinitialisedRecipe(Thawable):
     @property
     def keeps_parts(self) -> bool:  # type: ignore[override]
         frozen = (weights for weights in self.module.parameters() if not weights.requires_grad)
-        return any(weights.squeeze().ndim > 1 for weights in frozen)
+        # A column is an embedding of one number each, which may be the members' mean labels.
+        return any(one.squeeze().ndim > 1 or (one.ndim == 2 and len(one) > 1) for one in frozen)
 
     @property
     def description(self) -> str:
@@ -115,7 +116,9 @@ class ReinitialisedRecipe(Thawable):
             gives_probabilities=gives_probabilities,
         )
         train(trained, records, self.task, plan, run)
-        return network.native()
+        # Only that output was trained, though another may happen to look like a prediction.
+        learned = (getattr(self.module, SELECTED),) if hasattr(self.module, SELECTED) else ()
+        return replace(network.native(), prediction=learned)
 
 
 def _thaw(module: torch.nn.Module) -> None:

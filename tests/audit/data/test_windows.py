@@ -60,3 +60,11 @@ def test_other_records_are_left_as_they_are(inputs):
     found = by_series(records(inputs[::2]), records(inputs[1::2]))
     assert found.members.subjects is None
     assert not found.doubts
+
+
+@pytest.mark.parametrize(("shape", "levels"), [((200, 30), 20), ((120, 60), 2), ((60, 20), 3)])
+def test_a_small_survey_is_not_taken_for_windows(shape, levels):
+    for seed in range(5):
+        answers = np.random.default_rng(seed).integers(levels, size=shape)
+        found = by_series(records(answers[::2]), records(answers[1::2]))
+        assert not found.doubts + found.notes

@@ -1,5 +1,7 @@
 """References of the table libraries: on the model's own records, each trains the model again."""
 
+from functools import partial
+
 import catboost
 import lightgbm
 import numpy as np
@@ -327,8 +329,16 @@ def test_a_part_that_was_fitted_beforehand_brings_no_member_into_a_reference(aro
     assert recipe.is_guess
 
 
-def test_a_step_that_calls_a_fitted_model_is_not_cloned():
-    step = FunctionTransformer(tree().fit(N, Y).predict_proba)
+@pytest.mark.parametrize(
+    "calling",
+    [
+        lambda model: model.predict_proba,
+        lambda model: lambda rows: model.predict_proba(rows),
+        lambda model: partial(lambda own, rows: own.predict_proba(rows), model),
+    ],
+)
+def test_a_step_that_calls_a_fitted_model_is_not_cloned(calling):
+    step = FunctionTransformer(calling(tree().fit(N, Y)))
     assert read(make_pipeline(step, LogisticRegression()).fit(N, Y), N, Y)[1] is None
 
 

@@ -200,3 +200,28 @@ def test_a_network_of_two_inputs_is_trained_anew_inside_its_wrapper():
     target, recipe = read(wrapper, x, y)
     reference = stand_in(recipe, Records(*sample(1)), Run(0), x)
     assert 0.8 < np.corrcoef(reference(x)[:, 1], target(x)[:, 1])[0, 1] < 0.9999
+
+
+class TwoHeads(torch.nn.Linear):
+    def forward(self, x):
+        scores = super().forward(x)
+        return {"risk": scores[:, :2], "logits": scores[:, 2:]}
+
+
+def test_a_reference_answers_with_the_head_that_it_trained():
+    x, y = blobs(400, width=4)
+    module, fitted = TwoHeads(4, 4), LogisticRegression().fit(x, y)
+    module.weight.data.zero_()[1] = torch.tensor(fitted.coef_[0])
+    target, recipe = read(module, x, y)
+    assert target.native.prediction == ("risk",)
+    for seed in range(4):
+        assert stand_in(recipe, Records(x, y), Run(seed), x).native.prediction == ("risk",)
+
+
+def test_a_frozen_table_of_one_number_for_each_code_counts_as_shared_with_the_model():
+    codes, y = np.arange(400)[:, None], np.arange(400) % 2
+    table = torch.nn.Embedding.from_pretrained(torch.tensor(y[:, None]).float())
+    module = torch.nn.Sequential(table, torch.nn.Flatten(), torch.nn.Linear(1, 2))
+    _, recipe = read(module, codes, y)
+    assert recipe.keeps_parts
+    assert not recipe.thawed().keeps_parts
