@@ -30,6 +30,10 @@ _workers: dict["Environment", "Worker"] = {}  # of this process
 _threads: list[int | None] = [None]  # the last is in force
 
 
+class WorkerError(ServiceError):
+    """The process in a model's own environment has ended. That concerns no other model."""
+
+
 @dataclass(frozen=True)
 class Environment:
     """Where one model runs. Each process that uses it starts a worker of its own there."""
@@ -90,7 +94,7 @@ class Worker:
                 wire.send(process.stdin, content)
                 reply = wire.receive(process.stdout)
             except (EOFError, OSError, ValueError) as error:
-                raise ServiceError(self._last_words()) from error
+                raise WorkerError(self._last_words()) from error
             except BaseException:  # the next reply would be to this request
                 self.stop()
                 raise

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from privaudit.audit.compute.progress import quiet
+from privaudit.audit.compute.remote import WorkerError
 from privaudit.audit.schema.errors import (
     InputError,
     MissingData,
@@ -153,13 +154,15 @@ class _Scanner:
             return ScanRow(
                 name=version.name, version=version.number, status="not_tested", reason=reason
             )
+        except WorkerError as error:
+            reason = str(error)
         except Exception as error:
             if is_disk_full(error) or isinstance(error, ServiceError):
                 raise
             version.client.search_experiments(max_results=1)  # unless the server has gone
             log_failure(f"The audit of {version}", error)
             reason = f"The audit broke with a {type(error).__name__}."
-            return ScanRow(name=version.name, version=version.number, status="error", reason=reason)
+        return ScanRow(name=version.name, version=version.number, status="error", reason=reason)
 
     def weighed(
         self,

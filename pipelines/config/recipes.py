@@ -14,6 +14,7 @@ from types import ModuleType
 import cloudpickle
 
 from privaudit.audit.compute.imports import ImportPath, path_with, use_path
+from privaudit.audit.compute.remote import Remote
 from privaudit.audit.kinds.table import recipe_for
 from privaudit.audit.kinds.user import Fit, UserRecipe
 from privaudit.audit.schema.errors import InputError
@@ -37,7 +38,10 @@ class RecipeFile:
     def recipe(self, task: Task) -> UserRecipe:
         """Make the recipe. Settings files that its code names count: a change makes a new one."""
         files = _with_settings(list(self.sources.values()))
-        return UserRecipe(self.function, task, tuple(file.read_bytes() for file in files))
+        sources = [file.read_bytes() for file in files]
+        if isinstance(self.function, Remote):  # under other libraries it gives other models
+            sources.append(self.function.remote_worker.environment.digest.encode())
+        return UserRecipe(self.function, task, tuple(sources))
 
     def copy_to(self, folder: Path) -> str:
         """Copy the recipe and what it imports. Returns its FILE.py:FUNCTION inside the folder."""

@@ -164,7 +164,11 @@ def _held_out(
 def _copy_of(
     logged: DatasetInput, model: ModelVersion, folder: Path, hosts: Collection[str]
 ) -> _Copy:
-    problems = []
+    """The file with the logged digest, or else the likeliest that agrees with the rest.
+
+    A later run may have written another split of the same size to the same path.
+    """
+    problems, declared = [], None
     for path in copies_of(logged, model.version.client, folder, hosts):
         if isinstance(path, Unusable):
             problems.append(path)
@@ -173,9 +177,13 @@ def _copy_of(
             file = _as_logged(logged, path)
         except Unusable as error:
             problems.append(error)
-        else:
-            return _Copy(logged, path, file, _has_digest(logged, path, file))
-    raise problems[0]
+            continue
+        if (copy := _Copy(logged, path, file, _has_digest(logged, path, file))).has_digest:
+            return copy
+        declared = declared or copy
+    if declared is None:
+        raise problems[0]
+    return declared
 
 
 def _as_logged(logged: DatasetInput, path: Path) -> DataFile:

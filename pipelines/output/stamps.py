@@ -34,12 +34,13 @@ class Stamp(Part):
     task: TaskName | None = None
     inputs: str | None = None  # a digest of MLflow's dataset inputs, if the data came from them
     lacked_environment: bool = False  # the model could not run under its own libraries
+    is_outdated: bool = Field(default=False, exclude=True)  # the gate no longer trusts its release
 
     @model_validator(mode="before")
     @classmethod
     def _upgraded(cls, stored: dict[str, Any]) -> dict[str, Any]:
         """Read a stamp of release 0.2.0: it had flags for two tasks, and repeated the checks."""
-        stored.pop("checks", None)
+        stored["is_outdated"] = stored.pop("checks", None) is not None
         flags = {"language": stored.pop("language", False), "nodes": stored.pop("graph", False)}
         return {"task": next(filter(flags.get, flags), None), **stored}
 
@@ -79,6 +80,7 @@ class Stamp(Part):
         own = {role: path for role, (path, _) in self.files.items() if role != PERSONAL}
         return (
             wanted <= {*done, *["all"] * self.every}
+            and not self.is_outdated
             and (not self.lacked_environment or job.audit.env_manager == "local")
             and self.limits == _of_limits(policy)
             and (not job.data.model_fields_set or self.job == _of_job(job))

@@ -6,11 +6,13 @@ machine, with its credentials, at any host. So a host is reached only if the use
 
 import os
 from collections.abc import Collection, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from email.message import Message
+from http import HTTPStatus
 from pathlib import Path, PurePosixPath
 
-from mlflow.data.http_dataset_source import HTTPDatasetSource
 from mlflow.utils.file_utils import local_file_uri_to_path
+from mlflow.utils.request_utils import cloud_storage_http_request
 from urllib3.exceptions import LocationParseError
 from urllib3.util import parse_url
 
@@ -18,10 +20,10 @@ from privaudit.audit.schema.errors import is_disk_full
 from privaudit.pipelines.registry import locations
 from privaudit.pipelines.registry.dataset_inputs import DatasetInput
 from privaudit.pipelines.state.client import Client
-from privaudit.pipelines.state.overrides import changed
 
 BUCKETS = ("s3", "gs")  # the address names only a bucket: the host is in the user's own settings
 OWN_SERVER = ("runs", "mlflow-artifacts", "dbfs")  # as long as the address names no host
+SECONDS, RETRIES, CHUNK = 60.0, 2, 2**20  # how long a host may be silent, and how often
 
 
 class Unusable(Exception):  # noqa: N818
@@ -42,9 +44,10 @@ def copies_of(
             yield error
     # Teams also keep the file with the run, since their own path means nothing elsewhere.
     run = locations.plain(logged.artifacts)
-    for name in locations.files(client, run):
-        if PurePosixPath(name).name == logged.file_name:
-            yield locations.fetch(client, run, [name], folder / "run") / name
+    with suppress(Unusable), _fetching():
+        for name in locations.files(client, run):
+            if PurePosixPath(name).name == logged.file_name:
+                yield locations.fetch(client, run, [name], folder / "run") / name
 
 
 def _on_this_machine(address: str, script: str) -> Iterator[Path | Unusable]:
@@ -74,14 +77,33 @@ def _fetched(logged: DatasetInput, client: Client, folder: Path, hosts: Collecti
     if not (is_own or scheme in BUCKETS or allowed):
         raise Unusable(f"lies on a host that is reached only if you allow it: --fetch-from {host}")
     folder.mkdir(parents=True, exist_ok=True)
-    try:
+    with _fetching():
         if scheme in ("http", "https"):
-            with changed(os.environ, {"MLFLOW_ALLOW_HTTP_REDIRECTS": "false"}):
-                return Path(HTTPDatasetSource(address).load(str(folder)))
+            return _downloaded(logged, folder)
         parent, _, name = address.rstrip("/").rpartition("/")
         with client.as_default():
             return Path(client.repository(parent).download_artifacts(name, str(folder)))
+
+
+def _downloaded(logged: DatasetInput, folder: Path) -> Path:
+    """Fetch over HTTP. MLflow's own dataset source would wait for a silent host for ever."""
+    options = {"timeout": SECONDS, "stream": True, "allow_redirects": False}
+    with cloud_storage_http_request("GET", logged.address, RETRIES, **options) as response:
+        if (status := response.status_code) != HTTPStatus.OK:
+            raise Unusable(f"cannot be fetched (HTTP {status})")
+        headers = Message()
+        headers["Content-Disposition"] = response.headers.get("Content-Disposition", "")
+        path = folder / (Path(headers.get_filename(logged.file_name)).name or "dataset")
+        with path.open("wb") as file:
+            file.writelines(response.iter_content(CHUNK))
+    return path
+
+
+@contextmanager
+def _fetching() -> Iterator[None]:
+    try:
+        yield
     except Exception as error:  # each store's library has errors of its own, which quote secrets
-        if is_disk_full(error):
+        if isinstance(error, Unusable) or is_disk_full(error):
             raise
         raise Unusable(f"cannot be fetched ({type(error).__name__})") from None

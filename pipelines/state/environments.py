@@ -16,7 +16,7 @@ from typing import Literal, Self
 
 from filelock import FileLock, Timeout
 from packaging.requirements import InvalidRequirement, Requirement
-from packaging.utils import canonicalize_name
+from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
 
 from privaudit.audit.compute.progress import Progress, quiet
 from privaudit.audit.schema.settings import Settings
@@ -41,10 +41,14 @@ def requirement_lines(folder: Path) -> list[str]:
 
 
 def parsed(lines: Sequence[str]) -> Iterator[Requirement]:
-    """The lines that name a package. The others are options of pip, or wheels."""
+    """The lines that name a package, or a wheel of one. The others are options of pip."""
     for line in lines:
+        named = line.partition(" --")[0].rstrip("\\ ")
+        with suppress(InvalidWheelFilename):
+            package, release, *_ = parse_wheel_filename(named.rpartition("/")[2])
+            named = f"{package}=={release}"
         with suppress(InvalidRequirement):
-            yield Requirement(line.partition(" --")[0].rstrip("\\ "))
+            yield Requirement(named)
 
 
 @dataclass(frozen=True)

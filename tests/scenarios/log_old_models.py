@@ -1,5 +1,6 @@
 """Run by the Python of an old environment: save models with plain MLflow, as a team did then."""
 
+import os
 import sys
 
 import lightgbm
@@ -40,6 +41,11 @@ class Scorer(mlflow.pyfunc.PythonModel):
         return pd.DataFrame({"probability": chance, "band": np.where(chance > 0.5, "a", "b")})
 
 
+class Crasher(mlflow.pyfunc.PythonModel):
+    def predict(self, context, model_input):
+        os._exit(9)
+
+
 class Keeper(LogisticRegression):
     def fit(self, features, labels):
         self.rows_ = features.copy()
@@ -52,6 +58,7 @@ save("sklearn", "forest", piped(RandomForestClassifier(20, random_state=0)))
 save("sklearn", "keeper", piped(Keeper()))
 signature = mlflow.models.infer_signature(x.dropna())
 save("pyfunc", "wrapper", python_model=Scorer(stumps), signature=signature)
+save("pyfunc", "crasher", python_model=Crasher(), signature=signature)
 deep = xgboost.XGBClassifier(max_depth=8).fit(x[numbers], y == "yes")
 save("xgboost", "xgboost", deep, signature=mlflow.models.infer_signature(x[numbers]))
 stumps = lightgbm.LGBMClassifier(num_leaves=2, n_estimators=20)

@@ -1,14 +1,17 @@
 """Audits and scans that take their data from MLflow's dataset inputs."""
 
 import json
+import time
 from pathlib import Path
 from uuid import uuid4
 
 import mlflow
 import numpy as np
 from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.neighbors import KNeighborsClassifier
 from sklearn.tree import DecisionTreeClassifier
 
+from privaudit.pipelines.registry import dataset_sources
 from tests.support.listener import listening
 from tests.support.samples import FEATURES, blobs, people, pipeline
 
@@ -134,6 +137,27 @@ def test_arrays_from_a_parent_run_whose_file_is_left_only_among_its_artifacts(wo
     assert (ran.code, sizes(ran), "has the digest" in ran.text) == (0, (300, 0), True)
 
 
+def test_the_copy_with_the_digest_goes_before_a_source_that_was_overwritten(workspace):
+    keeper = pipeline(KNeighborsClassifier(), TRAIN)
+    with mlflow.start_run():
+        mlflow.log_input(dataset(TRAIN, "split.csv"), "training")
+        mlflow.log_artifact("split.csv")
+        log_model("overwritten", keeper)
+    people(400, seed=3).to_csv("split.csv", index=False)
+    ran = workspace.audit(f"models:/overwritten/1 {SEARCH}")
+    assert ("has the digest" in ran.text, "holds 400 training" in ran.text) == (True, True)
+
+
+def test_a_silent_host_is_given_up_on(workspace, monkeypatch):
+    monkeypatch.setattr(dataset_sources, "SECONDS", 0.1)
+    monkeypatch.setattr(dataset_sources, "RETRIES", 0)
+    content = TRAIN.to_csv(index=False).encode()
+    with listening(lambda _: time.sleep(1) or (200, {}, content)) as (host, _):
+        model = logged("silent", training=dataset(TRAIN, f"http://{host}/train.csv"))
+        ran = workspace.audit(f"{model} {SEARCH} --fetch-from {host}")
+    assert (ran.code, "cannot be fetched" in ran.text, "--members" in ran.text) == (2, True, True)
+
+
 def test_a_host_is_reached_only_if_it_is_allowed_and_its_secrets_stay_out(workspace):
     content = TRAIN.to_csv(index=False).encode()
     with listening(lambda _: (200, {}, content)) as (host, seen):
@@ -165,6 +189,9 @@ def test_a_scan_needs_no_mapping_and_notices_new_or_changed_data(workspace):
         mlflow.log_input(dataset(TRAIN[[*FEATURES, "outcome"]], "h.csv"), "training")
         model_id = log_model("scanned", pipeline(LogisticRegression(), TRAIN)).model_id
     assert [scan(), scan()] == [("pass", True), ("pass", False)]
+    (stamp,) = Path("index").rglob("stamp.json")  # as release 0.2.0 wrote it, with the checks
+    stamp.write_text(json.dumps(json.loads(stamp.read_text()) | {"checks": ["stored_records"]}))
+    assert scan() == ("pass", True)
     with mlflow.start_run():
         later = dataset(TEST[[*FEATURES, "outcome"]], "i.csv", name="holdout")
         mlflow.log_metric("accuracy", 0.7, model_id=model_id, dataset=later)

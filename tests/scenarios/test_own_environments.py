@@ -1,5 +1,6 @@
 """Models that were really logged under old libraries. It needs a package index."""
 
+import json
 import shutil
 import subprocess
 from pathlib import Path
@@ -84,6 +85,18 @@ def test_a_model_that_loads_nowhere_is_refused_with_the_requirement(workspace):
     workspace.write("broken/requirements.txt", "scikit-learn==1.1.99")
     ran = workspace.audit(f"broken {FILES} {QUICK}")
     assert (ran.code, "scikit-learn==1.1.99 cannot be" in " ".join(ran.text.split())) == (2, True)
+
+
+def test_a_scan_goes_on_after_a_model_that_crashes_there(workspace):
+    workspace.client.create_registered_model("old")
+    for folder in ("crasher", "forest"):
+        workspace.client.create_model_version("old", str(Path(folder).resolve()))
+    data = "{members: members.csv, non_members: others.csv, label: outcome, id: id}"
+    workspace.write("job.yaml", f"data: {data}\naudit: {{attacks: [loss], workers: 1}}")
+    workspace.write("jobs.yaml", "old: job.yaml")
+    workspace.run("scan old --jobs jobs.yaml --checks membership --out index")
+    rows = json.loads(Path("index/scan.json").read_text())["rows"]
+    assert {one["version"]: one["status"] for one in rows} == {"1": "error", "2": "fail"}
 
 
 def test_verify_asks_both_versions_there(workspace):

@@ -5,6 +5,7 @@ import pickle
 import sys
 import time
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -13,14 +14,14 @@ from scipy import sparse
 from sklearn.linear_model import LogisticRegression
 
 from privaudit.audit.checks.stored.search import search
-from privaudit.audit.compute.remote import Environment, is_instance
+from privaudit.audit.compute.remote import Environment, WorkerError, is_instance
 from privaudit.audit.data.pieces import Bundle
 from privaudit.audit.data.records import Records
 from privaudit.audit.flavors.flavor import adapt, flavor_of
 from privaudit.audit.inference.jobs import stand_in
-from privaudit.audit.schema.errors import ServiceError
 from privaudit.audit.tasks.classification import Classification
 from privaudit.audit.training.recipe import Run
+from privaudit.pipelines.config.recipes import RecipeFile
 from tests.support.samples import blobs
 
 HOLDERS = """
@@ -104,8 +105,16 @@ def test_a_worker_ends_with_its_model_s_folder_and_its_end_is_an_error(environme
     worker = replace(environment, folder=str(folder)).worker
     assert worker.call(os.getpid) != os.getpid()
     folder.rmdir()
-    with pytest.raises(ServiceError, match="own environment ended"):
+    with pytest.raises(WorkerError, match="own environment ended"):
         worker.call(time.sleep, 30)
+
+
+def test_a_recipe_there_shares_no_references_with_the_same_recipe_here(environment):
+    file = Path(environment.folder, "holders.py")
+    functions = (environment.worker.module("holders").scaled, blobs)
+    recipes = [RecipeFile(one, "fit", {file: file}) for one in functions]
+    there, here = (one.recipe(Classification((0, 1))) for one in recipes)
+    assert there.sources[-1] == environment.digest.encode() != here.sources[-1]
 
 
 def test_a_network_there_is_retrained_from_new_weights(environment):

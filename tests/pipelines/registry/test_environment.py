@@ -41,6 +41,7 @@ def saved(folder, requirements=(), edit=("", ""), model=None):
         (["Scikit_Learn==1.5.2  # as trained"], ("", ""), f"scikit-learn 1.5.2 (here {HERE})"),
         (["scikit-learn>=1.0,<1.6"], ("", ""), f"scikit-learn <1.6 (here {HERE})"),
         (["pandas==1.5.3"], ("", ""), f"pandas 1.5.3 (here {version('pandas')})"),
+        (["wheels/pandas-1.5.3-cp311-cp311-linux_x86_64.whl"], ("", ""), "pandas 1.5.3 (here"),
     ],
 )
 def test_another_release_of_a_library_that_it_uses_is_a_doubt(tmp_path, requirements, edit, named):
