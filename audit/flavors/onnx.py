@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from privaudit.audit.compute.remote import library_of
 from privaudit.audit.data.packing import in_order
 from privaudit.audit.flavors.flavor import Flavor, Stored
 from privaudit.audit.models.native import Native, is_instance
@@ -23,8 +24,7 @@ class Onnx(Flavor):
         return is_instance(model, "onnx", "ModelProto")
 
     def adapt(self, model: Any, device: str | None) -> Native:
-        import onnxruntime
-
+        onnxruntime = library_of(model, "onnxruntime")
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 4  # its messages may quote a record
         session = onnxruntime.InferenceSession(

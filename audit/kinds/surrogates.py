@@ -1,10 +1,13 @@
 """The built-in kinds that may stand in for a target whose recipe is unknown."""
 
 from collections.abc import Iterator
+from importlib import import_module
+from importlib.util import find_spec
 from typing import Any
 
 import pandas as pd
 
+from privaudit.audit.compute.remote import Remote
 from privaudit.audit.data import images
 from privaudit.audit.data.records import Records
 from privaudit.audit.kinds.onnx_graphs import Surrogate, surrogates_of
@@ -109,8 +112,12 @@ def told_by(native: Native, members: int, records: Records, task: Task) -> list[
     """The families that the model's own file points to."""
     if not is_instance(native.model, "onnx", "ModelProto") or _is_text(records.features):
         return []
+    if isinstance(graph := native.model, Remote):  # any later release reads it
+        if find_spec("onnx") is None:
+            return []
+        graph = import_module("onnx").load_from_string(graph.SerializeToString())
     classes = len(task.classes) or 2 * (task.estimator_type == "classifier")
-    return _suited(surrogates_of(native.model, members, classes), records, task)
+    return _suited(surrogates_of(graph, members, classes), records, task)
 
 
 def neighbours(surrogate: Surrogate) -> Iterator[Surrogate]:

@@ -25,7 +25,7 @@ from privaudit.pipelines.registry.specification import specification_of
 from privaudit.pipelines.state.environments import BuildError, Environments
 
 # Any other flavor runs there as a pyfunc.
-BY_OWN_FLAVOR = ("sklearn", "xgboost", "lightgbm", "catboost", "statsmodels", "pytorch")
+BY_OWN_FLAVOR = ("sklearn", "xgboost", "lightgbm", "catboost", "statsmodels", "pytorch", "onnx")
 RUN_THERE = (
     "Run privaudit where the model's own libraries are installed, or train and log the model "
     "again under those that are installed here."
