@@ -195,6 +195,23 @@ def catboost_features(model: Any) -> dict[str, list[Any]]:
     }
 
 
+def catboost_known(model: Any, inputs: Any) -> list[list[str]]:
+    """The records' categories that it keeps as hashes: it answers otherwise for unknown ones."""
+    names = catboost_features(model)["cat_features"] if model.is_fitted() else []
+    if not names:
+        return []
+    table, columns = pd.DataFrame(inputs), catboost_columns(model)
+    table = table[columns] if columns else table.set_axis(range(table.shape[1]), axis=1)
+    table, found = _for_catboost(model, table, by_place=False), []
+    usual = model.predict(table, prediction_type="RawFormulaVal")
+    for name in names:
+        blank = table.copy()
+        blank[name] = "\0unknown"
+        differs = model.predict(blank, prediction_type="RawFormulaVal") != usual
+        found.append(table[name][differs.reshape(len(table), -1).any(axis=1)].unique().tolist())
+    return found
+
+
 def _for_catboost(model: Any, inputs: Any, by_place: bool) -> Any:
     """Spell out its categories and texts, since it refuses empty cells and floats among them."""
     features = catboost_features(model)

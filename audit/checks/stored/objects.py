@@ -31,6 +31,8 @@ from privaudit.audit.data.pieces import (
     Unread,
     View,
 )
+from privaudit.audit.data.records import Inputs, in_memory
+from privaudit.audit.models.estimators import catboost_known
 from privaudit.audit.schema.errors import ServiceError
 
 # Where scikit-learn keeps training rows. They count even if we cannot bring ours into their form.
@@ -67,6 +69,7 @@ class Walk:
         self.unpack, self.views = unpack, Views()
         self._visited: dict[int, Any] = {}  # holds each, so that no id is used again
         self._later: list[_At] = []
+        self._hashing: list[_At] = []
         self._columns: dict[tuple[str, int], tuple[Place, list[np.ndarray]]] = {}
 
     def through(self, thing: Any, place: Place) -> Contents:
@@ -82,6 +85,18 @@ class Walk:
                 yield from self.unpack(bytes(thing), at.place)
             else:
                 yield at.piece(tensor_values(thing))
+
+    def hashed(self, inputs: Inputs) -> Contents:
+        """The categories of these records that a model keeps as hashes, found by asking it."""
+        for at in self._hashing:
+            place = _moved(at.place, "CatBoost's categories", Holder.ENCODER)
+            try:
+                columns = anywhere(catboost_known)(at.thing, (at.view or in_memory)(inputs))
+            except ServiceError:
+                raise
+            except Exception:  # a wrapper's own code may make its columns
+                continue
+            yield from (Piece(place, np.array(one, dtype=object), keys=True) for one in columns)
 
     def near(self, thing: Any, place: Place) -> Contents:
         """The pieces that are in memory as they are."""
@@ -251,6 +266,8 @@ class Walk:
 
     def _hidden(self, at: _At) -> Iterator[_At]:
         yield from (at.to(part) for part in anywhere(insides.hidden_state)(at.thing))
+        if is_instance(at.thing, "catboost", "CatBoost"):
+            self._hashing.append(at)
         if is_instance(at.thing, "xgboost", "Booster"):
             place = _moved(at.place, "the booster's categories", Holder.ENCODER)
             for values in anywhere(insides.booster_categories)(at.thing):

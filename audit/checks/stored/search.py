@@ -43,6 +43,7 @@ def search(model: Any, bundle: Bundle, members: Records, non_members: Records) -
     # The objects come first, since their steps tell in what forms records may be stored.
     objects = list(walk.near(model, Place("the model")))
     everyone = join([members, non_members]) if len(non_members) else members
+    objects += walk.hashed(everyone.inputs)
     with np.errstate(all="ignore"):  # any bytes are read as numbers
         searcher = _Searcher(everyone, len(members), walk)
         unread, files = [], set[str]()

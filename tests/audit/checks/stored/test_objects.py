@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from types import SimpleNamespace
 
+import catboost
 import numpy as np
 import pandas as pd
 import pytest
@@ -364,3 +365,11 @@ def test_members_alone_show_a_sample_of_rows_that_mostly_have_twins():
     sets = members, members.take(np.arange(0))
     assert outcome(rows[:1000], sets=sets)[0] == "fail"
     assert outcome(fresh, sets=sets) == ("pass", 0)
+
+
+@pytest.mark.parametrize(("category", "status"), [("email", "fail"), ("city", "pass")])
+def test_catboost_keeps_categories_as_hashes(category, status):
+    visits, columns = pd.concat([MEMBERS] * 3), ["age", category]
+    model = catboost.CatBoostClassifier(10, verbose=0, thread_count=1, allow_writing_files=False)
+    model.fit(visits[columns], visits.outcome, [category])
+    assert outcome(model, features=columns)[0] == status
