@@ -157,10 +157,10 @@ class Program(torch.nn.Module):
         alone = size == 1 or isinstance(self.outputs, Value)
         return isinstance(output, torch.Tensor) and (alone or output.shape[:1] == (size,))
 
-    def forward(self, *batches: torch.Tensor) -> Any:
+    def forward(self, first: torch.Tensor, *further: torch.Tensor) -> Any:
+        batches, count = (first, *further), first.shape[0]
         if (size := self.fixed_batch) is None:
             return self._run(*batches)
-        count = len(batches[0])
         padded = [
             torch.cat([one, one[:1].expand(-count % size, *one.shape[1:])]) for one in batches
         ]
