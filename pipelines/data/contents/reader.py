@@ -16,7 +16,7 @@ import numpy as np
 from privaudit.audit.checks.stored.objects import Walk
 from privaudit.audit.data.pieces import Contents, Holder, Obstacle, Piece, Place, Unread
 from privaudit.pipelines.config import limits
-from privaudit.pipelines.data.contents import arrays, packing, texts
+from privaudit.pipelines.data.contents import arrays, onnx_graphs, packing, texts
 from privaudit.pipelines.data.contents.packing import Allowance, Member, TooLarge
 from privaudit.pipelines.data.contents.pickles import InertUnpickler
 from privaudit.pipelines.data.readers import formats
@@ -106,6 +106,7 @@ class _Source:
             (head.startswith(b"\x93NUMPY"), self._npy),
             (head[5:9] == b"\0\0\0{", self._safetensors),
             (head[:1] == b"\x80" and head[1:2] in b"\2\3\4\5", self._pickles),
+            (onnx_graphs.can_read(head, self.size), self._onnx),
             (texts.is_text(head), self._text),
             (head.startswith(tuple(packing.CODECS)), self._compressed),
         ]
@@ -136,6 +137,8 @@ class _Source:
 
     def _compressed(self, head: bytes) -> Contents:
         stream, size = packing.decompressed(self.stream, head, self.allowance)
+        if not size:  # zlib gives nothing, and no error, for a stream that is cut short
+            return self._raw()
         return self._inner(stream, size, PurePosixPath(self.name).stem).read()
 
     def _zip(self, _: bytes) -> Contents:
@@ -208,6 +211,13 @@ class _Source:
         yield from self._values(about)
         for tensor in sorted(tensors, key=lambda one: one.start):
             yield from self._array(tensor)
+
+    def _onnx(self, _: bytes) -> Contents:
+        graph = onnx_graphs.read(self.stream)
+        yield from self._values(graph.values)
+        yield from self._raw(parsed=True)
+        if graph.may_hide_rows:
+            yield Unread(self.place, Obstacle.FORMAT, self.size)
 
     def _pickles(self, _: bytes) -> Contents:
         while self.stream.tell() < self.size:
