@@ -27,7 +27,7 @@ def form_of(task: "Task", answers: Answers) -> Form:
         return Form.LABELS
     if not answers.are_numbers:
         return Form.MISFIT
-    shares = matrix.min() >= 0 and matrix.max() <= 1
+    shares = are_shares(matrix)
     if width == classes or (width == 1 and classes <= 2):
         return Form.PROBABILITIES if shares and (width == 1 or _add_up(matrix)) else Form.SCORES
     # The records may lack some of the model's classes, or be a regression's with few values.
@@ -83,7 +83,7 @@ def output_groups(task: "Task", outputs: Sequence[NamedOutput]) -> Iterator[Outp
         for score in (one for one in scores if 1 / width <= one.values.min() + 1e-6 <= 1):
             if (
                 score is not label
-                and score.values.max() <= 1
+                and are_shares(score.values)
                 and Answers.from_outputs([score, label]).are_confidences
             ):
                 yield [score, label]
@@ -97,6 +97,11 @@ def _in_class_order(columns: OutputGroup, task: "Task") -> OutputGroup:
 
 def _stem(output: NamedOutput) -> str:
     return re.sub(r"(?<=[_ ])[^_ ]*$|\d+$", "", str(output.path[-1]))
+
+
+def are_shares(scores: np.ndarray) -> bool:
+    """Whether all lie between 0 and 1, but for the rounding of a sum in single precision."""
+    return bool(scores.min() >= -1e-5 and scores.max() <= 1 + 1e-5)
 
 
 def _add_up(matrix: np.ndarray) -> bool:
@@ -114,7 +119,7 @@ def read_output(raw: np.ndarray, native: Native) -> Output:
     whole = raw.dtype.kind != "f" or (not native.is_network and not (raw % 1).any())
     if raw.shape[1] == 1 and whole:
         return "labels"
-    if raw.min() < 0 or raw.max() > 1:
+    if not are_shares(raw):
         return "logits"
     sums_to_one = raw.shape[1] == 1 or _add_up(raw)
     return "probabilities" if sums_to_one or not native.is_network else "logits"

@@ -150,6 +150,7 @@ class Classification(Task):
         if output == "labels":
             return _log_of(np.eye(size)[self.places(answers.matrix[:, 0])], model.floored)
         raw = as_floats(answers.matrix, finite=output != "logits")
+        raw = raw if output == "logits" else raw.clip(0, 1)  # rounding may overstep
         if output == "confidences":  # the other classes share what is left
             chosen = np.eye(size)[self.places(np.asarray(answers.labels))]
             raw = chosen * raw + (1 - chosen) * (1 - raw) / (size - 1)

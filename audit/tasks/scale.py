@@ -9,6 +9,7 @@ from sklearn.linear_model import LogisticRegression
 from privaudit.audit.data.records import Inputs
 from privaudit.audit.models.further import Further
 from privaudit.audit.models.native import Native
+from privaudit.audit.tasks.class_scores import are_shares
 from privaudit.audit.tasks.prediction import SURE, skill
 from privaudit.audit.tasks.task import Task
 
@@ -61,7 +62,7 @@ class Scale:
         if scores.shape[1] > 1 or len(np.unique(scores)) <= 2:
             return None
         low, high = float(scores.min()), float(scores.max())
-        if not (low >= 0 and high > 1) and (scores % 1).any():
+        if (low < 0 or are_shares(scores)) and (scores % 1).any():
             return None
         scores, classes = scores[classes >= 0, 0], classes[classes >= 0]
         if np.bincount(classes, minlength=2).min() < FEWEST_IN_CLASS:

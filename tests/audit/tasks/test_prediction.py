@@ -129,3 +129,14 @@ def test_a_network_s_logits_are_found_behind_its_embedding(wrap):
     assert target(X) == pytest.approx(logits.log_softmax(1).numpy(), abs=1e-5)
     (embedding,) = Further.of(target.native, X).by_record.values()
     assert embedding == pytest.approx(X.clip(0))
+
+
+@pytest.mark.parametrize("columns", [slice(None), 1])
+@pytest.mark.parametrize("rounded", [lambda p: p * (1 + 2e-7), lambda p: p - 1e-7])
+def test_probabilities_that_rounding_pushed_past_0_or_1_are_no_logits(columns, rounded):
+    def shares(x):
+        return (2 * MODEL.predict_proba(x) - 0.5).clip(0, 1)
+
+    model = read(lambda x: rounded(shares(x))[:, columns])
+    assert model.output == "probabilities"
+    assert np.allclose(np.exp(model(X)), shares(X), atol=1e-3)
