@@ -139,4 +139,4 @@ def test_probabilities_that_rounding_pushed_past_0_or_1_are_no_logits(columns, r
 
     model = read(lambda x: rounded(shares(x))[:, columns])
     assert model.output == "probabilities"
-    assert np.allclose(np.exp(model(X)), shares(X), atol=1e-3)
+    assert np.allclose(np.exp(model(X)), shares(X), atol=0.01)  # a zero is raised
