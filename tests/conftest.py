@@ -1,6 +1,8 @@
 import os
+import random
 import shutil
 import sqlite3
+import sys
 from contextlib import closing, contextmanager
 
 import pytest
@@ -12,6 +14,30 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "ERROR")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
+
+
+def seed_libraries():
+    """A model that is given no seed draws from these, so every run of a test trains the same one."""
+    import numpy as np
+
+    random.seed(0)
+    np.random.seed(0)  # noqa: NPY002
+    if torch := sys.modules.get("torch"):
+        torch.default_generator.manual_seed(0)
+
+
+def pytest_collectstart():
+    seed_libraries()
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup():
+    seed_libraries()
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_call():
+    seed_libraries()
 
 
 @pytest.fixture(scope="module")

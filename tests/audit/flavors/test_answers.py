@@ -265,10 +265,10 @@ def test_a_model_without_probabilities_is_read_through_its_decision_function():
 
 
 def test_a_strict_encoder_does_not_stop_its_references():
-    table = people(400).assign(region=["rare", *["north", "south", "east"] * 133])
+    table = people(1000).assign(region=["rare", *["north", "south", "east"] * 333])
     encode = make_column_transformer((OneHotEncoder(), ["region"]), remainder="passthrough")
-    model = make_pipeline(encode, DecisionTreeClassifier()).fit(*pair(table[:200]))
-    found = audit_model(model, pair(table[:200]), pair(table[200:]), **QUICK).result.findings[0]
+    model = make_pipeline(encode, DecisionTreeClassifier()).fit(*pair(table[:500]))
+    found = audit_model(model, pair(table[:500]), pair(table[500:]), **QUICK).result.findings[0]
     assert (found.status, found.facts["references_were"]) == ("fail", "clones of the estimator")
 
 
