@@ -63,7 +63,10 @@ def run_audit(context: Context, model: ModelInfo, notes: list[str]) -> AuditOutc
     context, overlaps = _separated(context)
     with context.workers() as executor:
         context = replace(context, executor=executor, references=Counter())
-        outcomes = [_run_check(name, context, optional) for name, optional in checks.items()]
+        done: dict[str, Outcome] = {}
+        for name, optional in checks.items():
+            done[name] = _run_check(name, replace(context, earlier={**done}), optional)
+    outcomes = list(done.values())
     findings = [outcome.finding for outcome in outcomes]
 
     warnings = [*notes, *overlaps]

@@ -17,7 +17,7 @@ settings.load_profile("seeded")
 
 
 def seed_libraries():
-    """A model that is given no seed draws from these, so every run of a test trains the same one."""
+    """A model that is given no seed draws from these, so every run trains the same one."""
     import numpy as np
 
     random.seed(0)

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, NamedTuple
 
 from privaudit.audit.data.records import Inputs, Records
 from privaudit.audit.models.native import Native, Output
+from privaudit.audit.readings.reading import Candidates, Reading, UnreadableError
 from privaudit.audit.schema.errors import InputError
 from privaudit.audit.schema.tables import LazyTable
 from privaudit.audit.tasks.predictor import Predictor
@@ -58,6 +59,10 @@ class Flavor(ABC):
     def recipe(self, target: Predictor, members: Records) -> Recipe | None:
         """The recipe that the model itself gives away. Without one it gets surrogates."""
         return None
+
+    def read(self, native: Native, candidates: Candidates) -> Reading:
+        """Read the files of one fitted part, which is no pipeline or wrapper."""
+        raise UnreadableError(f"a {type(native.model).__name__}")
 
     def load_options(self, stored: Stored) -> dict[str, Any]:
         """The options for `load_model`. It may refuse the model."""

@@ -3,11 +3,8 @@
 import numpy as np
 from scipy import special
 
-from privaudit.audit.inference.attack import take
 from privaudit.audit.inference.evidence import Evidence, mean_where
-from privaudit.audit.inference.learner import blend, learn
-from privaudit.audit.inference.scoring import MOST_TO_FIT, Truth, thin
-from privaudit.audit.stats.folds import rotate
+from privaudit.audit.inference.scoring import MOST_TO_FIT, Truth, cross_fitted
 from privaudit.audit.stats.intervals import Scored
 
 ALPHA = 0.02
@@ -26,12 +23,7 @@ def blind_scores(evidence: Evidence, truth: Truth, seed: int) -> np.ndarray:
             features += [outside, signal.std(axis=1)]
         drift = _feature_times_error(evidence)
     columns = {"smooth": np.column_stack([*features, *drift]), "rough": np.column_stack(features)}
-    scores = np.zeros(len(truth.member))
-    for split in rotate(truth.folds(seed), truth.known, tuning_folds=0):
-        rows = thin(split.fit, truth.member, MOST_TO_FIT, seed)
-        transform = learn(take(columns, rows), truth.member[rows], seed)
-        scores[split.test] = blend(transform(take(columns, split.test)))
-    return scores
+    return cross_fitted(columns, truth, MOST_TO_FIT, seed)
 
 
 def _feature_times_error(evidence: Evidence) -> list[np.ndarray]:

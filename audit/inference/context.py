@@ -1,7 +1,7 @@
 """What every check is given."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -19,6 +19,7 @@ from privaudit.audit.training.parameters import Step
 from privaudit.audit.training.recipe import Recipe
 
 if TYPE_CHECKING:
+    from privaudit.audit.inference.outcome import Outcome
     from privaudit.audit.models.language import LanguageModel
 
 
@@ -70,6 +71,7 @@ class Context:
     claims: Claims = field(default_factory=Claims)
     doubts: tuple[Doubt, ...] = ()
     covered: float = 1.0  # the share of the model's training records that `members` surely holds
+    covered_is_known: bool = False  # from a record of the training, and not just assumed
     asked: Records | None = None  # records of unknown membership to give an answer for
     shadow: Records | None = None  # another data set, for a shadow model
     text_inputs: TextInputs = TextInputs()
@@ -77,6 +79,7 @@ class Context:
     bundled: Bundle = field(default_factory=Bundle)  # the files that ship with the model
     has_inside: bool = True  # not if only its answers are to be had, as from an endpoint
     waived: tuple[str, ...] = ()  # default checks that cannot run, and do not bar a pass
+    earlier: Mapping[str, "Outcome"] = field(default_factory=dict)  # of the checks so far
     cache: Cache = field(default_factory=MemoryCache)
     executor: Executor | None = None  # one whose workers were started early
     progress: Progress = quiet

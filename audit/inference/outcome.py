@@ -28,6 +28,7 @@ class Outcome:
     finding: Finding
     tables: Mapping[str, pd.DataFrame] = field(default_factory=dict)
     grids: Mapping[str, Grid] = field(default_factory=dict)
+    working: object = None  # for a later check to build on
 
 
 def finding_of(name: str, verdict: Judgement | None = None, **parts: Any) -> Finding:

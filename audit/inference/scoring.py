@@ -5,8 +5,9 @@ from functools import partial
 
 import numpy as np
 
-from privaudit.audit.inference.attack import Attack, take
+from privaudit.audit.inference.attack import Attack, Columns, take
 from privaudit.audit.inference.evidence import Evidence
+from privaudit.audit.inference.learner import blend, learn
 from privaudit.audit.schema.result import Trial
 from privaudit.audit.stats.folds import FOLDS, assign_folds, rotate
 from privaudit.audit.stats.intervals import Scored
@@ -55,6 +56,7 @@ class AttackOutcome:
     guessed: np.ndarray  # at the threshold frozen for balanced accuracy
     scored: Scored
     trials: list[Trial]
+    columns: Columns  # as the attack prepared them
 
 
 def run_attack(
@@ -87,7 +89,17 @@ def run_attack(
             for n, (tried, value) in enumerate(tuned.trials)
         ]
     scored = truth.scored(scores, cross_fitted=attack.learn is not None or bool(attack.space))
-    return AttackOutcome(attack, truth, scores, flagged, guessed, scored, trials)
+    return AttackOutcome(attack, truth, scores, flagged, guessed, scored, trials, columns)
+
+
+def cross_fitted(columns: Columns, truth: Truth, most: int, seed: int) -> np.ndarray:
+    """Score each fold by the untuned learner, fitted on `most` of each side from the others."""
+    scores = np.zeros(len(truth.member))
+    for split in rotate(truth.folds(seed), truth.known, tuning_folds=0):
+        rows = thin(split.fit, truth.member, most, seed)
+        transform = learn(take(columns, rows), truth.member[rows], seed)
+        scores[split.test] = blend(transform(take(columns, split.test)))
+    return scores
 
 
 def thin(rows: np.ndarray, member: np.ndarray, most: int, seed: int) -> np.ndarray:

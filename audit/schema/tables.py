@@ -30,6 +30,7 @@ TASKS = LazyTable[Any](
 )
 CHECKS = LazyTable[Check](
     membership="privaudit.audit.checks.membership:CHECK",
+    model_file="privaudit.audit.checks.model_file:CHECK",
     stored_records="privaudit.audit.checks.stored:CHECK",
     unlearning="privaudit.audit.checks.unlearning:CHECK",
     utility="privaudit.audit.checks.unlearning:UTILITY",

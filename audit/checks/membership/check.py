@@ -27,7 +27,7 @@ from privaudit.audit.inference.outcome import Outcome, finding_of
 from privaudit.audit.inference.scoring import Truth, thin
 from privaudit.audit.inference.signals import measure
 from privaudit.audit.schema.errors import described
-from privaudit.audit.tasks.task import Signals
+from privaudit.audit.tasks.task import Signals, Task
 from privaudit.audit.training.recipe import Recipe
 
 log = logging.getLogger("privaudit")
@@ -67,7 +67,15 @@ def _attacked(context: Context) -> Outcome:
     if round_.reference is not None:
         origin = "surrogate" if round_.reference.recipe.is_guess else "clone"
         finding.facts["references_from"] = origin if context.recipe is None else "recipe"
-    return Outcome(with_recipe(finding, round_, context), tables)
+    return Outcome(with_recipe(finding, round_, context), tables, working=round_)
+
+
+def evidence_of(task: Task, pool: Pool, signals: Signals) -> Evidence:
+    """The target's signals and the records, with no references."""
+    records = pool.records
+    plain = plain_numbers(records.features, task.targets(records.labels))
+    inside = np.zeros((len(records), 0), bool)
+    return Evidence(signals, {}, inside, task.strata(records.labels), plain)
 
 
 @dataclass(frozen=True)
@@ -154,16 +162,13 @@ class MembershipAudit:
         return Round.of(context, self.pool, assessment, doubts, alpha, first, tolerance)
 
     def _evidence(self, wanted: list[Reference]) -> Evidence:
-        records, task = self.pool.records, self.context.target.task
-        measured, targets = self.references.signals(wanted), task.targets(records.labels)
+        measured = self.references.signals(wanted)
         names = [name for name in self.target if measured and all(name in one for one in measured)]
         inside = np.array([self.pool.inside(reference.number) for reference in wanted], dtype=bool)
-        return Evidence(
-            self.target | self.further.signals,
-            {name: np.stack([one[name] for one in measured], axis=1) for name in names},
-            inside.reshape(-1, len(records)).T,
-            task.strata(records.labels),
-            plain_numbers(records.features, targets),
+        return replace(
+            evidence_of(self.context.target.task, self.pool, self.target | self.further.signals),
+            references={name: np.stack([one[name] for one in measured], axis=1) for name in names},
+            inside=inside.reshape(-1, len(self.pool.records)).T,
         )
 
     def _ask(self, attack: Attack, truth: Truth) -> tuple[np.ndarray, np.ndarray]:

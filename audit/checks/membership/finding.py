@@ -33,6 +33,7 @@ class Round:
     figures: dict[str, Estimate]
     reference: Reference | None  # the first of them
     groups: Sequence[GroupResult]
+    pool: Pool
 
     @classmethod
     def of(
@@ -55,8 +56,15 @@ class Round:
             approximate=reference is not None and (reference.short or reference.recipe.is_guess),
             has_recipe=reference is not None and not reference.recipe.is_guess,
         )
-        groups = examine_groups(assessment, pool, standard.limits.get(GROUP_AUC), alpha)
-        return cls(assessment, standard, *judge(assessment, standard, groups), reference, groups)
+        return cls.judged(pool, assessment, standard, reference)
+
+    @classmethod
+    def judged(
+        cls, pool: Pool, assessment: Assessment, standard: Standard, reference: Reference | None
+    ) -> "Round":
+        groups = examine_groups(assessment, pool, standard.limits.get(GROUP_AUC), standard.alpha)
+        verdict, figures = judge(assessment, standard, groups)
+        return cls(assessment, standard, verdict, figures, reference, groups, pool)
 
 
 def membership_finding(
@@ -70,10 +78,10 @@ def membership_finding(
         plain=list(plain_counts(round_.figures)),
         metrics=round_.figures,
         attacks=[
-            *(_attack_result(attack, round_, context) for attack in chosen),
+            *(attack_result(attack, round_, context) for attack in chosen),
             blind_result(assessment, "nothing of the model"),
         ],
-        facts=_facts(round_),
+        facts=round_facts(round_),
         warnings=list(_warnings(round_, pool, context)),
     )
     if not assessment.outcomes:
@@ -108,7 +116,7 @@ def membership_finding(
     return finding
 
 
-def _attack_result(attack: Attack, round_: Round, context: Context) -> AttackResult:
+def attack_result(attack: Attack, round_: Round, context: Context) -> AttackResult:
     result = AttackResult(
         name=attack.name, title=attack.title, access=attack.needs, paper=attack.paper
     )
@@ -152,7 +160,7 @@ def plain_counts(figures: dict[str, Estimate]) -> Iterator[str]:
         )
 
 
-def _facts(round_: Round) -> dict[str, Setting]:
+def round_facts(round_: Round) -> dict[str, Setting]:
     assessment = round_.assessment
     evidence, truth = assessment.evidence, assessment.truth
     facts: dict[str, Setting] = {

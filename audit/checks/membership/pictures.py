@@ -31,10 +31,13 @@ def pictures(
 
 def _roc(assessment: Assessment, limits: dict[str, float]) -> Curve:
     head, *others = assessment.outcomes
-    smallest = min(max(1 / (~head.scored.member).sum(), 1e-5), 0.005)
     drawn = [head, *(one for one in others if one.attack.name in ON_THE_CURVE)]
     curves = {one.attack.title: one.scored.roc for one in drawn}
-    return curve_of(curves, limits, smallest, assessment.blind.roc)
+    return curve_of(curves, limits, smallest_rate(head), assessment.blind.roc)
+
+
+def smallest_rate(outcome: AttackOutcome) -> float:
+    return float(min(max(1 / (~outcome.scored.member).sum(), 1e-5), 0.005))
 
 
 def curve_of(

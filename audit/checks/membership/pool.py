@@ -38,7 +38,7 @@ class Pool:
     @classmethod
     def of(cls, context: Context) -> "Pool":
         members, others, seed = context.members, context.non_members, context.settings.seed
-        lost = _left_out(context)
+        lost = members_left_out(context)
         groupings = groupings_of([members, others, lost], context.target.task)
         ends = np.cumsum([len(members), len(others), len(lost)])
         ours, theirs, gone = np.split(np.arange(ends[-1]), ends[:-1])
@@ -129,7 +129,7 @@ def with_small_groups(
     return np.asarray(sampled | (place < last))
 
 
-def _left_out(context: Context) -> Records:
+def members_left_out(context: Context) -> Records:
     """The members that were given and are no longer there, each once."""
     given = context.text_inputs.tested or context.all_members
     first = ~pd.Series(given.contents).duplicated().to_numpy()

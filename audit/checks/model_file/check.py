@@ -1,0 +1,109 @@
+"""The check of a model's files: read them, attack with what they say, and judge."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from privaudit.audit.checks.membership.check import evidence_of
+from privaudit.audit.checks.membership.finding import Round
+from privaudit.audit.checks.membership.pool import Pool, members_left_out
+from privaudit.audit.checks.model_file.attack import attack_on, from_answers, from_files, together
+from privaudit.audit.checks.model_file.finding import files_finding, unattacked
+from privaudit.audit.checks.model_file.share import Share
+from privaudit.audit.checks.model_file.weaker import weaker_attackers
+from privaudit.audit.data.records import join
+from privaudit.audit.flavors.reach import Reached, reach
+from privaudit.audit.inference.assessment import FEWEST_PEOPLE, Assessment, screen
+from privaudit.audit.inference.context import Context
+from privaudit.audit.inference.judgement import ONLY_LOOK, Standard
+from privaudit.audit.inference.outcome import Outcome
+from privaudit.audit.inference.scoring import run_attack
+from privaudit.audit.inference.signals import Access, measure
+from privaudit.audit.readings.reading import Attacker
+from privaudit.audit.schema.doubts import HOLD_OUT, Doubt
+
+STEP = "Reading the files"
+TOO_FEW = Doubt(
+    f"The files can only be attacked with at least {FEWEST_PEOPLE} members and as many comparable "
+    "non-members.",
+    HOLD_OUT,
+    "precision",
+)
+ALONE = Doubt(
+    "No leak was shown, but the answers of such a model may tell more than its files alone.",
+    "Audit with --checks membership,model_file.",
+    "attacks",
+)
+
+
+def check_model_file(context: Context) -> Outcome:
+    asked = context.earlier.get("membership")
+    before = asked.working if asked and isinstance(asked.working, Round) else None
+    task = context.target.task
+    if task.has_base or not task.independent_records:
+        return unattacked(context, _unread([f"the weights of {task.description}"]))
+    if (
+        min(len(set(side.people)) for side in (context.members, context.non_members))
+        < FEWEST_PEOPLE
+    ):
+        return unattacked(context, TOO_FEW)
+
+    context.progress(STEP, 0, 1)
+    pool = before.pool if before else Pool.of(context)
+    # Members who count in no figure are candidates all the same.
+    size, unscored = len(pool.records), members_left_out(context)
+    reached = reach(context.target, join([pool.records, unscored]) if unscored else pool.records)
+    context.progress(STEP, 1, 1)
+    if not reached.readings:
+        return unattacked(context, _unread(reached.unread))
+    seed = context.settings.seed
+    answers = before.assessment if before else _without_references(context, pool)
+    if min(answers.truth.people()) < FEWEST_PEOPLE:
+        return unattacked(context, TOO_FEW)
+
+    member = np.append(pool.truth.member, np.ones(len(unscored), bool))
+    held = min(context.covered * member.sum() / len(context.members), 1.0)
+    attacker = Attacker(np.arange(len(member)), float(member.mean()), float(held))
+    columns = from_answers(answers)
+    attack = attack_on(together(columns, from_files(reached.readings, attacker)[:size]))
+    budget = context.settings.fpr_budget
+    outcome = run_attack(attack, answers.evidence, answers.truth, budget=budget, seed=seed)
+
+    share = Share.of(reached.readings, member, attacker.held, is_known=context.covered_is_known)
+    standard = before.standard if before else Standard({}, ONLY_LOOK, doubts=context.doubts)
+    is_alone = not any(one.attack.can_pass for one in answers.outcomes)
+    doubts = _doubts(reached, share, is_alone=is_alone)
+    standard = replace(
+        standard, limits=context.policy.active("model_file"), doubts=[*standard.doubts, *doubts]
+    )
+    assessment = replace(answers, outcomes=[outcome, *answers.outcomes])
+    round_ = Round.judged(pool, assessment, standard, before.reference if before else None)
+    weaker = []
+    if round_.judgement.status == "fail":
+        weaker = weaker_attackers(context, round_, reached.readings, attacker, columns)
+    finding = files_finding(round_, context, reached, share, attacker, weaker)
+    has_scores = asked is not None and "scores" in asked.tables
+    return Outcome(finding, {} if has_scores else pool.answers(outcome, context.asked))
+
+
+def _without_references(context: Context, pool: Pool) -> Assessment:
+    target = context.target
+    signals = measure(target, pool.records, Access(target.labels_only))
+    return screen(evidence_of(target.task, pool, signals), pool.truth, context.settings.seed)
+
+
+def _doubts(reached: Reached, share: Share, *, is_alone: bool) -> Iterator[Doubt]:
+    if unread := [*reached.unread, *(part for one in reached.readings for part in one.unread)]:
+        yield _unread(unread)
+    yield from share.doubts()
+    if is_alone and any(reading.needs_references for reading in reached.readings):
+        yield ALONE
+
+
+def _unread(parts: list[str]) -> Doubt:
+    return Doubt(
+        f"The files may give away more: no attack reads {' or '.join(dict.fromkeys(parts))}.",
+        "Hand out only its answers, or train a kind of model whose files can be examined.",
+        "unexamined",
+    )
