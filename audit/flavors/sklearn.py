@@ -1,5 +1,6 @@
 """scikit-learn, and whatever else has its `predict` or `predict_proba`."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -21,12 +22,16 @@ from privaudit.audit.models.estimators import (
     reads_text,
 )
 from privaudit.audit.models.native import Native, Output, ask, is_instance
+from privaudit.audit.readings.reading import Candidates, Reading
 from privaudit.audit.schema.errors import InputError
+from privaudit.audit.schema.tables import LazyTable
 from privaudit.audit.tasks.predictor import Predictor
 from privaudit.audit.training.recipe import Recipe
 
 SKLEARN = ("scikit-learn", "numpy", "pandas", "scipy")
 BESIDE = {"imblearn": "imbalanced-learn", **{n: n for n in ("catboost", "lightgbm", "xgboost")}}
+# What reads the files of a class and its subclasses. The first that fits is taken.
+READERS = LazyTable[Callable[[Native, Candidates], Reading]]({})
 
 
 class Sklearn(Flavor):
@@ -78,6 +83,12 @@ class Sklearn(Flavor):
         if not hasattr(target.native.model, "get_params"):  # a pyfunc, or someone's own wrapper
             return Function().recipe(target, members)
         return CloneRecipe.of(target.native, target.task)
+
+    def read(self, native: Native, candidates: Candidates) -> Reading:
+        for kind in READERS:
+            if is_instance(native.model, *kind.rsplit(".", 1)):
+                return READERS[kind](native, candidates)
+        return super().read(native, candidates)
 
     def saving(self, native: Native, inputs: Inputs, scratch: Path, own_code: bool) -> Saving:
         if not hasattr(native.model, "predict"):
