@@ -14,7 +14,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from benchmarks.targets import SETTINGS
-from benchmarks.tools import TOOLS
+from benchmarks.tools import FILES, TOOLS
 
 
 def measure(data: Path, targets: list[str], tools: list[str], seeds: int) -> pd.DataFrame:
@@ -32,22 +32,23 @@ def measure(data: Path, targets: list[str], tools: list[str], seeds: int) -> pd.
 
 def table(rows: pd.DataFrame) -> str:
     lines = [
-        "| Target | Tool | Models | Seconds | In trainings | AUC | TPR at 1% FPR | Least to most |",
-        "|---" * 8 + "|",
+        "| Target | Attacker has | Tool | Models | Seconds | In trainings | AUC | TPR | Range |",
+        "|---" * 9 + "|",
     ]
-    for (target, tool), seeds in rows.groupby(["target", "tool"], sort=False):
+    for (target, holds, tool), seeds in rows.groupby(["target", "holds", "tool"], sort=False):
         mean = seeds.mean(numeric_only=True)
         lines.append(
-            f"| {target} | {tool} | {mean.models:.0f} | {mean.seconds:.0f} | {mean.trainings:.1f} "
-            f"| {mean.auc:.3f} | {mean.tpr:.1%} | {seeds.tpr.min():.1%} to {seeds.tpr.max():.1%} |"
+            f"| {target} | {holds} | {tool} | {mean.models:.0f} | {mean.seconds:.1f} "
+            f"| {mean.trainings:.1f} | {mean.auc:.3f} | {mean.tpr:.1%} "
+            f"| {seeds.tpr.min():.1%} to {seeds.tpr.max():.1%} |"
         )
     return "\n".join(lines)
 
 
 def plot(rows: pd.DataFrame, path: Path) -> None:
-    rows = rows.assign(tool=rows.tool.str.replace(r" \(.*", "", regex=True))
+    rows = rows.assign(tool=rows.tool.mask(rows.holds == FILES, rows.tool + ", with the files"))
     tools, targets = list(rows.tool.unique()), rows.groupby("target", sort=False)
-    figure = Figure((4.2 * len(targets), 4), layout="constrained")
+    figure = Figure((4.2 * len(targets), 4.6), layout="constrained")
     handles = {}
     for axes, (target, found) in zip(
         figure.subplots(1, len(targets), squeeze=False)[0], targets, strict=True
@@ -56,8 +57,8 @@ def plot(rows: pd.DataFrame, path: Path) -> None:
             place = tools.index(tool)
             style = {
                 "color": f"C{place}",
-                "marker": "*osD^vP"[place % 7],
-                "s": 160 if tool == "privaudit" else 36,
+                "marker": "*" if tool.startswith("privaudit") else "osD^vP"[place % 6],
+                "s": 160 if tool.startswith("privaudit") else 36,
             }
             handles[tool] = axes.scatter(
                 seeds.seconds.clip(lower=0.5), 100 * seeds.tpr, alpha=0.8, **style
@@ -70,7 +71,7 @@ def plot(rows: pd.DataFrame, path: Path) -> None:
             ylim=0,
         )
         axes.grid(alpha=0.3)
-    figure.legend(handles.values(), handles, loc="outside lower center", ncols=4, frameon=False)
+    figure.legend(handles.values(), handles, loc="outside lower center", ncols=3, frameon=False)
     figure.savefig(path, dpi=110)
 
 

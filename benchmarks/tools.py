@@ -7,7 +7,9 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -20,10 +22,14 @@ from benchmarks.targets import Setting
 from privaudit.audit.stats.roc import Roc
 
 Row = dict[str, Any]
+Timed = tuple[dict[str, Any], float]  # a result, and the seconds of the whole command
+ANSWERS, FILES = "answers", "files"
+ON_OUR_REFERENCES = {"rmia_online": "RMIA, online", "lira_online": "LiRA, online"}
 
 
 def row(tool: str, models: int, seconds: float, roc: Roc) -> Row:
     return {
+        "holds": ANSWERS,
         "tool": tool,
         "models": models,
         "seconds": seconds,
@@ -32,8 +38,9 @@ def row(tool: str, models: int, seconds: float, roc: Roc) -> Row:
     }
 
 
-def audit(setting: Setting, target: Any, *options: str) -> tuple[dict[str, Any], float]:
-    """The whole command, on a version from plain MLflow: no recipe, and an empty cache."""
+@contextmanager
+def registered(setting: Setting, target: Any) -> Iterator[Callable[..., Timed]]:
+    """Log the target with plain MLflow and no recipe. Gives a function that audits it."""
     with tempfile.TemporaryDirectory() as name:
         folder, uri = Path(name), f"sqlite:///{name}/mlflow.db"
         setting.table[: setting.members].to_parquet(folder / "members.parquet")
@@ -51,42 +58,74 @@ def audit(setting: Setting, target: Any, *options: str) -> tuple[dict[str, Any],
         files = "--members members.parquet --non-members others.parquet --label label --id id"
         command = [sys.executable, "-m", "privaudit", "audit", "models:/target/1", *files.split()]
         env = {**os.environ, "MLFLOW_TRACKING_URI": uri, "PRIVAUDIT_HOME": str(folder / "home")}
-        started = time.perf_counter()
-        subprocess.run(
-            [*command, "--out", ".", "--exit-zero", *options],
-            cwd=folder,
-            env=env,
-            check=True,
-            stdout=sys.stderr,
-        )
-        return json.loads((folder / "result.json").read_text()), time.perf_counter() - started
+
+        def run(*options: str) -> Timed:
+            started = time.perf_counter()
+            subprocess.run(
+                [*command, "--out", ".", "--exit-zero", *options],
+                cwd=folder,
+                env=env,
+                check=True,
+                stdout=sys.stderr,
+            )
+            return json.loads((folder / "result.json").read_text()), time.perf_counter() - started
+
+        yield run
+
+
+def audit(setting: Setting, target: Any, *options: str) -> Timed:
+    """The whole command, with an empty cache."""
+    with registered(setting, target) as run:
+        return run(*options)
 
 
 def privaudit(setting: Setting, target: Any, seed: int) -> Iterator[Row]:
-    result, seconds = audit(setting, target, "--seed", str(seed))
-    metrics = result["findings"][0]["metrics"]
-    yield {
-        "tool": f"privaudit ({result['verdict']})",
-        "models": result["cost"]["references_trained"],
-        "seconds": seconds,
-        "auc": metrics["auc"]["value"],
-        "tpr": metrics["tpr_at_fpr_0.01"]["value"],
-    }
+    """The default audit, cold and cached, and the files alone. Then the peers at equal cost."""
+    with registered(setting, target) as run:
+        cold, cached, alone = (
+            run("--seed", str(seed), *more) for more in ((), (), ("--checks", "model_file"))
+        )
+
+    def of(tool: str, timed: Timed, check: str, attack: str | None = None) -> Row:
+        result, seconds = timed
+        found = next(one for one in result["findings"] if one["check"] == check)
+        if attack is not None:
+            found = next(one for one in found["attacks"] if one["name"] == attack)
+        return {
+            "holds": FILES if check == "model_file" else ANSWERS,
+            "tool": tool,
+            "models": result["cost"]["references_trained"],
+            "seconds": seconds,
+            "auc": found["metrics"]["auc"]["value"],
+            "tpr": found["metrics"]["tpr_at_fpr_0.01"]["value"],
+        }
+
+    yield of("privaudit", cold, "membership")
+    for attack, name in ON_OUR_REFERENCES.items():
+        yield of(f"{name} (tuned, on our references)", cold, "membership", attack)
+    yield from plain(setting, target, seed, cold[1])
+    yield of("privaudit", cold, "model_file")
+    yield of("privaudit (references cached)", cached, "model_file")
+    yield of("privaudit (--checks model_file)", alone, "model_file")
 
 
-def plain(setting: Setting, target: Any, seed: int, count: int = 4) -> Iterator[Row]:
-    """RMIA and LiRA from their papers, with fully trained references. Only training is timed."""
+def plain(setting: Setting, target: Any, seed: int, budget: float) -> Iterator[Row]:
+    """RMIA and LiRA from their papers, with full references on two cores for `budget` seconds."""
     rng, rows = np.random.default_rng(seed), np.arange(len(setting.y))
-    halves = [rng.permutation(len(rows)) < len(rows) / 2 for _ in range(count // 2)]
-    inside = np.array([side for half in halves for side in (half, ~half)])
-    fits = [
-        setting.fit(chosen, 1000 + seed * count + number) for number, chosen in enumerate(inside)
-    ]
-    seconds = sum(taken for _, taken in fits)
-    own, *others = (
-        setting.probabilities(m)[rows, setting.y] for m in (target, *(m for m, _ in fits))
-    )
-    chance = np.array(others)
+
+    def on_label(model: Any) -> np.ndarray:
+        return setting.probabilities(model)[rows, setting.y]
+
+    def reference(chosen: np.ndarray, number: int) -> np.ndarray:
+        return on_label(setting.fit(chosen, number)[0])
+
+    started, halves, others = time.perf_counter(), [], []
+    with ThreadPoolExecutor(1 if isinstance(target, nn.Module) else 2) as pool:
+        while (seconds := time.perf_counter() - started) < budget:
+            half = rng.permutation(len(rows)) < len(rows) / 2
+            halves += [half, ~half]
+            others += pool.map(reference, halves[-2:], rng.integers(1000, 2**31, 2).tolist())
+    own, inside, chance, count = on_label(target), np.array(halves), np.array(others), len(others)
 
     def side_mean(values: np.ndarray, side: np.ndarray) -> np.ndarray:
         return (values * side).sum(axis=0) / side.sum(axis=0)
@@ -96,7 +135,7 @@ def plain(setting: Setting, target: Any, seed: int, count: int = 4) -> Iterator[
     lira = np.zeros(len(rows))
     for sign, side in ((-1, inside), (1, ~inside)):
         mean = side_mean(signals, side)
-        lira += sign * (signal - mean) ** 2 / ((signals - mean)[side] ** 2).mean()
+        lira += sign * (signal - mean) ** 2 / (((signals - mean)[side] ** 2).mean() or 1)
     scores = {
         "RMIA, offline": own / (0.65 * side_mean(chance, ~inside) + 0.35),  # a = 0.3
         "RMIA, online": own / (chance.mean(axis=0) + 1e-12),
@@ -158,4 +197,4 @@ def art(setting: Setting, target: Any, seed: int) -> Iterator[Row]:
     )
 
 
-TOOLS = {"privaudit": privaudit, "plain": plain, "sacroml": sacroml, "art": art}
+TOOLS = {"privaudit": privaudit, "sacroml": sacroml, "art": art}
