@@ -60,7 +60,13 @@ class Weighed:
 
     @property
     def has_recipe(self) -> bool:
-        return self.finding.facts.get("references_from") == "recipe"
+        return (self.base or self.finding).facts.get("references_from") == "recipe"
+
+    @property
+    def base(self) -> Finding | None:
+        """The finding that it built on, if that check ran too."""
+        name = CHECKS[self.finding.check].builds_on
+        return next((one for one in self.result.findings if one.check == name), None)
 
     @property
     def kind_of_references(self) -> tuple[object, ...]:
@@ -73,7 +79,8 @@ def standing(
 ) -> list[Weighed]:
     """The findings of `results` that rule out the files with that digest, the fails first.
 
-    Only a `trusted` result can settle what another left open.
+    Only a `trusted` result can settle what another left open. Whether a finding about the files
+    counts goes by this policy, and not by the say that it had in its audit.
     """
     against = list(_weigh(results, policy, digest))
     passed = [
@@ -93,7 +100,8 @@ def standing(
 def _weigh(results: Sequence[Result], policy: Policy, digest: str | None) -> Iterator[Weighed]:
     for result in results:
         for finding in result.findings:
-            if not CHECKS[finding.check].follows_files or result.model.digest == digest:
+            applies = not CHECKS[finding.check].follows_files or result.model.digest == digest
+            if applies and finding.counts_for(policy.decided_by):
                 yield Weighed(result, finding, status_under(policy, finding, result.policy))
 
 
@@ -151,6 +159,8 @@ def _covers(passed: Weighed, doubtful: Weighed) -> bool:
     """Whether the pass examined as much. Omitting --subject or --sensitive only hides a cause."""
     if doubtful.result.provenance.by_subject and not passed.result.provenance.by_subject:
         return False
+    if doubtful.base and not passed.base:
+        return False
     concerns = {group.by.casefold() for group in doubtful.finding.groups if group.is_of_concern}
     examined = {group.by.casefold() for group in passed.finding.groups}
     return passed.finding.check == doubtful.finding.check and concerns <= examined
@@ -165,6 +175,8 @@ def _outweighs(passed: Weighed, doubtful: Weighed, all_open: Sequence[Weighed]) 
     )
     # An audit repeats exactly, so with the same settings only the cause can have changed.
     same_settings = new.settings == old.settings
+    if CHECKS[doubtful.finding.check].builds_on:  # to give it a say, it may have been named
+        same_settings = {**new.settings, "checks": ""} == {**old.settings, "checks": ""}
     if passed.reproduced and _belied(passed, doubtful):
         return False
     if "records" in causes and (other_data or same_settings):
@@ -195,6 +207,7 @@ def _outweighs(passed: Weighed, doubtful: Weighed, all_open: Sequence[Weighed]) 
         or (passed.has_recipe and not doubtful.has_recipe and other_references)
         or (bool(first_to_reproduce) and causes <= {"precision", "references"})
         or (doubled and not passed.reproduced)
+        or (bool(passed.base) and not doubtful.base and repeated)  # its first references
     )
 
 

@@ -5,7 +5,7 @@ import pkgutil
 import platform
 import time
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from importlib import metadata
@@ -29,7 +29,7 @@ from privaudit.audit.schema.errors import (
     is_disk_full,
     log_failure,
 )
-from privaudit.audit.schema.policy import select_checks
+from privaudit.audit.schema.exhibits import Exhibit
 from privaudit.audit.schema.result import (
     Cost,
     Coverage,
@@ -41,7 +41,7 @@ from privaudit.audit.schema.result import (
     Status,
     verdict_of,
 )
-from privaudit.audit.schema.tables import CHECKS, checks_run
+from privaudit.audit.schema.tables import CHECKS, FILES_CHECK, checks_run
 
 PERFORMANCE_RECORDS = 20_000
 OVERSAMPLING = "If training oversampled, give a --recipe that does so too."
@@ -59,6 +59,8 @@ class AuditOutcome:
 def run_audit(context: Context, model: ModelInfo, notes: list[str]) -> AuditOutcome:
     """Run the checks. `notes` are warnings from the way here: what was assumed or left out."""
     started, target = time.perf_counter(), context.target
+    notes = [*context.policy.overruling(context.settings.release), *notes]
+    context = replace(context, policy=context.policy.releasing(context.settings.release))
     checks = checks_for(context)
     context, overlaps = _separated(context)
     with context.workers() as executor:
@@ -66,6 +68,10 @@ def run_audit(context: Context, model: ModelInfo, notes: list[str]) -> AuditOutc
         done: dict[str, Outcome] = {}
         for name, optional in checks.items():
             done[name] = _run_check(name, replace(context, earlier={**done}), optional)
+        performance, exhibits = _performance(context)
+        # Last, so that nothing else depends on a model's process that it may bring down.
+        if FILES_CHECK not in checks and _is_advised(context, checks):
+            done[FILES_CHECK] = _advisory(replace(context, earlier={**done}))
     outcomes = list(done.values())
     findings = [outcome.finding for outcome in outcomes]
 
@@ -76,14 +82,7 @@ def run_audit(context: Context, model: ModelInfo, notes: list[str]) -> AuditOutc
             f"network is exported in training mode. Each answer is a mean of {target.repeats} "
             "queries."
         )
-    warnings += [warning for finding in findings for warning in finding.warnings]
-
-    held_out = context.non_members.sample(PERFORMANCE_RECORDS)
-    performance, exhibits = (
-        target.task.evaluate(held_out.labels, target(held_out.inputs), "the non-members")
-        if len(held_out) and target.output != "unread"
-        else ({}, [])
-    )
+    warnings += [warning for one in findings if not one.advisory for warning in one.warnings]
     result = Result(
         verdict=verdict_of(findings),
         created=datetime.now(UTC).replace(microsecond=0),
@@ -108,16 +107,25 @@ def run_audit(context: Context, model: ModelInfo, notes: list[str]) -> AuditOutc
 
 def checks_for(context: Context) -> dict[str, bool]:
     """The checks asked for, or else the policy's; and whether each is optional, as one of "all"."""
-    task = context.target.task
-    required = context.policy.required(task.name)
+    task, policy, settings = context.target.task, context.policy, context.settings
+    required, asked = policy.required(task.name), policy.asked(settings, task.name)
     if not context.members and not task.needs_members:
         required -= {*checks_run(When.BY_DEFAULT)}
-    asked = select_checks(context.settings.checks or list(required))
+        asked = asked if settings.checks else required
     return {
         name: name not in {*asked, *required} or name in context.waived
         for name, check in CHECKS.items()
-        if name in asked or ("all" in asked and check.run)
+        if name in asked or ("all" in asked and check.run and name != FILES_CHECK)
     }
+
+
+def _is_advised(context: Context, checks: Collection[str]) -> bool:
+    """Whether the files are attacked although nobody has named that check."""
+    settings = context.settings
+    if settings.checks:
+        return "all" in context.policy.asked(settings) and not settings.skip_advisory
+    has_base = CHECKS[FILES_CHECK].builds_on in checks
+    return has_base and context.has_inside and not settings.skip_advisory
 
 
 def coverage(findings: Sequence[Finding]) -> list[Coverage]:
@@ -155,13 +163,37 @@ def _separated(context: Context) -> tuple[Context, list[str]]:
     return context, [*series.notes, *repeats, *shared]
 
 
-def _run_check(name: str, context: Context, optional: bool) -> Outcome:
-    def untested(status: Status, reason: str, step: str, **more: Any) -> Outcome:
-        return Outcome(finding_of(name, Judgement(status, reason, step, "attacks"), **more))
+def _performance(context: Context) -> tuple[dict[str, float], list[Exhibit]]:
+    target, held_out = context.target, context.non_members.sample(PERFORMANCE_RECORDS)
+    if not len(held_out) or target.output == "unread":
+        return {}, []
+    return target.task.evaluate(held_out.labels, target(held_out.inputs), "the non-members")
 
+
+def _advisory(context: Context) -> Outcome:
+    """Attack the files, where that has no say: it ends no audit, and gives no private scores."""
+    try:
+        finding = _run_check(FILES_CHECK, context, optional=True).finding
+    except (InputError, ServiceError) as error:
+        finding = _broken(FILES_CHECK, error).finding
+    return Outcome(finding.model_copy(update={"advisory": True}))
+
+
+def _untested(name: str, status: Status, reason: str, step: str, **more: Any) -> Outcome:
+    return Outcome(finding_of(name, Judgement(status, reason, step, "attacks"), **more))
+
+
+def _broken(name: str, error: Exception) -> Outcome:
+    log_failure(f"The {name} check", error)
+    reason = f"The check broke with a {type(error).__name__}, so it measured nothing."
+    step = "Mend the cause, which the command printed, and audit again."
+    return _untested(name, "error", reason, step)
+
+
+def _run_check(name: str, context: Context, optional: bool) -> Outcome:
     if (check := CHECKS[name]).run is None:
         step = "Run `privaudit verify`, which compares a version with its original."
-        return untested("not_tested", f"An audit has no {name} check.", step)
+        return _untested(name, "not_tested", f"An audit has no {name} check.", step)
     try:
         for holds, lack in check.needs:
             if not holds(context):
@@ -172,14 +204,13 @@ def _run_check(name: str, context: Context, optional: bool) -> Outcome:
         return replace(outcome, finding=_unless_in_doubt(outcome.finding, context.doubts))
     except NotApplicable as reason:
         step = f"Give it that, or leave {name} out of --checks and the policy."
-        return untested("not_tested", str(reason), step, optional=optional or None)
+        if name == FILES_CHECK and context.policy.release == "files":
+            step = "Give it that, or release only the answers."
+        return _untested(name, "not_tested", str(reason), step, optional=optional or None)
     except Exception as error:
         if isinstance(error, InputError | ServiceError) or is_disk_full(error):
             raise
-        log_failure(f"The {name} check", error)
-        broke = f"The check broke with a {type(error).__name__}, so it measured nothing."
-        step = "Mend the cause, which the command printed, and audit again."
-        return untested("error", broke, step)
+        return _broken(name, error)
 
 
 def _unless_in_doubt(finding: Finding, doubts: Sequence[Doubt]) -> Finding:

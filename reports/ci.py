@@ -4,8 +4,9 @@ import re
 from collections.abc import Sequence
 from xml.etree import ElementTree
 
+from privaudit.audit.schema.result import Status
 from privaudit.audit.schema.scan import FindingSummary, ScanRow
-from privaudit.audit.schema.wording import STATUSES, metric_name, with_interval
+from privaudit.audit.schema.wording import NO_SAY, STATUSES, UNEXAMINED, metric_name, with_interval
 
 # What decides nothing is skipped. What leaves the verdict open must not look green.
 ELEMENTS = {"fail": "failure", "inconclusive": "failure", "not_tested": "failure", "error": "error"}
@@ -15,11 +16,17 @@ COUNTS = {"tests": "testcase", "failures": "failure", "errors": "error", "skippe
 def markdown(rows: Sequence[ScanRow]) -> str:
     lines = ["## Privacy audit", "", "| Model | Check | Status | Why |", "|---|---|---|---|"]
     for row in rows:
-        parts = [("**Verdict**", row.status, row.reason)]
-        if len(rows) == 1:
-            parts += [(_text(one.title), one.status, one.reason) for one in row.lines]
+        whose = f", for its {row.decided_by}" if row.decided_by else ""
+        parts: list[tuple[str, Status | None, str]] = [
+            (f"**Verdict{whose}**", row.status, row.reason)
+        ]
+        for release, verdict in row.verdicts.items():
+            if row.decided_by not in (None, release):
+                parts.append((f"For its {release}", verdict, f"The {row.decided_by} decide."))
+        for one in row.lines if len(rows) == 1 else ():
+            parts.append((_text(one.title) + f" ({NO_SAY})" * one.advisory, one.status, one.reason))
         for check, status, reason in parts:
-            word, sign = STATUSES[status]
+            word, sign = STATUSES[status] if status else (UNEXAMINED, "–")
             lines.append(f"| {_text(_name(row))} | {check} | {sign} {word} | {_text(reason)} |")
     return "\n".join([*lines, ""])
 
@@ -34,7 +41,7 @@ def junit(rows: Sequence[ScanRow]) -> str:
         for one in checks:
             title = one.check if isinstance(one, FindingSummary) else "verdict"
             case = ElementTree.SubElement(suite, "testcase", classname=name, name=title)
-            if tag := _element(one) or ("skipped" if one.status == "not_tested" else None):
+            if tag := _element(one) or ("skipped" if one.status in ELEMENTS else None):
                 ElementTree.SubElement(case, tag, message=_plain(one.reason), type=one.status)
             if metrics := getattr(one, "metrics", {}):
                 ElementTree.SubElement(case, "system-out").text = "\n".join(
@@ -48,7 +55,8 @@ def junit(rows: Sequence[ScanRow]) -> str:
 
 
 def _element(one: FindingSummary | ScanRow) -> str | None:
-    return None if getattr(one, "optional", False) else ELEMENTS.get(one.status)
+    has_no_say = isinstance(one, FindingSummary) and (one.optional or one.advisory)
+    return None if has_no_say else ELEMENTS.get(one.status)
 
 
 def _name(row: ScanRow) -> str:

@@ -8,15 +8,21 @@ from markupsafe import Markup
 
 from privaudit.audit.schema import wording
 from privaudit.audit.schema.exhibits import Exhibit
-from privaudit.audit.schema.result import Estimate, Result, Setting
+from privaudit.audit.schema.result import Estimate, Finding, Result, Setting
 from privaudit.audit.schema.scan import Scan, ScanRow
+from privaudit.audit.schema.settings import Release
 
 TITLES = {"audit": "Privacy audit", "unlearning": "Test of unlearning"}
 HEADLINES = {
-    "audit": {
-        "pass": "This model stayed within the privacy limits in every check that was run.",
+    "answers": {
+        "pass": "This model's answers stayed within the privacy limits in every check of them.",
         "fail": "This model gives away more about its training data than the limits allow.",
         "inconclusive": "The evidence cannot tell whether this model is within the privacy limits.",
+    },
+    "files": {
+        "pass": "This model's files stayed within the privacy limits in every check of them.",
+        "fail": "This model's files give away more about its training data than the limits allow.",
+        "inconclusive": "The evidence cannot tell whether its files are within the privacy limits.",
     },
     "unlearning": {
         "pass": "In these tests, this version behaves like a model trained without the records.",
@@ -24,6 +30,11 @@ HEADLINES = {
         "inconclusive": "The tests cannot tell whether this version has forgotten the records.",
     },
 }
+UNEXAMINED = {
+    "answers": "Only the attack on the files was run.",
+    "files": "Someone who has the files may learn more than this report shows.",
+}
+CAN_ASK = "Whoever has the files can also ask the model, so they fare no better than its answers."
 
 
 def _environment() -> jinja2.Environment:
@@ -74,13 +85,49 @@ def render(result: Result) -> str:
     if result.erasure is not None:
         return environment.get_template("erasure.html").render(result=result)
     return environment.get_template("report.html").render(
-        result=result, title=TITLES[result.kind], headline=_headline(result)
+        result=result,
+        title=TITLES[result.kind],
+        headline=_headline(result),
+        beside=_beside(result),
+        # The first screen says all there is of a finding with no say and no figures.
+        shown=[one for one in result.worst_first if one.metrics or not one.advisory],
+        facts=[_own_facts(one, result) for one in result.findings],
     )
+
+
+def _beside(result: Result) -> dict[str, Any] | None:
+    """An audit's verdict that does not decide."""
+    if result.decided_by is None:
+        return None
+    release: Release = "files" if result.decided_by == "answers" else "answers"
+    if (verdict := result.verdicts[release]) is None:
+        return {"release": release, "verdict": None, "reason": UNEXAMINED[release], "exposed": None}
+    worst = result.findings_for(release)[0]
+    is_own = release == "answers" or worst is result.files_finding
+    is_shown = is_own and verdict == "fail" and worst.groups
+    return {
+        "release": release,
+        "verdict": verdict,
+        "reason": worst.reason if is_own else CAN_ASK,
+        "exposed": wording.who_is_exposed(result, release) if is_shown else None,
+    }
+
+
+def _own_facts(finding: Finding, result: Result) -> dict[str, Setting]:
+    """Its facts. Of the files', neither what another finding has too nor what a table shows."""
+    if finding is not result.files_finding:
+        return finding.facts
+    said = {fact for one in result.findings if one is not finding for fact in one.facts.items()}
+    return {
+        name: value
+        for name, value in finding.facts.items()
+        if (name, value) not in said and not name.startswith(tuple(finding.metrics))
+    }
 
 
 def _headline(result: Result) -> str:
     if result.unlearning is None or len(attempts := result.unlearning.attempts) == 1:
-        return HEADLINES[result.kind][result.verdict]
+        return HEADLINES[result.decided_by or result.kind][result.verdict]
     passed = sum(attempt.verdict == "pass" for attempt in attempts)
     return f"{passed} of {len(attempts)} versions behave like a model trained without the records."
 

@@ -82,6 +82,8 @@ class Check:
     attack_class: AttackClass | None = None
     when: When = When.ON_REQUEST
     follows_files: bool = False  # and not the weights: logging those again can clear a fail
+    # It runs after that check, and has its limits unless a policy gives it a section of its own.
+    builds_on: str | None = None
 
     def limit_of(self, metric: str) -> str:
         return (metric in self.metrics and self.metrics[metric].limit) or metric

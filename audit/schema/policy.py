@@ -10,7 +10,8 @@ from privaudit.audit.schema.check import Limit, When
 from privaudit.audit.schema.errors import InputError
 from privaudit.audit.schema.options import as_name
 from privaudit.audit.schema.part import Part
-from privaudit.audit.schema.tables import CHECKS, TASKS, CheckName, checks_run
+from privaudit.audit.schema.settings import Release, Settings
+from privaudit.audit.schema.tables import CHECKS, FILES_CHECK, TASKS, CheckName, checks_run
 
 Limits = Mapping[str, float | None]  # by name. None is off: the figure is measured and shown only
 # How people write "nearly anything", and nobody's choice of a percentage.
@@ -25,20 +26,57 @@ class Policy(Part):
 
     schema_version: Literal[1] = Field(default=1, alias="schema")
     checks: list[CheckName] = Field(default_factory=lambda: checks_run(When.BY_DEFAULT))
+    release: Release | None = None  # None is answers, but that a gate follows the latest audit
 
     @classmethod
     def default(cls) -> "Policy":
         return cls().in_full()
 
     def in_full(self) -> "Policy":
-        """The policy with every limit spelled out, as a result stores it."""
-        sections = {name: self.limits(name) for name, check in CHECKS.items() if check.limits}
-        return Policy.model_validate({"checks": self.checks, **sections})
+        """The policy with every limit spelled out, as a result stores it.
+
+        A check that borrows its limits gets no section, since that would give it a say.
+        """
+        sections = {
+            name: self.limits(name)
+            for name, check in CHECKS.items()
+            if check.limits and (check.builds_on is None or name in self.__pydantic_extra__)
+        }
+        return Policy.model_validate({"checks": self.checks, "release": self.release, **sections})
+
+    def releasing(self, release: Release | None) -> "Policy":
+        """The policy with the option --release laid over it, which cannot loosen it."""
+        if release is None or self.release == "files":
+            return self
+        return self.model_copy(update={"release": release})
+
+    def only_for(self, release: Release) -> "Policy":
+        """The policy under which that verdict decides, whichever does here."""
+        if release == "files":
+            return self.releasing(release)
+        sections = {k: v for k, v in self.__pydantic_extra__.items() if k != FILES_CHECK}
+        checks = [name for name in self.checks if name != FILES_CHECK]
+        return Policy.model_validate({"checks": checks, "release": release, **sections})
+
+    @property
+    def decided_by(self) -> Release:
+        """Whose verdict decides: that of the files, if they go out or their check is named."""
+        named = FILES_CHECK in (*self.checks, *self.__pydantic_extra__)
+        return "files" if named or self.release == "files" else "answers"
 
     def required(self, task: str | None = None) -> set[str]:
         """The checks of an audit. Some go by the task, whether they are listed or not."""
         listed = {*self.checks} - {*checks_run(When.IN_VERIFY, When.BY_TASK)}
-        return listed.union(TASKS[task].checks if task else ()) or {"membership"}
+        checks = listed.union(TASKS[task].checks if task else ()) or {"membership"}
+        return checks | {FILES_CHECK} if self.decided_by == "files" else checks
+
+    def asked(self, settings: Settings, task: str | None = None) -> set[str]:
+        """The checks that decide an audit with those settings, and perhaps "all"."""
+        policy = self.releasing(settings.release)
+        checks = {*select_checks(settings.checks or ())} or policy.required(task)
+        if policy.release == "files" or ("all" in checks and policy.decided_by == "files"):
+            checks.add(FILES_CHECK)
+        return checks
 
     @property
     def verifies(self) -> bool:
@@ -58,9 +96,16 @@ class Policy(Part):
             "Its `checks` replace the default list: name there all that must pass."
         )
 
+    def overruling(self, release: Release | None) -> list[str]:
+        """Warn of a --release that was not followed."""
+        if release != "answers" or self.release != "files":
+            return []
+        return ["The policy says `release: files`, and --release answers does not loosen that."]
+
     def limits(self, check: str) -> Limits:
         defaults = {name: limit.default for name, limit in CHECKS[check].limits.items()}
-        return defaults | self.__pydantic_extra__.get(check, {})
+        borrowed = self.limits(base) if (base := CHECKS[check].builds_on) else {}
+        return {**defaults, **borrowed, **self.__pydantic_extra__.get(check, {})}
 
     def limit(self, check: str, metric: str) -> float | None:
         return self.limits(check).get(CHECKS[check].limit_of(metric))
@@ -84,12 +129,16 @@ def written_policy() -> type[Part]:
     fields: dict[str, Any] = {
         "schema_version": (Literal[1], Field(1, alias="schema")),
         "checks": (list[CheckName], Field(checks_run(When.BY_DEFAULT), min_length=1)),
+        "release": (Release | None, None),
     }
     for name, check in CHECKS.items():
         if limits := {key: _field(key, limit) for key, limit in check.limits.items()}:
             title = f"{name.title().replace('_', '')}Limits"
             fields[name] = ((section := create_model(title, __base__=Part, **limits)), section())
-    about = "A key that a policy file leaves out keeps its default."
+    about = (
+        "A key that a policy file leaves out keeps its default. One of model_file has the value "
+        "that it has for membership."
+    )
     return create_model("Policy", __base__=Part, __doc__=about, **fields)
 
 

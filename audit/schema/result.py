@@ -11,11 +11,13 @@ from privaudit.audit.schema.erasure import Erasure
 from privaudit.audit.schema.exhibits import Exhibit
 from privaudit.audit.schema.part import Part
 from privaudit.audit.schema.policy import Policy
-from privaudit.audit.schema.tables import CheckName, TaskName
+from privaudit.audit.schema.settings import Release
+from privaudit.audit.schema.tables import FILES_CHECK, CheckName, TaskName
 
 Verdict = Literal["pass", "fail", "inconclusive"]
 Status = Literal["fail", "error", "inconclusive", "not_tested", "pass", "info"]
 WORST_FIRST: tuple[Status, ...] = get_args(Status)
+RELEASES: tuple[Release, ...] = get_args(Release)
 Setting = str | int | float | bool
 TASK_BY_OLD_PHRASE = {"a causal language model": "language", "a graph model": "nodes"}
 # How a class or a sensitive group stands to the limit. The first fails a model, and all but the
@@ -118,6 +120,15 @@ class Finding(Part):
     facts: dict[str, Setting] = {}
     warnings: list[str] = []
     optional: bool | None = None  # it does not apply, and was asked for only as one of "all"
+    advisory: bool | None = None  # it is measured and shown, and has no say in the verdict
+
+    @property
+    def has_say(self) -> bool:
+        return not (self.optional or self.advisory)
+
+    def counts_for(self, release: Release) -> bool:
+        """Whether it is part of that verdict. Whoever has the files can also ask."""
+        return not self.optional and (release == "files" or self.check != FILES_CHECK)
 
 
 class ModelInfo(Part):
@@ -180,6 +191,10 @@ class Result(Part):
     schema_version: Literal[1] = Field(default=1, alias="schema")
     kind: Literal["audit", "unlearning", "erasure"] = "audit"
     verdict: Verdict
+    # Of an audit. They follow from the findings, and a verdict is None if that was not examined.
+    decided_by: Release | None = None
+    answers_verdict: Verdict | None = None
+    files_verdict: Verdict | None = None
     run_id: str | None = None
     created: datetime
     model: ModelInfo
@@ -210,12 +225,49 @@ class Result(Part):
     def _verdict_follows_from_findings(self) -> Self:
         if self.verdict != verdict_of(self.findings):
             raise ValueError("the verdict does not follow from the findings")
+        if self.kind == "audit":
+            files = self.files_finding
+            self.decided_by = "files" if files and files.has_say else "answers"
+            self.answers_verdict, self.files_verdict = map(self.verdict_for, RELEASES)
         return self
 
     @property
-    def worst_first(self) -> list[Finding]:
+    def verdicts(self) -> dict[Release, Verdict | None]:
+        return {"answers": self.answers_verdict, "files": self.files_verdict}
+
+    @property
+    def files_finding(self) -> Finding | None:
+        """That of the attack on the files, unless there were none to attack."""
+        ran = (one for one in self.findings if one.check == FILES_CHECK and not one.optional)
+        return next(ran, None)
+
+    def findings_for(self, release: Release) -> list[Finding]:
+        """What that verdict rests on, the worst first. Of equals, that of the files is first."""
+        found = [one for one in self.findings if one.counts_for(release)]
         return sorted(
-            self.findings, key=lambda one: (bool(one.optional), WORST_FIRST.index(one.status))
+            found, key=lambda one: (WORST_FIRST.index(one.status), one.check != FILES_CHECK)
+        )
+
+    def verdict_for(self, release: Release) -> Verdict | None:
+        found = self.findings_for(release)
+        if not found or (release == "files" and self.files_finding is None):
+            return None
+        return _verdict({one.status for one in found})
+
+    @property
+    def reason(self) -> str:
+        return (self.findings_for(self.decided_by or "answers") or self.findings)[0].reason
+
+    @property
+    def broke(self) -> bool:
+        return any(one.status == "error" and one.has_say for one in self.findings)
+
+    @property
+    def worst_first(self) -> list[Finding]:
+        """The findings, with those that have no say after all that have one."""
+        return sorted(
+            self.findings,
+            key=lambda one: (bool(one.optional), not one.has_say, WORST_FIRST.index(one.status)),
         )
 
     def left_out(self, policy: Policy) -> list[CheckName]:
@@ -230,7 +282,10 @@ class Result(Part):
 
 def verdict_of(findings: list[Finding]) -> Verdict:
     """The verdict. A check that was asked for and did not run bars a pass, as does no check."""
-    statuses = {finding.status for finding in findings if not finding.optional}
+    return _verdict({finding.status for finding in findings if finding.has_say})
+
+
+def _verdict(statuses: set[Status]) -> Verdict:
     if "fail" in statuses:
         return "fail"
     return "pass" if "pass" in statuses and statuses <= {"pass", "info"} else "inconclusive"

@@ -6,7 +6,8 @@ from typing import Literal, Self
 from pydantic import Field
 
 from privaudit.audit.schema.part import Part
-from privaudit.audit.schema.result import WORST_FIRST, Estimate, Result, Status
+from privaudit.audit.schema.result import WORST_FIRST, Estimate, Result, Status, Verdict
+from privaudit.audit.schema.settings import Release
 from privaudit.audit.schema.tables import CheckName
 
 
@@ -18,6 +19,7 @@ class FindingSummary(Part):
     status: Status
     reason: str
     optional: bool = False
+    advisory: bool = False
     metrics: dict[str, Estimate] = {}
 
 
@@ -26,6 +28,10 @@ class ScanRow(Part):
     version: str | None = None
     status: Status  # a verdict; "not_tested" if it was not audited, and "error" if that broke
     reason: str
+    # As in a result.
+    decided_by: Release | None = None
+    answers_verdict: Verdict | None = None
+    files_verdict: Verdict | None = None
     aliases: list[str] = []
     run_id: str | None = None
     audited: datetime | None = None
@@ -35,22 +41,29 @@ class ScanRow(Part):
 
     @classmethod
     def of(cls, result: Result) -> Self:
-        broke = any(finding.status == "error" for finding in result.findings)
         return cls(
             name=result.model.name,
             version=result.model.version,
-            status="error" if broke and result.verdict != "fail" else result.verdict,
-            reason=result.worst_first[0].reason,
+            status="error" if result.broke and result.verdict != "fail" else result.verdict,
+            reason=result.reason,
+            decided_by=result.decided_by,
+            answers_verdict=result.answers_verdict,
+            files_verdict=result.files_verdict,
             run_id=result.run_id,
             audited=result.created,
             lines=[
                 FindingSummary(
                     optional=bool(one.optional),
+                    advisory=bool(one.advisory),
                     **one.model_dump(include={"check", "title", "status", "reason", "metrics"}),
                 )
                 for one in result.findings
             ],
         )
+
+    @property
+    def verdicts(self) -> dict[Release, Verdict | None]:
+        return {"answers": self.answers_verdict, "files": self.files_verdict}
 
     @property
     def auc(self) -> Estimate | None:

@@ -4,10 +4,11 @@ from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeInt, PositiveInt
 
-from privaudit.audit.schema.options import ATTACKS, LANGUAGE, RUNNING, Option, listed
+from privaudit.audit.schema.options import ATTACKS, LANGUAGE, OUTPUT, RUNNING, Option, listed
 from privaudit.audit.schema.part import Part
 
 TRAINERS = "train audit unlearn verify erase scan"
+Release = Literal["answers", "files"]  # what is handed out
 
 
 class Settings(Part):
@@ -19,6 +20,16 @@ class Settings(Part):
             parse=listed,
         ),
     ] = None
+    release: Annotated[
+        Release | None,
+        Option(
+            "What is handed out, and so which verdict decides. Default: the policy's, or answers.",
+            *(OUTPUT, "answers|files", "audit scan promote"),
+        ),
+    ] = None
+    skip_advisory: Annotated[
+        bool, Option("Leave out model_file where it has no say.", ATTACKS, commands="audit scan")
+    ] = False
     attacks: Annotated[
         list[str] | None,
         Option("Attacks to run. 'default,shadow' adds one.", ATTACKS, "NAME,…|all", parse=listed),
@@ -101,5 +112,6 @@ class Settings(Part):
     ] = None
 
     def that_shape_the_result(self) -> dict[str, str | int | float]:
-        chosen = self.model_dump(exclude={"workers", "device", "ray"}, exclude_none=True)
+        no_figure = {"workers", "device", "ray", "release", "skip_advisory"}
+        chosen = self.model_dump(exclude=no_figure, exclude_none=True)
         return {k: ",".join(v) if isinstance(v, list) else v for k, v in chosen.items()}

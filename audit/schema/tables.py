@@ -30,7 +30,6 @@ TASKS = LazyTable[Any](
 )
 CHECKS = LazyTable[Check](
     membership="privaudit.audit.checks.membership:CHECK",
-    model_file="privaudit.audit.checks.model_file:CHECK",
     stored_records="privaudit.audit.checks.stored:CHECK",
     unlearning="privaudit.audit.checks.unlearning:CHECK",
     utility="privaudit.audit.checks.unlearning:UTILITY",
@@ -41,7 +40,10 @@ CHECKS = LazyTable[Check](
     stealing="privaudit.audit.checks.stealing:CHECK",
     update="privaudit.audit.checks.update:CHECK",
     link="privaudit.audit.checks.link:CHECK",
+    model_file="privaudit.audit.checks.model_file:CHECK",
 )
+# It makes the files' verdict. Where nobody asks for it, it runs with `builds_on` and has no say.
+FILES_CHECK = "model_file"
 
 
 def checks_run(*when: When) -> list[str]:

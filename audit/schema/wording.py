@@ -8,12 +8,15 @@ from privaudit.audit.schema.check import Metric, Unit
 from privaudit.audit.schema.erasure import Listed
 from privaudit.audit.schema.result import (
     Estimate,
+    Finding,
     GroupResult,
     ModelInfo,
     Result,
     Unlearning,
+    Verdict,
     most_exposed,
 )
+from privaudit.audit.schema.settings import Release
 from privaudit.audit.schema.tables import CHECKS
 
 # A word and a symbol, so that colour is never the only sign.
@@ -25,6 +28,7 @@ STATUSES = {
     "not_tested": ("Not tested", "–"),
     "error": ("Error", "!"),
 }
+UNEXAMINED, NO_SAY = "Not examined", "no say in the verdict"
 SKILLS = {"accuracy": "Accuracy", "r2": "R²", "perplexity": "Perplexity"}
 
 
@@ -69,9 +73,18 @@ def group_name(group: GroupResult) -> str:
     return f"{kind} “{group.name}”"
 
 
-def who_is_exposed(result: Result) -> str | None:
-    """The class or group that is shown to be most at risk, for the first screen."""
-    groups = [group for finding in result.findings for group in finding.groups]
+def verdict_line(release: Release, verdict: Verdict | None, decided_by: Release | None) -> str:
+    role = "This decides." if release == decided_by else ""
+    return f"For its {release}: {verdict or UNEXAMINED.lower()}. {role}".strip()
+
+
+def who_is_exposed(result: Result, release: Release = "answers") -> str | None:
+    """The class or group that is shown to be most at risk to that attacker."""
+    files = result.files_finding
+    findings: Sequence[Finding] = [one for one in result.findings if one is not files]
+    if release == "files" and files is not None and files.groups:
+        findings = [files]
+    groups = [group for finding in findings for group in finding.groups]
     if (worst := most_exposed([one for one in groups if one.standing] or groups)) is None:
         return None
     if ((auc := worst.metrics["auc"]).low or 0) <= 0.5:
@@ -126,17 +139,25 @@ def next_action(result: Result) -> str:
             return f"Audit one of the versions that passed: {', '.join(map(str, passed))}."
         return "No version passed. Rely on an exact method, whose evidence is the lineage."
     if result.verdict != "pass":
-        return result.worst_first[0].next_step or (
+        step = result.worst_first[0].next_step or (
             "These checks have no limit, so they decide nothing. For a verdict, leave out --checks."
         )
+        return f"{step} Its answers alone passed." if result.answers_verdict == "pass" else step
+    keep = {
+        "fail": "Do not hand out or share its files: they fail. ",
+        "inconclusive": "Do not hand out its files: they have not passed. ",
+    }.get(str(result.files_verdict), "")
     if result.kind == "audit" and (missing := result.left_out(result.policy)):
-        return f"A release also needs the policy's other checks: {', '.join(missing)}."
+        return f"{keep}A release also needs the policy's other checks: {', '.join(missing)}."
     if result.model.version is None:
-        return "Keep this report with the model, and audit again whenever it is retrained."
+        return f"{keep}Keep this report with the model, and audit again whenever it is retrained."
     uri = shlex.quote(f"models:/{result.model.name}/{result.model.version}")
     if result.kind == "unlearning":
         return f"Audit this version before it is released: privaudit audit {uri}"
-    return f"This version may be released: privaudit promote {uri} --alias production"
+    promote = f"privaudit promote {uri} --alias production"
+    if result.decided_by == "files":
+        return f"This version may be released, with its files: {promote} --release files"
+    return f"{keep}{'Its answers' if keep else 'This version'} may be released: {promote}"
 
 
 def look_again(reference: str, versions: Sequence[str]) -> str:

@@ -63,7 +63,8 @@ def promote(
     with session(ServerNeed.REGISTRY) as workspace:
         from privaudit.pipelines.commands.gate import promote as command
 
-        outcome = command.promote(model, alias, policy, workspace, accept_risk)
+        release = request.job.audit.release
+        outcome = command.promote(model, alias, policy, workspace, accept_risk, release)
     terminal.show_promotion(outcome, alias)
     raise typer.Exit(0 if outcome.moved else REFUSED)
 

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -23,7 +23,9 @@ from privaudit.audit.schema.errors import without_credentials
 
 if TYPE_CHECKING:
     from privaudit.audit.compute import progress
+    from privaudit.audit.schema.result import Verdict
     from privaudit.audit.schema.scan import Scan
+    from privaudit.audit.schema.settings import Release
     from privaudit.pipelines.commands.gate.promote import Promotion
     from privaudit.pipelines.commands.train.command import Trained
     from privaudit.pipelines.output.audited import Audited
@@ -88,18 +90,31 @@ def show_training(trained: "Trained") -> None:
     show_notes(trained.notes)
 
 
+def show_verdicts(
+    verdicts: Mapping["Release", "Verdict | None"], decided_by: "Release | None"
+) -> None:
+    from privaudit.audit.schema import wording
+
+    for release, verdict in verdicts.items() if decided_by else ():
+        say(f"  {wording.verdict_line(release, verdict, decided_by)}", COLOURS.get(str(verdict)))
+
+
 def show_audit(audited: "Audited") -> None:
     from privaudit.audit.schema import wording
 
     result = audited.result
     say(f"{result.verdict.upper()}: {wording.model_name(result.model)}", COLOURS[result.verdict])
+    show_verdicts(result.verdicts, result.decided_by)
     for finding in result.worst_first:
-        say(f"  {finding.title}, {finding.status.replace('_', ' ')}: {finding.reason}")
+        role = f" ({wording.NO_SAY})" if finding.advisory else ""
+        say(f"  {finding.title}{role}, {finding.status.replace('_', ' ')}: {finding.reason}")
         for name, estimate in finding.metrics.items():
             limit = (
                 "" if estimate.limit is None else f", limit {wording.figure(name, estimate.limit)}"
             )
             say(f"    {wording.metric_name(name)}: {wording.with_interval(name, estimate)}{limit}")
+        if finding.advisory and finding.metrics:
+            show_notes(finding.warnings, indent="    ")
     show_notes(result.warnings)
     say(f"  Next: {wording.next_action(result)}")
     cost = result.cost
@@ -119,14 +134,17 @@ def show_audit(audited: "Audited") -> None:
 
 def show_scan(scan: "Scan", index: Path) -> None:
     words, counts = {"not_tested": "not audited"}, Counter[str]()
+    files = Counter(row.files_verdict or "not examined" for row in scan.rows)
     for row in scan.rows:
         status = words.get(row.status, row.status)
         counts[status] += 1
-        if row.is_new or row.status != "pass":
+        if row.is_new or row.status != "pass" or row.files_verdict == "fail":
             say(f"{status.upper()}: {row.name}, version {row.version}", COLOURS.get(row.status))
+            show_verdicts(row.verdicts, row.decided_by)
             say(f"  {row.reason}")
     listed = ", ".join(f"{number} {status}" for status, number in counts.items())
     say(f"Versions: {listed}. Audited now: {sum(row.is_new for row in scan.rows)}.", "bold")
+    say(f"For their files: {', '.join(f'{n} {word}' for word, n in files.items())}.")
     if scan.cases:
         say(f"Open erasure cases: {len(scan.cases)}.", "yellow")
     show_notes(scan.notes, indent="")
@@ -152,6 +170,7 @@ def show_promotion(promotion: "Promotion", alias: str) -> None:
         say(
             f"Promoted: the alias {alias} now points to {promotion.version}{accepted}", "bold green"
         )
+    show_verdicts(promotion.verdicts, promotion.decided_by)
     for objection in promotion.objections:
         say(f"  {objection}")
     show_notes(promotion.notes)

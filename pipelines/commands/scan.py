@@ -23,12 +23,12 @@ from privaudit.audit.schema.errors import (
     without_credentials,
 )
 from privaudit.audit.schema.policy import select_checks
-from privaudit.audit.schema.result import ModelInfo
+from privaudit.audit.schema.result import RELEASES, ModelInfo
 from privaudit.audit.schema.scan import OpenCase, Scan, ScanRow
 from privaudit.audit.schema.wording import listed_name, look_again
 from privaudit.pipelines.commands.erase.cases.case_store import CaseStore
 from privaudit.pipelines.commands.erase.search.revisiting import to_look_at
-from privaudit.pipelines.commands.gate.promote import Weigher
+from privaudit.pipelines.commands.gate.promote import Weigher, as_weighed, counting_for
 from privaudit.pipelines.config.documents import read_yaml
 from privaudit.pipelines.config.job import Job
 from privaudit.pipelines.config.policies import read_policy
@@ -70,10 +70,12 @@ def scan(
         job.audit.checks = job.audit.checks and select_checks(job.audit.checks)
         return job
 
-    read_policy(job_from(None).policy)  # bad options are no fault of any version
+    options = job_from(None)
+    policy = read_policy(options.policy)  # bad options are no fault of any version
     jobs, audits, progress = _read_mapping(mapping), Audits(workspace), workspace.progress
     entries = _entries(names, jobs, audits)
     cases, notes = _cases(workspace)
+    notes += policy.overruling(options.audit.release)
     scanner = _Scanner(
         replace(workspace, progress=quiet),
         output_folder(out),
@@ -90,7 +92,7 @@ def scan(
         rows[place] = scanner.audited(entries[place])
     if waiting:
         audits = Audits(workspace)
-    weigher_for = cache(lambda policy: Weigher(audits, read_policy(policy)))
+    weigher_for = cache(lambda path: Weigher(audits, read_policy(path).releasing("files")))
     listed = [
         scanner.weighed(row, entry, audits, weigher_for)
         for row, entry in zip(rows, entries, strict=True)
@@ -121,8 +123,7 @@ class _Scanner:
         try:
             stamp = Stamp.model_validate_json(self._artifact(entry.run, STAMP).read_bytes())
             job = self.job_from(entry.job)
-            policy, checks = read_policy(job.policy), job.audit.checks or ()
-            holds = stamp.covers(job, policy, checks, self.digest, self.workspace.key)
+            holds = stamp.covers(job, read_policy(job.policy), self.digest, self.workspace.key)
             holds = holds and (not stamp.inputs or stamp.inputs == inputs_digest(entry.version))
             if holds and stamp.row.status != "error" and self._same_weights(entry.version, stamp):
                 return self._with_report(stamp.row, entry.run)
@@ -139,6 +140,7 @@ class _Scanner:
             job = self.job_from(entry.job)
             words += ["--policy", str(job.policy)] if job.policy else []
             words += ["--checks", ",".join(job.audit.checks)] if job.audit.checks else []
+            words += ["--release", job.audit.release] if job.audit.release else []
             words += ["--env-manager", job.audit.env_manager] if job.audit.env_manager else []
             words += ["--fetch-from", ",".join(self.hosts)] if self.hosts else []
             with self.workspace.store.scratch() as folder:
@@ -174,14 +176,18 @@ class _Scanner:
         """The row as it is listed: a pass counts only if no audit of the same weights objects."""
         row = row.model_copy(update={"aliases": entry.aliases})
         own = audits.latest(entry.version, AUDITED_TAG)
-        if row.status not in ("pass", "inconclusive") or own is None:
+        if row.status in ("error", "not_tested") or row.answers_verdict == "fail" or own is None:
             return row
         digest, weights = audits.digests(own)
         files = ModelInfo(name=row.name, version=row.version, digest=digest, weights_digest=weights)
-        if len(audits.of(entry.version, files)) == 1 and not audits.lost(entry.version):
+        lost = any(audits.lost(entry.version, release) for release in RELEASES)
+        if len(audits.of(entry.version, files)) == 1 and not lost:
             return row
-        against = weigher_for(self.job_from(entry.job).policy).objections_to(entry.version, files)
-        if against and (worst := against[0]).status != row.status:
+        found = weigher_for(self.job_from(entry.job).policy).objections_to(entry.version, files)
+        row.answers_verdict = as_weighed(row.answers_verdict, "answers", found)
+        row.files_verdict = as_weighed(row.files_verdict, "files", found)
+        against = counting_for(row.decided_by or "answers", found)
+        if against and row.status not in ("fail", (worst := against[0]).status):
             return row.model_copy(update={"status": worst.status, "reason": worst.reason})
         return row
 

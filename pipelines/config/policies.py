@@ -13,4 +13,5 @@ def read_policy(path: Path | None) -> Policy:
 
 
 def policy_from(content: Mapping[str, Any], where: str) -> Policy:
-    return Policy.model_validate(checked(written_policy(), content, where).model_dump())
+    written = checked(written_policy(), content, where)
+    return Policy.model_validate(written.model_dump(exclude_unset=True)).in_full()

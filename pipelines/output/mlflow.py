@@ -15,10 +15,11 @@ from privaudit.audit.checks.membership.pictures import best_so_far
 from privaudit.audit.schema.errors import without_credentials
 from privaudit.audit.schema.options import options_in
 from privaudit.audit.schema.result import Result
+from privaudit.audit.schema.tables import CHECKS
 from privaudit.pipelines.config.request import Request
 from privaudit.pipelines.data.readers.results import REPORT, RESULT
 from privaudit.pipelines.output.files import output_folder, write_files
-from privaudit.pipelines.registry.tags import VERDICT_TAG, digest_tags
+from privaudit.pipelines.registry.tags import ANSWERS_TAG, FILES_TAG, VERDICT_TAG, digest_tags
 from privaudit.pipelines.registry.tracking import OpenRun
 from privaudit.pipelines.registry.versions import VersionRef
 
@@ -64,7 +65,9 @@ def log_result(run: OpenRun, result: Result) -> None:
     run.client.log_batch(run.id, metrics=metrics)
     run.log_parameters("audit", result.provenance.settings)
     digests = {} if result.erasure else digest_tags(result.model)
-    run.set_tags({VERDICT_TAG: result.verdict} | digests)
+    both = {ANSWERS_TAG: result.answers_verdict, FILES_TAG: result.files_verdict}
+    verdicts = {tag: verdict for tag, verdict in both.items() if verdict is not None}
+    run.set_tags({**verdicts, **digests, VERDICT_TAG: result.verdict})
     if studies := {one.name: [trial.model_dump() for trial in one.trials] for one in searched}:
         run.log_dict({"schema": 1, "studies": studies}, "optuna/trials.json")
 
@@ -84,6 +87,8 @@ def _figures(result: Result) -> Iterator[tuple[str, Any]]:
         for name, value in finding.facts.items():
             if "epsilon" in name:
                 yield f"{finding.check}.{name}", value
+        # One that builds on another check has attacks of the same names.
+        prefix = f"{finding.check}." if CHECKS[finding.check].builds_on else ""
         for attack in finding.attacks:
             for name, estimate in attack.metrics.items():
-                yield f"attack.{attack.name}.{name}", estimate.value
+                yield f"{prefix}attack.{attack.name}.{name}", estimate.value

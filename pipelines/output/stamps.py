@@ -1,7 +1,7 @@
 """What an audit was of, noted on its run, so that a scan can tell whether it still holds."""
 
 import hashlib
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -12,7 +12,7 @@ from privaudit.audit.schema.part import Part
 from privaudit.audit.schema.policy import Policy
 from privaudit.audit.schema.result import Result
 from privaudit.audit.schema.scan import ScanRow
-from privaudit.audit.schema.tables import TaskName
+from privaudit.audit.schema.tables import FILES_CHECK, TaskName
 from privaudit.pipelines.config.job import Data, Job
 from privaudit.pipelines.config.recipes import files_of_recipe
 from privaudit.pipelines.data.readers.digests import is_there, source_digest
@@ -63,23 +63,21 @@ class Stamp(Part):
             every="all" in (job.audit.checks or ()),
             task=result.task,
             inputs=inputs,
-            lacked_environment=any("environment" in (one.causes or ()) for one in result.findings),
+            lacked_environment=any(
+                "environment" in (one.causes or ()) for one in result.findings if not one.advisory
+            ),
         )
 
     def covers(
-        self,
-        job: Job,
-        policy: Policy,
-        checks: Collection[str],
-        digest: Callable[[Path], str | None],
-        key: Key,
+        self, job: Job, policy: Policy, digest: Callable[[Path], str | None], key: Key
     ) -> bool:
         """Whether the audit holds for a job. If that names no data, the audit's files count."""
-        wanted = {*checks} or policy.required(self.task)
+        wanted = policy.asked(job.audit, self.task)
         done = {one.check for one in self.row.lines if not one.optional}
         own = {role: path for role, (path, _) in self.files.items() if role != PERSONAL}
         return (
             wanted <= {*done, *["all"] * self.every}
+            and (FILES_CHECK in wanted) == (self.row.decided_by == "files")
             and not self.is_outdated
             and (not self.lacked_environment or job.audit.env_manager == "local")
             and self.limits == _of_limits(policy)
@@ -128,7 +126,7 @@ def _of_job(job: Job) -> str:
 
 
 def _of_limits(policy: Policy) -> str:
-    return _digest(policy.in_full().model_dump(exclude={"checks"}))
+    return _digest(policy.in_full().model_dump(exclude={"checks", "release"}))
 
 
 def _digest(thing: object) -> str:

@@ -10,12 +10,17 @@ from mlflow.exceptions import MlflowException
 from privaudit.audit.schema.errors import InputError
 from privaudit.audit.schema.policy import Policy
 from privaudit.audit.schema.result import ModelInfo, Result
+from privaudit.audit.schema.settings import Release
 from privaudit.audit.schema.tables import CHECKS
 from privaudit.pipelines.registry import versions
 from privaudit.pipelines.registry.digests import model_info
 from privaudit.pipelines.registry.latest import noted_verdicts, stored_result, withdrawn
 from privaudit.pipelines.registry.tags import (
+    AGAINST_TAG,
+    ANSWERS_TAG,
     DIGEST_TAG,
+    FILES_AGAINST_TAG,
+    FILES_TAG,
     KIND_TAG,
     VERDICT_TAG,
     WEIGHTS_DIGEST_TAG,
@@ -48,6 +53,12 @@ class RecordedAudit:
     @property
     def verdict(self) -> str:
         return self.tags[VERDICT_TAG]
+
+    def verdict_for(self, release: Release) -> str | None:
+        """That verdict, or None if it was not examined."""
+        if release == "files":
+            return self.tags.get(FILES_TAG)
+        return self.tags.get(ANSWERS_TAG) if FILES_TAG in self.tags else self.verdict
 
     @cached_property
     def result(self) -> Result | None:
@@ -105,11 +116,12 @@ class Audits:
                 found.append(one)
         return found
 
-    def lost(self, version: VersionRef) -> dict[str, str]:
+    def lost(self, version: VersionRef, release: Release = "answers") -> dict[str, str]:
         """The verdicts, by run, that the version remembers and whose runs were deleted for good."""
+        under = FILES_AGAINST_TAG if release == "files" else AGAINST_TAG
         return {
             run_id: verdict
-            for run_id, verdict in noted_verdicts(version).items()
+            for run_id, verdict in noted_verdicts(version, under).items()
             if run_id not in self._all and run_id not in self.withdrawn
         }
 

@@ -3,14 +3,19 @@
 import tempfile
 from typing import Any
 
+from privaudit.audit import gate
 from privaudit.audit.schema.result import Result
 from privaudit.pipelines.data.readers.results import RESULT, read_result
 from privaudit.pipelines.registry import locations, versions
 from privaudit.pipelines.registry.tags import (
     AGAINST_TAG,
+    ANSWERS_TAG,
     AUDITED_TAG,
+    FILES_AGAINST_TAG,
+    FILES_TAG,
     TAGS_OF,
     VERDICT_TAG,
+    WEIGHTS_DIGEST_TAG,
     WITHDRAWS_TAG,
 )
 from privaudit.pipelines.registry.tracking import OpenRun
@@ -37,12 +42,14 @@ def tag_with_latest(version: VersionRef, kind: str, run: OpenRun, result: Result
     """Make the run the version's latest audit or verification, unless another is newer."""
     # A run can be deleted for good, so the version remembers what counts against it.
     noted = noted_verdicts(version)
-    if result.verdict in _against(kind):
-        noted[run.id] = result.verdict
-    for run_id, verdict in noted.items():
+    if (verdict := result.verdict_for("answers")) in _against(kind):
+        noted[run.id] = verdict
+    if result.files_verdict in _against(kind) and result.files_verdict != verdict:
+        version.set_tag(f"{FILES_AGAINST_TAG}.{run.id}", result.files_verdict)
+    for run_id, against in noted.items():
         if (tag := f"{AGAINST_TAG}.{run_id}") not in version.tags:
-            version.set_tag(tag, verdict)
-    _delete_tag(version, TAGS_OF[kind][1])
+            version.set_tag(tag, against)
+    _delete_verdicts(version, kind)
     run.set_tags({kind: version.key})
     show_latest(version, kind)
 
@@ -50,16 +57,48 @@ def tag_with_latest(version: VersionRef, kind: str, run: OpenRun, result: Result
 def show_latest(version: VersionRef, kind: str) -> None:
     """Tag the version with its latest audit or verification, or with none if none is left.
 
-    The verdict goes first and comes last, so it never stands beside another run's id. Two commands
+    The verdicts go first and come last, so they never stand beside another run's id. Two commands
     at once both end with the tags of the newer run.
     """
     (run_tag, verdict_tag), written = TAGS_OF[kind], None
-    _delete_tag(version, verdict_tag)
     while (run := _latest_run(version, kind)) and run.info.run_id != written:
+        _delete_verdicts(version, kind)
         version.set_tag(run_tag, written := run.info.run_id)
+        if ANSWERS_TAG in run.data.tags:
+            version.set_tag(ANSWERS_TAG, run.data.tags[ANSWERS_TAG])
+        if FILES_TAG in run.data.tags:
+            version.set_tag(FILES_TAG, _files_verdict(version.client, run))
         version.set_tag(verdict_tag, run.data.tags[VERDICT_TAG])
     if written is None:
+        _delete_verdicts(version, kind)
         _delete_tag(version, run_tag)
+
+
+def _files_verdict(client: Client, run: Any) -> str:
+    """An audit's verdict on the files, unless another of the same weights stands against a pass.
+
+    Files are handed on by this tag, with no gate in between.
+    """
+    tags = run.data.tags
+    if tags[FILES_TAG] != "pass" or not (weights := tags.get(WEIGHTS_DIGEST_TAG)):
+        return str(tags[FILES_TAG])
+    if len(runs := client.runs(f"tags.`{WEIGHTS_DIGEST_TAG}` = '{weights}'")) == 1:
+        return "pass"
+    void = withdrawn(client)
+    found = [(one, stored_result(client, one)) for one in runs if one.info.run_id not in void]
+    results = {one.info.run_id: result for one, result in found if result is not None}
+    if (own := results.get(run.info.run_id)) is None:
+        return "inconclusive"
+    active = [r for one, r in found if r is not None and one.info.lifecycle_stage == "active"]
+    policy = own.policy.releasing("files")
+    standing = gate.standing([*results.values()], active, policy, own.model.digest)
+    against = (one for one in standing if one.status == "fail" or one.result.kind == "audit")
+    return next((one.status for one in against), "pass")
+
+
+def _delete_verdicts(version: VersionRef, kind: str) -> None:
+    for tag in (TAGS_OF[kind][1], *((FILES_TAG, ANSWERS_TAG) if kind == AUDITED_TAG else ())):
+        _delete_tag(version, tag)
 
 
 def _delete_tag(version: VersionRef, key: str) -> None:
@@ -72,12 +111,14 @@ def _against(kind: str) -> tuple[str, ...]:
     return ("fail", "inconclusive") if kind == AUDITED_TAG else ("fail",)
 
 
-def noted_verdicts(version: VersionRef) -> dict[str, str]:
-    """The verdicts among the version's tags that count against it, by run."""
-    tags, prefix = version.tags, f"{AGAINST_TAG}."
+def noted_verdicts(version: VersionRef, under: str = AGAINST_TAG) -> dict[str, str]:
+    """The verdicts among the version's tags that count against it, or against its files, by run."""
+    tags, prefix = version.tags, f"{under}."
     noted = {tag.removeprefix(prefix): tags[tag] for tag in tags if tag.startswith(prefix)}
-    for kind, (run_tag, verdict_tag) in TAGS_OF.items():
-        if run_tag in tags and tags.get(verdict_tag) in _against(kind):
+    for kind, (run_tag, verdict_tag) in TAGS_OF.items() if under == AGAINST_TAG else ():
+        # Release 0.2.0 noted none. A verdict beside that of the files may be theirs, and is noted.
+        is_noted = kind == AUDITED_TAG and FILES_TAG in tags
+        if run_tag in tags and tags.get(verdict_tag) in _against(kind) and not is_noted:
             noted.setdefault(tags[run_tag], tags[verdict_tag])
     return noted
 

@@ -4,11 +4,13 @@ from privaudit.audit.schema.result import ModelInfo
 
 # On a version.
 VERDICT_TAG, RUN_TAG = "privaudit.verdict", "privaudit.run_id"
+ANSWERS_TAG, FILES_TAG = "privaudit.answers_verdict", "privaudit.files_verdict"
 UNLEARNING_TAG, UNLEARNING_RUN_TAG = "privaudit.unlearning_verdict", "privaudit.unlearning_run_id"
 LINEAGE_TAG, PARENT_TAG = "privaudit.lineage_run_id", "privaudit.parent_version"
 METHOD_TAG, AGAINST_TAG = "privaudit.method", "privaudit.against"  # a run's id follows the second
+FILES_AGAINST_TAG = "privaudit.files_against"  # the same, where the files fared worse
 
-# On a run, which has the verdict too.
+# On a run, which has the verdicts too.
 KIND_TAG, OWNER_TAG, WITHDRAWS_TAG = "privaudit.kind", "privaudit.owner", "privaudit.withdraws"
 AUDITED_TAG, VERIFIED_TAG = "privaudit.audited", "privaudit.verified"
 DIGEST_TAG, WEIGHTS_DIGEST_TAG = "privaudit.digest", "privaudit.weights_digest"

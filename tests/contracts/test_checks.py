@@ -33,7 +33,7 @@ def test_a_policy_sets_its_limits_or_turns_them_off(name):
         with pytest.raises(InputError, match="unknown key"):
             policy_from({name: {}}, "policy")
         return
-    assert policy_from({name: defaults}, "policy") == Policy.default()
+    assert policy_from({name: defaults}, "policy").limits(name) == Policy.default().limits(name)
     assert policy_from({name: dict.fromkeys(defaults)}, "policy").active(name) == {}
     for key in defaults:
         for wrong in (True, -1):

@@ -17,7 +17,7 @@ from privaudit.audit.tasks.classification import Classification
 
 NUMBERS = ["age", "hours", "savings"]
 FEATURES = [*NUMBERS, "region"]
-QUICK = {"attacks": ["learned"], "references": 4, "workers": 1}
+QUICK = {"attacks": ["learned"], "references": 4, "workers": 1, "skip_advisory": True}
 
 
 def people(count, seed=0):

@@ -16,7 +16,7 @@ import pytest
 from privaudit.pipelines.cli import main
 from privaudit.pipelines.state.workspace import Workspace
 
-QUICK = "--attacks learned --references 4 --workers 1"
+QUICK = "--attacks learned --references 4 --workers 1 --skip-advisory"
 FILES = "--members members.csv --non-members others.csv --label outcome --id id"
 PROJECT = Path(__file__).parents[2]
 

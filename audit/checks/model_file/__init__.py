@@ -1,7 +1,7 @@
 """Can someone who has the model's files tell who was in its training set?"""
 
 from privaudit.audit.checks.membership import CHECK as MEMBERSHIP
-from privaudit.audit.schema.check import AttackClass, Check, When
+from privaudit.audit.schema.check import AttackClass, Check
 
 CHECK = Check(
     "Membership from the files",
@@ -13,5 +13,5 @@ CHECK = Check(
     metrics=MEMBERSHIP.metrics,
     limits=MEMBERSHIP.limits,
     attack_class=AttackClass.MEMBERSHIP,
-    when=When.ON_REQUEST,
+    builds_on="membership",
 )

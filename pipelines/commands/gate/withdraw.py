@@ -21,6 +21,8 @@ def withdraw(
     audits = Audits(workspace)
     found = {one.run_id: one for one in audits.of(version, identify(version, workspace.store))}
     verdicts = {name: one.verdict for name, one in found.items()} | audits.lost(version)
+    if run_id is not None:
+        verdicts = audits.lost(version, "files") | verdicts
     run_id = _chosen(verdicts, run_id, audits.withdrawn)
     # A run of its own, since the audit's may be deleted, and then takes no tag.
     with tracking.run(workspace, f"withdraw an audit of {version}", "withdrawal") as run:
@@ -36,7 +38,8 @@ def withdraw(
         except InputError:  # that version has been deleted
             continue
         for kind, (run_tag, _) in TAGS_OF.items():
-            if other.tags.get(run_tag) == run_id:
+            # The tag of the files' verdict also rests on the earlier audits.
+            if other.tags.get(run_tag) == run_id or audits.latest(other, kind):
                 show_latest(other, kind)
     return version, run_id
 

@@ -25,7 +25,7 @@ def test_shared_weights_are_weighed_once_and_object_as_if_weighed_for_each(monke
             finding.status = ("fail", "inconclusive", "pass")[(number + place) % 3]
         results.append(copy)
     recorded = [SimpleNamespace(run_id=one.run_id, result=one, can_pass=True) for one in results]
-    weigher = Weigher(SimpleNamespace(of=lambda *_: recorded, lost=lambda _: {}), policy)
+    weigher = Weigher(SimpleNamespace(of=lambda *_: recorded, lost=lambda *_: {}), policy)
     weighed = []
     monkeypatch.setattr(gate, "standing", lambda *a: weighed.extend(a[0]) or standing(*a))
 
