@@ -69,6 +69,6 @@ def session(
 
 
 def exit_by(result: "Result", exit_zero: bool) -> typer.Exit:
-    if any(finding.status == "error" for finding in result.findings):
+    if result.broke:
         return typer.Exit(BROKE)
     return typer.Exit(0 if exit_zero else EXIT_CODES[result.verdict])

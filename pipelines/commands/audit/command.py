@@ -113,7 +113,7 @@ def _prepare(
 ) -> tuple[Dataset, Context, list[str]]:
     """Load the data, and note whatever had to be assumed."""
     job, settings, progress = request.job, request.job.audit, partial(workspace.progress, LOADING)
-    checks = set(select_checks(settings.checks or policy.checks))
+    checks = policy.asked(settings)
     asks = not only_searches(settings, policy)
     _check_options(request, declared_task(model.native))
     progress(1, 2)
@@ -122,7 +122,7 @@ def _prepare(
     with tracking.logging_invalid_data(workspace, f"audit {model.version}", "audit"):
         more = {"asked": request.ask, UPDATE: job.update.records}
         dataset = read_dataset(model, job, workspace, more, needs_answers=asks)
-    checked, searches = dataset.checked, {"stored_records", "all"} & checks
+    checked, searches = dataset.checked, {"stored_records", "model_file", "all"} & checks
     doubts = [doubt for doubt in model.doubts if searches or doubt.cause != "unexamined"]
     context = Context(
         dataset.target,
