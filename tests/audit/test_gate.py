@@ -193,6 +193,40 @@ def test_a_fail_by_another_attack_or_by_no_figure_stands_under_looser_limits():
     assert status_under(limited(tpr=0.4), finding, DEFAULT) == "info"
 
 
+FOR_FILES = DEFAULT.releasing("files")
+
+
+def of_files(status, *, alone=False, **more):
+    """An audit whose answers passed, and in which the files had no say."""
+    result = audit(status, check="model_file", references=0 if alone else 4, **more)
+    result.findings[0].advisory = True
+    result.findings[:0] = [] if alone else audit("pass").findings
+    return result
+
+
+@pytest.mark.parametrize("status", ["fail", "inconclusive"])
+def test_a_finding_about_the_files_counts_by_the_gates_policy_and_follows_the_weights(status):
+    results = [of_files(status, digest="other files"), of_files("pass", seed=1)]
+    assert against(*results) == []
+    for policy in (FOR_FILES, Policy(checks=["model_file"]), Policy(model_file={})):
+        assert against(*results, policy=policy) == [status]
+    assert against(*results, policy=limited(tpr=0.2).releasing("files")) == []
+
+
+def test_the_answers_signals_are_new_evidence_on_the_files_and_doing_without_them_is_none():
+    alone = of_files("inconclusive", alone=True)
+    assert against(alone, of_files("pass"), policy=FOR_FILES) == []
+    assert against(alone, of_files("pass", seed=1), policy=FOR_FILES) == ["inconclusive"]
+    unlike = of_files("inconclusive", causes=["references"])
+    assert against(unlike, of_files("pass", alone=True, made_by="none"), policy=FOR_FILES)
+
+
+def test_naming_the_check_of_the_files_does_not_hide_that_its_cause_is_gone():
+    named = of_files("pass")
+    named.provenance.settings["checks"] = "membership,model_file"
+    assert against(of_files("inconclusive", causes=["records"]), named, policy=FOR_FILES) == []
+
+
 def by_recipe(status, halves=24, **more):
     facts = {"recipe_reproduces_version": True, "models_of_halves": halves}
     return audit(status, facts=facts, **more)

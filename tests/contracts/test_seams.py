@@ -23,7 +23,7 @@ from tests.toys import flavor
 
 X, Y = blobs(6000, width=4)
 COUNTS = np.random.default_rng(0).poisson(np.exp(1 + X[:, 0] / 2))
-SETS = "--members in.npz --non-members out.npz --references 4 --workers 1"
+SETS = "--members in.npz --non-members out.npz --references 4 --workers 1 --skip-advisory"
 
 
 def save_sets(labels):

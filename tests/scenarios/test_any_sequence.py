@@ -39,7 +39,7 @@ def fit(features, labels, seed):
     return make_pipeline(*steps).fit(features, labels)
 """
 DATA = "{path: people.csv, non_members: others.csv, label: label, id: id}"
-QUICK = "audit: {attacks: [loss], references: 2, workers: 1}"
+QUICK = "audit: {attacks: [loss], references: 2, workers: 1, skip_advisory: true}"
 POLICY = (
     "--policy files.yaml"  # it asks for no membership check, so only an earlier fail can object
 )

@@ -17,7 +17,7 @@ from tests.support.samples import FEATURES, blobs, people, pipeline
 
 TRAIN, TEST, VALID = people(400), people(300, seed=1), people(350, seed=2)
 TREE = pipeline(DecisionTreeClassifier(), TRAIN)
-QUICK = "--attacks loss --workers 1"
+QUICK = "--attacks loss --skip-advisory --workers 1"
 SEARCH = "--checks stored_records"
 
 

@@ -185,7 +185,9 @@ def test_our_replacement_drops_her_from_a_given_list_and_an_owners_that_keeps_he
     members, her = MAILED[:300], MAILED.email[7]
     members.to_csv("members.csv", index=False)
     MAILED[300:].to_csv("others.csv", index=False)
-    workspace.write("quick.yaml", "audit: {attacks: [loss], references: 2, workers: 1}")
+    workspace.write(
+        "quick.yaml", "audit: {attacks: [loss], references: 2, workers: 1, skip_advisory: true}"
+    )
 
     def register(table):
         listed = OneHotEncoder(categories=[sorted(members.email)], handle_unknown="ignore")

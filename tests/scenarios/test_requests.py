@@ -136,7 +136,9 @@ def test_a_model_from_elsewhere_is_unknown_until_declared_and_needs_its_owners_r
     members, ids = TABLE[:300], list(TABLE.id[:3])
     members.to_csv("members.csv", index=False)
     TABLE[300:].to_csv("others.csv", index=False)
-    workspace.write("quick.yaml", "audit: {attacks: [loss], references: 2, workers: 1}")
+    workspace.write(
+        "quick.yaml", "audit: {attacks: [loss], references: 2, workers: 1, skip_advisory: true}"
+    )
 
     def register(table, name="m"):
         model = pipeline(LogisticRegression(), table)

@@ -12,7 +12,7 @@ from tests.services.servers import HOST, KEYS, SECRETS
 from tests.support.office import DATA, TABLE, TREE
 from tests.support.sandbox import Sandbox
 
-QUICK = "audit: {attacks: [learned], references: 2, workers: 1}"
+QUICK = "audit: {attacks: [learned], references: 2, workers: 1, skip_advisory: true}"
 
 
 @pytest.fixture(scope="module")

@@ -35,7 +35,8 @@ def holds(whole, part):
 def test_a_result_opens_and_renders(kind):
     result = read_result(path := STORED / f"{kind}-1.json")
     assert holds(json.loads(result.to_json()), json.loads(path.read_bytes()))
-    assert result.verdict.capitalize() in render(result)
+    assert result.verdict.capitalize() in (page := render(result))
+    assert (result.files_verdict, "Not examined" in page) == (None, kind == "audit")
 
 
 @pytest.mark.parametrize("mapped", [False, True])

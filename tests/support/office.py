@@ -17,7 +17,9 @@ QUICK = "--job quick.yaml"
 def start(workspace, table=TABLE, model=TREE, more="", data=DATA, version=1):
     """The model `m`, and the ids that it was trained on."""
     table.to_csv("people.csv", index=False)
-    workspace.write("quick.yaml", "audit: {attacks: [loss], references: 2, workers: 1}")
+    workspace.write(
+        "quick.yaml", "audit: {attacks: [loss], references: 2, workers: 1, skip_advisory: true}"
+    )
     ran = workspace.train("m", data, model, more)
     assert ran.code == 0, ran.text
     return held("m", version, table.id)
@@ -92,7 +94,9 @@ def request_from_files(workspace, more=""):
     """The first member's, for a model `m` that was trained elsewhere. Her row is then deleted."""
     MEMBERS.to_csv("members.csv", index=False)
     OTHERS.to_csv("others.csv", index=False)
-    workspace.write("quick.yaml", "audit: {attacks: [loss], references: 2, workers: 1}")
+    workspace.write(
+        "quick.yaml", "audit: {attacks: [loss], references: 2, workers: 1, skip_advisory: true}"
+    )
     ran = request(workspace, [MEMBERS.id[0]], more=f"{FILES} {more}")
     assert ran.code in (0, 3), ran.text
     MEMBERS[1:].to_csv("members.csv", index=False)

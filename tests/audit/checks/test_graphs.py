@@ -94,7 +94,8 @@ def test_a_graph_model_from_train_to_erasure(own_workspace):
     assert scores.shape == (SIZE, 6)
 
     ran = workspace.audit("models:/m/1 --job m.yaml --shadow-data other")
-    membership, stored, link = ran.result["findings"]
+    membership, stored, link, _ = ran.result["findings"]
+    assert ran.result["files_verdict"] == "fail"  # they are not read, but can be asked
     assert (ran.code, stored["status"], link["status"]) == (1, "pass", "fail"), ran.text
     assert "auc" in membership["metrics"]
     assert [attack["metrics"]["auc"]["value"] > 0.8 for attack in link["attacks"]] == [True] * 8
@@ -126,7 +127,7 @@ def test_a_graph_model_from_elsewhere_takes_the_graph_and_files_of_ids(own_works
     workspace.write("in.txt", "\n".join(ids[:450]))
     workspace.write("out.txt", "\n".join(ids[450:]))
     files = "--members in.txt --non-members out.txt --workers 1 --references 2 --attacks learned"
-    ran = workspace.audit(f"{uri} --graph g {files}")
+    ran = workspace.audit(f"{uri} --graph g {files} --skip-advisory")
     assert [("auc" in one["metrics"]) for one in ran.result["findings"]] == [True, False, True]
     pd.DataFrame({"a": [1], "label": [0]}).to_csv("rows.csv")
     ran = workspace.audit(f"{uri} --members rows.csv --non-members rows.csv --label label")

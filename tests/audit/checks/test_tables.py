@@ -205,7 +205,7 @@ def test_all_runs_what_applies_and_lists_the_rest_with_the_option():
     by_check = {finding.check: finding for finding in found.findings}
     assert (found.verdict, set(by_check)) == (
         "pass",
-        {name for name, check in CHECKS.items() if check.run},
+        {name for name, check in CHECKS.items() if check.run} - {"model_file"},
     )
     assert {name for name, one in by_check.items() if one.metrics} == {
         "membership",

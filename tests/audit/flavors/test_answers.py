@@ -90,6 +90,7 @@ def test_labels_as_strings_columns_or_one_hot_give_one_result():
             (inside[0], form(inside[1])),
             (outside[0], form(outside[1])),
             attacks=["rmia_online"],
+            skip_advisory=True,
             references=2,
             workers=1,
         ).result

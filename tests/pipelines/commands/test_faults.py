@@ -15,7 +15,7 @@ from privaudit.pipelines.registry.versions import VersionRef
 from tests.support.samples import people, pipeline
 from tests.support.sandbox import FILES, client
 
-TABLE, QUICK = people(400), f"{FILES} --attacks learned --references 2 --workers 1"
+TABLE, QUICK = people(400), f"{FILES} --attacks learned --references 2 --workers 1 --skip-advisory"
 
 
 @pytest.fixture(scope="module", autouse=True)

@@ -16,6 +16,7 @@ from tests.support.sandbox import FILES, QUICK
 
 MEMBERS, OTHERS = people(2500), people(2500, seed=1)
 MEMBERS.loc[0, "id"] = "=HYPERLINK(1)"
+LOSS = "--attacks loss --skip-advisory"
 LOOSE = "membership: {group_auc: null, auc: 0.99, tpr_at_fpr_0.01: 0.9, tpr_at_fpr_0.001: 0.9}"
 
 
@@ -27,7 +28,8 @@ def audits(workspace):
     workspace.write("loose.yaml", LOOSE)
     models = (RandomForestClassifier(20, random_state=0), LogisticRegression())
     uris = [workspace.register("sklearn", "risk", pipeline(model, MEMBERS)) for model in models]
-    return [workspace.audit(f"{uri} {FILES} --references 4 --workers 1 --scores") for uri in uris]
+    options = "--references 4 --workers 1 --scores --skip-advisory"
+    return [workspace.audit(f"{uri} {FILES} {options}") for uri in uris]
 
 
 def aliases(workspace, name="risk"):
@@ -98,7 +100,7 @@ def test_the_run_holds_the_result_the_report_the_study_and_the_validation(worksp
 def test_the_previous_version_is_shown_only_if_it_is_comparable(workspace, audits):
     assert audits[1].result["previous"]["metrics"]["membership"] == audits[0].finding["metrics"]
     ran = workspace.audit(
-        f"{copy_of(workspace, 2, 'compared')} {FILES} --attacks loss --previous models:/risk/1"
+        f"{copy_of(workspace, 2, 'compared')} {FILES} {LOSS} --previous models:/risk/1"
     )
     assert "previous" not in ran.result
     assert any("same data and settings" in warning for warning in ran.result["warnings"])
@@ -107,7 +109,7 @@ def test_the_previous_version_is_shown_only_if_it_is_comparable(workspace, audit
 def test_references_are_reused_only_for_the_same_data_recipe_and_seed(workspace, audits):
     line = (
         f"{copy_of(workspace, 2, 'cached')} {FILES} --attacks rmia_online --references 2 "
-        "--workers 1"
+        "--workers 1 --skip-advisory"
     )
     again = workspace.audit(line)
     assert again.result["cost"]["references_reused"] == 2
@@ -153,7 +155,7 @@ def test_scores_are_private_and_written_only_on_request(workspace, audits):
 
     MEMBERS[5:8].to_csv("ask.csv", index=False)
     ran = workspace.audit(
-        f"{copy_of(workspace, 1, 'asked')} {FILES} --attacks loss --ask ask.csv --exit-zero"
+        f"{copy_of(workspace, 1, 'asked')} {FILES} {LOSS} --ask ask.csv --exit-zero"
     )
     assert (ran.code, ran.result["verdict"]) == (0, "fail")
     assert sorted(path.name for path in ran.folder.iterdir()) == [
@@ -204,7 +206,7 @@ def test_the_latest_audit_counts_and_only_for_the_same_weights(workspace, audits
     weights.write_bytes(original + b" ")
     assert "files have changed" in workspace.run(f"promote {uri} --alias live").text
     weights.write_bytes(original)
-    assert workspace.audit(f"{uri} {FILES} --attacks loss").code == 3
+    assert workspace.audit(f"{uri} {FILES} {LOSS}").code == 3
     assert "inconclusive" in workspace.run(f"promote {uri} --alias live").text
     workspace.client.delete_run(workspace.tags("changing")["privaudit.run_id"])
     workspace.client.set_model_version_tag(

@@ -55,7 +55,9 @@ def test_a_vit_is_trained_from_a_folder_streamed_and_forgets_a_class(workspace, 
     assert isinstance(read_data(Path("digits"), Data()).array, Paged)
     ran = workspace.train("vit", "{path: digits, holdout: 0.3}", timm(epochs=12, keep_best=True))
     assert float(ran.text.split("accuracy ")[1][:5]) > 0.85, ran.text
-    audit = workspace.audit("models:/vit/1 --attacks loss,noise,augmentation --workers 1")
+    audit = workspace.audit(
+        "models:/vit/1 --attacks loss,noise,augmentation --workers 1 --skip-advisory"
+    )
     assert all("auc" in attack["metrics"] for attack in audit.finding["attacks"]), audit.text
     ran = workspace.with_result(f"unlearn models:/vit/1 --class 'Digit 1' --method svd {ONE}")
     figures = ran.result["unlearning"]["attempts"][0]["figures"]

@@ -15,7 +15,7 @@ from tests.support.sandbox import PROJECT, client
 TABLE, ODD = people(500), "<b>a|b [x](y)"
 JOB = """
 data: {members: members.csv, non_members: others.csv, label: outcome, id: id}
-audit: {attacks: [learned], references: 2, workers: 1}
+audit: {attacks: [learned], references: 2, workers: 1, skip_advisory: true}
 """
 
 
@@ -53,7 +53,7 @@ def test_a_scan_goes_on_past_a_broken_version_and_audits_each_once(workspace):
     assert workspace.run("scan nothing").code == 2
 
     suites = ElementTree.parse("ci/junit.xml").getroot()
-    assert (suites.get("tests"), suites.get("failures")) == ("8", "4")  # the files have no say
+    assert (suites.get("tests"), suites.get("failures")) == ("6", "4")
     assert suites[0].get("name") == f"{ODD} version 1"
     summary = Path("ci/summary.md").read_text()
     assert "<b>" not in summary

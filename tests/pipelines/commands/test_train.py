@@ -173,7 +173,7 @@ def test_a_members_file_is_checked_against_the_lineage(trained):
 
 def test_another_key_makes_the_lineage_unknown(trained, monkeypatch):
     monkeypatch.setenv("PRIVAUDIT_KEY", "the key of another team")
-    ran = trained.audit("models:/random_forest/1 --attacks loss")
+    ran = trained.audit("models:/random_forest/1 --attacks loss --skip-advisory")
     assert ran.result["provenance"]["facts"]["Members"] == "declared"
     assert "unknown" in ran.result["warnings"][0]
     assert ran.finding["facts"]["members_scored"] > 1000
@@ -214,7 +214,7 @@ def test_parquet_images_train_and_audit(workspace):
         ).code
         == 0
     )
-    ran = workspace.audit("models:/pictures/1 --attacks loss")
+    ran = workspace.audit("models:/pictures/1 --attacks loss --skip-advisory")
     assert ran.result["performance"]["accuracy"] > 0.7
     table.at[4, "image"] = {"bytes": b"not a picture", "path": None}
     table.to_parquet("digits.parquet")
@@ -231,12 +231,17 @@ def test_a_numeric_label_trains_a_regression(workspace, kind):
         ).code
         == 0
     )
-    assert workspace.audit(f"models:/pay_{kind}/1 --attacks loss").result["performance"]["r2"] > 0.9
+    assert (
+        workspace.audit(f"models:/pay_{kind}/1 --attacks loss --skip-advisory").result[
+            "performance"
+        ]["r2"]
+        > 0.9
+    )
 
 
 def test_canaries_bound_epsilon_from_below_and_private_training_keeps_its_claim(trained):
     assert trained.train("canaries", TABLE, "{kind: decision_tree}", "canaries: 300").code == 0
-    facts = trained.audit("models:/canaries/1 --attacks loss").finding["facts"]
+    facts = trained.audit("models:/canaries/1 --attacks loss --skip-advisory").finding["facts"]
     assert facts["epsilon_from_canaries"] > 0.5
     assert "epsilon_claimed" not in facts
 
@@ -244,7 +249,7 @@ def test_canaries_bound_epsilon_from_below_and_private_training_keeps_its_claim(
         "{kind: mlp, params: {epochs: 3, hidden: [16], learning_rate: 0.02, dp: {epsilon: 2}}}"
     )
     assert trained.train("private", TABLE, private, "canaries: 300").code == 0
-    ran = trained.audit("models:/private/1 --attacks loss")
+    ran = trained.audit("models:/private/1 --attacks loss --skip-advisory")
     assert (
         ran.finding["facts"]["epsilon_from_canaries"] < ran.finding["facts"]["epsilon_claimed"] == 2
     )

@@ -63,7 +63,7 @@ def test_retraining_registers_a_child_that_passes_and_can_be_audited(workspace):
     again = workspace.with_result(f"verify models:/forest/2 {ONE}")
     assert (again.code, again.result["cost"]["references_trained"]) == (0, 0)
     assert again.finding["metrics"] == ran.finding["metrics"]
-    audit = workspace.audit("models:/forest/2 --attacks loss --workers 1")
+    audit = workspace.audit("models:/forest/2 --attacks loss --skip-advisory --workers 1")
     assert audit.finding["facts"]["members_scored"] == len(new.held)
 
 
@@ -133,7 +133,7 @@ def test_several_methods_give_one_comparison(workspace):
     answers = mlflow.pyfunc.load_model("models:/net/2").predict(images[2000:]).argmax(axis=1)
     assert (answers == 3).mean() < 0.01
     assert (answers == labels[2000:]).mean() > 0.7
-    audit = workspace.audit("models:/net/2 --attacks loss --workers 1")
+    audit = workspace.audit("models:/net/2 --attacks loss --skip-advisory --workers 1")
     assert [one["members"] for one in audit.finding["groups"] if one["name"] == "3"] == [0]
 
 

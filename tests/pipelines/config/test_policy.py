@@ -55,6 +55,17 @@ def test_the_policy_of_a_stored_result_opens_whatever_its_limits():
     assert Policy.model_validate({"membership": {"tpr_at_fpr_0.01": 1}}).active("membership")
 
 
+def test_the_files_borrow_the_limits_of_membership_and_a_section_gives_them_a_say(read):
+    borrowed = read("membership: {auc: 0.7, group_auc: null}")
+    own = read("membership: {auc: 0.7, group_auc: null}\nmodel_file: {tpr_at_fpr_0.01: 5%}")
+    assert borrowed.limits("model_file") == borrowed.limits("membership")
+    assert own.limits("model_file") == {**own.limits("membership"), "tpr_at_fpr_0.01": 0.05}
+    stored = [Policy.model_validate_json(one.model_dump_json()) for one in (borrowed, own)]
+    assert [one.decided_by for one in stored] == ["answers", "files"]
+    with pytest.raises(InputError, match="'answers' or 'files'"):
+        read("release: weights")
+
+
 def test_omitted_default_checks_are_named(read):
     assert read("checks: [attribute]").omitted() == ["membership", "stored_records"]
     assert read("checks: [membership, stored_records, attribute]").omission() is None

@@ -162,7 +162,9 @@ def test_a_model_folder_and_other_formats_of_data_give_the_same_figures(workspac
     table.to_json("members.jsonl", orient="records", lines=True)
     table.rename(columns=str.upper).iloc[::-1, ::-1].to_csv("members.tsv", sep="\t", index=False)
     results = [
-        workspace.audit(f"folder {FILES} --attacks loss --members members.{suffix}").result
+        workspace.audit(
+            f"folder {FILES} --attacks loss --skip-advisory --members members.{suffix}"
+        ).result
         for suffix in ("csv", "parquet", "jsonl", "tsv")
     ]
     assert results[0]["verdict"] == "fail"

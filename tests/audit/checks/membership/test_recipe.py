@@ -33,7 +33,7 @@ def safe():
 def test_members_alone_pass_a_safe_model_and_the_report_says_what_was_not_seen(tmp_path):
     values = X[:, 0] + np.random.default_rng(0).normal(size=len(X))
     audit = audit_model(LinearRegression().fit(X, values), (X, values), checks=["all"], workers=1)
-    assert [one.status for one in audit.result.findings if not one.optional] == ["pass", "pass"]
+    assert [one.status for one in audit.result.findings if one.has_say] == ["pass", "pass"]
     assert "computed from the labels" in audit.save(tmp_path).read_text()
 
 

@@ -34,7 +34,8 @@ def ids(workspace):
     workspace.client.copy_model_version("models:/m/3", "copy")
     workspace.client.set_registered_model_alias("copy", "live", 1)
     workspace.run(
-        "audit models:/m/2 --references 2 --attacks lira --workers 1 --scores --out private"
+        "audit models:/m/2 --references 2 --attacks lira --workers 1 --scores --out private "
+        "--skip-advisory"
     )
     workspace.train("m", DATA, TREE)
     workspace.uris = [
