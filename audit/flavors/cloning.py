@@ -66,6 +66,12 @@ def template_of(fitted: Any, whole: bool = False) -> Any:
         return None
 
 
+def seed_of(fitted: Any) -> int:
+    """The seed that it was trained with, or 0 if it names none."""
+    seeds = (vars(part).get("random_state") for part in parts(fitted))
+    return next((seed for seed in seeds if isinstance(seed, int)), 0)
+
+
 def has_search(fitted: Any) -> bool:
     return any(map(_is_search, parts(fitted)))
 

@@ -15,7 +15,9 @@ from privaudit.audit.data.records import Records, probe
 from privaudit.audit.flavors import cloning, inner_labels
 from privaudit.audit.flavors.flavor import adapt, flavor_of
 from privaudit.audit.flavors.inner_labels import Curve, Relabel
-from privaudit.audit.flavors.taps import QUESTIONS, Question, Tap, fed
+from privaudit.audit.flavors.taps import Question, fed, tapped
+from privaudit.audit.flavors.watching import QUESTIONS, Tap
+from privaudit.audit.models.native import Native
 from privaudit.audit.models.several import taking_packed
 from privaudit.audit.tasks.classification import Classification
 from privaudit.audit.tasks.inferring import infer_task
@@ -71,25 +73,9 @@ class InnerModel:
         stays_sparse = sparse.issparse(inputs) and hasattr(model, "get_params")
         rows = rows[: MOST_CELLS_MADE_DENSE // inputs.shape[1]] if stays_sparse else rows
         inputs = _dense(inputs[: len(rows)])
-        labels, own = members.labels[rows], task
-        if task.classes and native.output == "values":
-            own = Regression()
-        elif isinstance(task, Classification):
-            native, own, _ = infer_task(
-                native, inputs, np.arange(len(task.classes)), name=task.name
-            )
-        outputs = (inner := own.bind(native, inputs))(inputs)
-        relabel: Relabel | None = Relabel(task, is_guess=True)
-        if isinstance(own, Classification):
-            relabel = inner_labels.of_classes(task, labels, own, outputs)
-        elif task.classes and isinstance(own, Regression):
-            relabel = inner_labels.of_scores(task, labels, outputs)
-        elif isinstance(own, Regression):
-            relabel = inner_labels.of_values(task, labels, served[rows], outputs, curves)
-        if relabel is None:
-            raise CannotRetrainError
+        inner, relabel = labelled(native, inputs, task, members.labels[rows], served[rows], curves)
         records = _as_fed(members, inputs, rows, relabel)
-        if (recipe := flavor_of(native).recipe(inner, records)) is None:
+        if (recipe := flavor_of(inner.native).recipe(inner, records)) is None:
             raise CannotRetrainError
         kinds = {one.kind: one for one in reversed(questions)}
         forms = {kind: _form_of(inner, model, one) for kind, one in kinds.items()}
@@ -133,7 +119,34 @@ class InnerModel:
         names = (name for name in (*NAMES, *NAMES_OF_BOOSTERS) if hasattr(model, name))
         shown = {name: getattr(model, name) for name in names}
         shown |= {name: None for name in QUESTIONS if hasattr(model, name)}
-        return Tap(lambda: SimpleNamespace(**shown), answer)
+        return tapped(lambda: SimpleNamespace(**shown), answer)
+
+
+def labelled(
+    native: Native,
+    inputs: Any,
+    task: Task,
+    labels: np.ndarray,
+    served: np.ndarray,
+    curves: Sequence[Curve],
+) -> tuple[Predictor, Relabel]:
+    """An inner model with its own task, and the way from the wrapper's labels to its own."""
+    own = task
+    if task.classes and native.output == "values":
+        own = Regression()
+    elif isinstance(task, Classification):
+        native, own, _ = infer_task(native, inputs, np.arange(len(task.classes)), name=task.name)
+    outputs = (inner := own.bind(native, inputs))(inputs)
+    relabel: Relabel | None = Relabel(task, is_guess=True)
+    if isinstance(own, Classification):
+        relabel = inner_labels.of_classes(task, labels, own, outputs)
+    elif task.classes and isinstance(own, Regression):
+        relabel = inner_labels.of_scores(task, labels, outputs)
+    elif isinstance(own, Regression):
+        relabel = inner_labels.of_values(task, labels, served, outputs, curves)
+    if relabel is None:
+        raise CannotRetrainError
+    return inner, relabel
 
 
 def fresh(estimator: Any) -> Any:

@@ -34,6 +34,11 @@ class Relabel:
         return np.asarray(self.slope * self.curve(self.task.targets(labels)) + self.offset)
 
 
+def transformed(transformer: Any, values: np.ndarray) -> np.ndarray:
+    """The curve of a transformer of targets."""
+    return np.ravel(transformer.transform(values[:, None]))
+
+
 def of_classes(task: Task, labels: np.ndarray, inner: Task, outputs: np.ndarray) -> Relabel | None:
     """Give each class the inner one whose probability is highest on it."""
     shares, places = inner.natural(outputs), task.positions(labels)

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,12 +10,8 @@ from scipy import sparse
 
 from privaudit.audit.data.packing import Packing, packed
 from privaudit.audit.data.records import join_inputs
+from privaudit.audit.flavors.watching import Tap
 from privaudit.audit.models.native import is_instance
-
-QUESTIONS = (
-    *("predict", "predict_proba", "predict_log_proba", "decision_function", "score_samples"),
-    *("inplace_predict", "predict_on_batch", "forward", "transform", "inverse_transform"),
-)
 
 
 @dataclass(frozen=True)
@@ -79,32 +74,8 @@ def _array(given: Any) -> np.ndarray:
     return np.array(given.detach().cpu().numpy() if is_tensor else given)
 
 
-class Tap:
-    """Stands in a part's place. Questions go to `answer`, and all else to what `part` returns."""
-
-    def __init__(self, part: Callable[[], Any], answer: Callable[[Question], Any]) -> None:
-        self._part, self._answer = part, answer
-
-    @property  # type: ignore[misc]
-    def __class__(self) -> type:
-        return type(self._part())
-
-    def __getattr__(self, name: str) -> Any:
-        found = getattr(self._part(), name)
-        if name in QUESTIONS:
-            return partial(self._ask, name)
-        if name in ("eval", "to", "cpu"):  # a torch module's return the module
-            return lambda *arguments, **options: (found(*arguments, **options), self)[1]
-        return found
-
-    def __getitem__(self, key: Any) -> Any:
-        return self._part()[key]
-
-    def __call__(self, *arguments: Any, **options: Any) -> Any:
-        return self._ask("__call__", *arguments, **options)
-
-    def _ask(self, method: str, /, *arguments: Any, **options: Any) -> Any:
-        return self._answer(Question(method, arguments, options))
+def tapped(part: Callable[[], Any], answer: Callable[[Question], Any]) -> Tap:
+    return Tap(part, lambda *asked: answer(Question(*asked)))
 
 
 def fed(questions: Sequence[Question], count: int) -> tuple[Any, np.ndarray] | None:

@@ -17,9 +17,11 @@ from privaudit.audit.data.records import Records, probe
 from privaudit.audit.flavors.cloning import tolerate_new_categories
 from privaudit.audit.flavors.flavor import FLAVORS, first_flavor
 from privaudit.audit.flavors.inner import CannotRetrainError, InnerModel, fresh
+from privaudit.audit.flavors.inner_labels import transformed
 from privaudit.audit.flavors.parts import Parts, Shell, emptied, entries, is_fractions
 from privaudit.audit.flavors.remote_wrapper import HeldModelRecipe
-from privaudit.audit.flavors.taps import Question, Tap, fed
+from privaudit.audit.flavors.taps import Question, fed, tapped
+from privaudit.audit.flavors.watching import Tap
 from privaudit.audit.models.native import Native
 from privaudit.audit.schema.errors import described
 from privaudit.audit.tasks.predictor import Predictor
@@ -117,7 +119,7 @@ class Training:
 
     def tap(self, place: int) -> Tap:
         self.waiting[place] = []
-        return Tap(lambda: self.parts[place], partial(self._answer, place))
+        return tapped(lambda: self.parts[place], partial(self._answer, place))
 
     def finished(self) -> list[Any]:
         """The parts, also those that were asked in batches or about only some of the records."""
@@ -174,7 +176,7 @@ class Survey:
         undone = [
             n for n, asked in self.questions.items() if asked[0].method == "inverse_transform"
         ]
-        curves = [partial(_transformed, found[n]) for n in undone if not task.classes]
+        curves = [partial(transformed, found[n]) for n in undone if not task.classes]
         models: dict[int, InnerModel] = {}
         for place, asked in self.questions.items():
             if _is_model(part := found[place]) and not self._calibrates(place, len(models)):
@@ -213,7 +215,7 @@ class Survey:
             self.questions.setdefault(place, []).append(question)
             return question.put_to(self.held.found[place])
 
-        return Tap(lambda: self.held.found[place], answer)
+        return tapped(lambda: self.held.found[place], answer)
 
     def _calibrates(self, place: int, earlier: int) -> bool:
         """Whether this is a small model of earlier ones' scores. It was fitted on other records."""
@@ -290,7 +292,3 @@ def _is_supervised(thing: Any) -> bool:
     """Whether an estimator reads the labels. A LabelEncoder says so too, of its own input."""
     is_estimator = isinstance(thing, BaseEstimator) and not type(thing).__name__.startswith("Label")
     return is_estimator and bool(get_tags(thing).target_tags.required)
-
-
-def _transformed(transformer: Any, values: np.ndarray) -> np.ndarray:
-    return np.ravel(transformer.transform(values[:, None]))

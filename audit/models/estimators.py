@@ -70,6 +70,31 @@ def parts(model: Any) -> list[Any]:
     return list(found.values())
 
 
+def is_fitted(estimator: Any) -> bool:
+    """Whether it, or any estimator inside it, has learned something."""
+
+    def has_learned(part: Any) -> bool:
+        own = getattr(part, "__dict__", {})
+        named = any(name.endswith("_") and not name.startswith("_") for name in own)
+        return bool(
+            part.is_fitted() if is_catboost(part) else named or own.get("_Booster") is not None
+        )
+
+    return any(map(has_learned, parts(estimator)))
+
+
+def fitted_attributes(model: Any, learned: bool) -> list[Any]:
+    """The fitted estimators that it holds. Those that its own `fit` made count if `learned`."""
+    own = getattr(model, "__dict__", {})
+    held = [one for name, one in own.items() if learned or "_" not in (name[0], name[-1])]
+    held = [list(one.values()) if isinstance(one, dict) else one for one in held]
+    return [one for one in estimators_in(held) if is_fitted(one)]
+
+
+def kinds_in(model: Any) -> list[str]:
+    return [type(part).__name__ for part in parts(model)]
+
+
 def handed_to(model: Any) -> list[Any]:
     """The estimators that a search, an ensemble or a calibration gives its records as they are."""
     own = getattr(model, "__dict__", {})

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -46,6 +47,7 @@ class Native:
     served: Callable[[Inputs], Any] | None = None  # gives what is served besides what `call` gives
     tensors: tuple[str, ...] = ()  # the names of its inputs, if it takes several arrays
     packing: Packing | None = None  # how those lie in the one matrix that `call` is given
+    wraps: tuple[Callable[[Call], Call], ...] = ()  # around `call`, from the inside out
 
     @property
     def is_network(self) -> bool:
@@ -58,7 +60,12 @@ class Native:
 
     def wrapped(self, wrap: Callable[[Call], Call]) -> "Native":
         """The same model, with every way of calling it wrapped."""
-        return replace(self, call=wrap(self.call), served=self.served and wrap(self.served))
+        served = self.served and wrap(self.served)
+        return replace(self, call=wrap(self.call), served=served, wraps=(*self.wraps, wrap))
+
+    def in_its_place(self, function: Call) -> Call:
+        """Let a function stand where the model does: with its inputs, and among its modules."""
+        return reduce(lambda call, wrap: wrap(call), self.wraps, function)
 
     def taking(self, convert: Call) -> "Native":
         """The same model, given its inputs as `convert` returns them."""

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from mlflow.data.digest_utils import compute_numpy_digest, compute_pandas_digest
 
+from privaudit.audit.checks.model_file.share import NEARLY_ALL
 from privaudit.audit.schema.doubts import Doubt
 from privaudit.audit.schema.errors import InputError, MissingData
 from privaudit.audit.schema.wording import count
@@ -15,6 +16,7 @@ from privaudit.pipelines.config.job import Data
 from privaudit.pipelines.data.columns import NUMBER_TYPES
 from privaudit.pipelines.data.readers.data_file import DataFile
 from privaudit.pipelines.data.readers.formats import read_data
+from privaudit.pipelines.dataset.dataset import Dataset
 from privaudit.pipelines.dataset.label import labels_of
 from privaudit.pipelines.registry.dataset_inputs import DatasetInput, Use, inputs_of
 from privaudit.pipelines.registry.dataset_sources import Unusable, copies_of
@@ -85,6 +87,29 @@ def logged_data(
         found["label"], named = labels if labels[1:] else labels[0], " and ".join(map(repr, labels))
         notes.append(f"The label was taken to be the column {named}. If it is not, give --label.")
     return LoggedData(data.model_copy(update=found), notes, _fitted_on_others(inputs, members))
+
+
+def is_on_record(dataset: Dataset) -> bool:
+    """Whether a lineage, or the digest of MLflow's training dataset, vouches for the members."""
+    checked, model = dataset.checked, dataset.model
+    if checked.have_lineage:
+        return True
+    if not dataset.supplied or not dataset.source.is_file():
+        return False
+    training = [one for one in inputs_of(model.version, model.files) if one.use is Use.TRAINING]
+    sizes = {one.rows for one in training}
+    # Of sets of several sizes, the model may have seen more than one. Erased people are missing.
+    if len(sizes) != 1 or not NEARLY_ALL <= len(checked.members) / (sizes.pop() or np.inf) <= 1:
+        return False
+
+    def matches(logged: DatasetInput) -> bool:
+        try:
+            return _has_digest(logged, dataset.source, _as_logged(logged, dataset.source))
+        except Unusable:
+            return False
+
+    files = {one.address for one in training} - {None}
+    return len(files) <= 1 and any(map(matches, training))
 
 
 def _candidates(

@@ -45,6 +45,10 @@ class CheckedMembers:
     doubts: list[Doubt]
     covered: float = 1.0  # the share of the lineage's members that are among these
 
+    @property
+    def have_lineage(self) -> bool:
+        return self.assurance in (Assurance.LINEAGE, Assurance.DECLARED_LINEAGE)
+
 
 def check_members(
     parts: Split, lineage: Lineage | None, layout: Layout, key: Key, source: Path | None

@@ -10,38 +10,65 @@ from privaudit.audit.readings.reading import Reading
 from privaudit.audit.schema.doubts import Doubt
 
 NEARLY_ALL = 0.99
+MORE = "Someone who holds them all may find far more."
+UNKNOWN = Doubt(
+    f"Nothing shows that the members are all the records that this version was trained on. {MORE}",
+    "If they are, say so with `privaudit lineage MODEL --members FILE` for a registered version, "
+    "and audit it again.",
+)
 
 
 class Source(StrEnum):
     RECORD, FILES = "the record of the training", "the files"
+    REFIT = "a training on the members, which reproduces the version"
 
 
 @dataclass(frozen=True)
 class Share:
     value: float
     source: Source | None  # None if it is only assumed
+    has_repeats: bool = False  # training saw some records several times, and the attack once
 
     @classmethod
     def of(
-        cls, readings: Sequence[Reading], member: np.ndarray, held: float, *, is_known: bool
+        cls,
+        readings: Sequence[Reading],
+        member: np.ndarray,
+        held: float,
+        *,
+        is_known: bool,
+        tallies: Sequence[Reading] = (),
+        given: int = 0,
     ) -> "Share":
-        """The lowest that anything shows. `held` is from a record, or else only assumed."""
-        told = [one for reading in readings if (one := reading.share_held(member)) is not None]
-        found = [cls(min(told), Source.FILES)] if told else []
+        """The lowest that anything shows. `held` is from a record, or else only assumed.
+
+        The `tallies` count if the readings do not tell. `given` members were there with repeats.
+        """
+        has_repeats = bool(member.sum() < NEARLY_ALL * given)
+        told = _told(readings, member) or _told(() if has_repeats else tallies, member)
+        found = [(min(told), Source.FILES)] if told else []
         if is_known or held < NEARLY_ALL:
-            found.append(cls(held, Source.RECORD))
-        return min(found, key=lambda one: one.value, default=cls(held, None))
+            found.append((held, Source.RECORD))
+        value, source = min(found, default=(held, None))
+        return cls(value, source, has_repeats and source is Source.FILES)
 
     def doubts(self) -> Iterator[Doubt]:
-        if self.value < NEARLY_ALL:
+        if self.value >= NEARLY_ALL:
+            yield from [UNKNOWN] * (self.source is None)
+        elif self.has_repeats:
+            yield Doubt(
+                "Training repeated some records, and the attack on the files counts each once. "
+                "Someone who knows how often each was repeated may find far more.",
+                "Train with class weights in place of repeated records, and audit that version.",
+            )
+        else:
             yield Doubt(
                 f"The members are about {np.floor(100 * self.value):.0f}% of the records that this "
-                "version was trained on. Someone who holds them all may find far more.",
-                "Audit with all of its training records as --members.",
+                f"version was trained on. {MORE}",
+                "Audit with all of its training records as --members. If people were erased from "
+                "them since, audit a version that was trained without those people.",
             )
-        elif self.source is None:
-            yield Doubt(
-                "Nothing shows that the members are all the records that this version was trained "
-                "on. Someone who holds them all may find far more.",
-                "Record its training set with `privaudit lineage`, and audit again.",
-            )
+
+
+def _told(readings: Sequence[Reading], member: np.ndarray) -> list[float]:
+    return [one for reading in readings if (one := reading.share_held(member)) is not None]
