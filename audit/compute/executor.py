@@ -1,5 +1,6 @@
 """Running independent jobs on every core."""
 
+import gc
 import importlib
 import os
 import queue
@@ -9,6 +10,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -29,6 +31,7 @@ from privaudit.audit.schema.settings import Settings
 T = TypeVar("T")
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 LIBRARIES = ("privaudit.audit.checks.membership.references", "sklearn.ensemble")
+USUAL_JOBS = 4
 Around = Callable[[], AbstractContextManager[Any]]
 AROUND_JOBS: ContextVar[Around] = ContextVar("around_jobs", default=nullcontext)
 
@@ -66,6 +69,34 @@ class Needs:
         return self.paged or self.whole_machine
 
 
+class _Helper:
+    """A process, and the jobs that it must have finished before it takes others."""
+
+    def __init__(self, threads: int) -> None:
+        self.pool = ProcessPoolExecutor(1, env=dict.fromkeys(THREAD_VARIABLES, str(threads)))
+        self.started = self.pool.submit(_start, os.getpid(), tempfile.tempdir)
+        self.modules: set[str] = set()
+        # A job waits here, and not in the pool, so that it can still be taken back.
+        self.sender = ThreadPoolExecutor(1)
+
+    def prime(self, job: Callable[[], object]) -> None:
+        with suppress(RuntimeError):  # it has died, and its share is left to the others
+            self.started = self.pool.submit(job)
+
+    def load(self, modules: Sequence[str]) -> None:
+        if new := [name for name in modules if name not in self.modules]:
+            self.modules.update(new)
+            self.prime(partial(_import, new))
+
+    def call(self, job: Callable[[], T], path: list[str], threads: int, around: Around) -> T:
+        sent = self.pool.submit(_call, path, threads, around, cloudpickle.dumps(job))
+        return sent.result()  # type: ignore[no-any-return]
+
+    def close(self) -> None:
+        self.sender.shutdown(wait=False, cancel_futures=True)
+        self.pool.shutdown(wait=True, kill_workers=True)
+
+
 class Executor:
     """This process and `workers - 1` helper processes, which draw jobs from one queue.
 
@@ -75,9 +106,10 @@ class Executor:
 
     def __init__(self, workers: int | None = None) -> None:
         self.workers = workers or joblib.cpu_count()
-        self._helpers: list[tuple[Any, Any]] = []
+        self._helpers: list[_Helper] = []
         self._primers: list[Callable[[], object]] = []
-        self._users = 0
+        self._users = self._turn = 0
+        self.started_early = False
 
     def __enter__(self) -> "Executor":
         self._users += 1
@@ -89,24 +121,36 @@ class Executor:
             self.close()
 
     def close(self) -> None:
-        for pool, _ in self._helpers:
-            pool.shutdown(wait=True, kill_workers=True)
+        for helper in self._helpers:
+            helper.close()
         self._helpers.clear()
         self._primers.clear()
+        self.started_early = False
+
+    def start(self, libraries: Sequence[str]) -> None:
+        """Start one helper ahead of any job, to import what this process then need not."""
+        if self.workers > 1 and not self._helpers:
+            self._helpers.append(_Helper(self._threads(USUAL_JOBS)))
+            self._helpers[0].load([*libraries, *LIBRARIES])
+            self.started_early = True
 
     def prepare(self, jobs: int, needs: Needs) -> None:
         """Start helpers for that many jobs, without waiting for them."""
-        threads = dict.fromkeys(THREAD_VARIABLES, str(self._threads(jobs)))
+        if needs.alone:
+            return
         modules = [*LIBRARIES, *(["torch._dynamo"] * needs.torch)]  # optimizers load the compiler
-        while not needs.alone and len(self._helpers) < min(self.workers, jobs) - 1:
-            pool = ProcessPoolExecutor(1, env=threads)
-            started = pool.submit(_start, os.getpid(), tempfile.tempdir, modules)
-            self._helpers.append((pool, [started, *map(pool.submit, self._primers)][-1]))
+        running, wanted = len(self._helpers), min(self.workers, jobs) - 1
+        self._helpers += [_Helper(self._threads(jobs)) for _ in range(running, wanted)]
+        for place, helper in enumerate(self._helpers[:wanted] if jobs else ()):
+            helper.load(modules)
+            for primer in self._primers if place >= running else ():
+                helper.prime(primer)
 
     def prime(self, job: Callable[[], object]) -> None:
         """Have each helper run this before it joins in."""
         self._primers.append(job)
-        self._helpers = [(pool, pool.submit(job)) for pool, _ in self._helpers]
+        for helper in self._helpers:
+            helper.prime(job)
 
     def run(
         self,
@@ -128,21 +172,20 @@ class Executor:
         returned: queue.SimpleQueue[int | None] = queue.SimpleQueue()
         lock, threads = threading.Lock(), self._threads(1 if alone else among or len(jobs))
 
-        call = partial(_call, list(sys.path), threads, AROUND_JOBS.get())
+        path, around = list(sys.path), AROUND_JOBS.get()
 
         def finish(position: int, result: T) -> None:
             with lock:
                 done(position, result)
 
-        def assist(pool: Any, started: Any) -> None:
+        def assist(helper: _Helper) -> None:
             try:
-                started.result()
+                helper.started.result()
             except Exception:  # a helper that cannot start leaves its share to the others
                 return
             for position in _drain(waiting):
                 try:
-                    job = cloudpickle.dumps(jobs[position])
-                    finish(position, pool.submit(call, job).result())
+                    finish(position, helper.call(jobs[position], path, threads, around))
                 except Exception:
                     # It may just not pickle. If the job is at fault, it fails again here.
                     returned.put(position)
@@ -150,7 +193,7 @@ class Executor:
                 returned.put(None)
 
         for helper in [] if alone else self._helpers:
-            threading.Thread(target=assist, args=helper, daemon=True).start()
+            threading.Thread(target=assist, args=[helper], daemon=True).start()
         with limit_threads(threads):
             outstanding = len(jobs)
             for position in _drain(waiting):
@@ -159,6 +202,37 @@ class Executor:
             for _ in range(outstanding):
                 if (failed := returned.get()) is not None:
                     finish(failed, jobs[failed]())
+
+    def aside(self, job: Callable[[], T], library: str | None = None) -> Callable[[], T]:
+        """Offer a short job to a helper, and return a function that gives its result.
+
+        That runs the job here, on one thread as well, unless a helper has begun it. A job that
+        needs a heavy `library` runs where that costs least: here if it is loaded, and otherwise
+        in the helper that started early.
+        """
+        spares_import = self.started_early and library is not None and library not in sys.modules
+        ready = [helper for helper in self._helpers if helper.started.done() and not library]
+        sent = None
+        if helpers := self._helpers[:1] if spares_import else ready:
+            self._turn += 1
+            helper = helpers[self._turn % len(helpers)]
+            sent = helper.sender.submit(helper.call, job, list(sys.path), 1, AROUND_JOBS.get())
+
+        def result() -> T:
+            if sent is not None and (spares_import or not sent.cancel()):
+                with suppress(Exception):  # if the job is at fault, it fails again here
+                    return sent.result()
+            with limit_threads(1):
+                return job()
+
+        return result
+
+    def gather(self, jobs: Sequence[Callable[[], T]]) -> list[T]:
+        """The results of short jobs. Helpers begin with the first, and this process the last."""
+        results = [self.aside(job) for job in jobs[:-1]]
+        with limit_threads(1):
+            last = [job() for job in jobs[-1:]]
+        return [result() for result in reversed(results)][::-1] + last
 
     def _threads(self, jobs: int) -> int:
         return max(self.workers // max(jobs, 1), 1)
@@ -192,7 +266,7 @@ def _drain(waiting: "queue.SimpleQueue[int]") -> Iterator[int]:
             yield waiting.get_nowait()
 
 
-def _start(parent: int, temporary: str | None, modules: Sequence[str]) -> None:
+def _start(parent: int, temporary: str | None) -> None:
     def end_with_parent() -> None:  # a killed audit must not leave records in a stray process
         while os.getppid() == parent:
             time.sleep(0.5)
@@ -202,6 +276,12 @@ def _start(parent: int, temporary: str | None, modules: Sequence[str]) -> None:
     # scikit-learn's networks take Ctrl-C as the end of training, and would return half a model.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=end_with_parent, daemon=True).start()
+    gc.set_threshold(100_000)  # collecting among the libraries' objects costs a second
+    with suppress(ImportError):  # its usual lock is a semaphore, which a killed process would leak
+        importlib.import_module("tqdm").tqdm.set_lock(threading.RLock())
+
+
+def _import(modules: Sequence[str]) -> None:
     for module in modules:
         importlib.import_module(module)
 

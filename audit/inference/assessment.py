@@ -2,23 +2,27 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
+from privaudit.audit.compute.executor import Executor, limit_threads
 from privaudit.audit.compute.progress import Progress, quiet
-from privaudit.audit.inference.attack import Attack
+from privaudit.audit.inference.attack import Attack, Columns
 from privaudit.audit.inference.blind import beats_chance, blind_scores
 from privaudit.audit.inference.evidence import Evidence
-from privaudit.audit.inference.scoring import AttackOutcome, Truth, run_attack
+from privaudit.audit.inference.scoring import AttackOutcome, Truth, score_folds
 from privaudit.audit.schema.errors import NotApplicable
 from privaudit.audit.schema.wording import count
 from privaudit.audit.stats.intervals import Scored
 from privaudit.audit.stats.matching import match
 
 FEWEST_PEOPLE = 25  # a side, for every fold to hold a few
+MOST_SHARED = 200_000  # records; a helper would hold a copy of their columns
 
 # For an attack that asks the target more: the rows that it asked about, and the answers.
 Ask = Callable[[Attack, Truth], tuple[np.ndarray, np.ndarray]]
+Prepared = tuple[Columns, np.ndarray]  # an attack's columns, and the rows that they are for
 
 
 @dataclass(frozen=True)
@@ -37,7 +41,12 @@ class Assessment:
 
 def screen(evidence: Evidence, given: Truth, seed: int) -> Assessment:
     """The blind twin, and the records that are left to attack. It does not look at the target."""
-    truth, unmatched, scores = given, None, blind_scores(evidence, given, seed)
+    with limit_threads(1):
+        return _screened(evidence, given, blind_scores(evidence, given, seed), seed)
+
+
+def _screened(evidence: Evidence, given: Truth, scores: np.ndarray, seed: int) -> Assessment:
+    truth, unmatched = given, None
     blind = truth.scored(scores, cross_fitted=True)
     if beats_chance(blind):
         known = truth.known.copy()
@@ -61,35 +70,58 @@ def assess(
     seed: int,
     ask: Ask | None = None,
     progress: Progress = quiet,
+    executor: Executor | None = None,
 ) -> Assessment:
-    step = "Running attacks"
-    progress(step, 0, len(attacks) + 1)
-    screened, outcomes, not_tested = screen(evidence, truth, seed), [], {}
+    """Run the twin and the attacks. Each is on one thread, so the workers change no figure."""
+    step, steps = "Running attacks", len(attacks) + 2
+    workers = executor if executor and len(truth.member) <= MOST_SHARED else Executor(1)
+    progress(step, 0, steps)
+    twin = workers.aside(partial(blind_scores, evidence, truth, seed))
+    # Meanwhile, the attacks that ask the target nothing more. Nobody's membership goes into those.
+    tried = {
+        one.name: _attempt(one, evidence, truth, None, seed) for one in attacks if not one.query
+    }
+    with limit_threads(1):
+        screened = _screened(evidence, truth, twin(), seed)
+
+    ready, not_tested = list[tuple[Attack, Columns, Truth]](), {}
     for done, attack in enumerate(attacks, 1):
-        progress(step, done, len(attacks) + 1)
-        try:
-            outcomes.append(_attempt(attack, evidence, screened.truth, ask, budget, seed))
-        except NotApplicable as reason:
-            not_tested[attack.name] = str(reason)
-    progress(step, len(attacks) + 1, len(attacks) + 1)
+        progress(step, done, steps)
+        if min(screened.truth.people()) < FEWEST_PEOPLE:
+            found: Prepared | str = "Too few members have a comparable non-member."
+        elif attack.query is not None:
+            found = _attempt(attack, evidence, screened.truth, ask, seed)
+        else:
+            found = tried[attack.name]
+        if isinstance(found, str):
+            not_tested[attack.name] = found
+        else:
+            columns, rows = found
+            ready.append((attack, columns, screened.truth.take(rows)))
+    crossed = workers.gather([partial(score_folds, *one, budget, seed) for one in ready])
+    outcomes = [folds.outcome(*one) for one, folds in zip(ready, crossed, strict=True)]
+    progress(step, steps, steps)
     return replace(screened, outcomes=outcomes, not_tested=not_tested)
 
 
 def _attempt(
-    attack: Attack, evidence: Evidence, truth: Truth, ask: Ask | None, budget: float, seed: int
-) -> AttackOutcome:
-    if min(truth.people()) < FEWEST_PEOPLE:
-        raise NotApplicable("Too few members have a comparable non-member.")
+    attack: Attack, evidence: Evidence, truth: Truth, ask: Ask | None, seed: int
+) -> Prepared | str:
+    """Prepare an attack, or say why it cannot run."""
+    rows = np.arange(len(truth.member))
     if evidence.reference_count < attack.references:
-        raise NotApplicable(
-            f"It needs {count(attack.references, 'reference')}, and had {evidence.reference_count}."
-        )
-    if attack.query is not None and ask is not None:
-        rows, answers = ask(attack, truth)
-        evidence, truth = evidence.take(rows), truth.take(rows)
-        evidence = replace(evidence, target={**evidence.target, attack.name: answers})
-        if min(truth.people()) < FEWEST_PEOPLE:
-            raise NotApplicable("Its sample holds too few people. Raise --boundary-records.")
-    if attack.signal == "gradients" and "gradients" not in evidence.references:
-        raise NotApplicable("It needs references that are PyTorch models.")
-    return run_attack(attack, evidence, truth, budget=budget, seed=seed)
+        needed = count(attack.references, "reference")
+        return f"It needs {needed}, and had {evidence.reference_count}."
+    try:
+        if attack.query is not None and ask is not None:
+            rows, answers = ask(attack, truth)
+            evidence = evidence.take(rows)
+            evidence = replace(evidence, target={**evidence.target, attack.name: answers})
+            if min(truth.take(rows).people()) < FEWEST_PEOPLE:
+                return "Its sample holds too few people. Raise --boundary-records."
+        if attack.signal == "gradients" and "gradients" not in evidence.references:
+            return "It needs references that are PyTorch models."
+        with limit_threads(1):
+            return attack.prepare(evidence, seed), rows
+    except NotApplicable as reason:
+        return str(reason)

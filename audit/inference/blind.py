@@ -1,9 +1,11 @@
 """The blind twin: the learned attack's learner, given everything except the target."""
 
+from collections.abc import Iterator
+
 import numpy as np
 from scipy import special
 
-from privaudit.audit.inference.evidence import Evidence, mean_where
+from privaudit.audit.inference.evidence import COMMONEST, Evidence, mean_where
 from privaudit.audit.inference.scoring import MOST_TO_FIT, Truth, cross_fitted
 from privaudit.audit.stats.intervals import Scored
 
@@ -12,7 +14,7 @@ MOST_PRODUCTS = 150
 
 
 def blind_scores(evidence: Evidence, truth: Truth, seed: int) -> np.ndarray:
-    features, drift = [evidence.plain], []
+    features, drift = list[np.ndarray](), []
     if evidence.reference_count >= 2:
         signal = np.arcsinh(evidence.references["confidence"][:, :, 0])
         outside = mean_where(signal, ~evidence.inside)
@@ -22,8 +24,37 @@ def blind_scores(evidence: Evidence, truth: Truth, seed: int) -> np.ndarray:
         else:  # in a test of forgetting
             features += [outside, signal.std(axis=1)]
         drift = _feature_times_error(evidence)
-    columns = {"smooth": np.column_stack([*features, *drift]), "rough": np.column_stack(features)}
+    columns = {
+        "smooth": np.column_stack([evidence.plain, *features, *drift]),
+        "rough": np.column_stack([*_without_one_hot(evidence.plain), *features]),
+    }
     return cross_fitted(columns, truth, MOST_TO_FIT, seed)
+
+
+def _without_one_hot(plain: np.ndarray) -> Iterator[np.ndarray]:
+    """The columns, with each run of flags that exclude each other as one, as a text would be.
+
+    Trees take time for every column, and find as much in the category's rank.
+    """
+    is_flag, run = ((plain == 0) | (plain == 1)).all(axis=0), list[int]()
+    taken = np.zeros(len(plain), bool)
+    for place in range(plain.shape[1]):
+        flags = plain[:, place] == 1
+        if run and (not is_flag[place] or (taken & flags).any() or len(run) == COMMONEST):
+            yield _ranks(plain[:, run])
+            run, taken = [], np.zeros(len(plain), bool)
+        if is_flag[place] and place < plain.shape[1] - 1:  # the last is the label
+            run.append(place)
+            taken |= flags
+        else:
+            yield plain[:, place]
+    if run:
+        yield _ranks(plain[:, run])
+
+
+def _ranks(flags: np.ndarray) -> np.ndarray:
+    """Which flag is set, counted from the rarest."""
+    return np.asarray(flags @ (flags.sum(axis=0).argsort().argsort() + 1).astype(np.float32))
 
 
 def _feature_times_error(evidence: Evidence) -> list[np.ndarray]:

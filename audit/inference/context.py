@@ -1,7 +1,7 @@
 """What every check is given."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -11,6 +11,7 @@ from privaudit.audit.compute.progress import Progress, quiet
 from privaudit.audit.data.pieces import Bundle
 from privaudit.audit.data.records import Records
 from privaudit.audit.schema.doubts import Doubt
+from privaudit.audit.schema.exhibits import Exhibit
 from privaudit.audit.schema.part import Part
 from privaudit.audit.schema.policy import Policy
 from privaudit.audit.schema.settings import Settings
@@ -83,6 +84,7 @@ class Context:
     cache: Cache = field(default_factory=MemoryCache)
     executor: Executor | None = None  # one whose workers were started early
     progress: Progress = quiet
+    on_exhibits: Callable[[Sequence[Exhibit]], None] = lambda exhibits: None  # as they are made
     references: Counter[str] = field(default_factory=Counter)  # a meter: "trained" and "reused"
 
     @property

@@ -14,12 +14,13 @@ from sklearn.neural_network import MLPClassifier
 from privaudit.audit.inference.attack import Columns, Transform
 
 EXAMPLES_SHOWN = 400_000
+WIDE = 100  # columns
 
 
-def boosted_trees(rows: int, seed: int, *, rounds: int, leaves: int) -> Any:
+def boosted_trees(rows: int, seed: int, *, rounds: int, leaves: int, rate: float = 0.15) -> Any:
     return HistGradientBoostingClassifier(
         max_iter=rounds,
-        learning_rate=0.15,
+        learning_rate=rate,
         max_leaf_nodes=leaves,
         min_samples_leaf=int(np.clip(rows // 25, 5, 40)),
         l2_regularization=10,
@@ -54,9 +55,13 @@ def small_network(
 
 
 def _scaler(known: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
-    known = np.nan_to_num(known)
+    known = _finite(known)
     centre, spread = known.mean(axis=0), known.std(axis=0) + 1e-9
-    return lambda given: np.clip((np.nan_to_num(given) - centre) / spread, -8, 8)
+    return lambda given: np.clip((_finite(given) - centre) / spread, -8, 8)
+
+
+def _finite(values: np.ndarray) -> np.ndarray:
+    return values if np.isfinite(values).all() else np.nan_to_num(values)
 
 
 def learn(columns: Columns, member: np.ndarray, seed: int) -> Transform:
@@ -65,20 +70,24 @@ def learn(columns: Columns, member: np.ndarray, seed: int) -> Transform:
     The regression needs few records to find a faint, regular leak; the trees find the irregular.
     """
     scale = _scaler(columns["smooth"])
+    # The cost grows with the square of the columns, and single precision halves it.
+    kind, tolerance = (np.float32, 1e-3) if columns["smooth"].shape[1] > WIDE else (float, 1e-4)
 
     def scaled(given: Columns) -> np.ndarray:
-        return scale(given["smooth"]).astype(float)
+        return scale(given["smooth"]).astype(kind, copy=False)
 
-    line = LogisticRegression(C=0.1, solver="newton-cholesky").fit(scaled(columns), member)
+    line = LogisticRegression(C=0.1, solver="newton-cholesky", tol=tolerance)
+    line.fit(smooth := scaled(columns), member)
     usable = ~np.isnan(columns["rough"]).all(axis=0)  # the trees refuse a column with no value
 
-    def stacked(given: Columns) -> np.ndarray:
-        return np.column_stack([given["rough"][:, usable], line.decision_function(scaled(given))])
+    def stacked(given: Columns, smooth: np.ndarray) -> np.ndarray:
+        return np.column_stack([given["rough"][:, usable], line.decision_function(smooth)])
 
-    trees = boosted_trees(len(member), seed, rounds=36, leaves=8).fit(stacked(columns), member)
+    trees = boosted_trees(len(member), seed, rounds=18, leaves=8, rate=0.3)
+    trees.fit(stacked(columns, smooth), member)
 
     def transform(given: Columns) -> Columns:
-        features = stacked(given)
+        features = stacked(given, scaled(given)).astype(float)
         return {"linear": features[:, -1], "trees": trees.decision_function(features)}
 
     return transform

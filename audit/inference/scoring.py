@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
+from privaudit.audit.compute.executor import limit_threads
 from privaudit.audit.inference.attack import Attack, Columns, take
 from privaudit.audit.inference.evidence import Evidence
 from privaudit.audit.inference.learner import blend, learn
@@ -59,13 +61,34 @@ class AttackOutcome:
     columns: Columns  # as the attack prepared them
 
 
+class Crossed(NamedTuple):
+    """What is known of each record after its fold was scored."""
+
+    scores: np.ndarray
+    flagged: np.ndarray
+    guessed: np.ndarray
+    trials: list[Trial]
+
+    def outcome(self, attack: Attack, columns: Columns, truth: Truth) -> AttackOutcome:
+        scores, flagged, guessed, trials = self
+        scored = truth.scored(scores, cross_fitted=attack.learn is not None or bool(attack.space))
+        return AttackOutcome(attack, truth, scores, flagged, guessed, scored, trials, columns)
+
+
 def run_attack(
     attack: Attack, evidence: Evidence, truth: Truth, *, budget: float, seed: int
 ) -> AttackOutcome:
+    with limit_threads(1):
+        columns = attack.prepare(evidence, seed)
+        return score_folds(attack, columns, truth, budget, seed).outcome(attack, columns, truth)
+
+
+def score_folds(
+    attack: Attack, columns: Columns, truth: Truth, budget: float, seed: int
+) -> Crossed:
     """Score each fold with parameters, a threshold and a learner from the other folds."""
-    columns, size = attack.prepare(evidence, seed), len(truth.member)
+    size, trials = len(truth.member), []
     scores, flagged, guessed = np.zeros(size), np.zeros(size, bool), np.zeros(size, bool)
-    trials = []
     splits = rotate(truth.folds(seed), truth.known, tuning_folds=1 if attack.learn else FOLDS - 1)
     for fold, split in enumerate(splits):
         tuning = thin(split.tune, truth.member, max(MOST_TO_TUNE, int(40 / budget)), seed)
@@ -88,8 +111,7 @@ def run_attack(
             Trial(fold=fold, number=n, parameters=tried, value=value, chosen=n == tuned.best)
             for n, (tried, value) in enumerate(tuned.trials)
         ]
-    scored = truth.scored(scores, cross_fitted=attack.learn is not None or bool(attack.space))
-    return AttackOutcome(attack, truth, scores, flagged, guessed, scored, trials, columns)
+    return Crossed(scores, flagged, guessed, trials)
 
 
 def cross_fitted(columns: Columns, truth: Truth, most: int, seed: int) -> np.ndarray:

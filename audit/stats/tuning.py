@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -75,12 +76,14 @@ def tune(
 
     with _study(seed) as study:
         # Parameters first, at the threshold that just keeps the budget; then the threshold.
-        for fixed in [_defaults(space), *[{}] * (PARAMETER_TRIALS - 1 if space else 0)]:
+        for fixed in _first_trials(space):
             study.enqueue_trial({**fixed, "false_alarms": allowed})
-            study.optimize(objective, n_trials=1)
+            study.tell(trial := study.ask(), objective(trial))
+        chosen = study.best_params
+        study.sampler = require("optuna", "Tuning").samplers.RandomSampler(seed)
         for _ in range(THRESHOLD_TRIALS):
-            study.enqueue_trial({name: study.best_params[name] for name in space})
-        study.optimize(objective, n_trials=THRESHOLD_TRIALS)
+            study.enqueue_trial({name: chosen[name] for name in space})
+            study.tell(trial := study.ask(), objective(trial))
 
     trials = [(trial.params, trial.value) for trial in study.get_trials(deepcopy=False)]
     best = int(np.argmax([value for _, value in trials]))  # a tie goes to the defaults
@@ -113,6 +116,14 @@ def _study(seed: int) -> Iterator[Any]:
         yield optuna.create_study(direction="maximize", sampler=sampler)
     finally:
         optuna.logging.set_verbosity(verbosity)
+
+
+def _first_trials(space: Space) -> list[dict[str, Any]]:
+    """What is fixed in each trial of parameters: the defaults, or all of a small grid."""
+    options = [one.options for one in space.values() if isinstance(one, Choice)]
+    if len(options) == len(space) and len(grid := list(product(*options))) <= PARAMETER_TRIALS:
+        return [dict(zip(space, values, strict=True)) for values in grid]
+    return [_defaults(space), *[{}] * (PARAMETER_TRIALS - 1)]
 
 
 def _defaults(space: Space) -> dict[str, Any]:

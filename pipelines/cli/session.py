@@ -2,9 +2,10 @@
 
 import logging
 import os
+import sys
 import warnings
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -15,7 +16,9 @@ from privaudit.pipelines.cli import terminal
 from privaudit.pipelines.registry.needs import ServerNeed
 
 if TYPE_CHECKING:
+    from privaudit.audit.compute.executor import Executor
     from privaudit.audit.schema.result import Result
+    from privaudit.audit.schema.settings import Settings
     from privaudit.pipelines.state.workspace import Workspace
 
 EXIT_CODES = {"pass": 0, "fail": 1, "inconclusive": 3}
@@ -37,8 +40,12 @@ def session(
     settings: Mapping[str, str] = os.environ,
     *,
     fresh: bool = False,
+    auditing: "Settings | None" = None,
 ) -> Iterator["Workspace"]:
-    """Set the process up for a command, and refuse a server that lacks what it needs."""
+    """Set the process up for a command, and refuse a server that lacks what it needs.
+
+    For `auditing`, a helper imports Great Expectations while this process imports MLflow.
+    """
     # By default the libraries talk over our own output.
     os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "ERROR")
     os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
@@ -49,23 +56,37 @@ def session(
         warnings.filterwarnings("ignore", advice)
     logging.getLogger("alembic").setLevel(logging.ERROR)
     from privaudit.pipelines.cli.temporary import private_temporary_files
-    from privaudit.pipelines.commands.autologging import without_autologging
     from privaudit.pipelines.config.importing import make_importable
-    from privaudit.pipelines.registry import servers
-    from privaudit.pipelines.registry.tracking import service
-    from privaudit.pipelines.state.workspace import Workspace
+    from privaudit.pipelines.state.store import Store
 
-    make_importable(Path.cwd())
-    workspace = Workspace.open(settings, reuse=not fresh)
-    with (
-        private_temporary_files(workspace.store.home),
-        servers.giving_up_early(),
-        service(workspace.tracking_uri),
-        without_autologging(),
-        terminal.progress_bars() as progress,
-    ):
-        servers.require(workspace, need)
-        yield replace(workspace, progress=progress)
+    with ExitStack() as stack:
+        stack.enter_context(private_temporary_files(Store(settings).home))
+        executor = stack.enter_context(_started_early(auditing))
+        from privaudit.pipelines.commands.autologging import without_autologging
+        from privaudit.pipelines.registry import servers
+        from privaudit.pipelines.registry.tracking import service
+        from privaudit.pipelines.state.workspace import Workspace
+
+        make_importable(Path.cwd())
+        workspace = Workspace.open(settings, reuse=not fresh)
+        with (
+            servers.giving_up_early(),
+            service(workspace.tracking_uri),
+            without_autologging(),
+            terminal.progress_bars() as progress,
+        ):
+            servers.require(workspace, need)
+            yield replace(workspace, progress=progress, executor=executor)
+
+
+def _started_early(settings: "Settings | None") -> "Executor":
+    from privaudit.audit.compute.executor import Executor
+    from privaudit.pipelines.data.expectations import LIBRARY
+
+    if settings is None or settings.ray is not None or LIBRARY in sys.modules:
+        return Executor(1)
+    (executor := Executor(settings.workers)).start([LIBRARY])
+    return executor
 
 
 def exit_by(result: "Result", exit_zero: bool) -> typer.Exit:

@@ -1,4 +1,8 @@
-"""What a data file must satisfy, as expectations with a message for each."""
+"""What a data file must satisfy, as expectations with a message for each.
+
+An expectation takes milliseconds however few the rows are. So a feature gets one of its own only
+where it is likely to break it, and the other features share one.
+"""
 
 import difflib
 from collections.abc import Iterable, Iterator
@@ -17,7 +21,8 @@ from privaudit.pipelines.data.readers.data_file import DataFile, as_text
 
 # Further columns that we derive for the checks.
 ID, SUBJECT, ARRAY, SHAPE = (f"\0{name}" for name in ("id", "subject", "array", "shape"))
-WEIGHT = "\0weight"
+WEIGHT, LARGEST = "\0weight", "\0largest"
+FILLED = 0.05  # of a column; less is remarked on
 TRAINED_ON = ("data", "members")  # the roles
 
 
@@ -29,6 +34,8 @@ def rules_for(
     table = _with_derived_columns(file, layout)
     rules = [*_schema_rules(file, layout, role), *_value_rules(table, file, layout, to_encode)]
     derived = dict[str, pd.Series]()
+    if len(table):
+        rules += _shared_rules(derived, file, layout)
     if layout.has_labels(file):
         rules += (
             rule
@@ -84,7 +91,12 @@ def _schema_rules(file: DataFile, layout: Layout, role: str) -> Iterator[Rule]:
     if role in TRAINED_ON:
         named |= {"data.drop": layout.dropped, "the weight": [layout.weight]}
     if layout.headed:
-        named["a feature of the model"] = list(layout.features)
+        found = {name: file.find(name) for name in layout.features}
+        named["a feature of the model"] = [name for name in found if found[name] is None]
+        if present := [column for column in found.values() if column is not None]:
+            problem = "it lacks features of the model. Add them."
+            these = {"column_set": present, "exact_match": False}
+            yield Rule("features", "ExpectTableColumnsToMatchSet", these, problem)
     for purpose, names in named.items():
         for name in filter(None, names):
             close = difflib.get_close_matches(name, [str(c) for c in file.table.columns], n=1)
@@ -134,6 +146,34 @@ def _value_rules(
             yield from (rule for rule in rules if rule.blocks or not layout.text)
 
 
+def _shared_rules(derived: dict[str, pd.Series], file: DataFile, layout: Layout) -> Iterator[Rule]:
+    """Every feature is finite and not nearly empty."""
+    largest, filled = None, {}
+    for name in layout.features:
+        if (found := file.find(name)) is None:
+            continue
+        values, title = file.table[found], layout.title(name)
+        filled[title, found] = values.notna().mean()
+        if values.dtype.kind != "f":
+            continue
+        if np.isinf(sizes := np.abs(values.to_numpy(float, na_value=np.nan))).any():
+            problem = f"the column {title!r} is infinite in {{rows}}. Leave those cells empty."
+            yield _all_finite(title, found, problem)
+        else:
+            largest = sizes if largest is None else np.fmax(largest, sizes)
+    if largest is not None:
+        derived[LARGEST] = pd.Series(largest)
+        problem = "a feature is infinite in {rows}. Leave those cells empty."
+        yield _all_finite("features", LARGEST, problem)
+    # If the emptiest of the others is full enough, they all are.
+    for title, found in () if layout.text else sorted(filled, key=filled.__getitem__):
+        on = {"column": found, "mostly": FILLED}
+        problem = f"the column {title!r} is empty, or nearly so."
+        yield Rule(title, "ExpectColumnValuesToNotBeNull", on, problem, blocks=False)
+        if filled[title, found] > FILLED:
+            return
+
+
 def _feature_rules(
     values: pd.Series, name: str, kind: str | None, to_encode: bool
 ) -> Iterator[Rule]:
@@ -157,11 +197,6 @@ def _feature_rules(
         flags = [cell for cell in values.dropna().unique() if spelling(cell) in FLAGS]
         problem = f"{column} must hold true or false, and does not in {{rows}}. Mend those."
         yield Rule(name, "ExpectColumnValuesToBeInSet", {**on, "value_set": flags or [""]}, problem)
-    if values.dtype.kind == "f":
-        problem = f"{column} is infinite in {{rows}}. Leave those cells empty."
-        yield _all_finite(name, values.name, problem)
-    problem = f"{column} is empty, or nearly so."
-    yield Rule(name, "ExpectColumnValuesToNotBeNull", {**on, "mostly": 0.05}, problem, blocks=False)
     if is_text and inferred == "string":
         spellings = pd.Series(values.dropna().unique()).str.strip().str.casefold()
         problem = (

@@ -17,6 +17,7 @@ from privaudit.audit.checks.membership.groups import untested_groups
 from privaudit.audit.checks.membership.plan import AttackPlan
 from privaudit.audit.checks.membership.pool import Pool
 from privaudit.audit.checks.membership.references import Reference, References
+from privaudit.audit.checks.membership.stopping import is_settled
 from privaudit.audit.flavors.flavor import flavor_of
 from privaudit.audit.inference import judgement, resemblance
 from privaudit.audit.inference.assessment import FEWEST_PEOPLE, assess
@@ -93,10 +94,16 @@ class MembershipAudit:
         return cls(context, plan, pool, References(context, pool, plan.access, context.workers()))
 
     def rounds(self) -> Iterator[Round]:
-        """Judge once, and again with twice the references if they may settle an open verdict."""
+        """Judge once, and again with twice the references if they may settle an open verdict.
+
+        A clear fail needs fewer, where the others would hardly raise its figures.
+        """
         wanted = self.wanted(self.start())
         if self.context.settings.references is not None or not wanted:
             yield self.round_(wanted, judgement.ONLY_LOOK)
+            return
+        if len(fewer := self._first(wanted)) < len(wanted) and (early := self._early_fail(fewer)):
+            yield early
             return
         yield (first := self.round_(wanted, judgement.FIRST_LOOK))
         if first.judgement.references_may_help:
@@ -121,7 +128,7 @@ class MembershipAudit:
         target, recipe = context.target, None
         if needed:
             recipe = context.recipe or flavor_of(target.native).recipe(target, context.members)
-        self.references.prepare(self.wanted(recipe))
+        self.references.prepare(self._first(self.wanted(recipe)))
         context.progress("Querying the model", 0, 1)
         self.target.update(measure(target, self.pool.records, self.plan.access))
         context.progress("Querying the model", 1, 1)
@@ -130,7 +137,7 @@ class MembershipAudit:
         choice = Choice(self.references, self.plan, self.target)
         if recipe is not None:
             try:
-                self.references.signals(self.wanted(recipe))
+                self.references.signals(self._first(self.wanted(recipe)))
                 return choice.vetted(recipe)
             except OSError:
                 raise
@@ -151,6 +158,7 @@ class MembershipAudit:
             seed=settings.seed,
             ask=self._ask,
             progress=context.progress,
+            executor=context.executor,
         )
         assessment = replace(assessment, not_tested={**self.plan.unfit, **assessment.not_tested})
         first = wanted[0] if wanted else None
@@ -160,6 +168,18 @@ class MembershipAudit:
         tolerance *= max(1.0, (1 + len(self.pool.records) / 2 / self.pool.truth.member.sum()) / 2)
         doubts = self.further.doubts
         return Round.of(context, self.pool, assessment, doubts, alpha, first, tolerance)
+
+    def _first(self, wanted: list[Reference]) -> list[Reference]:
+        return wanted[: self.plan.fewest_references(len(wanted), self.pool.records)]
+
+    def _early_fail(self, fewer: list[Reference]) -> Round | None:
+        limits = self.context.policy.active("membership")
+        if not is_settled(self._evidence(fewer), self.pool.truth, limits):
+            return None
+        round_ = self.round_(fewer, judgement.FIRST_LOOK)
+        # Sets that differ could have misled the plain score.
+        is_sure = round_.judgement.status == "fail" and round_.assessment.unmatched_blind is None
+        return round_ if is_sure else None
 
     def _evidence(self, wanted: list[Reference]) -> Evidence:
         measured = self.references.signals(wanted)

@@ -16,6 +16,8 @@ REFERENCES = 4
 # Where one trains in about a second, start-up costs more than these do.
 QUICK_REFERENCES = 12
 MOST_ROWS_IF_QUICK, MOST_CELLS_IF_QUICK = 50_000, 3_000_000
+# From so many records on, the last of those cost enough to be spared after a clear fail.
+FEWER_REFERENCES, FEWEST_ROWS_TO_SPARE = 8, 10_000
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,12 @@ class AttackPlan:
         quick = recipe is not None and is_quick(recipe, pool) and not self.access.labels_only
         usual = QUICK_REFERENCES if quick else REFERENCES
         return max((a.shadows or (usual if a.references else 0) for a in self.attacks), default=0)
+
+    def fewest_references(self, usual: int, pool: Records) -> int:
+        """How many of the usual number may do for a model that fails clearly."""
+        is_fixed = self.settings.references is not None or any(a.shadows for a in self.attacks)
+        may_spare = usual == QUICK_REFERENCES and len(pool) >= FEWEST_ROWS_TO_SPARE
+        return FEWER_REFERENCES if may_spare and not is_fixed else usual
 
     def shortens(self, recipe: Recipe, pool: Records) -> bool:
         """Whether references train for fewer epochs. Shadow attacks need their overfitting."""
