@@ -78,6 +78,7 @@ class Context:
     text_inputs: TextInputs = TextInputs()
     change: Change | None = None
     bundled: Bundle = field(default_factory=Bundle)  # the files that ship with the model
+    models_shipped: Callable[[], int] = int  # counts the models in those, if they are several
     has_inside: bool = True  # not if only its answers are to be had, as from an endpoint
     waived: tuple[str, ...] = ()  # default checks that cannot run, and do not bar a pass
     earlier: Mapping[str, "Outcome"] = field(default_factory=dict)  # of the checks so far

@@ -25,7 +25,7 @@ from privaudit.pipelines.config.job import Job
 from privaudit.pipelines.config.request import Request
 from privaudit.pipelines.data.preparation import only_searches
 from privaudit.pipelines.dataset.dataset import LOADING, UPDATE, Dataset, read_dataset, read_shadow
-from privaudit.pipelines.dataset.logged import LoggedData, logged_data
+from privaudit.pipelines.dataset.logged import LoggedData, is_on_record, logged_data
 from privaudit.pipelines.output.audited import Audited
 from privaudit.pipelines.output.files import output_folder
 from privaudit.pipelines.output.mlflow import command, record
@@ -43,6 +43,7 @@ from privaudit.pipelines.registry.bundled import bundled_data
 from privaudit.pipelines.registry.dataset_inputs import inputs_digest, inputs_of
 from privaudit.pipelines.registry.latest import latest_result, tag_with_latest
 from privaudit.pipelines.registry.model_version import ModelVersion, open_version
+from privaudit.pipelines.registry.shipped import models_in
 from privaudit.pipelines.registry.tags import AUDITED_TAG, DIGEST_TAG, RUN_TAG
 from privaudit.pipelines.registry.versions import VersionRef
 from privaudit.pipelines.state.environments import Environments
@@ -133,9 +134,11 @@ def _prepare(
         claims=model.lineage.manifest.claims if model.lineage else Claims(),
         doubts=(*doubts, *logged.doubts, *checked.doubts),
         covered=checked.covered,
+        covered_is_known=asks and is_on_record(dataset),
         asked=dataset.records.get("asked"),
         shadow=read_shadow(request.shadow_data),
         bundled=bundled_data(model.files),
+        models_shipped=partial(models_in, model.files),
         **workspace.services,
     )
     if isinstance(model.native.model, Answering):
