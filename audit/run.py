@@ -69,6 +69,7 @@ def run_audit(context: Context, model: ModelInfo, notes: list[str]) -> AuditOutc
         for name, optional in checks.items():
             done[name] = _run_check(name, replace(context, earlier={**done}), optional)
         performance, exhibits = _performance(context)
+        context.on_exhibits(exhibits)
         # Last, so that nothing else depends on a model's process that it may bring down.
         if FILES_CHECK not in checks and _is_advised(context, checks):
             done[FILES_CHECK] = _advisory(replace(context, earlier={**done}))
@@ -201,6 +202,7 @@ def _run_check(name: str, context: Context, optional: bool) -> Outcome:
         run = pkgutil.resolve_name(check.run) if isinstance(check.run, str) else check.run
         found = run(context)
         outcome = found if isinstance(found, Outcome) else Outcome(found)
+        context.on_exhibits(outcome.finding.exhibits)
         return replace(outcome, finding=_unless_in_doubt(outcome.finding, context.doubts))
     except NotApplicable as reason:
         step = f"Give it that, or leave {name} out of --checks and the policy."

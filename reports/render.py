@@ -1,5 +1,6 @@
 """The report: one file that needs no network and runs no script."""
 
+from collections.abc import Callable
 from itertools import count
 from typing import Any
 
@@ -12,6 +13,7 @@ from privaudit.audit.schema.result import Estimate, Finding, Result, Setting
 from privaudit.audit.schema.scan import Scan, ScanRow
 from privaudit.audit.schema.settings import Release
 
+Draw = Callable[[Exhibit, str], str]  # from an exhibit, and a prefix for its ids, to SVG
 TITLES = {"audit": "Privacy audit", "unlearning": "Test of unlearning"}
 HEADLINES = {
     "answers": {
@@ -72,9 +74,13 @@ def render_texts(groups: dict[str, list[str]]) -> str:
     return _environment().get_template("texts.html").render(groups=groups)
 
 
-def render(result: Result) -> str:
+def draw_chart(exhibit: Exhibit, prefix: str) -> str:
     from privaudit.reports.charts import svg  # it loads matplotlib
 
+    return svg(exhibit, prefix)
+
+
+def render(result: Result, svg: Draw = draw_chart) -> str:
     environment = _environment()
     numbers = count(1)
 

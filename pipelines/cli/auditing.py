@@ -55,7 +55,7 @@ def train(
 @with_options("audit")
 def audit(request: Request, model: ModelUri) -> None:
     """Audit a model, and leave the verdict and a report on its version."""
-    with session(ServerNeed.RUNS, fresh=request.fresh) as workspace:
+    with session(ServerNeed.RUNS, fresh=request.fresh, auditing=request.job.audit) as workspace:
         from privaudit.audit.schema.scan import ScanRow
         from privaudit.pipelines.commands.audit import command
         from privaudit.pipelines.output.files import write_for_ci

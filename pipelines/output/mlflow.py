@@ -22,15 +22,16 @@ from privaudit.pipelines.output.files import output_folder, write_files
 from privaudit.pipelines.registry.tags import ANSWERS_TAG, FILES_TAG, VERDICT_TAG, digest_tags
 from privaudit.pipelines.registry.tracking import OpenRun
 from privaudit.pipelines.registry.versions import VersionRef
+from privaudit.reports.render import Draw, draw_chart
 
 REPORTS_OF_REMOTE_STORES = Path("privaudit-reports")
 
 
-def record(run: OpenRun, result: Result, out: Path | None) -> Path:
+def record(run: OpenRun, result: Result, out: Path | None, svg: Draw = draw_chart) -> Path:
     """Log a result, and return where its report can be opened."""
     result.run_id = run.id
     with tempfile.TemporaryDirectory() as folder:
-        write_files(result, Path(folder))
+        write_files(result, Path(folder), svg)
         log_result(run, result)
         run.client.log_artifacts(run.id, folder)
         artifacts = run.client.get_run(run.id).info.artifact_uri
