@@ -15,6 +15,7 @@ from privaudit.audit.stats.tuning import Range
 from privaudit.audit.tasks.task import Signals
 
 STAND_IN_ROWS = 60_000
+FEW_COLUMNS = 24  # as without views and gradients. A longer training then finds no more
 
 
 def _measures(signals: Signals, evidence: Evidence, white_box: bool) -> Iterator[np.ndarray]:
@@ -71,8 +72,11 @@ def prepare(evidence: Evidence, seed: int, white_box: bool = False) -> Columns:
         return with_single_outputs(columns, evidence)
     examples = np.concatenate([features(stand_in, white_box)["rough"] for stand_in, _ in stand_ins])
     member = np.concatenate([member for _, member in stand_ins])
-    trees = boosted_trees(len(member), seed, rounds=50, leaves=16).fit(examples, member)
-    network = small_network(examples, member, seed, hidden=(32, 32))
+    brief = examples.shape[1] <= FEW_COLUMNS
+    rounds, leaves, rate = (30, 12, 0.22) if brief else (50, 16, 0.15)
+    trees = boosted_trees(len(member), seed, rounds=rounds, leaves=leaves, rate=rate)
+    trees.fit(examples, member)
+    network = small_network(examples, member, seed, hidden=(32, 32), brief=brief)
     odds = np.column_stack([trees.decision_function(columns["rough"]), network(columns["rough"])])
     columns = with_single_outputs(columns, evidence)
     return {

@@ -13,7 +13,7 @@ from sklearn.neural_network import MLPClassifier
 
 from privaudit.audit.inference.attack import Columns, Transform
 
-EXAMPLES_SHOWN = 400_000
+EXAMPLES_SHOWN, EXAMPLES_SHOWN_BRIEFLY = 400_000, 120_000
 WIDE = 100  # columns
 
 
@@ -32,20 +32,31 @@ def boosted_trees(rows: int, seed: int, *, rounds: int, leaves: int, rate: float
 
 
 def small_network(
-    examples: np.ndarray, member: np.ndarray, seed: int, *, hidden: tuple[int, ...]
+    examples: np.ndarray,
+    member: np.ndarray,
+    seed: int,
+    *,
+    hidden: tuple[int, ...],
+    brief: bool = False,
 ) -> Callable[[np.ndarray], np.ndarray]:
-    """Gives log-odds of membership. Where trees run flat, in the far tail, it still ranks."""
-    scale = _scaler(examples)
+    """Gives log-odds of membership. Where trees run flat, in the far tail, it still ranks.
+
+    A `brief` training is about half as long, and makes up for that with a lower rate at the end.
+    """
+    scale, rows = _scaler(examples), len(member)
+    stages = {0.01: int(np.clip(EXAMPLES_SHOWN // rows, 4, 20))}
+    if brief:
+        epochs = int(np.clip(EXAMPLES_SHOWN_BRIEFLY // rows, 2, 10))
+        stages = {0.01: epochs, 0.002: max(epochs // 3, 1)}
+    batch = int(np.clip(rows // 20, 8, 512))
     network = MLPClassifier(
-        hidden,
-        alpha=0.01,
-        batch_size=int(np.clip(len(member) // 20, 8, 512)),
-        learning_rate_init=0.01,
-        max_iter=int(np.clip(EXAMPLES_SHOWN // len(member), 4, 20)),
-        random_state=seed,
+        hidden, alpha=0.01, batch_size=batch, random_state=seed, warm_start=brief
     )
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        network.fit(scale(examples), member)
+        for rate, epochs in stages.items():
+            network.set_params(learning_rate_init=rate, max_iter=epochs).fit(
+                scale(examples), member
+            )
 
     def log_odds(given: np.ndarray) -> np.ndarray:
         chance = network.predict_proba(scale(given).astype(float))[:, 1]

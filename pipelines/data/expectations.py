@@ -32,16 +32,28 @@ def check(tables: Sequence[tuple[pd.DataFrame, Sequence[Rule]]]) -> list[list[Ch
     found = []
     for table, rules in tables:
         expectations = [
-            getattr(gx.expectations, rule.expectation)(**rule.arguments, meta={"rule": number})
+            getattr(gx.expectations, rule.expectation)(
+                **_named_by_text(rule), meta={"rule": number}
+            )
             for number, rule in enumerate(rules)
         ]
         suite = gx.ExpectationSuite(name="rules", expectations=expectations)
-        batch = definition.get_batch({"dataframe": table})
+        batch = definition.get_batch({"dataframe": table.rename(columns=str)})
         with warnings.catch_warnings(action="ignore"):  # pandas, on how the library calls it
             results: list[Any] = batch.validate(suite, result_format="SUMMARY").results
         by_rule = {one.expectation_config.meta["rule"]: _checked(one) for one in results}
         found.append([by_rule[number] for number in range(len(rules))])
     return found
+
+
+def _named_by_text(rule: Rule) -> dict[str, Any]:
+    """Its arguments. The library refuses columns that are named by numbers."""
+    given = dict(rule.arguments)
+    if "column" in given:
+        given["column"] = str(given["column"])
+    if "column_set" in given:
+        given["column_set"] = list(map(str, given["column_set"]))
+    return given
 
 
 def _checked(outcome: Any) -> Checked:

@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+from privaudit.audit.compute.executor import Executor
 from privaudit.audit.data.graphs import Nodes
 from privaudit.audit.data.records import (
     Inputs,
@@ -130,6 +131,7 @@ def for_audit(
     wanted: Wanted = everyone,
     refine: Refine = lambda records: records,
     on_features: bool = False,
+    executor: Executor | None = None,
 ) -> tuple[Predictor, ValidatedRecords]:
     """Validate files and bind the model. With `on_features`, it takes only refined records."""
     native, files = with_tensors(native, expected.tensors, files, data)
@@ -175,11 +177,11 @@ def for_audit(
         raise
     except Exception as error:
         complaint = error
-    validation = problems.attempt(validate, files, layout, task)
+    validation = problems.attempt(validate, files, layout, task, executor=executor)
     if complaint is not None and (complaint := unexplained(complaint, problems, ask)):
         if dates := layout.dates_in(first):  # a CSV file has no date type
             dated = Expected(layout.features | dict.fromkeys(dates, "datetime"))
-            return for_audit(native, dated, files, data, wanted, refine, on_features)
+            return for_audit(native, dated, files, data, wanted, refine, on_features, executor)
         problems.errors.append(_cannot_answer(complaint, first.name, ""))
     problems.settle()
     assert task is not None
@@ -237,6 +239,7 @@ def for_search(
     data: Data,
     wanted: Wanted = everyone,
     refine: Refine = lambda records: records,
+    executor: Executor | None = None,
 ) -> tuple[Predictor, ValidatedRecords]:
     """Prepare a search for stored records, which needs no labels and asks the model nothing."""
     first = next(iter(files.values()))
@@ -245,7 +248,8 @@ def for_search(
     data = data.model_copy(update={"label": None, "drop": dropped})
     files = _without_labels(files)
     layout, task = Layout.of(next(iter(files.values())), data, expected), Regression()
-    found = _validated(files, layout, task, validate(files, layout, None), wanted, refine)
+    validation = validate(files, layout, None, executor=executor)
+    found = _validated(files, layout, task, validation, wanted, refine)
     return Predictor(native, task, "unread"), found
 
 

@@ -15,6 +15,7 @@ from privaudit.audit.data.labels import spelling
 from privaudit.audit.data.rules import LABEL, Rule, all_numbers, nearly_all_numbers
 from privaudit.audit.data.texts import refuse_unless_plain
 from privaudit.audit.schema.errors import InputError
+from privaudit.audit.schema.wording import count
 from privaudit.audit.tasks.task import Task
 from privaudit.pipelines.data.columns import FLAGS, ISO_DATE, NUMBER_TYPES, Layout, fits
 from privaudit.pipelines.data.readers.data_file import DataFile, as_text
@@ -22,6 +23,7 @@ from privaudit.pipelines.data.readers.data_file import DataFile, as_text
 # Further columns that we derive for the checks.
 ID, SUBJECT, ARRAY, SHAPE = (f"\0{name}" for name in ("id", "subject", "array", "shape"))
 WEIGHT, LARGEST = "\0weight", "\0largest"
+MOST_NAMED = 20  # of the features that a file lacks
 FILLED = 0.05  # of a column; less is remarked on
 TRAINED_ON = ("data", "members")  # the roles
 
@@ -65,20 +67,20 @@ def _refuse_nested_cells(file: DataFile, layout: Layout) -> None:
 
 
 def _with_derived_columns(file: DataFile, layout: Layout) -> pd.DataFrame:
-    table = file.table.reset_index(drop=True)
+    table, more = file.table.reset_index(drop=True), dict[str, object]()
     for derived, name in ((ID, layout.id), (SUBJECT, layout.subject)):
         if file.find(name):
-            table[derived] = as_text(file, name)
+            more[derived] = as_text(file, name)
     if isinstance(file.array, np.ndarray) and not file.decoded:
         flat = file.array.reshape(len(table), int(np.prod(file.array.shape[1:])))
-        table[ARRAY] = (
+        more[ARRAY] = (
             np.isinf(flat).any(axis=1) if file.array.ndim == 2 else ~np.isfinite(flat).all(axis=1)
         )
     if file.array is not None:
-        table[SHAPE] = layout.shape is None or fits(layout.inputs(file).shape[1:], layout.shape)
+        more[SHAPE] = layout.shape is None or fits(layout.inputs(file).shape[1:], layout.shape)
     elif layout.shape is not None:
-        table[SHAPE] = fits((len(layout.features),), layout.shape)
-    return table
+        more[SHAPE] = fits((len(layout.features),), layout.shape)
+    return pd.concat([table, pd.DataFrame(more, table.index)], axis=1)
 
 
 def _schema_rules(file: DataFile, layout: Layout, role: str) -> Iterator[Rule]:
@@ -92,10 +94,13 @@ def _schema_rules(file: DataFile, layout: Layout, role: str) -> Iterator[Rule]:
         named |= {"data.drop": layout.dropped, "the weight": [layout.weight]}
     if layout.headed:
         found = {name: file.find(name) for name in layout.features}
-        named["a feature of the model"] = [name for name in found if found[name] is None]
-        if present := [column for column in found.values() if column is not None]:
-            problem = "it lacks features of the model. Add them."
-            these = {"column_set": present, "exact_match": False}
+        missing = [name for name in found if found[name] is None]
+        named["a feature of the model"], more = missing[:MOST_NAMED], missing[MOST_NAMED:]
+        if rest := [*(column for column in found.values() if column is not None), *more]:
+            problem = (
+                f"it lacks {count(len(more), 'more feature')}. Check that it is the right file."
+            )
+            these = {"column_set": rest, "exact_match": False}
             yield Rule("features", "ExpectTableColumnsToMatchSet", these, problem)
     for purpose, names in named.items():
         for name in filter(None, names):
@@ -203,8 +208,9 @@ def _feature_rules(
             f"{column} has values that differ only in letter case or spaces, and the model takes "
             "them as different."
         )
-        distinct = {**on, "max_value": int(spellings.nunique())}
-        yield Rule(name, "ExpectColumnUniqueValueCountToBeBetween", distinct, problem, blocks=False)
+        if (distinct := int(spellings.nunique())) < len(spellings):
+            most = {**on, "max_value": distinct}
+            yield Rule(name, "ExpectColumnUniqueValueCountToBeBetween", most, problem, blocks=False)
     if to_encode and inferred.startswith(("date", "time")):
         problem = f"{column} holds dates. Turn it into numbers, or list it in data.drop."
         yield Rule(name, "ExpectColumnValuesToBeNull", on, problem)

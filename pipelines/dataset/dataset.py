@@ -153,7 +153,8 @@ def validated(
     prepare = partial(for_audit, on_features=bool(model.backbone)) if needs_answers else for_search
     expected, refine = expected_with(model), partial(model.refined, workspace=workspace)
     try:
-        return prepare(model.native, expected, files, data, wanted, refine)
+        executor = workspace.executor
+        return prepare(model.native, expected, files, data, wanted, refine, executor=executor)
     except NoAnswer as error:
         raise environment.refusal(model.differences, error.failure) or error from None
 

@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -18,6 +19,7 @@ from privaudit.audit.schema.result import Previous, Result
 from privaudit.audit.schema.tables import CHECKS
 from privaudit.audit.tasks.inferring import declared_task
 from privaudit.audit.tasks.task import Task
+from privaudit.pipelines.commands.audit.charts import Charts
 from privaudit.pipelines.commands.audit.earlier import change_of
 from privaudit.pipelines.commands.audit.preflight import preflight
 from privaudit.pipelines.config.documents import read_yaml
@@ -56,7 +58,10 @@ log = logging.getLogger("privaudit")
 
 def audit(request: Request, workspace: Workspace, announce: Announce = log.warning) -> Audited:
     job, settings, store = request.job, request.job.audit, workspace.store
-    with store.scratch() as folder, workspace.with_workers(settings) as workspace:
+    has_workers = workspace.executor.started_early
+    workers = nullcontext(workspace) if has_workers else workspace.with_workers(settings)
+    with store.scratch() as folder, workers as workspace:
+        charts = Charts(workspace.executor)
         with preflight(request) as flight:
             policy, client = flight.policy, workspace.client
             remote = answering(request, policy)
@@ -77,7 +82,7 @@ def audit(request: Request, workspace: Workspace, announce: Announce = log.warni
         files = {k: one for k, one in files.items() if not one[0].is_relative_to(folder.resolve())}
         inputs = inputs_digest(version) if version.number and _lacks_data(job, model) else None
         with unless_given_up(remote):
-            outcome = run_audit(context, model.info, notes)
+            outcome = run_audit(replace(context, on_exhibits=charts.begin), model.info, notes)
 
         _describe(result := outcome.result, request, dataset, store.key)
         _compare(result, previous or _version_before(version), asked=bool(previous))
@@ -90,7 +95,7 @@ def audit(request: Request, workspace: Workspace, announce: Announce = log.warni
             run.set_tags({"privaudit.model": without_credentials(version.uri)})
             if remote is not None:  # or the gate would read its result, to see whose it is
                 run.set_tags({DIGEST_TAG: ""})
-            report = record(run, result, out)
+            report = record(run, result, out, charts.svg)
             if version.number is not None:
                 run.client.log_text(run.id, stamp.model_dump_json(), STAMP)
                 tag_with_latest(version, AUDITED_TAG, run, result)

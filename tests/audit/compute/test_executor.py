@@ -1,0 +1,34 @@
+"""Short jobs that are shared with a helper."""
+
+import os
+import sys
+import threading
+from functools import partial
+
+import pytest
+
+from privaudit.audit.compute.executor import Executor
+
+LIBRARY = "tabnanny"  # nothing else imports it
+
+
+def test_a_helper_that_started_early_spares_an_import_and_never_loses_a_job():
+    here = os.getpid()
+    with Executor(2) as executor:
+        executor.start([LIBRARY])
+        assert executor.aside(lambda: LIBRARY in sys.modules, LIBRARY)()
+        assert LIBRARY not in sys.modules
+        assert executor.aside(os.getpid, "sys")() == here
+        assert executor.gather([partial(pow, n, 2) for n in range(20)]) == [n**2 for n in range(20)]
+
+        assert executor.aside(threading.Lock().locked, LIBRARY)() is False  # it does not pickle
+        with pytest.raises(ZeroDivisionError):
+            executor.aside(lambda: 1 / 0, LIBRARY)()
+        assert executor.aside(lambda: os.getpid() == here or os._exit(1), LIBRARY)()
+        assert executor.aside(os.getpid, LIBRARY)() == here
+
+
+def test_without_helpers_jobs_run_here():
+    with Executor(1) as executor:
+        executor.start([LIBRARY])
+        assert executor.gather([os.getpid, executor.aside(os.getpid, LIBRARY)]) == [os.getpid()] * 2
