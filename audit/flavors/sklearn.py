@@ -30,8 +30,42 @@ from privaudit.audit.training.recipe import Recipe
 
 SKLEARN = ("scikit-learn", "numpy", "pandas", "scipy")
 BESIDE = {"imblearn": "imbalanced-learn", **{n: n for n in ("catboost", "lightgbm", "xgboost")}}
+READINGS = "privaudit.audit.readings"
 # What reads the files of a class and its subclasses. The first that fits is taken.
-READERS = LazyTable[Callable[[Native, Candidates], Reading]]({})
+READERS = LazyTable[Callable[[Native, Candidates], Reading]](
+    {
+        "sklearn.tree.BaseDecisionTree": f"{READINGS}.forest:Forest",
+        "sklearn.ensemble.RandomForestClassifier": f"{READINGS}.forest:Forest",
+        "sklearn.ensemble.RandomForestRegressor": f"{READINGS}.forest:Forest",
+        "sklearn.ensemble.ExtraTreesClassifier": f"{READINGS}.forest:Forest",
+        "sklearn.ensemble.ExtraTreesRegressor": f"{READINGS}.forest:Forest",
+        "sklearn.ensemble.BaggingClassifier": f"{READINGS}.forest:Forest",
+        "sklearn.ensemble.BaggingRegressor": f"{READINGS}.forest:Forest",
+        "sklearn.ensemble.AdaBoostClassifier": f"{READINGS}.forest:AdaBoost",
+        "sklearn.ensemble.AdaBoostRegressor": f"{READINGS}.forest:AdaBoost",
+        "sklearn.linear_model.LogisticRegression": f"{READINGS}.linear:read_logistic",
+        "sklearn.linear_model.LinearRegression": f"{READINGS}.linear:read_squares",
+        "sklearn.linear_model.Ridge": f"{READINGS}.linear:read_squares",
+        "sklearn.linear_model.RidgeCV": f"{READINGS}.linear:read_squares",
+        "sklearn.linear_model.RidgeClassifier": f"{READINGS}.linear:read_squares",
+        "sklearn.linear_model.RidgeClassifierCV": f"{READINGS}.linear:read_squares",
+        "sklearn.linear_model.ElasticNet": f"{READINGS}.linear:read_squares",
+        "sklearn.linear_model._coordinate_descent.LinearModelCV": f"{READINGS}.linear:read_squares",
+        "sklearn.linear_model.LassoLars": f"{READINGS}.linear:read_squares",
+        "sklearn.linear_model.LassoLarsCV": f"{READINGS}.linear:read_squares",
+        "sklearn.linear_model.PoissonRegressor": f"{READINGS}.linear:read_generalized",
+        "sklearn.linear_model.GammaRegressor": f"{READINGS}.linear:read_generalized",
+        "sklearn.linear_model.TweedieRegressor": f"{READINGS}.linear:read_generalized",
+        "sklearn.linear_model.SGDClassifier": f"{READINGS}.linear:read_margins",
+        "sklearn.linear_model.SGDRegressor": f"{READINGS}.linear:read_margins",
+        "sklearn.svm.LinearSVC": f"{READINGS}.linear:read_margins",
+        "sklearn.svm.LinearSVR": f"{READINGS}.linear:read_margins",
+        "sklearn.svm._base.BaseLibSVM": f"{READINGS}.stored_rows:read_support_vectors",
+        "sklearn.naive_bayes._BaseDiscreteNB": f"{READINGS}.class_sums:read_bayes",
+        "sklearn.naive_bayes.GaussianNB": f"{READINGS}.class_sums:read_bayes",
+        "sklearn.discriminant_analysis.LinearDiscriminantAnalysis": f"{READINGS}.class_sums:read_discriminant",
+    }
+)
 
 
 class Sklearn(Flavor):

@@ -15,6 +15,7 @@ from privaudit.audit.data.records import Inputs, Records, in_memory
 from privaudit.audit.flavors import refitting
 from privaudit.audit.flavors.flavor import Flavor, Saving, Stored
 from privaudit.audit.models.native import Native, is_instance
+from privaudit.audit.readings.reading import Candidates, Reading
 from privaudit.audit.schema.errors import InputError
 from privaudit.audit.tasks.predictor import Predictor
 from privaudit.audit.tasks.task import Task
@@ -57,6 +58,11 @@ class Statsmodels(Flavor):
         if template is None:
             return None
         return StatsmodelsRecipe(template, target.task, template.is_guess)
+
+    def read(self, native: Native, candidates: Candidates) -> Reading:
+        from privaudit.audit.readings.statsmodels import read_results
+
+        return read_results(native, candidates)
 
     def saving(self, native: Native, inputs: Inputs, scratch: Path, own_code: bool) -> Saving:
         # Saving removes the data in place, and a formula cannot be loaded without its table.
