@@ -63,7 +63,9 @@ READERS = LazyTable[Callable[[Native, Candidates], Reading]](
         "sklearn.svm._base.BaseLibSVM": f"{READINGS}.stored_rows:read_support_vectors",
         "sklearn.naive_bayes._BaseDiscreteNB": f"{READINGS}.class_sums:read_bayes",
         "sklearn.naive_bayes.GaussianNB": f"{READINGS}.class_sums:read_bayes",
-        "sklearn.discriminant_analysis.LinearDiscriminantAnalysis": f"{READINGS}.class_sums:read_discriminant",
+        "sklearn.discriminant_analysis.LinearDiscriminantAnalysis": (
+            f"{READINGS}.class_sums:read_discriminant"
+        ),
     }
 )
 

@@ -119,7 +119,7 @@ def _derivatives(
 
 
 def _inverse(covariance: np.ndarray) -> np.ndarray:
-    """Its inverse, or if features repeat each other, the matrix that it is the pseudo-inverse of."""
+    """Its inverse, or its pseudo-inverse if features repeat each other."""
     scale = np.outer(*[1 / np.sqrt(np.diag(covariance).clip(1e-300))] * 2)
     if not np.isfinite(covariance).all():
         raise UnreadableError("a statsmodels model whose covariances are not finite")

@@ -50,7 +50,7 @@ class Block:
         )
 
     def whitened(self) -> "Block":
-        """The same equations in features that are uncorrelated, which an iteration solves faster."""
+        """The same equations in uncorrelated features, which an iteration solves faster."""
         right = self.right
         if sparse.issparse(right) or right.shape[1] > MOST_TO_WHITEN or not self.mask.all():
             return self

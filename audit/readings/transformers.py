@@ -78,6 +78,15 @@ class Transformer(Reading):
         return self.sums.share_held(member) if self.sums else None
 
 
+def is_listing(step: Any) -> bool:
+    """Whether `read_transformer` reads it."""
+    return (
+        is_instance(step, TEXT, "CountVectorizer", "TfidfTransformer")
+        or is_instance(step, PREPROCESSING, "OneHotEncoder", "OrdinalEncoder", "TargetEncoder")
+        or is_instance(step, "sklearn.feature_extraction", "DictVectorizer")
+    )
+
+
 def read_transformer(step: Any, candidates: Candidates) -> Reading | None:
     """Read one fitted transformer beside its inputs. None if it keeps nothing that tells."""
     if is_instance(step, TEXT, "CountVectorizer"):
@@ -85,14 +94,12 @@ def read_transformer(step: Any, candidates: Candidates) -> Reading | None:
     elif is_instance(step, TEXT, "TfidfTransformer"):
         sums = _frequencies(step, _pattern(sparse.csr_matrix(as_matrix(candidates.inputs))))
         reading = Transformer("the idf of each word", [], sums)
-    elif is_instance(step, PREPROCESSING, "OneHotEncoder", "OrdinalEncoder", "TargetEncoder"):
+    elif hasattr(step, "categories_"):
         reading = _encoder(step, candidates)
-    elif is_instance(step, "sklearn.feature_extraction", "DictVectorizer"):
+    else:
         reading = Transformer(
             "a vocabulary", [_listing(*_refitted(step, candidates), step.vocabulary_)]
         )
-    else:
-        raise UnreadableError(f"a {step.__repr__().partition('(')[0]}")
     reading.listings = [one for one in reading.listings if one.tells]
     return reading if reading.listings or reading.sums else None
 
@@ -176,7 +183,7 @@ def _places(values: Any, known: np.ndarray) -> np.ndarray:
 
 
 def _encodings(step: Any, places: list[np.ndarray], candidates: Candidates) -> Summed:
-    """A category's members pull its encoding as far from the mean as the smoothing pulls it back."""
+    """A category's members pull its encoding from the mean as hard as smoothing pulls it back."""
     means, targets = np.atleast_1d(step.target_mean_), candidates.targets.astype(float)
     if targets.ndim > 1:
         raise UnreadableError("a target encoder of several labels")
