@@ -42,10 +42,10 @@ def without_shared(members: Records, non_members: Records) -> tuple[Records, Rec
         left, right = getattr(members, key), getattr(non_members, key)
         if left is None or right is None:
             continue
-        shared = copied(left, right) if key == "contents" else right[pd.Series(right).isin(left)]
+        shared = copied(left, right) if key == "contents" else right[is_among(right, left)]
         if not len(shared):
             continue
-        in_left, in_right = (pd.Series(side).isin(shared).to_numpy() for side in (left, right))
+        in_left, in_right = (is_among(side, shared) for side in (left, right))
         notes.append(
             f"{count(int(in_right.sum()), 'non-member')} and {count(int(in_left.sum()), 'member')} "
             f"were left out, because they stand in both sets (same {what})."
@@ -58,6 +58,11 @@ def without_shared(members: Records, non_members: Records) -> tuple[Records, Rec
             )
         members, non_members = members.take(~in_left), non_members.take(~in_right)
     return members, non_members, notes
+
+
+def is_among(values: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """As np.isin, which compares every pair of texts. pandas' own type of text is slow too."""
+    return np.asarray(pd.Series(values, dtype=values.dtype).isin(others))
 
 
 def _repeats(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:

@@ -1,7 +1,7 @@
 """Records: what a model is trained on, and whom it belongs to."""
 
 import hashlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, TypeAlias
@@ -14,7 +14,7 @@ from privaudit.audit.data.labels import spelling
 from privaudit.audit.data.paged import Paged, join_paged, pages
 
 Inputs: TypeAlias = pd.DataFrame | np.ndarray | Paged | Nodes
-SAMPLE, IMAGE_SAMPLE = 512, 64
+SAMPLE, IMAGE_SAMPLE, NUMBERS_AT_ONCE = 512, 64, 2**16
 # Each is a value for each record, or None.
 OPTIONAL = ("ids", "subjects", "rows", "stand_for", "stages", "weights")
 
@@ -60,6 +60,8 @@ class Records:
         )
         if "contents" in vars(self):  # hashing images again would cost more than the copy
             vars(taken)["contents"] = self.contents[rows]
+        if "_person_digests" in vars(self) and self._has_names:
+            vars(taken)["_person_digests"] = self._person_digests[rows]
         return taken
 
     def sample(self, most: int, seed: int = 0) -> "Records":
@@ -84,9 +86,9 @@ class Records:
         features, label = self.features, _label_cells(self.labels)
         if isinstance(features, pd.DataFrame):
             cells = [_cells(features[name]) for name in sorted(features.columns, key=str)]
-            return digests(row.tobytes() for row in np.column_stack([*cells, label]))
+            return digests(row_bytes(np.column_stack([*cells, label])))
         return digests(
-            _as_bytes(row) + tag.tobytes() for row, tag in zip(features, label, strict=True)
+            row + tag for row, tag in zip(_exact_bytes(features), row_bytes(label), strict=True)
         )
 
     @cached_property
@@ -119,6 +121,11 @@ class Records:
         for shift, odd in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):  # SplitMix64
             state = (state ^ (state >> np.uint64(shift))) * np.uint64(odd)
         return np.asarray((state >> np.uint64(11)) / 2.0**53)
+
+    @property
+    def _has_names(self) -> bool:
+        """Whether its people are called the same in any other company."""
+        return self.ids is not None or self.subjects is not None
 
     @cached_property
     def _person_digests(self) -> np.ndarray:
@@ -198,13 +205,34 @@ def digests(items: Iterable[bytes], key: bytes = b"") -> np.ndarray:
     return np.frombuffer(joined, dtype="<u8")
 
 
-def _as_bytes(row: np.ndarray) -> bytes:
-    """A row's bytes, in single precision if that loses nothing, so that its type does not count."""
-    single = row.astype("<f4")
-    exact = (
-        row.itemsize < 4 or row.dtype == single.dtype or np.array_equal(single, row, equal_nan=True)
-    )
-    return (single if exact else row.astype("<f8")).tobytes()
+def row_bytes(array: np.ndarray) -> Iterator[bytes]:
+    """The bytes of each row."""
+    size = array[:1].nbytes
+    for block in _blocks(array):
+        data = block.tobytes()
+        yield from (data[row * size : (row + 1) * size] for row in range(len(block)))
+
+
+def same_cells(one: pd.Series, other: pd.Series) -> bool:
+    """Whether records have the same contents with either column."""
+    return np.array_equal(_cells(one), _cells(other))
+
+
+def _blocks(array: np.ndarray) -> Iterator[np.ndarray]:
+    rows = max(NUMBERS_AT_ONCE // max(array[:1].size, 1), 1)
+    return (array[start : start + rows] for start in range(0, len(array), rows))
+
+
+def _exact_bytes(rows: np.ndarray | Paged | Nodes) -> Iterator[bytes]:
+    """Each row's bytes, in single precision if that loses nothing, so that no type counts."""
+    for block in _blocks(rows) if isinstance(rows, np.ndarray) else (row[None] for row in rows):
+        single = block.astype("<f4")
+        if block.itemsize < 4 or block.dtype == single.dtype:
+            yield from row_bytes(single)
+            continue
+        exact = ((single == block) | np.isnan(single)).reshape(len(block), -1).all(axis=1)
+        forms = zip(row_bytes(block.astype("<f8")), row_bytes(single), strict=True)
+        yield from (both[is_exact] for both, is_exact in zip(forms, exact.tolist(), strict=True))
 
 
 def _label_cells(labels: np.ndarray) -> np.ndarray:

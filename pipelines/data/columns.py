@@ -10,7 +10,7 @@ import pandas as pd
 
 from privaudit.audit.data.labels import flatten, spelling
 from privaudit.audit.data.paged import Paged
-from privaudit.audit.data.records import Inputs, Records
+from privaudit.audit.data.records import Inputs, Records, same_cells
 from privaudit.audit.schema.errors import InputError
 from privaudit.audit.schema.options import listed
 from privaudit.pipelines.config.job import Data
@@ -228,8 +228,7 @@ class Layout:
         if not self.forms or not isinstance(table := records.inputs, pd.DataFrame):
             return records
         formed = pd.DataFrame(self._formed(table))
-        one, other = (Records(t[list(self.forms)], records.labels) for t in (table, formed))
-        same = (one.contents == other.contents).all()
+        same = all(same_cells(table[name], formed[name]) for name in self.forms)
         return replace(records, inputs=formed, stand_for=None if same else records.contents)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
-from privaudit.audit.data.records import Records, digests
+from privaudit.audit.data.records import Records, digests, row_bytes
 from privaudit.audit.data.spellings import canonical, loose
 
 # Stored in lineage and in the store, so neither this layout nor the derivation may change.
@@ -68,7 +68,7 @@ class Key:
         return digests((text.encode(errors="replace") for text in values), self._for("value"))
 
     def of_contents(self, records: Records) -> np.ndarray:
-        return digests((content.tobytes() for content in records.contents), self._for("content"))
+        return digests(row_bytes(records.contents), self._for("content"))
 
     def rows(self, records: Records) -> np.ndarray:
         """The pseudonyms of each record, in the order of the records."""

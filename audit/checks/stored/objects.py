@@ -40,6 +40,8 @@ ROWS_BY_DESIGN = ("_fit_X", "support_vectors_", "X_fit_", "X_train_")
 KEYS = {"categories_": Holder.ENCODER, "pandas_categorical": Holder.ENCODER}
 KEYS |= dict.fromkeys(("vocabulary_", "vocabulary", "stop_words_"), Holder.VOCABULARY)
 HOLDERS = {"statsmodels": Holder.STATSMODELS, "category_encoders": Holder.ENCODER}
+# scikit-learn's trees, and those of its histogram boosting, hold splits and leaves only.
+TREE_NODES = ({"left_child", "threshold"}, {"left", "num_threshold", "bin_threshold", "is_leaf"})
 SHORTEST_DOCUMENT = 200  # a text or bytes of this length may be a file's contents
 FEWEST_IN_COLUMN, LARGE_TENSOR = 3, 2**18
 plain_form = anywhere(insides.plain_form)
@@ -173,7 +175,7 @@ class Walk:
 
     def _array(self, at: _At, array: np.ndarray) -> Iterator[_At | Piece | Unread]:
         if array.dtype.names:
-            if {"left_child", "threshold"} <= {*array.dtype.names}:  # the nodes of a tree
+            if any(fields <= {*array.dtype.names} for fields in TREE_NODES):
                 return
             fields = (array[name].reshape(array.size, -1) for name in array.dtype.names)
             columns = [column for field in fields for column in field.T] if array.size else []

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -36,8 +37,13 @@ class DataFile:
         """The column of that name, in whatever letter case."""
         if name is None or name in self.table.columns:
             return name
-        alike = [column for column in self.table.columns if plain_name(column) == plain_name(name)]
-        return alike[0] if len(alike) == 1 else None
+        return self._by_plain_name.get(plain_name(name))
+
+    @cached_property
+    def _by_plain_name(self) -> dict[str, str]:
+        plain = pd.Index(map(plain_name, self.table.columns))
+        alone = ~plain.duplicated(keep=False)
+        return dict(zip(plain[alone], self.table.columns[alone], strict=True))
 
     def labelled(self, labels: Any, names: str | Sequence[str] | None) -> "DataFile":
         """The records with labels that were given apart, in columns of those names."""
