@@ -18,7 +18,7 @@ from privaudit.audit.data.weights import with_weights
 from privaudit.audit.models.categories import with_known_categories
 from privaudit.audit.models.native import Native
 from privaudit.audit.schema.errors import InputError, ServiceError, described
-from privaudit.audit.schema.policy import Policy, select_checks
+from privaudit.audit.schema.policy import Policy
 from privaudit.audit.schema.settings import Settings
 from privaudit.audit.schema.wording import count
 from privaudit.audit.tasks.classification import Classification
@@ -229,7 +229,7 @@ def _without_labels(files: Mapping[str, DataFile]) -> dict[str, DataFile]:
 
 def only_searches(settings: Settings, policy: Policy) -> bool:
     """Whether an audit does nothing but search for stored records."""
-    return {*select_checks(settings.checks or list(policy.required()))} == {"stored_records"}
+    return policy.asked(settings) == {"stored_records"}
 
 
 def for_search(

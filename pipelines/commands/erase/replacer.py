@@ -204,7 +204,8 @@ class Replacer:
 
     def _audit(self, version: VersionRef) -> str | None:
         if (done := latest_result(version)) is None:
-            settings = self.job.audit.model_copy(update={"references": None})
+            changes = {"references": None, "skip_advisory": True}  # a case shows one verdict
+            settings = self.job.audit.model_copy(update=changes)
             job = self.job.model_copy(update={"audit": settings, "out": None})
             try:
                 done = audit(Request(model=version.uri, job=job), self.workspace).result
