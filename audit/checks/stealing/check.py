@@ -1,5 +1,6 @@
 """How closely a copy trained on the model's answers agrees with it (Tramèr et al. 2016)."""
 
+from dataclasses import replace
 from functools import partial
 from itertools import product
 
@@ -17,7 +18,7 @@ from privaudit.audit.stats.intervals import proportion
 from privaudit.audit.training.fingerprint import fingerprint
 from privaudit.audit.training.recipe import Run
 
-VERSION = 1  # part of the cache key
+VERSION = 2  # part of the cache key
 BUDGETS, MOST_TESTED = (100, 500, 2000, 5000), 5000
 NEAR = 0.25  # two values agree within this share of the labels' spread
 BLIND = "agreement_without_model"
@@ -45,7 +46,8 @@ def check_stealing(context: Context) -> Finding:
 
     students = families(asked, answers)
     run, common = Run(settings.seed, device=settings.device), (VERSION, asked.digest, tested.digest)
-    jobs, tried = {}, list(product(lessons, budgets))
+    # The longest go first, so that no core waits at the end.
+    jobs, tried = {}, [(name, size) for size, name in product(budgets[::-1], lessons)]
     for name, size in tried:
         lesson = lessons[name][:size]
         key = fingerprint("copy", common, lesson.tobytes(), run.seed, name, size)
@@ -118,7 +120,8 @@ def _copy(
     rows, cut = np.arange(len(answers)), len(answers) * 4 // 5
 
     def miss(family: Family) -> float:
-        guess = family(asked.take(rows[:cut]), answers[:cut], run)(asked.take(rows[cut:]).inputs)
+        trial = family(asked.take(rows[:cut]), answers[:cut], replace(run, short=True))
+        guess = trial(asked.take(rows[cut:]).inputs)
         if answers.ndim == 1:
             return float(np.abs(guess - answers[cut:]).mean())
         return float((guess != answers[cut:].argmax(axis=1)).mean())

@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 from sklearn import ensemble, linear_model
 from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer, QuantileTransformer
 
 from privaudit.audit.data import images
 from privaudit.audit.data.records import Inputs, Records, in_memory
@@ -16,7 +18,7 @@ from privaudit.audit.training.recipe import Run
 
 Student = Callable[[Inputs], np.ndarray]  # gives each record's class, or value
 Family = Callable[[Records, np.ndarray, Run], Student]
-LIKELIEST, STEPS = 3, 600
+LIKELIEST, STEPS, BINS = 3, 600, 255
 
 
 def families(records: Records, answers: np.ndarray) -> dict[str, Family]:
@@ -50,16 +52,25 @@ def _trees(records: Records, answers: np.ndarray, run: Run) -> Student:
     )
     rounds = 100 if answers.ndim == 1 else max(min(100, 400 // answers.shape[1]), 10)
     model = kind(max_iter=rounds, min_samples_leaf=5, early_stopping=False, random_state=run.seed)
-    return _fitted(model, records, answers)
+    if run.short:  # it agrees within about a point of the full one
+        model.set_params(max_iter=rounds * 2 // 5, learning_rate=0.25, max_leaf_nodes=16)
+    # Given weights, the trees take longer to find their own bins than to grow.
+    bins = QuantileTransformer(n_quantiles=BINS), FunctionTransformer(_bin_numbers)
+    return _fitted(model, records, answers, *bins)
 
 
-def _fitted(model: Any, records: Records, answers: np.ndarray) -> Student:
+def _bin_numbers(ranks: np.ndarray) -> np.ndarray:
+    return np.round(ranks * (BINS - 1))
+
+
+def _fitted(model: Any, records: Records, answers: np.ndarray, *steps: Any) -> Student:
     """A soft answer is taught as one row for each likely class, weighted by its probability."""
     text = _is_text(records.inputs)
-    encode = (
+    encode = make_pipeline(
         TfidfVectorizer(token_pattern=r"\S+")
         if text
-        else encoder(records, scaled=True, one_hot=True, keep_rare=True)
+        else encoder(records, scaled=True, one_hot=True, keep_rare=True),
+        *steps,
     )
 
     def given(inputs: Any) -> Any:
