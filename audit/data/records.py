@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -44,7 +44,7 @@ class Records:
 
     def __getstate__(self) -> dict[str, Any]:
         """Pickle without the unused columns: workers have no use for their names and addresses."""
-        return vars(self) | {"unused": {}}
+        return vars(self) | {"unused": {}, "_digests": {}}
 
     def _optional(self) -> dict[str, Any]:
         return {name: values for name in OPTIONAL if (values := getattr(self, name)) is not None}
@@ -60,8 +60,7 @@ class Records:
         )
         if "contents" in vars(self):  # hashing images again would cost more than the copy
             vars(taken)["contents"] = self.contents[rows]
-        if "_person_digests" in vars(self) and self._has_names:
-            vars(taken)["_person_digests"] = self._person_digests[rows]
+        taken._digests.update({name: one[rows] for name, one in self._digests.items()})
         return taken
 
     def sample(self, most: int, seed: int = 0) -> "Records":
@@ -86,9 +85,9 @@ class Records:
         features, label = self.features, _label_cells(self.labels)
         if isinstance(features, pd.DataFrame):
             cells = [_cells(features[name]) for name in sorted(features.columns, key=str)]
-            return digests(row_bytes(np.column_stack([*cells, label])))
+            return digests(_row_bytes(np.column_stack([*cells, label])))
         return digests(
-            row + tag for row, tag in zip(_exact_bytes(features), row_bytes(label), strict=True)
+            row + tag for row, tag in zip(_exact_bytes(features), _row_bytes(label), strict=True)
         )
 
     @cached_property
@@ -122,14 +121,27 @@ class Records:
             state = (state ^ (state >> np.uint64(shift))) * np.uint64(odd)
         return np.asarray((state >> np.uint64(11)) / 2.0**53)
 
-    @property
-    def _has_names(self) -> bool:
-        """Whether its people are called the same in any other company."""
-        return self.ids is not None or self.subjects is not None
+    def digests_of(
+        self, what: Literal["names", "people", "contents"], key: bytes = b""
+    ) -> np.ndarray:
+        """A digest of that for each record. The sets that are made from this one inherit it."""
+        what = "names" if what == "people" and self.subjects is None else what
+        name = f"{what} {digests([b''], key)[0]}"
+        if (found := self._digests.get(name)) is None:
+            values = getattr(self, what)
+            items = _row_bytes(values) if what == "contents" else (one.encode() for one in values)
+            found = digests(items, key)
+            if what != "names" or self.ids is not None:  # or a name depends on the other records
+                self._digests[name] = found
+        return found
+
+    @cached_property
+    def _digests(self) -> dict[str, np.ndarray]:
+        return {}
 
     @cached_property
     def _person_digests(self) -> np.ndarray:
-        return digests(person.encode() for person in self.people)
+        return self.digests_of("people")
 
     @cached_property
     def digest(self) -> str:
@@ -164,6 +176,7 @@ def join(parts: Sequence[Records]) -> Records:
         **optional,
     )
     vars(joined)["contents"] = np.concatenate([part.contents for part in parts])
+    joined._digests.update(shared([part._digests for part in parts]))
     return joined
 
 
@@ -205,8 +218,7 @@ def digests(items: Iterable[bytes], key: bytes = b"") -> np.ndarray:
     return np.frombuffer(joined, dtype="<u8")
 
 
-def row_bytes(array: np.ndarray) -> Iterator[bytes]:
-    """The bytes of each row."""
+def _row_bytes(array: np.ndarray) -> Iterator[bytes]:
     size = array[:1].nbytes
     for block in _blocks(array):
         data = block.tobytes()
@@ -228,10 +240,10 @@ def _exact_bytes(rows: np.ndarray | Paged | Nodes) -> Iterator[bytes]:
     for block in _blocks(rows) if isinstance(rows, np.ndarray) else (row[None] for row in rows):
         single = block.astype("<f4")
         if block.itemsize < 4 or block.dtype == single.dtype:
-            yield from row_bytes(single)
+            yield from _row_bytes(single)
             continue
         exact = ((single == block) | np.isnan(single)).reshape(len(block), -1).all(axis=1)
-        forms = zip(row_bytes(block.astype("<f8")), row_bytes(single), strict=True)
+        forms = zip(_row_bytes(block.astype("<f8")), _row_bytes(single), strict=True)
         yield from (both[is_exact] for both, is_exact in zip(forms, exact.tolist(), strict=True))
 
 

@@ -27,4 +27,7 @@ def all_numbers(about: str, column: object, problem: str) -> Rule:
 
 
 def nearly_all_numbers(values: pd.Series) -> bool:
-    return bool(0.9 < pd.to_numeric(values.dropna(), errors="coerce").notna().mean() < 1)
+    codes, distinct = pd.factorize(values.dropna().to_numpy())
+    return bool(
+        len(codes) and 0.9 < pd.notna(pd.to_numeric(distinct, errors="coerce"))[codes].mean() < 1
+    )

@@ -154,11 +154,16 @@ def _plain(column: pd.Series) -> np.ndarray:
     """The column's numbers and texts. Other cells, such as lists, become empty."""
     if (plain := np.asarray(column)).dtype.kind in "biuf":
         return plain
+    if isinstance(column.dtype, pd.StringDtype):
+        return np.where((column.fillna("") == "").to_numpy(bool), np.array(None), plain)
     return np.array([one if np.isscalar(one) and one != "" else None for one in plain], object)
 
 
 def _numbers(plain: np.ndarray) -> np.ndarray:
-    return np.asarray(pd.to_numeric(plain, errors="coerce"), dtype=float)
+    if plain.dtype != object:
+        return plain.astype(float)
+    codes, values = pd.factorize(plain)
+    return np.asarray(np.append(pd.to_numeric(values, errors="coerce"), np.nan)[codes], float)
 
 
 def _rows(cells: np.ndarray) -> Iterator[np.ndarray]:

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
-from privaudit.audit.data.records import Records, digests, row_bytes
+from privaudit.audit.data.records import Records, digests
 from privaudit.audit.data.spellings import canonical, loose
 
 # Stored in lineage and in the store, so neither this layout nor the derivation may change.
@@ -68,15 +68,16 @@ class Key:
         return digests((text.encode(errors="replace") for text in values), self._for("value"))
 
     def of_contents(self, records: Records) -> np.ndarray:
-        return digests(row_bytes(records.contents), self._for("content"))
+        return records.digests_of("contents", self._for("content"))
 
     def rows(self, records: Records) -> np.ndarray:
         """The pseudonyms of each record, in the order of the records."""
         table = np.empty(len(records), dtype=PSEUDONYMS)
-        table["record"], table["content"] = self.of_ids(records.names), self.of_contents(records)
-        table["subject"] = (
-            table["record"] if records.subjects is None else self.of_ids(records.subjects)
-        )
+        key = self._for("id")
+        table["record"] = table["subject"] = records.digests_of("names", key)
+        if records.subjects is not None:
+            table["subject"] = records.digests_of("people", key)
+        table["content"] = self.of_contents(records)
         return table
 
     def pseudonyms(self, records: Records) -> np.ndarray:

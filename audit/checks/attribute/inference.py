@@ -1,7 +1,8 @@
 """Attackers with and without the model, and what the model adds: in all, and in each group."""
 
+import operator
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -85,6 +86,14 @@ class Population:
         ours, theirs = self.balanced(lead, alpha)
         return Interval(*map(min, ours, difference(ours, theirs)))
 
+    def gain_within(
+        self, prior: np.ndarray, model: np.ndarray, alpha: float, codes: np.ndarray
+    ) -> Interval | None:
+        """The gain in a group that has attackers of its own, if its people are enough."""
+        if (some := self.within(codes)) is None:
+            return None
+        return some.gain(some.right(prior, model) - some.right(prior), alpha)
+
 
 def infer(
     context: Context, records: Records, member: np.ndarray, name: str, values: Values
@@ -102,23 +111,24 @@ def _attack(
 ) -> Inference:
     seed, task, codes = context.settings.seed, context.target.task, people.codes
     trees = partial(boosted_trees, len(codes), seed, rounds=60, leaves=12)
-    prior = _cross_fitted(trees, np.nan_to_num(clues.public, nan=-1e9), codes, people.fold)
+    public, gather = np.nan_to_num(clues.public, nan=-1e9), context.workers().gather
+    prior = _cross_fitted(trees, public, codes, people.fold, gather)
     label = task.as_columns(records.labels)
     knowledge = {LABEL: [label], BLIND: [prior], ATTACK: [prior, clues.model]}
     if clues.shown is None:
         knowledge[ALONE] = [label, clues.model]
     else:
         knowledge["Shown the model's answer to the real record"] = [prior, clues.shown]
-    right = {attacker: people.right(*some) for attacker, some in knowledge.items()}
+    rights = gather([partial(people.right, *some) for some in knowledge.values()])
+    right = dict(zip(knowledge, rights, strict=True))
     alpha, limit = 0.05 / len(records.groups), context.policy.limit("attribute", "gain")
     parts = list(_groups(context, records, name, values.names, codes))
-    groups = []
-    for title, inside, theirs in parts:
-        gain = None
-        if (some := people.within(theirs)) is not None:
-            lead = some.right(prior, clues.model) - some.right(prior)
-            gain = Estimate.of(some.gain(lead, alpha / len(parts)), limit)
-        groups.append(Group(title, int((inside & people.member).sum()), gain))
+    each = partial(people.gain_within, prior, clues.model, alpha / max(len(parts), 1))
+    gains = gather([partial(each, theirs) for _, _, theirs in parts])
+    groups = [
+        Group(title, int((inside & people.member).sum()), gain and Estimate.of(gain, limit))
+        for (title, inside, _), gain in zip(parts, gains, strict=True)
+    ]
     return Inference(
         name,
         values,
@@ -138,8 +148,9 @@ def _groups(
     That is the attribute within each class, and each of its values against all the others.
     """
     task = context.target.task
+    places = task.positions(records.labels) if task.classes else None
     for place, label in enumerate(task.classes):
-        if (inside := task.positions(records.labels) == place).any():
+        if (inside := np.asarray(places == place)).any():
             yield f"the class “{label}”", inside, np.where(inside, codes, -1)
     for code, value in enumerate(names if len(names) > 2 else ()):
         yield f"those with “{value}” as {name}", codes == code, (codes == code).astype(int)
@@ -158,13 +169,22 @@ def _line() -> Any:
 
 
 def _cross_fitted(
-    learner: Callable[[], Any], features: np.ndarray, codes: np.ndarray, fold: np.ndarray
+    learner: Callable[[], Any],
+    features: np.ndarray,
+    codes: np.ndarray,
+    fold: np.ndarray,
+    gather: Callable[[list[Any]], Iterable[np.ndarray]] = partial(map, operator.call),
 ) -> np.ndarray:
     """Log-probabilities of each value, from a learner that did not see the record."""
+    jobs = [partial(_in_fold, learner, features, codes, fold == n) for n in range(FOLDS)]
+    return np.asarray(np.log(sum(gather(jobs)) + 1e-4))
+
+
+def _in_fold(
+    learner: Callable[[], Any], features: np.ndarray, codes: np.ndarray, tested: np.ndarray
+) -> np.ndarray:
+    with warnings.catch_warnings(action="ignore"):
+        model = learner().fit(features[~tested], codes[~tested])
     found = np.zeros((len(codes), codes.max() + 1))
-    for number in range(FOLDS):
-        tested = fold == number
-        with warnings.catch_warnings(action="ignore"):
-            model = learner().fit(features[~tested], codes[~tested])
-        found[np.ix_(tested, model.classes_)] = model.predict_proba(features[tested])
-    return np.asarray(np.log(found + 1e-4))
+    found[np.ix_(tested, model.classes_)] = model.predict_proba(features[tested])
+    return found

@@ -110,3 +110,25 @@ def test_chance_duplicates_stay_and_copies_among_them_go():
     _, kept, notes = separate(members, join([others, members.take(np.arange(300))]))
     assert np.isin(kept.contents, members.contents[:300]).sum() < 10
     assert len(notes) == 1
+
+
+@pytest.mark.parametrize("known_by", [(), ("ids",), ("subjects",), ("ids", "subjects")])
+def test_inherited_pseudonyms_are_those_of_a_fresh_set(known_by):
+    once = records(people(30))
+    given = {"ids": np.arange(60), "subjects": np.arange(60) // 3}
+    names = {name: given[name].astype(str).astype(object) for name in known_by}
+    twice = replace(join([once, once]), **{"ids": None, **names})
+    key, other = Key("a key for this test only"), Key("another key for this test")
+    assert (key.rows(twice) != other.rows(twice)).all()
+    twice.draw("holdout", 0)
+    made = join([twice.take(np.arange(59, 40, -1)), twice.take(np.arange(20))])
+    assert (key.rows(made) == key.rows(fresh := replace(made))).all()
+    assert (made.draw("holdout", 0) == fresh.draw("holdout", 0)).all()
+
+
+def test_each_row_of_an_array_has_a_precision_of_its_own(monkeypatch):
+    monkeypatch.setattr("privaudit.audit.data.records.NUMBERS_AT_ONCE", 4)
+    rows, labels = np.array([[1, 2.5], [0.1, 2], [np.nan, 3], [2**30 + 1, 0], [4, 5]]), np.ones(5)
+    double, single = (Records(one, labels).contents for one in (rows, rows.astype(np.float32)))
+    assert (double == single).tolist() == [True, False, True, False, True]
+    assert (Records(np.asfortranarray(rows[::-1]), labels).contents[::-1] == double).all()
