@@ -1,8 +1,7 @@
 """Attackers with and without the model, and what the model adds: in all, and in each group."""
 
-import operator
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -173,7 +172,7 @@ def _cross_fitted(
     features: np.ndarray,
     codes: np.ndarray,
     fold: np.ndarray,
-    gather: Callable[[list[Any]], Iterable[np.ndarray]] = partial(map, operator.call),
+    gather: Callable[[list[Any]], list[np.ndarray]] = lambda jobs: [job() for job in jobs],
 ) -> np.ndarray:
     """Log-probabilities of each value, from a learner that did not see the record."""
     jobs = [partial(_in_fold, learner, features, codes, fold == n) for n in range(FOLDS)]
