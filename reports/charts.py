@@ -105,7 +105,7 @@ def svg(exhibit: Exhibit, prefix: str) -> str:
     drawing = re.sub(r"<style.*?</style>", "", drawing, flags=re.DOTALL)
 
     def rewrite(tag: re.Match[str]) -> str:
-        local = re.sub(r'( id="|href="#|url\(#)', rf"\1{prefix}-", tag[0])
+        local = re.sub(r'( id="|href="#|url\(#)', rf"\g<1>{prefix}-", tag[0])
         return re.sub(r' xmlns(:\w+)?="[^"]*"|font-family: [^;"]*;? ?', "", local)
 
     return re.sub(r"<[^>]+>", rewrite, drawing)

@@ -40,7 +40,7 @@ class Cluster(Executor):
         if self._joined:
             self.ray.shutdown()  # which ends its tasks, and frees the records in the object store
 
-    def prepare(self, jobs: int, needs: Needs) -> None:
+    def prepare(self, jobs: int, needs: Needs, *, is_urgent: bool = True) -> None:
         """Do nothing: Ray starts its own workers."""
 
     def run(

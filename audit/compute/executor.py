@@ -131,18 +131,22 @@ class Executor:
         """Start one helper ahead of any job, to import what this process then need not."""
         if self.workers > 1 and not self._helpers:
             self._helpers.append(_Helper(self._threads(USUAL_JOBS)))
-            self._helpers[0].load([*libraries, *LIBRARIES])
+            self._helpers[0].load(libraries)
             self.started_early = True
 
-    def prepare(self, jobs: int, needs: Needs) -> None:
-        """Start helpers for that many jobs, without waiting for them."""
+    def prepare(self, jobs: int, needs: Needs, *, is_urgent: bool = True) -> None:
+        """Start helpers for that many jobs, without waiting for them.
+
+        Unless it `is_urgent`, a helper that started early first does what it was started for.
+        """
         if needs.alone:
             return
         modules = [*LIBRARIES, *(["torch._dynamo"] * needs.torch)]  # optimizers load the compiler
         running, wanted = len(self._helpers), min(self.workers, jobs) - 1
         self._helpers += [_Helper(self._threads(jobs)) for _ in range(running, wanted)]
-        for place, helper in enumerate(self._helpers[:wanted] if jobs else ()):
-            helper.load(modules)
+        for place, helper in enumerate(self._helpers[: max(wanted, 0)]):
+            if is_urgent or place or not self.started_early:
+                helper.load(modules)
             for primer in self._primers if place >= running else ():
                 helper.prime(primer)
 
@@ -217,6 +221,7 @@ class Executor:
             self._turn += 1
             helper = helpers[self._turn % len(helpers)]
             sent = helper.sender.submit(helper.call, job, list(sys.path), 1, AROUND_JOBS.get())
+            helper.sender.submit(helper.load, LIBRARIES)  # if it started early, it has put that off
 
         def result() -> T:
             if sent is not None and (spares_import or not sent.cancel()):
@@ -276,7 +281,7 @@ def _start(parent: int, temporary: str | None) -> None:
     # scikit-learn's networks take Ctrl-C as the end of training, and would return half a model.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=end_with_parent, daemon=True).start()
-    gc.set_threshold(100_000)  # collecting among the libraries' objects costs a second
+    gc.set_threshold(100_000, 100)  # collecting among the libraries' objects costs a second
     with suppress(ImportError):  # its usual lock is a semaphore, which a killed process would leak
         importlib.import_module("tqdm").tqdm.set_lock(threading.RLock())
 

@@ -45,7 +45,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, _stop)
     # The libraries make millions of objects as they load. Collecting among those costs seconds.
-    gc.set_threshold(100_000)
+    gc.set_threshold(100_000, 100)
     atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a verdict must not be lost to an ASCII terminal

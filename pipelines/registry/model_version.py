@@ -137,7 +137,7 @@ def open_version(
     has_references = not any(files.rglob("generation_config.json"))
     if executor is not None and has_references:
         torch = any(path.suffix in TORCH_WEIGHTS for path in files.rglob("*"))
-        executor.prepare(REFERENCES, Needs(torch))
+        executor.prepare(REFERENCES, Needs(torch), is_urgent=torch)
     info = model_info(version.name, version.number, files)
     loaded, doubts = load_as_served(files, device, needs_answers, environments)
     if executor is not None and loaded.worker is not None:
