@@ -48,6 +48,17 @@ def _form(inputs: Inputs) -> Inputs:
     return inputs if isinstance(inputs, pd.DataFrame) else in_memory(take_inputs(inputs, slice(2)))
 
 
+def _telling_rows(given: Any) -> Any:
+    """Of a table, an empty and a filled cell of each column: MLflow looks at every text."""
+    if not isinstance(given, pd.DataFrame) or given.empty:
+        return given
+    objects = (column for _, column in given.items() if column.dtype == object)
+    if any(pd.api.types.infer_dtype(column) != "string" for column in objects):
+        return given
+    empty = given.isna().to_numpy()
+    return given.iloc[sorted({*empty.argmax(axis=0), *empty.argmin(axis=0)})]
+
+
 def save_model(package: Package, folder: Path, about: Any = None) -> None:
     """Save a model to a folder. `about` is MLflow's description of the logged model."""
     native, metadata = package.model.native, {"classes": list(package.model.task.classes)}
@@ -57,7 +68,7 @@ def save_model(package: Package, folder: Path, about: Any = None) -> None:
         options = {**saving.options, "metadata": metadata | dict(saving.metadata)}
         options["pip_requirements"] = pinned(*saving.packages, code=package.code)
         if saving.signature:
-            inferred = infer_signature(*saving.signature)
+            inferred = infer_signature(*map(_telling_rows, saving.signature))
             outputs = inferred.outputs if len(saving.signature) > 1 else None
             options["signature"] = ModelSignature(inferred.inputs, outputs)
         if saving.module == Sklearn.module:
