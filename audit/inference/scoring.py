@@ -37,8 +37,8 @@ class Truth:
     def take(self, rows: np.ndarray) -> "Truth":
         return Truth(self.member[rows], self.person[rows], self.known[rows])
 
-    def folds(self, seed: int) -> np.ndarray:
-        return assign_folds(np.where(self.known, self.member, 2), self.person, seed)
+    def folds(self, seed: int, count: int = FOLDS) -> np.ndarray:
+        return assign_folds(np.where(self.known, self.member, 2), self.person, seed, count)
 
     def scored(self, scores: np.ndarray, cross_fitted: bool) -> Scored:
         return Scored(scores, self.member, self.person, cross_fitted).take(self.known)
@@ -114,10 +114,12 @@ def score_folds(
     return Crossed(scores, flagged, guessed, trials)
 
 
-def cross_fitted(columns: Columns, truth: Truth, most: int, seed: int) -> np.ndarray:
+def cross_fitted(
+    columns: Columns, truth: Truth, most: int, seed: int, folds: int = FOLDS
+) -> np.ndarray:
     """Score each fold by the untuned learner, fitted on `most` of each side from the others."""
     scores = np.zeros(len(truth.member))
-    for split in rotate(truth.folds(seed), truth.known, tuning_folds=0):
+    for split in rotate(truth.folds(seed, folds), truth.known, tuning_folds=0, count=folds):
         rows = thin(split.fit, truth.member, most, seed)
         transform = learn(take(columns, rows), truth.member[rows], seed)
         scores[split.test] = blend(transform(take(columns, split.test)))
