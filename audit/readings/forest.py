@@ -100,7 +100,7 @@ class Forest(Reading):
             tree = Tree.of(estimator, matrix, own, has_classes=self.has_classes)
             if number == 0:
                 self._start(tree)
-            midpoints = values and values.midpoints(tree.splits, tree.ends)
+            midpoints = values.midpoints(tree.splits, tree.ends) if values else None
             yield replace(self._cells(tree, number), midpoints=midpoints)
 
     def _start(self, tree: Tree) -> None:

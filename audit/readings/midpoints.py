@@ -44,7 +44,7 @@ class Midpoints:
         own = places[self.rows]
         is_zero, is_held = self.rows < 0, (own >= 0) & (self.rows >= 0)
         tied = np.bincount(self.ends, is_held + 100.0 * is_zero, 2 * len(self.accident))
-        is_seen = (tied.reshape(-1, 2) > 0).all(axis=1)
+        is_seen = (tied[::2] > 0) & (tied[1::2] > 0)
         is_held &= is_seen[self.ends // 2]
         own, ends = own[is_held], self.ends[is_held]
         # An end needs one of the candidates with that value to be drawn.
@@ -63,7 +63,7 @@ class Values:
 
     def __init__(self, matrix: Any) -> None:
         is_sparse = sparse.issparse(matrix)
-        self.columns = sparse.csc_array(matrix) if is_sparse else np.asfortranarray(matrix)
+        self.columns: Any = sparse.csc_array(matrix) if is_sparse else np.asfortranarray(matrix)
 
     @cached_property
     def steps(self) -> np.ndarray:

@@ -31,7 +31,7 @@ class Block:
         return np.ones(self.sums.shape, bool) if self.used is None else self.used
 
     def times(self, members: np.ndarray) -> np.ndarray:
-        return np.asarray(self.right.T @ (self.left * members[:, None])).T[self.mask]
+        return np.asarray((self.right.T @ (self.left * members[:, None])).T[self.mask])
 
     def back(self, weights: np.ndarray) -> np.ndarray:
         table = np.zeros(self.sums.shape)
@@ -101,13 +101,13 @@ class Sums:
     def times(self, members: np.ndarray) -> np.ndarray:
         if self.terms is not None:
             return np.asarray(members @ self.terms)
-        return np.concatenate([one.times(members) for one in self.blocks]) * self.scale
+        return np.asarray(np.hstack([one.times(members) for one in self.blocks]) * self.scale)
 
     def spreads(self, members: np.ndarray) -> np.ndarray:
         """The squares of these candidates' terms, summed for each equation."""
         if self.terms is not None:
             return np.asarray(members @ self.terms**2)
-        return np.concatenate([one.times(members) for one in self.squares]) * self.scale**2
+        return np.asarray(np.hstack([one.times(members) for one in self.squares]) * self.scale**2)
 
     def back(self, weights: np.ndarray) -> np.ndarray:
         return self._back(self.blocks, weights * self.scale)

@@ -1,0 +1,119 @@
+import numpy as np
+import pytest
+from scipy import sparse
+from sklearn import ensemble
+from sklearn.base import clone
+from sklearn.linear_model import LogisticRegression
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
+
+from privaudit.audit.readings.reading import UnreadableError
+from tests.support import readings
+from tests.support.readings import (
+    GRADES,
+    LABELS,
+    MEMBER,
+    ROWS,
+    VALUES,
+    WEIGHTS,
+    auc,
+    columns,
+    fit_and_read,
+    read,
+    tells_the_share,
+)
+
+X = readings.X[:, :5]
+COARSE = (2 * X).round()  # its thresholds point at nobody, which leaves the counts
+
+
+def forest(kind=ensemble.RandomForestClassifier, **settings):
+    return kind(n_estimators=15, random_state=0, **settings)
+
+
+def regressor(**settings):
+    return forest(ensemble.RandomForestRegressor, **settings)
+
+
+CASES = {
+    "default": (forest(), GRADES, None, 0.9),
+    "large leaves": (forest(min_samples_leaf=5), LABELS, None, 0.75),
+    "balanced": (forest(class_weight="balanced"), LABELS, None, 0.88),
+    "balanced in each tree": (forest(class_weight="balanced_subsample"), LABELS, None, 0.88),
+    "weights": (forest(), LABELS, WEIGHTS.round(), 0.88),
+    "half of the rows": (forest(max_samples=0.5), LABELS, None, 0.75),
+    "all rows": (forest(bootstrap=False, max_depth=6, class_weight={1: 3}), LABELS, None, 0.85),
+    "all rows, weighted": (forest(bootstrap=False, max_depth=6), LABELS, WEIGHTS, 0.85),
+    "extra": (forest(ensemble.ExtraTreesClassifier), LABELS, None, 0.95),
+    "several labels": (forest(), np.column_stack([LABELS, X[:, 2] > 0]), None, 0.9),
+    "values": (regressor(min_samples_leaf=4), VALUES, None, 0.85),
+    "medians": (regressor(criterion="absolute_error"), VALUES, None, 0.95),
+    "several values": (regressor(), np.column_stack([VALUES, X[:, 2]]), None, 0.95),
+    "constrained": (regressor(monotonic_cst=[1, 0, 0, 0, 0]), VALUES, None, 0.8),
+    "one tree": (DecisionTreeRegressor(random_state=0), VALUES, None, 0.95),
+    "bagged": (forest(ensemble.BaggingClassifier, max_features=3), LABELS, None, 0.75),
+    "boosted": (
+        forest(ensemble.AdaBoostClassifier, estimator=DecisionTreeClassifier(max_depth=5)),
+        GRADES,
+        None,
+        0.8,
+    ),
+    "boosted values": (
+        forest(ensemble.AdaBoostRegressor, estimator=DecisionTreeRegressor(max_depth=8)),
+        VALUES,
+        None,
+        0.8,
+    ),
+}
+
+
+@pytest.mark.parametrize(("model", "targets", "weights", "least"), CASES.values(), ids=CASES)
+def test_the_leaves_give_the_members_away(model, targets, weights, least):
+    reading = fit_and_read(clone(model), COARSE, targets, weights)
+    assert auc(reading) > least
+    assert auc(reading, ROWS[::2]) > 0.55
+    assert auc(reading, stripped=True) > 0.55
+    assert tells_the_share(reading)
+    assert not reading.unread
+
+
+@pytest.mark.parametrize(
+    ("inputs", "settings"),
+    [
+        (X, {"max_depth": 4}),
+        (X, {"max_leaf_nodes": 12}),
+        (np.where(X > 1, np.nan, X), {"max_depth": 4}),
+        (sparse.csr_matrix(X.clip(0)), {"max_depth": 4}),
+    ],
+)
+def test_thresholds_point_at_members_and_at_nobody_else(inputs, settings):
+    reading = fit_and_read(forest(**settings), inputs, LABELS)
+    is_pointed_at = columns(reading, stripped=True)[:, 1] > 0
+    assert is_pointed_at[MEMBER].mean() > 0.15
+    assert is_pointed_at[~MEMBER].mean() < 0.02
+
+
+def test_scores_ignore_the_order_of_the_rows():
+    assert readings.ignores_order_and_strangers(forest(), X, LABELS)
+
+
+def test_the_size_is_worked_out_where_it_was_not_stored():
+    model = forest().fit(X[MEMBER], LABELS[MEMBER])
+    del model._n_samples
+    assert read(model, X, LABELS).share_held(ROWS < 388) == pytest.approx(0.97, abs=0.005)
+
+
+def test_what_is_kept_for_each_row_is_attacked_or_named():
+    model = forest(max_depth=1, oob_score=True).set_params(n_estimators=30)
+    reading = fit_and_read(model, COARSE, LABELS, WEIGHTS)
+    assert auc(reading) > 0.99
+    assert auc(reading, stripped=True) < 0.7
+    assert {"oob_decision_function_", "_sample_weight"} < set(reading.statistics)
+    assert len(reading.unread) == 1
+    assert "_sample_weight" in read(model, COARSE, LABELS).unread[1]
+
+
+def test_what_is_not_understood_is_refused():
+    with pytest.raises(UnreadableError, match="other models"):
+        fit_and_read(ensemble.BaggingClassifier(LogisticRegression(), 2), X, LABELS)
+    with pytest.raises(UnreadableError, match="another scale"):
+        read(regressor(max_depth=2).fit(X, VALUES + 10), X, VALUES)
