@@ -186,6 +186,11 @@ class AdaBoost(Forest):
         self.means = self._means() if is_known and self.has_true_values else None
         self.needs_references = self.means is None or not self.has_classes
 
+    def share_held(self, member: np.ndarray) -> float | None:
+        """A regressor's counts are too rough to show that records are its own."""
+        share = super().share_held(member) or 0.0
+        return share if self.has_classes or share < 0.99 else None
+
     def _cells(self, tree: Tree, number: int) -> Cells:
         boosts, answers = self.boosts / self.boosts.mean(), tree.values[tree.ends, 0]
         if self.has_classes:

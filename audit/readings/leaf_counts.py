@@ -122,11 +122,13 @@ def share_explained(trees: Sequence[Cells], member: np.ndarray) -> float:
         squares = (counts - expected * counts.sum() / expected.sum()) ** 2
         # Chances that differ are estimates, whose error grows with the leaf.
         usual = expected - sure + (0.05 * expected) ** 2 * (np.ptp(drawn) > 0)
-        is_large = (counts > 20) & (expected > 20) & (not tree.is_rough)
-        excess.append(((squares - usual) / (2 * sure + 1e-9))[is_large])
+        is_large = (counts > 3) & (expected > 1) & (not tree.is_rough)
+        excess.append(((squares - usual) / (drawn.mean() * (counts + expected) + 1e-9))[is_large])
     others = np.concatenate(excess)
-    noise = 0 if trees[0].drawn.min() == 1 else 0.1 + 3 / np.sqrt(len(others) + 1)
-    scattered = others.mean() if len(others) and others.mean() > noise else 0
+    scattered, drawn = 0.0, trees[0].drawn.mean()
+    if len(others):  # a bootstrap's counts scatter anyway, and sway the choice of splits a little
+        noise = 0 if drawn == 1 else (0.07 + 3 / np.sqrt(len(others))) / drawn
+        scattered = others.mean() if others.mean() > noise else 0
     pointed = [tree.midpoints.strangers(member) for tree in trees if tree.midpoints is not None]
     strangers = np.concatenate([np.zeros(100), *pointed]).mean()
     return float(max(1 - max(missing / total, scattered, strangers), 0))

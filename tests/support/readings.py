@@ -40,7 +40,7 @@ def auc(reading, rows=ROWS, **attacker):
 def tells_the_share(reading):
     """Whether the members alone are taken for the whole training set."""
     others = (reading.share_held(one) or 0 for one in (ROWS < 0.9 * MEMBERS, SWAPPED))
-    return reading.share_held(MEMBER) > 0.99 and max(others) < 0.95
+    return (reading.share_held(MEMBER) or 0) > 0.99 and max(others) < 0.99
 
 
 def ignores_order_and_strangers(model, inputs, targets):

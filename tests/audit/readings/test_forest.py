@@ -57,12 +57,6 @@ CASES = {
         None,
         0.8,
     ),
-    "boosted values": (
-        forest(ensemble.AdaBoostRegressor, estimator=DecisionTreeRegressor(max_depth=8)),
-        VALUES,
-        None,
-        0.8,
-    ),
 }
 
 
@@ -117,3 +111,11 @@ def test_what_is_not_understood_is_refused():
         fit_and_read(ensemble.BaggingClassifier(LogisticRegression(), 2), X, LABELS)
     with pytest.raises(UnreadableError, match="another scale"):
         read(regressor(max_depth=2).fit(X, VALUES + 10), X, VALUES)
+
+
+def test_boosted_values_give_members_away_but_do_not_vouch_for_them():
+    model = forest(ensemble.AdaBoostRegressor, estimator=DecisionTreeRegressor(max_depth=8))
+    reading = fit_and_read(model, COARSE, VALUES)
+    assert auc(reading) > 0.8
+    assert reading.share_held(MEMBER) is None
+    assert reading.share_held(ROWS < 360) == pytest.approx(0.9)
