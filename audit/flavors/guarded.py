@@ -22,7 +22,7 @@ def unread_after(error: Exception, name: str) -> str:
 
 
 class Guarded(Reading):
-    """Readings work lazily, so `unread` is complete only once `columns` has been called."""
+    """Readings work lazily, so `unread` is complete only after `columns` and `share_held`."""
 
     def __init__(
         self, reading: Reading, name: str, at: Arrival, count: int, *, tells_share: bool = True
@@ -67,5 +67,7 @@ class Guarded(Reading):
             with warnings.catch_warnings(action="ignore"):
                 return self.reading.share_held(member[self.rows])
         except Exception as error:
-            unread_after(error, self.name)
+            self.failures += (unread_after(error, self.name),)
             return None
+        finally:
+            self._take_over()

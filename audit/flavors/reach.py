@@ -24,6 +24,7 @@ from privaudit.audit.models.native import Native, estimator_input
 from privaudit.audit.models.several import taking_packed
 from privaudit.audit.readings.reading import Reading, UnreadableError
 from privaudit.audit.readings.summaries import KeptValues, Moments
+from privaudit.audit.readings.transformers import is_listing, read_transformer
 from privaudit.audit.tasks.predictor import Predictor
 from privaudit.audit.training.ensemble import Ensemble
 from privaudit.audit.training.recipe import Recipe
@@ -38,7 +39,7 @@ is_library_part = anywhere(watching.is_library_part)
 class Reached:
     readings: list[Reading]  # each has a row for every record
     unread: list[str]  # noun phrases for the parts that have none
-    # Scalers. They are not attacked, but may show the share of the training records.
+    # Transformers that may show the share of the training records, if no model does.
     tallies: list[Reading] = field(default_factory=list)
 
 
@@ -196,8 +197,11 @@ class Walk:
             moments = Moments(part, at.inputs, only_confirms=at.is_apart)
             self.tallies.append(Guarded(moments, name_of(part), at, self.count))
             return None if 2 * part.n_features_in_ <= allowance.entries else moments
-        is_encoder = hasattr(part, "categories_") or hasattr(part, "vocabulary_")
-        if not is_encoder and allowance.covers(part):
+        if is_listing(part):
+            if (listed := read_transformer(part, at.candidates)) and not at.is_apart:
+                self.tallies.append(Guarded(listed, name_of(part), at, self.count))
+            return listed
+        if allowance.covers(part):
             return None
         raise UnreadableError(name_of(part))
 
