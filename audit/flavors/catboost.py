@@ -11,6 +11,9 @@ from privaudit.audit.flavors.flavor import Saving
 from privaudit.audit.flavors.sklearn import Sklearn
 from privaudit.audit.models.estimators import catboost_columns, is_catboost
 from privaudit.audit.models.native import Native, Output, ask
+from privaudit.audit.readings.boosting.catboost import ensemble_of
+from privaudit.audit.readings.boosting.reading import BoostedReading
+from privaudit.audit.readings.reading import Candidates, Reading
 
 OF_LABELS = ("MultiLogloss", "MultiCrossEntropy")
 OF_CLASSES = ("Logloss", "CrossEntropy", "Focal", "MultiClass")
@@ -36,6 +39,9 @@ class CatBoost(Sklearn):
             classes if classifies and classes else None,
             tuple(anywhere(catboost_columns)(model)) or None,
         )
+
+    def read(self, native: Native, candidates: Candidates) -> Reading:
+        return BoostedReading(ensemble_of(native.model, candidates), candidates)
 
     def saving(self, native: Native, inputs: Inputs, scratch: Path, own_code: bool) -> Saving:
         return Saving(self.module, native.model, (self.name,), signature=(inputs,))

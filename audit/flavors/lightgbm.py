@@ -13,6 +13,9 @@ from privaudit.audit.flavors.boosters import UNTELLING, Boosted, BoosterRecipe
 from privaudit.audit.flavors.flavor import adapt
 from privaudit.audit.models.estimators import is_lightgbm, with_categories
 from privaudit.audit.models.native import Native, Output
+from privaudit.audit.readings.boosting.lightgbm import ensemble_of
+from privaudit.audit.readings.boosting.reading import BoostedReading
+from privaudit.audit.readings.reading import Candidates, Reading
 from privaudit.audit.tasks.predictor import Predictor
 from privaudit.audit.tasks.task import Task
 from privaudit.audit.training.fingerprint import fingerprint
@@ -63,6 +66,10 @@ class LightGbm(Boosted):
         if hasattr(model, "get_params") and (model.class_weight or is_custom):
             return super().recipe(target, members)
         return LightGbmRecipe.of(model, target.task)
+
+    def read(self, native: Native, candidates: Candidates) -> Reading:
+        booster = getattr(native.model, "booster_", native.model)
+        return BoostedReading(ensemble_of(booster, _listed(booster), candidates), candidates)
 
 
 @dataclass(frozen=True)

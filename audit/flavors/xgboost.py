@@ -1,6 +1,7 @@
 """XGBoost."""
 
 import json
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -15,14 +16,15 @@ from privaudit.audit.flavors.reproduction import is_as_near
 from privaudit.audit.models.categories import with_own_categories
 from privaudit.audit.models.estimators import is_xgboost, typed_for, with_categories
 from privaudit.audit.models.native import Native, Output
+from privaudit.audit.readings.boosting.reading import BoostedReading
+from privaudit.audit.readings.boosting.xgboost import QUANTILES, ensemble_of
+from privaudit.audit.readings.reading import Candidates, Reading, UnreadableError
 from privaudit.audit.tasks.predictor import Predictor
 from privaudit.audit.tasks.task import Task
 from privaudit.audit.training.fingerprint import fingerprint
 from privaudit.audit.training.recipe import Recipe, Run
 
 TRIAL_ROUNDS, TRIAL_SEEDS = 8, 3
-# Their leaves hold quantiles, so the trees alone do not show the learning rate.
-REFITTING_LEAVES = ("reg:absoluteerror", "reg:quantileerror")
 
 
 class Xgboost(Boosted):
@@ -36,20 +38,17 @@ class Xgboost(Boosted):
         self, model: Any, device: str | None, missing: float = np.nan, rounds: int = 0
     ) -> Native:
         """Adapt it, with only its first `rounds` if given. A slice would lose its categories."""
-        (booster, best), xgboost = _trees_of(model), library_of(model, "xgboost")
+        booster, best = _trees_of(model)
         first = {"iteration_range": (0, rounds or best)} if rounds or best else {}
         learner = json.loads(booster.save_config())["learner"]
         objective = learner["objective"]["name"]
         is_classifier = objective.startswith(("binary:", "multi:"))
         several = int(learner["learner_model_param"].get("num_target", 1)) > 1
-        names, missing = booster.feature_names, getattr(model, "missing", missing)
+        names = booster.feature_names
+        predict = _predictor(booster, getattr(model, "missing", missing))
 
         def call(inputs: Inputs) -> Any:
-            table = anywhere(typed_for)(booster, inputs) if categories else inputs
-            data = xgboost.DMatrix(table, missing=missing, enable_categorical=True)
-            return booster.predict(
-                data, output_margin=margin, validate_features=bool(names), **first
-            )
+            return predict(inputs, output_margin=margin, **first)
 
         margin = is_classifier and not several
         output: Output | None = "probabilities" if is_classifier else "values"
@@ -73,6 +72,17 @@ class Xgboost(Boosted):
             return recipe and recipe.tried(_trees_of(model)[0], members)
         except ValueError:  # training the references will tell the user
             return recipe
+
+    def read(self, native: Native, candidates: Candidates) -> Reading:
+        booster = _trees_of(native.model)[0]
+        learner = xgboost_trees.learner_of(booster)
+        if "objective" not in learner:
+            raise UnreadableError("the trees of an XGBoost before release 1.6")
+        settings = xgboost_trees.settings_of(learner, json.loads(booster.save_config()))
+        if share := getattr(native.model, "subsample", None):
+            settings["subsample"] = float(share)
+        predict = _predictor(booster, getattr(native.model, "missing", np.nan))
+        return BoostedReading(ensemble_of(learner, settings, predict, candidates), candidates)
 
     def served_output(self, output: Output) -> Output:
         return "probabilities" if output == "logits" else output
@@ -99,7 +109,7 @@ class XgboostRecipe(BoosterRecipe):
         """The recipe after a few rounds on the members. If they match, it is no longer a guess."""
         data, rounds = self._data(members), min(self.rounds, TRIAL_ROUNDS)
         recipe = self
-        if self.parameters["objective"] in REFITTING_LEAVES:
+        if self.parameters["objective"] in QUANTILES:  # the trees alone do not show their rate
             whole = replace(self, parameters={**self.parameters, "eta": 1.0})._train(data, 1, 0)
             rate = xgboost_trees.rate_of(booster, whole)
             recipe = replace(self, parameters={**self.parameters, "eta": rate})
@@ -134,6 +144,19 @@ class XgboostRecipe(BoosterRecipe):
 
     def _train(self, data: Any, rounds: int, seed: int) -> Any:
         return self.library.train({**self.parameters, "seed": seed}, data, rounds)
+
+
+def _predictor(booster: Any, missing: float) -> Callable[..., Any]:
+    """Its `predict`, for records as we hold them."""
+    xgboost, is_named = library_of(booster, "xgboost"), bool(booster.feature_names)
+    has_categories = is_named and "c" in (booster.feature_types or ())
+
+    def predict(inputs: Inputs, **options: Any) -> Any:
+        table = anywhere(typed_for)(booster, inputs) if has_categories else inputs
+        data = xgboost.DMatrix(table, missing=missing, enable_categorical=True)
+        return booster.predict(data, validate_features=is_named, **options)
+
+    return predict
 
 
 def _trees_of(model: Any) -> tuple[Any, int]:

@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from privaudit.audit.readings.boosting.xgboost import QUANTILES
+
 Tree = dict[str, np.ndarray]
 MOST_TREES = 200
 FEWEST_TO_CROWD = 40
@@ -12,19 +14,36 @@ FEWEST_TO_CROWD = 40
 
 def parameters_of(booster: Any) -> dict[str, Any] | None:
     """The parameters that leave a mark on the trees, or None if there are no trees to read."""
-    learner = _learner(booster)
-    trees = [tree for tree in _trees(learner) if tree["left_children"][0] >= 0]
-    if not trees or int(trees[0]["tree_param"].item()["size_leaf_vector"]) > 1:
+    learner = learner_of(booster)
+    if not (trees := _grown(learner)):
         return None
-    parameters = {"objective": learner["objective"]["name"]}
-    for own in learner["objective"].values():  # such as scale_pos_weight
-        parameters |= own if isinstance(own, dict) else {}
+    parameters = _objective(learner)
     parameters["num_class"] = int(learner["learner_model_param"]["num_class"])
-    parameters |= _shrinkage(trees) | _limits(trees, booster.num_features())
+    parameters |= _tidied(_shrinkage(trees)) | _limits(trees, booster.num_features())
     together = int(learner["gradient_booster"]["model"]["gbtree_model_param"]["num_parallel_tree"])
     if together > 1:  # a forest, whose trees share the learning rate
         parameters |= {"num_parallel_tree": together, "eta": parameters["eta"] * together}
     return parameters if parameters["eta"] > 0 else None
+
+
+def settings_of(learner: dict[str, Any], config: dict[str, Any]) -> dict[str, Any]:
+    """What made the leaves' values: as the trees show it, or else as the booster is set up."""
+    booster = config["learner"]["gradient_booster"]
+    own = booster.get("gbtree", booster).get("tree_train_param", {})
+    usual = {"eta": 0.3, "lambda": 1.0, "alpha": 0.0}
+    settings = _objective(learner) | {name: float(own.get(name, v)) for name, v in usual.items()}
+    trees, limit = _grown(learner), 0.0
+    if trees:
+        # Weights that were clipped all have the same size.
+        sizes = [np.abs(tree["base_weights"][tree["left_children"] >= 0]) for tree in trees]
+        most = np.concatenate(sizes).max()
+        limit = float(most) if sum((one == most).sum() for one in sizes) > 2 else 0.0
+        found = _shrinkage(trees, limit)
+        # A loaded booster has the default rate, whatever grew it. Few trees show only the rate.
+        is_loaded = np.isclose(settings["eta"], usual["eta"]) and found["eta"] > 0
+        if settings["objective"] not in QUANTILES and ("lambda" in found or is_loaded):
+            settings |= found
+    return settings | {"limit": limit}
 
 
 def subsample_of(booster: Any, unsampled: Any, records: int) -> float | None:
@@ -33,7 +52,7 @@ def subsample_of(booster: Any, unsampled: Any, records: int) -> float | None:
         np.array([tree["sum_hessian"][0] for tree in _trees(learner)])[
             learner["gradient_booster"]["model"]["tree_info"][:MOST_TREES] == np.int64(0)
         ]
-        for learner in map(_learner, (booster, unsampled))
+        for learner in map(learner_of, (booster, unsampled))
     )
     if (
         min(len(ours), len(whole)) < 3
@@ -48,14 +67,14 @@ def subsample_of(booster: Any, unsampled: Any, records: int) -> float | None:
 def rate_of(booster: Any, unscaled: Any) -> float:
     """The learning rate, by comparison with a first tree that was grown at a rate of 1."""
     sizes = []
-    for tree in (_trees(_learner(one))[0] for one in (booster, unscaled)):
+    for tree in (_trees(learner_of(one))[0] for one in (booster, unscaled)):
         leaves = tree["left_children"] < 0
         values, rows = np.abs(tree["split_conditions"][leaves]), tree["sum_hessian"][leaves]
         sizes.append(np.average(values, weights=rows))
     return _rounded(sizes[0] / sizes[1], 2)
 
 
-def _learner(booster: Any) -> dict[str, Any]:
+def learner_of(booster: Any) -> dict[str, Any]:
     try:
         return dict(json.loads(booster.save_raw("json"))["learner"])
     except TypeError:  # before release 1.6 it has only its binary format
@@ -67,13 +86,32 @@ def _trees(learner: dict[str, Any]) -> list[Tree]:
     return [{key: np.asarray(values) for key, values in one.items()} for one in trees[:MOST_TREES]]
 
 
-def _shrinkage(trees: list[Tree]) -> dict[str, float]:
+def _grown(learner: dict[str, Any]) -> list[Tree]:
+    """The trees that have a split. None of them if a leaf holds several values."""
+    trees = [tree for tree in _trees(learner) if tree["left_children"][0] >= 0]
+    return [] if trees and int(trees[0]["tree_param"].item()["size_leaf_vector"]) > 1 else trees
+
+
+def _objective(learner: dict[str, Any]) -> dict[str, Any]:
+    parameters = {"objective": learner["objective"]["name"]}
+    for own in learner["objective"].values():  # such as scale_pos_weight
+        parameters |= own if isinstance(own, dict) else {}
+    return parameters
+
+
+def _tidied(found: dict[str, float]) -> dict[str, float]:
+    penalties = {name: _rounded(round(v, 3), 3) for name, v in found.items() if name != "eta"}
+    return {"eta": _rounded(found["eta"], 4 if penalties else 2), **penalties}
+
+
+def _shrinkage(trees: list[Tree], limit: float = 0.0) -> dict[str, float]:
     """The learning rate and the penalties. A node's gradient is the sum of its two leaves'.
 
     With a node's weight w and hessian h, its gradient is -(w (h + lambda) + alpha sign w), and a
     leaf holds eta times its weight. That is linear in eta, eta lambda, eta alpha and lambda.
     """
     columns = []
+    largest = max(np.abs(one["split_conditions"][one["left_children"] < 0]).max() for one in trees)
     for tree in trees:
         left, right, hessian = tree["left_children"], tree["right_children"], tree["sum_hessian"]
         twigs = np.flatnonzero((left >= 0) & (left[left] < 0) & (left[right] < 0))
@@ -82,17 +120,18 @@ def _shrinkage(trees: list[Tree]) -> dict[str, float]:
         signs = np.sign(own) - np.sign(leaves).sum(axis=0)
         terms = [own * hessian[twigs], own, signs, -leaves.sum(axis=0)]
         terms.append((leaves * hessian[pairs]).sum(axis=0))
-        columns.append(np.array(terms)[:, (own != 0) & (leaves != 0).all(axis=0)])
+        is_free = (own != 0) & (leaves != 0).all(axis=0)
+        if limit:
+            is_free &= (np.abs(own) < limit) & (np.abs(leaves) < 0.999 * largest).all(axis=0)
+        columns.append(np.array(terms)[:, is_free])
     *terms, wanted = np.hstack(columns)
     if not len(wanted):
         return {"eta": 0.0}
     solved = np.linalg.lstsq(given := np.column_stack(terms), wanted)[0]
     is_exact = np.abs(given @ solved - wanted).mean() < 1e-3 * np.abs(wanted).mean()
     if len(wanted) < 2 * len(terms) or not is_exact or solved[0] <= 0:  # as with clipped leaves
-        return {"eta": _rounded(np.median((wanted - terms[3]) / (terms[0] + terms[1])), 2)}
-    penalties = {"lambda": solved[3], "alpha": solved[2] / solved[0]}
-    found = {name: _rounded(max(0, round(value, 3)), 3) for name, value in penalties.items()}
-    return {"eta": _rounded(solved[0], 4), **found}
+        return {"eta": float(np.median((wanted - terms[3]) / (terms[0] + terms[1])))}
+    return {"eta": solved[0], "lambda": max(solved[3], 0), "alpha": max(solved[2] / solved[0], 0)}
 
 
 def _limits(trees: list[Tree], features: int) -> dict[str, Any]:

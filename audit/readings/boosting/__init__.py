@@ -1,0 +1,1 @@
+"""Boosted trees: a reader for each library, one description of the trees, and one solver."""

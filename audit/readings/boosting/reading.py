@@ -1,0 +1,160 @@
+"""The reading of boosted trees: each leaf sums over its training records, and so names them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import special
+
+from privaudit.audit.readings.boosting.class_weights import class_weights
+from privaudit.audit.readings.boosting.equations import equations_of
+from privaudit.audit.readings.boosting.solver import Problem, solve
+from privaudit.audit.readings.boosting.terms import Replay
+from privaudit.audit.readings.boosting.thresholds import SURE, threshold_odds
+from privaudit.audit.readings.boosting.trees import Ensemble, Sum
+from privaudit.audit.readings.reading import Attacker, Candidates, Reading
+
+WATCHED_ROUNDS = 16
+ENOUGH = 0.8  # of the leaves
+NEGLIGIBLE = 0.002  # equations for each candidate
+STRAYING = 0.5  # the share of a missing member's terms that no candidates can stand in for
+MISREAD = (
+    "that the members do not add up to, as with constraints or with sample weights that --weight "
+    "does not give"
+)
+
+
+@dataclass(frozen=True)
+class Total:
+    """A sum over the whole training set, which tells how large that was."""
+
+    stored: float
+    added: np.ndarray  # by each candidate
+    jumps: float  # from tree to tree, as a share of the sum
+
+    def sampled(self, share: float, members: float) -> bool:
+        """Whether it jumps as it would if each tree saw that share of the members."""
+        return share < 1 and self.jumps > 0.5 * np.sqrt((1 - share) / share / members)
+
+
+class BoostedReading(Reading):
+    def __init__(self, ensemble: Ensemble, candidates: Candidates) -> None:
+        self._ensemble, self._candidates = ensemble, candidates
+        self._replay = replay = Replay(ensemble, candidates)
+        count = sum(tree.values.any() for tree in ensemble.trees)
+        trees = f"the {count:,} trees of {ensemble.library}"
+        self.description, self.unread = trees, ensemble.unread
+        if {*replay.kinds} - {Sum.BALANCE}:
+            self.statistics = ensemble.statistics
+        if replay.start is None:
+            self.unread += (f"the leaf values of {trees}, whose training cannot be retraced",)
+        self._weights = self._weighted(np.ones(len(candidates)))
+        self._equations = equations = equations_of(replay, self._weights)
+        left_out = equations.sums.size * (1 / max(equations.coverage, 1e-9) - 1)
+        if equations.coverage < ENOUGH and left_out > NEGLIGIBLE * len(candidates):
+            self.unread += (f"the largest leaves of {trees}",)
+        self.needs_references = not self.statistics or bool(equations.sampling.any())
+
+    def columns(self, attacker: Attacker) -> np.ndarray:
+        rows, equations = attacker.rows, self._equations
+        prior = float(np.clip(attacker.prior, 1e-3, 1 - 1e-3))
+        marks = threshold_odds(self._candidates.inputs, self._ensemble.thresholds, rows, prior)
+        marks = np.minimum(marks + SURE * self._replay.ties(rows), 1.5 * SURE)
+        if not equations.sums.size or (attacker.stripped and Sum.BALANCE not in self._replay.kinds):
+            return np.column_stack([marks, *np.zeros((3, len(rows)))])
+        equations = equations.last_alone() if attacker.stripped else equations
+        scale, trained, sampling = self._scales(attacker)
+        self.needs_references |= sampling > 0
+        usual = float(prior * min(self._ensemble.trained, trained))
+        missing = float(prior * trained - usual)  # for each candidate
+        held, odds = np.zeros((2, len(self._candidates)))
+        held[rows], odds[rows] = 1, special.logit(usual) + marks
+        gaps = equations.sums / scale - equations.times(held * (usual + missing))
+        blur, density = missing * (1 + missing), (usual + missing) * held.mean()
+        noise = equations.rounding / scale**2 + density * (equations.sampling + sampling)
+        noise += STRAYING * blur * held.mean()
+        found = solve(Problem(equations, gaps, noise, held, odds, usual, blur))
+        best, cautious = (2 * np.arcsinh(one[rows] / 2) for one in (found.odds, found.cautious))
+        return np.column_stack([best, cautious, np.log1p(found.precision[rows]), marks])
+
+    def share_held(self, member: np.ndarray) -> float | None:
+        """From the size of the training set, and from how well the members add up to the leaves.
+
+        Sums that even the members do not add up to were misread, and are added to `unread`.
+        """
+        member, equations, total = member.astype(float), self._equations, self._total
+        if not equations.sums.size or not member.any():
+            return None
+        is_misread = False
+        if self._weights is not self._replay.weights:  # the members tell their weights exactly
+            weights = self._weighted(member)
+            is_misread = weights is self._replay.weights
+            equations, total = equations_of(self._replay, weights), self._total_of(weights)
+        ratio = total.stored / (total.added @ member) if total else self._ensemble.trained
+        errors = (equations.sums - ratio * equations.times(member)) ** 2
+        errors = np.maximum(errors - 16 * equations.rounding, 0)
+        used, density = equations.is_used, ratio * member.mean()
+        counts = np.maximum(used.sum(axis=1), 1)
+        seen = (errors * used).sum(axis=1) / counts / density
+        expected = (equations.sampling * used).sum(axis=1) / counts + abs(1 - ratio)
+        if is_misread or (seen > 4 * expected + 0.01).any():
+            self.unread = self.unread or (f"the sums in {self.description} {MISREAD}",)
+            if total is None:  # nothing tells whether the members or the reading is wrong
+                return None
+        fitting = 1 - (seen[0] - expected[0]) if seen[0] > 1.5 * expected[0] + 0.004 else 1.0
+        size = self._ensemble.trained / ratio
+        share = float(np.clip(min(size, fitting), 0, 1))
+        return None if size > 1.01 and fitting == 1 else share
+
+    def _weighted(self, share: np.ndarray) -> np.ndarray:
+        """The records' weights, with those of the classes if the files show any that they omit."""
+        replay, total = self._replay, self._total_of(self._replay.weights)
+        if total is None:
+            return replay.weights
+        scale = total.stored / (total.added @ share)
+        if (found := class_weights(replay, share * scale)) is None:
+            return replay.weights
+        return np.asarray(replay.weights * found[self._candidates.targets.astype(int)])
+
+    @cached_property
+    def _total(self) -> Total | None:
+        return self._total_of(self._weights)
+
+    def _total_of(self, weights: np.ndarray) -> Total | None:
+        kind = next(iter(self._replay.kinds), Sum.BALANCE)
+        if kind > Sum.HESSIAN:
+            return None
+        scale = self._replay.scale(kind, weights)
+        first, totals, ratios = None, [], []
+        for terms in self._replay.terms(WATCHED_ROUNDS):
+            if kind in terms.stored and terms.tree.output == 0:
+                added = terms.added[kind] * scale
+                first = added if first is None else first
+                totals.append(np.nansum(terms.stored[kind]))
+                ratios.append(totals[-1] / added.sum())
+        if first is None:
+            return None
+        jumps = np.median(np.abs(np.diff(ratios, 2))) / ratios[0] if len(ratios) > 3 else 0.0
+        return Total(totals[0] if kind is Sum.HESSIAN else np.mean(totals), first, float(jumps))
+
+    def _scales(self, attacker: Attacker) -> tuple[float, float, float]:
+        """What the total shows, beside what the attacker's candidates would add up to.
+
+        That is: a factor in all the sums, the size of the training set over the number of members
+        held, and the variance from a sampling of rows that the files do not mention.
+        """
+        total, trained = self._total, self._ensemble.trained
+        if total is None:
+            return 1.0, trained / attacker.held, 0.0
+        added, prior = total.added[attacker.rows], max(attacker.prior, 1e-3)
+        ratio = total.stored / (prior * added.sum())
+        error = np.sqrt((1 - prior) / prior / len(added)) * added.std() / added.mean()
+        scale, sampling = 1.0, 0.0
+        if self._replay.kinds[0] is not Sum.COUNT and self._weights is not self._replay.weights:
+            scale = ratio * attacker.held
+        elif not self._ensemble.tells_sampling and total.sampled(
+            share := ratio * attacker.held, prior * len(added) / attacker.held
+        ):
+            scale, sampling = share, 1 / share - 1
+        ratio /= scale
+        return scale, trained if abs(ratio - trained) < 3 * error + 0.002 else ratio, sampling
