@@ -103,7 +103,7 @@ def _masks(saved: Mapping[str, Any], sizes: np.ndarray) -> np.ndarray:
     A record had other counters in training than it has now, so it may have been in another leaf.
     """
     if not saved.get("features_info", {}).get("ctrs"):
-        return sizes - 1
+        return np.asarray(sizes - 1)
     if "oblivious_trees" not in saved:
         return np.zeros_like(sizes)
     splits = (enumerate(tree["splits"] or ()) for tree in saved["oblivious_trees"])

@@ -51,7 +51,7 @@ class Equations:
         """About how much the leaves say of each candidate, from the inverses of those blocks."""
         own = np.einsum("lkk->kl", inverses).astype(np.float32)
         pairs = zip(self.matrices, own, strict=True)
-        return np.sum([self._like(matrix.data**2).T @ one for matrix, one in pairs], axis=0)
+        return np.asarray(sum(self._like(matrix.data**2).T @ one for matrix, one in pairs))
 
     def _like(self, data: np.ndarray) -> sparse.csr_array:
         first = self.matrices[0]

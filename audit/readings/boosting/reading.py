@@ -58,8 +58,7 @@ class BoostedReading(Reading):
     def columns(self, attacker: Attacker) -> np.ndarray:
         rows, equations = attacker.rows, self._equations
         prior = float(np.clip(attacker.prior, 1e-3, 1 - 1e-3))
-        marks = threshold_odds(self._candidates.inputs, self._ensemble.thresholds, rows, prior)
-        marks = np.minimum(marks + SURE * self._replay.ties(rows), 1.5 * SURE)
+        marks = self._marks(rows, prior)
         if not equations.sums.size or (attacker.stripped and Sum.BALANCE not in self._replay.kinds):
             return np.column_stack([marks, *np.zeros((3, len(rows)))])
         equations = equations.last_alone() if attacker.stripped else equations
@@ -105,6 +104,17 @@ class BoostedReading(Reading):
         size = self._ensemble.trained / ratio
         share = float(np.clip(min(size, fitting), 0, 1))
         return None if size > 1.01 and fitting == 1 else share
+
+    def _marks(self, rows: np.ndarray, prior: float) -> np.ndarray:
+        """The log-odds from stored numbers that are made of one or two records' own values."""
+        ensemble, places = self._ensemble, np.full(len(self._candidates), -1)
+        marks = threshold_odds(self._candidates.inputs, ensemble.thresholds, rows, prior)
+        places[rows] = np.arange(len(rows))
+        for tree, midpoints in zip(ensemble.trees, ensemble.midpoints, strict=False):
+            drawn = np.full(len(rows), tree.sampled * ensemble.trained)
+            ends, odds, _ = midpoints.evidence(places, drawn, prior)
+            np.maximum.at(marks, ends, odds)
+        return np.asarray(np.minimum(marks + SURE * self._replay.ties(rows), 1.5 * SURE))
 
     def _weighted(self, share: np.ndarray) -> np.ndarray:
         """The records' weights, with those of the classes if the files show any that they omit."""

@@ -1,10 +1,12 @@
 """The trees of scikit-learn's GradientBoosting and HistGradientBoosting."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy.sparse import issparse
 
 from privaudit.audit.compute.portable import boosted
 from privaudit.audit.compute.remote import anywhere
@@ -23,22 +25,22 @@ from privaudit.audit.readings.boosting.trees import (
     routed,
     rows_of,
 )
+from privaudit.audit.readings.midpoints import Splits, Values
 from privaudit.audit.readings.reading import Candidates, Reading
 
 QUANTILES = ("absolute_error", "quantile")
 Nodes = dict[str, np.ndarray]
 
 
-def read_gradient_boosting(native: Native, candidates: Candidates) -> Reading:
+def read_plain(native: Native, candidates: Candidates) -> Reading:
     model = native.model
     stored = anywhere(boosted.tree_arrays)(model)
     sizes = [len(nodes["value"]) for nodes in stored]
 
-    def route(inputs: Any) -> Any:
-        table = estimator_input(model, inputs)
-        return model.apply(table.to_numpy(np.float32) if hasattr(table, "to_numpy") else table)
-
-    leaves, scores = routed(route, candidates, sizes), _scores(model, candidates)
+    table = estimator_input(model, candidates.inputs)
+    table = table.tocsr().astype(np.float32) if issparse(table) else np.asarray(table, np.float32)
+    leaves = routed(model.apply, replace(candidates, inputs=table), sizes)
+    scores, features = _scores(model, candidates), Values(table)
     outputs, rate, name = scores.shape[1], float(model.learning_rate), str(model.loss)
     trees, sampled = [], float(model.subsample)
     for place, (nodes, own) in enumerate(zip(stored, leaves, strict=True)):
@@ -52,6 +54,7 @@ def read_gradient_boosting(native: Native, candidates: Candidates) -> Reading:
         sums = {kind: np.where(is_leaf, one, np.nan) for kind, one in sums.items()}
         values = rate * nodes["value"][None]
         trees.append(Tree(own, values, rate, sums, place % outputs, sampled))
+    splits = [Splits(*(nodes[key] for key in boosted.OF_TREE[:4])) for nodes in stored]
     inner = [nodes["children_left"] >= 0 for nodes in stored]
     ensemble = Ensemble(
         "GradientBoosting",
@@ -63,11 +66,12 @@ def read_gradient_boosting(native: Native, candidates: Candidates) -> Reading:
         Step.QUANTILE if name in QUANTILES else Step.NEWTON,
         trained=1.0 if model.n_iter_no_change is None else _trained(model, candidates),
         counts_weightless=False,
+        midpoints=list(map(features.midpoints, splits, leaves)),
     )
     return BoostedReading(ensemble, candidates)
 
 
-def read_histogram_boosting(native: Native, candidates: Candidates) -> Reading:
+def read_histograms(native: Native, candidates: Candidates) -> Reading:
     model = native.model
     stored = anywhere(boosted.node_arrays)(model)
     leaves = routed(

@@ -14,7 +14,7 @@ import numpy as np
 from privaudit.audit.readings.boosting.equations import Equations
 
 STEPS = 32  # in a round
-FEWEST_ROUNDS, MOST_ROUNDS, WORK = 5, 14, 30_000_000  # rounds times the entries of the equations
+FEWEST_ROUNDS, MOST_ROUNDS, WORK = 5, 12, 30_000_000  # rounds times the entries of the equations
 BLURRED = 0.02  # with more missing members than this for each candidate, two rounds find all
 SETTLED = 0.003  # the mean change of the chances in a round
 FIRST_NOISE, LEAST_NOISE = 0.02, 1e-5

@@ -65,9 +65,9 @@ class Replay:
     def terms(self, rounds: int | None = None) -> Iterator[Terms]:
         start, loss, step = self.start, self.ensemble.loss, self.ensemble.step
         if start is None or loss is None:
-            ones = dict.fromkeys(self.kinds, np.ones(len(self.candidates)))
+            added = dict.fromkeys(self.kinds, np.ones(len(self.candidates)))
             for trees in self.ensemble.rounds[:rounds]:
-                yield from (self._of(tree, 0, ones, 0.0) for tree in trees)
+                yield from (self._of(tree, 0, added, 0.0) for tree in trees)
             return
         targets, ones = self._targets(len(start)), np.ones(len(self.candidates))
         scores = np.repeat(start[:, None], len(ones), axis=1)

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from privaudit.audit.readings.boosting.losses import Loss
+from privaudit.audit.readings.midpoints import Midpoints
 from privaudit.audit.readings.reading import Candidates, UnreadableError
 
 AT_ONCE = 2**23  # pairs of a record and a tree that a library is asked to route
@@ -64,6 +65,7 @@ class Ensemble:
     trained: float = 1.0  # the share of its records that it did not set aside for early stopping
     tells_sampling: bool = True  # whether `sampled` is known
     counts_weightless: bool = True  # whether a leaf counts the records of weight zero
+    midpoints: Sequence[Midpoints] = ()  # of trees that split between the values in a node
     unread: tuple[str, ...] = ()
 
     @property
