@@ -10,7 +10,8 @@ from privaudit.audit.checks.membership.finding import Round
 from privaudit.audit.checks.membership.pool import Pool, members_left_out
 from privaudit.audit.checks.model_file.attack import attack_on, from_answers, from_files, together
 from privaudit.audit.checks.model_file.finding import files_finding, unattacked
-from privaudit.audit.checks.model_file.share import Share
+from privaudit.audit.checks.model_file.refit import is_reproduced
+from privaudit.audit.checks.model_file.share import Share, Source
 from privaudit.audit.checks.model_file.weaker import weaker_attackers
 from privaudit.audit.data.records import join
 from privaudit.audit.flavors.reach import Reached, reach
@@ -53,7 +54,10 @@ def check_model_file(context: Context) -> Outcome:
     pool = before.pool if before else Pool.of(context)
     # Members who count in no figure are candidates all the same.
     size, unscored = len(pool.records), members_left_out(context)
-    reached = reach(context.target, join([pool.records, unscored]) if unscored else pool.records)
+    records = join([pool.records, unscored]) if unscored else pool.records
+    reached = reach(
+        context.target, records, len(context.members), context.models_shipped(), context.recipe
+    )
     context.progress(STEP, 1, 1)
     if not reached.readings:
         return unattacked(context, _unread(reached.unread))
@@ -70,15 +74,21 @@ def check_model_file(context: Context) -> Outcome:
     budget = context.settings.fpr_budget
     outcome = run_attack(attack, answers.evidence, answers.truth, budget=budget, seed=seed)
 
-    share = Share.of(reached.readings, member, attacker.held, is_known=context.covered_is_known)
     standard = before.standard if before else Standard({}, ONLY_LOOK, doubts=context.doubts)
+    standard = replace(standard, limits=context.policy.active("model_file"))
     is_alone = not any(one.attack.can_pass for one in answers.outcomes)
-    doubts = _doubts(reached, share, is_alone=is_alone)
-    standard = replace(
-        standard, limits=context.policy.active("model_file"), doubts=[*standard.doubts, *doubts]
-    )
     assessment = replace(answers, outcomes=[outcome, *answers.outcomes])
-    round_ = Round.judged(pool, assessment, standard, before.reference if before else None)
+    reference = before.reference if before else None
+
+    def judged(share: Share) -> Round:
+        doubts = [*standard.doubts, *_doubts(reached, share, is_alone=is_alone)]
+        return Round.judged(pool, assessment, replace(standard, doubts=doubts), reference)
+
+    round_ = judged(share := Share.of(context, reached, member, attacker.held))
+    if reference and share.source is None and round_.judgement.status == "inconclusive":
+        hoped = judged(shown := Share(1.0, Source.REFIT))
+        if hoped.judgement.status == "pass" and is_reproduced(context, reference.recipe):
+            round_, share = hoped, shown
     weaker = []
     if round_.judgement.status == "fail":
         weaker = weaker_attackers(context, round_, reached.readings, attacker, columns)

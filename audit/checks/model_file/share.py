@@ -6,6 +6,8 @@ from enum import StrEnum
 
 import numpy as np
 
+from privaudit.audit.flavors.reach import Reached
+from privaudit.audit.inference.context import Context
 from privaudit.audit.readings.reading import Reading
 from privaudit.audit.schema.doubts import Doubt
 
@@ -30,24 +32,14 @@ class Share:
     has_repeats: bool = False  # training saw some records several times, and the attack once
 
     @classmethod
-    def of(
-        cls,
-        readings: Sequence[Reading],
-        member: np.ndarray,
-        held: float,
-        *,
-        is_known: bool,
-        tallies: Sequence[Reading] = (),
-        given: int = 0,
-    ) -> "Share":
-        """The lowest that anything shows. `held` is from a record, or else only assumed.
-
-        The `tallies` count if the readings do not tell. `given` members were there with repeats.
-        """
-        has_repeats = bool(member.sum() < NEARLY_ALL * given)
-        told = _told(readings, member) or _told(() if has_repeats else tallies, member)
+    def of(cls, context: Context, reached: Reached, member: np.ndarray, held: float) -> "Share":
+        """The lowest that anything shows. `held` is from a record, or else only assumed."""
+        has_repeats = bool(member.sum() < NEARLY_ALL * len(context.all_members))
+        told = _told(reached.readings, member) or _told(
+            () if has_repeats else reached.tallies, member
+        )
         found = [(min(told), Source.FILES)] if told else []
-        if is_known or held < NEARLY_ALL:
+        if context.covered_is_known or held < NEARLY_ALL:
             found.append((held, Source.RECORD))
         value, source = min(found, default=(held, None))
         return cls(value, source, has_repeats and source is Source.FILES)
