@@ -8,54 +8,15 @@ import argparse
 import json
 import os
 import statistics
-import subprocess
-import sys
-import threading
-import time
-from contextlib import suppress
 from pathlib import Path
 
 import mlflow
-import numpy as np
-import pandas as pd
-import psutil
 import pyarrow.parquet as pq
 
 from benchmarks.registry import scratch_registry
+from benchmarks.timings import command, run, table
 from privaudit.pipelines.config.job import Job
 from privaudit.pipelines.state.workspace import Workspace
-
-COMMAND = str(Path(sys.executable).with_name("privaudit"))
-
-
-def run(line: str) -> tuple[float, float]:
-    """The command's seconds, and the peak memory of all its processes together, in GB."""
-    started, peak = time.perf_counter(), [0]
-    process = psutil.Popen(
-        [COMMAND, *line.split()], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
-    )
-
-    def watch() -> None:
-        while process.is_running():
-            with suppress(psutil.Error):
-                family = (process, *process.children(recursive=True))
-                peak.append(sum(one.memory_info().rss for one in family))
-            time.sleep(0.2)
-
-    threading.Thread(target=watch, daemon=True).start()
-    if (code := process.wait()) not in (0, 1, 3):
-        raise SystemExit(f"privaudit {line} ended with {code}")
-    return time.perf_counter() - started, max(peak) / 1e9
-
-
-def table(rows: int) -> pd.DataFrame:
-    """Ten numbers, four texts, an id and a noisy label."""
-    rng = np.random.default_rng(0)
-    found = pd.DataFrame(rng.normal(size=(rows, 10)).round(3)).add_prefix("number")
-    for column in range(4):
-        found[f"text{column}"] = pd.Series(rng.integers(8, size=rows)).map("value {}".format)
-    odds = found.number0 + found.number1 * found.number2 + (found.text0 == "value 1")
-    return found.assign(id=np.arange(rows), label=odds + rng.logistic(size=rows) > 0)
 
 
 def trained(data: dict[str, object], kind: str) -> str:
@@ -68,7 +29,9 @@ def trained(data: dict[str, object], kind: str) -> str:
 
 
 def time_help(options: argparse.Namespace) -> None:
-    print(f"--help, median of 9: {statistics.median(run('--help')[0] for _ in range(9)):.2f} s")
+    print(
+        f"--help, median of 9: {statistics.median(run(command('--help')).seconds for _ in range(9)):.2f} s"
+    )
 
 
 def time_scan(options: argparse.Namespace) -> None:
@@ -95,7 +58,7 @@ def time_scan(options: argparse.Namespace) -> None:
         )
         uri = f"models:/m{number % 10}/{logged.registered_model_version}"
         audit(Request(model=uri, job=job), Workspace.open())
-    times = [run(f"scan --out index{number}")[0] for number in range(3)]
+    times = [run(command(f"scan --out index{number}")).seconds for number in range(3)]
     rows = json.loads(Path("index2/scan.json").read_text())["rows"]
     again = sum(row["is_new"] for row in rows)
     print(
@@ -106,9 +69,9 @@ def time_scan(options: argparse.Namespace) -> None:
 
 def time_million(options: argparse.Namespace) -> None:
     table(1_000_000).to_csv("data.csv", index=False)
-    seconds, memory = run(f"audit {trained({'path': 'data.csv'}, 'gradient_boosting')}")
+    cost = run(command(f"audit {trained({'path': 'data.csv'}, 'gradient_boosting')}"))
     verdict = mlflow.MlflowClient().get_model_version("m", "1").tags["privaudit.verdict"]
-    print(f"A million rows: {verdict}, in {seconds:.0f} s and {memory:.1f} GB")
+    print(f"A million rows: {verdict}, in {cost.seconds:.0f} s and {cost.gigabytes:.1f} GB")
 
 
 def time_ray(options: argparse.Namespace) -> None:
@@ -117,9 +80,11 @@ def time_ray(options: argparse.Namespace) -> None:
     )
     uri, found = trained({"path": "data.parquet", "holdout": 0.5}, "lenet"), []
     for name, more in (("Local", ""), ("On Ray", f"--ray {options.ray}")):
-        seconds, _ = run(f"audit {uri} --references 8 --full-references --fresh --out out {more}")
+        cost = run(
+            command(f"audit {uri} --references 8 --full-references --fresh --out out {more}")
+        )
         found.append(json.loads(Path("out/result.json").read_text())["findings"])
-        print(f"{name}: {seconds:.0f} s")
+        print(f"{name}: {cost.seconds:.0f} s")
     print("The findings are equal." if found[0] == found[1] else "The findings differ.")
 
 
