@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -10,12 +11,14 @@ from typing import Any
 import numpy as np
 
 from privaudit.audit.data.packing import Packing, in_order
-from privaudit.audit.data.records import Inputs, Records, in_memory
+from privaudit.audit.data.records import Inputs, Records, in_memory, take_inputs
 from privaudit.audit.flavors.flavor import Flavor, Saving
 from privaudit.audit.flavors.keras_backend import choose_backend
 from privaudit.audit.models.leaves import leaves
 from privaudit.audit.models.native import Native, is_instance
 from privaudit.audit.models.several import taking_packed
+from privaudit.audit.readings.networks.pulls import gives_shares
+from privaudit.audit.readings.reading import Candidates, Reading, UnreadableError
 from privaudit.audit.schema.errors import InputError
 from privaudit.audit.tasks.predictor import Predictor
 from privaudit.audit.tasks.task import Task
@@ -27,6 +30,7 @@ BATCH_SIZES = (32, 64, 128, 256, 512, 1024, 16, 100, 8)  # the usual ones, Keras
 TRAINED_SHARES = (1.0, 0.8, 0.9)  # of the members, beside a validation split
 USUAL_BATCH, USUAL_EPOCHS, USUAL_RATE = 64, 50, 0.001
 CHECKS, CHECKED_RECORDS = 40, 2000  # how often and on how many the loss is measured in training
+NUMBERS_READ = 200_000  # in the inputs of a batch whose gradients are followed
 
 
 class Keras(Flavor):
@@ -45,6 +49,34 @@ class Keras(Flavor):
 
     def recipe(self, target: Predictor, members: Records) -> "KerasRecipe | None":
         return None if target.labels_only else KerasRecipe.of(target, members)
+
+    def read(self, native: Native, candidates: Candidates) -> Reading:
+        import keras
+
+        if keras.backend.backend() != "torch":
+            raise UnreadableError("the weights of a Keras model on another backend than torch")
+        import torch
+
+        from privaudit.audit.readings.networks.passes import Runnable
+        from privaudit.audit.readings.networks.torch_network import read_network
+
+        model = native.model
+
+        def run(batch: Inputs) -> torch.Tensor:
+            given = _given(model, _unpacked(native.packing, batch))
+            named = leaves(_named(model, model(given, training=False)))
+            names = native.prediction if len(named) > 1 else named
+            return torch.hstack([named[name].reshape(len(batch), -1) for name in names])
+
+        def batches(inputs: Inputs) -> Iterator[Inputs]:
+            size = int(np.clip(NUMBERS_READ * len(inputs) // inputs.size, 16, 512))
+            parts = np.array_split(np.arange(len(inputs)), math.ceil(len(inputs) / size))
+            return (take_inputs(inputs, rows) for rows in parts)
+
+        tensors, are_shares = [one.value for one in model.weights], gives_shares(native, candidates)
+        network = Runnable(run, batches, tensors, are_shares, momenta=_momenta(model))
+        with torch.backends.mkldnn.flags(not _is_recurrent(model), allow_tf32=None):
+            return read_network(network, candidates, {})
 
     def saving(self, native: Native, inputs: Inputs, scratch: Path, own_code: bool) -> Saving:
         if own_code:
@@ -193,6 +225,26 @@ class KerasRecipe(Thawable):
         if len(self.task.classes) == width and "sparse" not in loss:
             targets = np.eye(width)[targets]
         return np.asarray(targets, np.float32).reshape(len(targets), -1)
+
+
+def _is_recurrent(model: Any) -> bool:
+    return any(hasattr(layer, "cell") for layer in model._flatten_layers())
+
+
+def _momenta(model: Any) -> dict[int, Any]:
+    """The optimizer's sums of the last gradients, by the id of each weight's tensor."""
+    optimizer: Any = getattr(model, "optimizer", None)
+    optimizer = getattr(optimizer, "inner_optimizer", optimizer)
+    # SGD sums its steps, and the others their gradients.
+    for name, sign in (("momentums", 1), ("_momentums", -1), ("_m", -1)):
+        if sums := getattr(optimizer, name, None):
+            pairs = zip(optimizer._trainable_variables, sums, strict=False)
+            return {
+                id(weights.value): sign * one.value.detach()
+                for weights, one in pairs
+                if one is not None and one.value.any()
+            }
+    return {}
 
 
 def _schedule(steps: int, records: int) -> tuple[int, int]:

@@ -1,16 +1,21 @@
 """PyTorch modules, pickled or exported."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from privaudit.audit.compute.remote import Remote
-from privaudit.audit.data.records import Inputs, Records, take_inputs
+from privaudit.audit.data.records import Inputs, Records, probe, take_inputs
 from privaudit.audit.flavors.flavor import PYFUNC, Flavor, Saving, Stored
+from privaudit.audit.flavors.function import Function
 from privaudit.audit.flavors.remote_network import RemoteNetworkRecipe, remote_network
 from privaudit.audit.flavors.sklearn import SKLEARN, own_types
 from privaudit.audit.models.native import Native, is_instance
+from privaudit.audit.readings.networks.pulls import gives_shares
+from privaudit.audit.readings.reading import Candidates, Reading, UnreadableError
 from privaudit.audit.schema.errors import InputError
 from privaudit.audit.tasks.predictor import Predictor
 from privaudit.audit.training.recipe import Recipe
@@ -24,9 +29,7 @@ class Pytorch(Flavor):
         return is_instance(model, "torch.nn", "Module")
 
     def owns(self, native: Native) -> bool:
-        return native.network is not None or (
-            isinstance(native.model, Remote) and self.recognises(native.model)
-        )
+        return native.network is not None or self.recognises(native.model)
 
     def adapt(self, model: Any, device: str | None) -> Native:
         if isinstance(model, Remote):
@@ -38,9 +41,27 @@ class Pytorch(Flavor):
     def recipe(self, target: Predictor, members: Records) -> Recipe | None:
         if isinstance(target.native.model, Remote):
             return RemoteNetworkRecipe.of(target, members)
+        if target.native.network is None:  # it predicts with several outputs, or in another order
+            return Function().recipe(target, members)
         from privaudit.audit.training.reinitialise import ReinitialisedRecipe
 
-        return None if target.native.network is None else ReinitialisedRecipe.of(target, members)
+        return ReinitialisedRecipe.of(target, members)
+
+    def read(self, native: Native, candidates: Candidates) -> Reading:
+        if isinstance(native.model, Remote):
+            raise UnreadableError("the weights of a network that needs another release of torch")
+        from privaudit.audit.models.network import Network
+        from privaudit.audit.readings.networks.modules import read_module
+
+        place = next((str(one.device) for one in native.model.parameters()), None)
+        network = native.network or Network.of(native.model, place)
+        if native.network is None and not native.prediction:  # its labels are in another order
+            sample = probe(candidates.inputs)
+            ours, theirs = network.predict(sample), native.answers(sample).matrix
+            order = np.abs(ours[:, :, None] - theirs[:, None]).sum(axis=0).argmin(axis=1)
+            candidates = replace(candidates, targets=candidates.targets[:, order])
+        are_shares = gives_shares(native, candidates)
+        return read_module(network, candidates, native.prediction, are_shares=are_shares)
 
     def load_options(self, stored: Stored) -> dict[str, Any]:
         return {"map_location": "cpu"}  # or a pickle from a GPU would need that GPU
@@ -57,8 +78,8 @@ class Pytorch(Flavor):
         from privaudit.audit.models.exported import Program
         from privaudit.audit.models.network import forward
 
-        network = native.network
-        assert network is not None
+        if (network := native.network) is None:
+            return Function().saving(native, inputs, scratch, own_code)
         if native.packing is not None:
             raise InputError(
                 "A network of several inputs can be audited, but not saved. Retrain it yourself."
@@ -86,6 +107,13 @@ class Pytorch(Flavor):
         parts = {"artifacts": artifacts, "model_config": config}
         packages = ("torch", "skops", *SKLEARN)
         return Saving(PYFUNC, "table_network.py", packages, parts, (inputs,), {self.marker: True})
+
+
+def with_bases(native: Native, bases: Sequence[str]) -> Native:
+    """The model, with the names of the weights that its network began with, if it is one."""
+    if native.network is None or not bases:
+        return native
+    return replace(native, network=replace(native.network, bases=tuple(bases)))
 
 
 FLAVOR = Pytorch()

@@ -16,6 +16,7 @@ from privaudit.audit.training.architectures import Affine, ChannelsFirst
 from privaudit.audit.training.freezing import freeze
 from privaudit.audit.training.networks import NetworkRecipe
 from privaudit.audit.training.parameters import TimmParameters
+from privaudit.audit.training.pretrained import hub_name_of
 
 
 class Resize(nn.Module):
@@ -33,6 +34,12 @@ class TimmRecipe(NetworkRecipe[TimmParameters]):
     def hub_name(self) -> str | None:
         """Its name on a hub. None for timm's own names, which each stand for fixed weights."""
         return self.parameters.name if ":" in self.parameters.name else None
+
+    @property
+    def bases(self) -> tuple[str, ...]:
+        if self.hub_name or not self.parameters.pretrained:
+            return super().bases
+        return (hub_name_of(self.parameters.name),)
 
     def build(self, records: Records, device: str | None) -> Network:
         module = _model(self.parameters, records, self.task.width)

@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, wraps
@@ -18,7 +19,7 @@ from privaudit.audit.models.sparse import as_sparse
 from privaudit.audit.schema.errors import InputError
 from privaudit.audit.tasks.task import Task
 from privaudit.audit.training.fingerprint import fingerprint
-from privaudit.audit.training.pretrained import names_in, revision_of
+from privaudit.audit.training.pretrained import hub_name_of, names_in, revision_of, weights_at_hand
 from privaudit.audit.training.recipe import Recipe, Run
 
 Fit = Callable[..., Any]
@@ -53,13 +54,25 @@ class UserRecipe(Recipe):
             return fingerprint(self.sources, self.description, self._pretrained())
         return fingerprint(self.function)
 
+    @property
+    def bases(self) -> tuple[str, ...]:
+        names, beside = self._named()
+        if any(b"timm" in source for source in self.sources) and "timm" in sys.modules:
+            names = {*map(hub_name_of, names)}
+        names |= {str(folder / name) for folder in beside for name in names if name.strip("./~")}
+        return tuple(sorted(name for name in names if name.strip("./~") and weights_at_hand(name)))
+
     def _pretrained(self) -> list[list[str]]:
-        """The revisions of any weights that its files name, or that its constants point to."""
+        """The revisions of any weights that it names."""
+        names, beside = self._named()
+        return sorted(filter(None, (revision_of(name, beside) for name in names)))
+
+    def _named(self) -> tuple[set[str], list[Path]]:
+        """What its files name or its constants point to, and the folder that may hold those."""
         constants = getattr(inspect.unwrap(self.function), "__globals__", {})
         beside = [Path(constants["__file__"]).parent] if "__file__" in constants else []
         names = {str(one) for one in constants.values() if isinstance(one, str | Path)}
-        names = names.union(*map(names_in, self.sources))
-        return sorted(filter(None, (revision_of(name, beside) for name in names)))
+        return names.union(*map(names_in, self.sources)), beside
 
     def fit(self, records: Records, run: Run) -> Native:
         # A recipe that ignores its seed should still give the same model for the same seed.

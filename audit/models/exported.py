@@ -116,6 +116,14 @@ class Program(torch.nn.Module):
             spent[last[value]].append(value)
         return spent
 
+    def settle(self) -> None:
+        """Leave the training mode that it may have been exported in."""
+        for number, (name, target, args, kwargs) in enumerate(self.steps):
+            if place := MODE_ARGUMENT.get(target):
+                stays = target == BATCH_NORM and args[3] is None  # it kept no statistics
+                args = (*args[:place], stays, *args[place + 1 :])
+                self.steps[number] = name, target, args, kwargs
+
     def cut(self) -> "tuple[Program, Program] | None":
         """The steps that no trainable weight affects, and the rest, if one tensor joins them."""
         moving = {name for name, one in self.tensors.items() if getattr(self, one).requires_grad}

@@ -52,6 +52,7 @@ class Network:
     module: torch.nn.Module
     device: torch.device
     encoder: Any = None  # a fitted transformer, if the module reads an encoded table or text
+    bases: tuple[str, ...] = ()  # hub models, folders or files that its training began with
     _habits: dict[int, Habits] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
@@ -63,7 +64,7 @@ class Network:
         return cls(module, place, encoder)
 
     def copy(self) -> "Network":
-        return Network(copy_of(self.module), self.device, self.encoder)
+        return Network(copy_of(self.module), self.device, self.encoder, self.bases)
 
     def to_save(self) -> torch.nn.Module:
         """A copy of the module on the CPU, in the plain layout."""
@@ -91,7 +92,7 @@ class Network:
         """The network, taking its several inputs in one matrix."""
         joined = Joined(self.module, packing)
         joined.training = False  # a program left as loaded refuses eval()
-        return Network(joined, self.device)
+        return Network(joined, self.device, bases=self.bases)
 
     def tensor(self, inputs: Inputs) -> torch.Tensor:
         if self.encoder is not None:
@@ -107,7 +108,7 @@ class Network:
         if isinstance(self.module, Joined):
             return tensor.dtype
         weights = next((p for p in self.module.parameters() if p.is_floating_point()), tensor)
-        embeds = any(isinstance(part, torch.nn.Embedding) for part in self.module.modules())
+        embeds = any(map(_is_embedding, self.module.modules()))
         # Only the module knows the scale of pixels.
         pixels = tensor.dtype == torch.uint8 and tensor.ndim > 2
         as_stored = pixels or (embeds and not tensor.is_floating_point())
@@ -191,6 +192,9 @@ def copy_of(module: torch.nn.Module) -> torch.nn.Module:
         id(v): v.detach().clone() for v in values if isinstance(v, torch.Tensor) and not v.is_leaf
     }
     twin = copy.deepcopy(module, computed)
+    for weights in twin.parameters():
+        if not weights.is_leaf:  # a scripted module's copy is computed from the original
+            weights.detach_().requires_grad_()
     if hasattr(module, SELECTED):  # a scripted module's copy loses it
         setattr(twin, SELECTED, getattr(module, SELECTED))
     return twin
@@ -208,13 +212,19 @@ def forward(module: torch.nn.Module, batch: torch.Tensor) -> torch.Tensor:
 def _differentiable(module: torch.nn.Module) -> AbstractContextManager[Any]:
     """Turn cuDNN off if needed: it has no backward pass through a recurrent layer in eval mode."""
     if torch.is_grad_enabled() and any(
-        not part.training and _is_recurrent(part) for part in module.modules()
+        not part.training and is_recurrent(part) for part in module.modules()
     ):
         return torch.backends.cudnn.flags(enabled=False)
     return nullcontext()
 
 
-def _is_recurrent(part: torch.nn.Module) -> bool:
+def _is_embedding(part: torch.nn.Module) -> bool:
+    if isinstance(part, torch.jit.ScriptModule):
+        return part.original_name in ("Embedding", "EmbeddingBag")
+    return isinstance(part, torch.nn.Embedding | torch.nn.EmbeddingBag)
+
+
+def is_recurrent(part: torch.nn.Module) -> bool:
     if isinstance(part, torch.jit.ScriptModule):
         return part.original_name in ("RNN", "LSTM", "GRU")
     return part.is_recurrent if isinstance(part, Program) else isinstance(part, torch.nn.RNNBase)

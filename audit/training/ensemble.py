@@ -22,6 +22,7 @@ class Ensemble:
             output=first.task.natural_output,
             classes=first.task.classes or None,
             network=None,
+            wraps=(),
         )
 
     def predict(self, inputs: Inputs) -> np.ndarray:

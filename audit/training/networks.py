@@ -53,6 +53,11 @@ class NetworkRecipe(Recipe, Generic[P]):
         return getattr(self.parameters, "name", None)
 
     @property
+    def bases(self) -> tuple[str, ...]:
+        is_pretrained = getattr(self.parameters, "pretrained", False)
+        return (self.hub_name,) if is_pretrained and self.hub_name else ()
+
+    @property
     def plan(self) -> Plan:
         given = self.parameters
         return Plan(

@@ -30,11 +30,37 @@ def revision_of(name: str | Path, folders: Sequence[Path] = ()) -> list[str]:
         for folder in (Path(), *folders) if name.strip("./~") else ():
             found += _digests(folder / Path(name).expanduser())
         if not found and HUB_NAME.fullmatch(name):
-            from huggingface_hub.constants import HF_HUB_CACHE
-
-            repository = Path(HF_HUB_CACHE, f"models--{name.replace('/', '--')}")
-            found.append((repository / "refs" / "main").read_text())
+            found.append((_cached(name) / "refs" / "main").read_text())
     return found
+
+
+def weights_at_hand(name: str) -> list[Path]:
+    """The torch weights of a file, a folder or a model of the hub. Nothing is downloaded."""
+    name = PREFIX.sub("", name)
+    with suppress(OSError, ValueError, RuntimeError):
+        if not (place := Path(name).expanduser()).exists() and HUB_NAME.fullmatch(name):
+            place = _cached(name) / "snapshots" / (_cached(name) / "refs" / "main").read_text()
+        files = sorted(place.iterdir()) if place.is_dir() else [place]
+        for suffixes in ((".safetensors",), (".bin", ".pt", ".pth")):
+            if found := [file for file in files if file.suffix in suffixes and file.is_file()]:
+                return found
+    return []
+
+
+def hub_name_of(name: str) -> str:
+    """Where the hub has the weights of one of timm's own names. Any other name stays."""
+    import timm
+
+    with suppress(RuntimeError):  # an unknown tag
+        if known := timm.models.get_pretrained_cfg(name):
+            return known.hf_hub_id or name
+    return name
+
+
+def _cached(name: str) -> Path:
+    from huggingface_hub.constants import HF_HUB_CACHE
+
+    return Path(HF_HUB_CACHE, f"models--{name.replace('/', '--')}")
 
 
 def names_in(source: bytes) -> set[str]:

@@ -52,6 +52,11 @@ class Recipe(ABC):
     @abstractmethod
     def fit(self, records: Records, run: Run) -> Native: ...
 
+    @property
+    def bases(self) -> tuple[str, ...]:
+        """The hub models, folders or files whose weights its networks begin with."""
+        return ()
+
     def has_short_form(self, records: Records) -> bool:
         return False
 

@@ -61,6 +61,10 @@ class ShardedRecipe(Recipe):
         return self.base.uses_torch
 
     @property
+    def bases(self) -> tuple[str, ...]:
+        return self.base.bases
+
+    @property
     def description(self) -> str:
         return f"{self.base.description}, in {self.count} shards"
 

@@ -66,6 +66,10 @@ class UpdatedRecipe(Recipe):
         return self.base.task
 
     @property
+    def bases(self) -> tuple[str, ...]:
+        return self.base.bases
+
+    @property
     def description(self) -> str:
         return f"{self.base.description}, and updated as the model was"
 
