@@ -29,9 +29,8 @@ def trained(data: dict[str, object], kind: str) -> str:
 
 
 def time_help(options: argparse.Namespace) -> None:
-    print(
-        f"--help, median of 9: {statistics.median(run(command('--help')).seconds for _ in range(9)):.2f} s"
-    )
+    times = [run(command("--help")).seconds for _ in range(9)]
+    print(f"--help, median of 9: {statistics.median(times):.2f} s")
 
 
 def time_scan(options: argparse.Namespace) -> None:
@@ -80,9 +79,8 @@ def time_ray(options: argparse.Namespace) -> None:
     )
     uri, found = trained({"path": "data.parquet", "holdout": 0.5}, "lenet"), []
     for name, more in (("Local", ""), ("On Ray", f"--ray {options.ray}")):
-        cost = run(
-            command(f"audit {uri} --references 8 --full-references --fresh --out out {more}")
-        )
+        line = f"audit {uri} --references 8 --full-references --fresh --out out {more}"
+        cost = run(command(line))
         found.append(json.loads(Path("out/result.json").read_text())["findings"])
         print(f"{name}: {cost.seconds:.0f} s")
     print("The findings are equal." if found[0] == found[1] else "The findings differ.")

@@ -7,6 +7,7 @@ python -m benchmarks.timings adult --data FOLDER
 
 import argparse
 import json
+import logging
 import pickle
 import resource
 import sys
@@ -238,6 +239,7 @@ def main() -> None:
         cases["adult"] = Case("Forest, Adult", partial(adult, options.data.resolve()), (20_000,))
     if unknown := {*options.cases} - {*cases}:
         parser.error(f"choose from {', '.join(cases)}, and not {', '.join(unknown)}")
+    logging.getLogger("mlflow").setLevel(logging.ERROR)
     print_header("Model", "Command", "Size", "Seconds", "CPU seconds", "Peak GB", "One training, s")
     for case in (cases[name] for name in options.cases or cases):
         for size in (round(size * options.scale) for size in case.sizes):
