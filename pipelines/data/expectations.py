@@ -14,7 +14,7 @@ LIBRARY = "great_expectations"
 
 class Checked(NamedTuple):
     success: bool
-    count: int | None  # of the rows that break the rule
+    rows: int | None  # how many break the rule
     first: list[int]  # some of them
 
 

@@ -71,7 +71,7 @@ def validate(
 
 def _add(found: Validation, rule: Rule, result: Checked, role: str, name: str) -> None:
     outcome = {"file": role, "about": rule.about, "expectation": rule.expectation}
-    found.outcomes.append({**outcome, "success": result.success, "unexpected_rows": result.count})
+    found.outcomes.append({**outcome, "success": result.success, "unexpected_rows": result.rows})
     if result.success:
         return
     problem = rule.problem.replace("{rows}", _rows(result))
@@ -83,6 +83,6 @@ def _add(found: Validation, rule: Rule, result: Checked, role: str, name: str) -
 
 
 def _rows(result: Checked) -> str:
-    count = result.count or 0
+    count = result.rows or 0
     listed = ", ".join(str(index + 1) for index in result.first[:3]) + (", …" if count > 3 else "")
     return f"data row {listed}" if count == 1 else f"{count:,} data rows ({listed})"
