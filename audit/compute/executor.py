@@ -10,7 +10,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -91,6 +91,13 @@ class _Helper:
     def call(self, job: Callable[[], T], path: list[str], threads: int, around: Around) -> T:
         sent = self.pool.submit(_call, path, threads, around, cloudpickle.dumps(job))
         return sent.result()  # type: ignore[no-any-return]
+
+    def offer(self, job: Callable[[], T]) -> "Future[T]":
+        """Queue a job, which can be cancelled until this helper is free for it."""
+        self.sender.submit(lambda: self.started.exception())
+        sent = self.sender.submit(self.call, job, list(sys.path), 1, AROUND_JOBS.get())
+        self.sender.submit(self.load, LIBRARIES)  # if it started early, it has put that off
+        return sent
 
     def close(self) -> None:
         self.sender.shutdown(wait=False, cancel_futures=True)
@@ -215,13 +222,12 @@ class Executor:
         in the helper that started early.
         """
         spares_import = self.started_early and library is not None and library not in sys.modules
-        ready = [helper for helper in self._helpers if helper.started.done() and not library]
         sent = None
-        if helpers := self._helpers[:1] if spares_import else ready:
+        if spares_import:
+            sent = self._helpers[0].offer(job)
+        elif self._helpers and library is None:
             self._turn += 1
-            helper = helpers[self._turn % len(helpers)]
-            sent = helper.sender.submit(helper.call, job, list(sys.path), 1, AROUND_JOBS.get())
-            helper.sender.submit(helper.load, LIBRARIES)  # if it started early, it has put that off
+            sent = self._helpers[self._turn % len(self._helpers)].offer(job)
 
         def result() -> T:
             if sent is not None and (spares_import or not sent.cancel()):

@@ -16,12 +16,14 @@ from privaudit.audit.schema.errors import NotApplicable
 from privaudit.audit.schema.wording import count
 from privaudit.audit.stats.intervals import Scored
 from privaudit.audit.stats.matching import match
+from privaudit.audit.tasks.task import Signals
 
 FEWEST_PEOPLE = 25  # a side, for every fold to hold a few
-MOST_SHARED = 200_000  # records; a helper would hold a copy of their columns
+MOST_SHARED = 200 * 2**20  # bytes of evidence; a helper holds a copy
 
 # For an attack that asks the target more: the rows that it asked about, and the answers.
 Ask = Callable[[Attack, Truth], tuple[np.ndarray, np.ndarray]]
+Further = Callable[[], tuple[Signals, Sequence[Attack]]]  # more of the target, and attacks on that
 Prepared = tuple[Columns, np.ndarray]  # an attack's columns, and the rows that they are for
 
 
@@ -71,16 +73,22 @@ def assess(
     ask: Ask | None = None,
     progress: Progress = quiet,
     executor: Executor | None = None,
+    further: Further = lambda: ({}, ()),
 ) -> Assessment:
     """Run the twin and the attacks. Each is on one thread, so the workers change no figure."""
-    step, steps = "Running attacks", len(attacks) + 2
-    workers = executor if executor and len(truth.member) <= MOST_SHARED else Executor(1)
-    progress(step, 0, steps)
-    twin = workers.aside(partial(blind_scores, evidence, truth, seed))
-    # Meanwhile, the attacks that ask the target nothing more. Nobody's membership goes into those.
-    tried = {
-        one.name: _attempt(one, evidence, truth, None, seed) for one in attacks if not one.query
+    step = "Running attacks"
+    workers = executor if executor and evidence.nbytes <= MOST_SHARED else Executor(1)
+    progress(step, 0, len(attacks) + 2)
+    # Nobody's membership goes into preparing an attack, so that need not wait for the twin.
+    begun = {
+        one.name: workers.aside(partial(_attempt, one, evidence, truth, None, seed))
+        for one in attacks[:1]
+        if one.query is None
     }
+    twin = workers.aside(partial(blind_scores, evidence, truth, seed))
+    signals, more = further()
+    evidence, attacks = replace(evidence, target=evidence.target | signals), [*attacks, *more]
+    steps = len(attacks) + 2
     with limit_threads(1):
         screened = _screened(evidence, truth, twin(), seed)
 
@@ -89,10 +97,10 @@ def assess(
         progress(step, done, steps)
         if min(screened.truth.people()) < FEWEST_PEOPLE:
             found: Prepared | str = "Too few members have a comparable non-member."
-        elif attack.query is not None:
-            found = _attempt(attack, evidence, screened.truth, ask, seed)
+        elif attack.name in begun:
+            found = begun[attack.name]()
         else:
-            found = tried[attack.name]
+            found = _attempt(attack, evidence, screened.truth, ask, seed)
         if isinstance(found, str):
             not_tested[attack.name] = found
         else:

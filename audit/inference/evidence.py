@@ -33,6 +33,10 @@ class Evidence:
     def reference_count(self) -> int:
         return int(self.inside.shape[1])
 
+    @property
+    def nbytes(self) -> int:
+        return sum(one.nbytes for one in (*self.references.values(), self.plain))
+
     def take(self, rows: np.ndarray) -> "Evidence":
         return Evidence(
             {name: values[rows] for name, values in self.target.items()},

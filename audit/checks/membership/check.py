@@ -153,12 +153,13 @@ class MembershipAudit:
         assessment = assess(
             self._evidence(wanted),
             self.pool.truth,
-            [*self.plan.attacks, *self.further.attacks],
+            self.plan.attacks,
             budget=settings.fpr_budget,
             seed=settings.seed,
             ask=self._ask,
             progress=context.progress,
             executor=context.executor,
+            further=lambda: (self.further.signals, self.further.attacks),
         )
         assessment = replace(assessment, not_tested={**self.plan.unfit, **assessment.not_tested})
         first = wanted[0] if wanted else None
@@ -186,7 +187,7 @@ class MembershipAudit:
         names = [name for name in self.target if measured and all(name in one for one in measured)]
         inside = np.array([self.pool.inside(reference.number) for reference in wanted], dtype=bool)
         return replace(
-            evidence_of(self.context.target.task, self.pool, self.target | self.further.signals),
+            evidence_of(self.context.target.task, self.pool, self.target),
             references={name: np.stack([one[name] for one in measured], axis=1) for name in names},
             inside=inside.reshape(-1, len(self.pool.records)).T,
         )

@@ -3,11 +3,12 @@
 import os
 import sys
 import threading
+import time
 from functools import partial
 
 import pytest
 
-from privaudit.audit.compute.executor import Executor
+from privaudit.audit.compute.executor import Executor, Needs
 
 LIBRARY = "tabnanny"  # nothing else imports it
 
@@ -32,3 +33,10 @@ def test_without_helpers_jobs_run_here():
     with Executor(1) as executor:
         executor.start([LIBRARY])
         assert executor.gather([os.getpid, executor.aside(os.getpid, LIBRARY)]) == [os.getpid()] * 2
+
+
+def test_a_job_does_not_wait_for_a_helper_that_is_still_starting():
+    with Executor(2) as executor:
+        executor.prepare(2, Needs())
+        executor.prime(partial(time.sleep, 60))
+        assert executor.gather([os.getpid] * 3) == [os.getpid()] * 3
