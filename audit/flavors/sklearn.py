@@ -31,6 +31,7 @@ from privaudit.audit.training.recipe import Recipe
 SKLEARN = ("scikit-learn", "numpy", "pandas", "scipy")
 BESIDE = {"imblearn": "imbalanced-learn", **{n: n for n in ("catboost", "lightgbm", "xgboost")}}
 READINGS = "privaudit.audit.readings"
+BOOSTING = f"{READINGS}.boosting.sklearn"
 # What reads the files of a class and its subclasses. The first that fits is taken.
 READERS = LazyTable[Callable[[Native, Candidates], Reading]](
     {
@@ -43,6 +44,10 @@ READERS = LazyTable[Callable[[Native, Candidates], Reading]](
         "sklearn.ensemble.BaggingRegressor": f"{READINGS}.forest:Forest",
         "sklearn.ensemble.AdaBoostClassifier": f"{READINGS}.forest:AdaBoost",
         "sklearn.ensemble.AdaBoostRegressor": f"{READINGS}.forest:AdaBoost",
+        "sklearn.ensemble.GradientBoostingClassifier": f"{BOOSTING}:read_plain",
+        "sklearn.ensemble.GradientBoostingRegressor": f"{BOOSTING}:read_plain",
+        "sklearn.ensemble.HistGradientBoostingClassifier": f"{BOOSTING}:read_histograms",
+        "sklearn.ensemble.HistGradientBoostingRegressor": f"{BOOSTING}:read_histograms",
         "sklearn.linear_model.LogisticRegression": f"{READINGS}.linear:read_logistic",
         "sklearn.linear_model.LinearRegression": f"{READINGS}.linear:read_squares",
         "sklearn.linear_model.Ridge": f"{READINGS}.linear:read_squares",
