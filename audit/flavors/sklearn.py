@@ -48,6 +48,8 @@ READERS = LazyTable[Callable[[Native, Candidates], Reading]](
         "sklearn.ensemble.GradientBoostingRegressor": f"{BOOSTING}:read_plain",
         "sklearn.ensemble.HistGradientBoostingClassifier": f"{BOOSTING}:read_histograms",
         "sklearn.ensemble.HistGradientBoostingRegressor": f"{BOOSTING}:read_histograms",
+        "sklearn.neural_network.MLPClassifier": f"{READINGS}.networks.mlp:read_mlp",
+        "sklearn.neural_network.MLPRegressor": f"{READINGS}.networks.mlp:read_mlp",
         "sklearn.linear_model.LogisticRegression": f"{READINGS}.linear:read_logistic",
         "sklearn.linear_model.LinearRegression": f"{READINGS}.linear:read_squares",
         "sklearn.linear_model.Ridge": f"{READINGS}.linear:read_squares",
