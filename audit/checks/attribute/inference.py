@@ -167,12 +167,16 @@ def _line() -> Any:
     return make_pipeline(StandardScaler(), LogisticRegression(C=0.3, class_weight="balanced"))
 
 
+def _in_turn(jobs: list[Any]) -> list[np.ndarray]:
+    return [job() for job in jobs]
+
+
 def _cross_fitted(
     learner: Callable[[], Any],
     features: np.ndarray,
     codes: np.ndarray,
     fold: np.ndarray,
-    gather: Callable[[list[Any]], list[np.ndarray]] = lambda jobs: [job() for job in jobs],
+    gather: Callable[[list[Any]], list[np.ndarray]] = _in_turn,
 ) -> np.ndarray:
     """Log-probabilities of each value, from a learner that did not see the record."""
     jobs = [partial(_in_fold, learner, features, codes, fold == n) for n in range(FOLDS)]

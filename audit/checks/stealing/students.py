@@ -60,7 +60,7 @@ def _trees(records: Records, answers: np.ndarray, run: Run) -> Student:
 
 
 def _bin_numbers(ranks: np.ndarray) -> np.ndarray:
-    return np.round(ranks * (BINS - 1))
+    return np.asarray(np.round(ranks * (BINS - 1)))
 
 
 def _fitted(model: Any, records: Records, answers: np.ndarray, *steps: Any) -> Student:
