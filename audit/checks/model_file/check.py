@@ -1,7 +1,8 @@
 """The check of a model's files: read them, attack with what they say, and judge."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -19,10 +20,11 @@ from privaudit.audit.inference.assessment import FEWEST_PEOPLE, Assessment, scre
 from privaudit.audit.inference.context import Context
 from privaudit.audit.inference.judgement import ONLY_LOOK, Standard
 from privaudit.audit.inference.outcome import Outcome
-from privaudit.audit.inference.scoring import run_attack
+from privaudit.audit.inference.scoring import AttackOutcome, score_folds
 from privaudit.audit.inference.signals import Access, measure
 from privaudit.audit.readings.reading import Attacker
 from privaudit.audit.schema.doubts import HOLD_OUT, Doubt
+from privaudit.audit.schema.result import Finding
 
 STEP = "Reading the files"
 TOO_FEW = Doubt(
@@ -39,62 +41,81 @@ ALONE = Doubt(
 
 
 def check_model_file(context: Context) -> Outcome:
-    asked = context.earlier.get("membership")
-    before = asked.working if asked and isinstance(asked.working, Round) else None
-    task = context.target.task
+    task, sides = context.target.task, (context.members, context.non_members)
     if task.has_base or not task.independent_records:
         return unattacked(context, _unread([f"the weights of {task.description}"]))
-    if (
-        min(len(set(side.people)) for side in (context.members, context.non_members))
-        < FEWEST_PEOPLE
-    ):
+    if min(len(set(side.people)) for side in sides) < FEWEST_PEOPLE:
         return unattacked(context, TOO_FEW)
+    asked = context.earlier.get("membership")
+    before = asked.working if asked and isinstance(asked.working, Round) else None
+    pool = before.pool if before else Pool.of(context)
 
     context.progress(STEP, 0, 1)
-    pool = before.pool if before else Pool.of(context)
     # Members who count in no figure are candidates all the same.
-    size, unscored = len(pool.records), members_left_out(context)
+    unscored = members_left_out(context)
     records = join([pool.records, unscored]) if unscored else pool.records
     reached = reach(
         context.target, records, len(context.members), context.models_shipped(), context.recipe
     )
-    context.progress(STEP, 1, 1)
-    if not reached.readings:
-        return unattacked(context, _unread(reached.unread))
-    seed = context.settings.seed
-    answers = before.assessment if before else _without_references(context, pool)
-    if min(answers.truth.people()) < FEWEST_PEOPLE:
-        return unattacked(context, TOO_FEW)
-
-    member = np.append(pool.truth.member, np.ones(len(unscored), bool))
-    held = min(context.covered * member.sum() / len(context.members), 1.0)
-    attacker = Attacker(np.arange(len(member)), float(member.mean()), float(held))
-    columns = from_answers(answers)
-    attack = attack_on(together(columns, from_files(reached.readings, attacker)[:size]))
-    budget = context.settings.fpr_budget
-    outcome = run_attack(attack, answers.evidence, answers.truth, budget=budget, seed=seed)
-
-    standard = before.standard if before else Standard({}, ONLY_LOOK, doubts=context.doubts)
-    standard = replace(standard, limits=context.policy.active("model_file"))
-    is_alone = not any(one.attack.can_pass for one in answers.outcomes)
-    assessment = replace(answers, outcomes=[outcome, *answers.outcomes])
-    reference = before.reference if before else None
-
-    def judged(share: Share) -> Round:
-        doubts = [*standard.doubts, *_doubts(reached, share, is_alone=is_alone)]
-        return Round.judged(pool, assessment, replace(standard, doubts=doubts), reference)
-
-    round_ = judged(share := Share.of(context, reached, member, attacker.held))
-    if reference and share.source is None and round_.judgement.status == "inconclusive":
-        hoped = judged(shown := Share(1.0, Source.REFIT))
-        if hoped.judgement.status == "pass" and is_reproduced(context, reference.recipe):
-            round_, share = hoped, shown
-    weaker = []
-    if round_.judgement.status == "fail":
-        weaker = weaker_attackers(context, round_, reached.readings, attacker, columns)
-    finding = files_finding(round_, context, reached, share, attacker, weaker)
+    try:
+        if not reached.readings:
+            return unattacked(context, _unread(reached.unread))
+        answers = before.assessment if before else _without_references(context, pool)
+        if min(answers.truth.people()) < FEWEST_PEOPLE:
+            return unattacked(context, TOO_FEW)
+        member = np.append(pool.truth.member, np.ones(len(unscored), bool))
+        finding, outcome = FilesAudit(context, pool, reached, answers, before).run(member)
+    finally:
+        context.progress(STEP, 1, 1)
     has_scores = asked is not None and "scores" in asked.tables
     return Outcome(finding, {} if has_scores else pool.answers(outcome, context.asked))
+
+
+@dataclass(frozen=True)
+class FilesAudit:
+    context: Context
+    pool: Pool
+    reached: Reached
+    answers: Assessment
+    before: Round | None  # the last of the membership check
+
+    def run(self, member: np.ndarray) -> tuple[Finding, AttackOutcome]:
+        """Of `member`, which covers all the candidates, the attack is told only the count."""
+        context, readings, truth = self.context, self.reached.readings, self.answers.truth
+        held = min(context.covered * member.sum() / len(context.members), 1.0)
+        attacker = Attacker(np.arange(len(member)), float(member.mean()), float(held))
+        asked = from_answers(self.answers)
+        columns = together(asked, from_files(readings, attacker)[: len(truth.member)])
+        attack, settings = attack_on(columns), context.settings
+        folds = context.workers().aside(
+            partial(score_folds, attack, columns, truth, settings.fpr_budget, settings.seed)
+        )
+
+        # Meanwhile. The files all but surely fail where the answers do.
+        weaken = partial(weaker_attackers, context, self.pool, truth, readings, attacker, asked)
+        weaker = weaken() if self.before and self.before.judgement.status == "fail" else []
+        share = Share.of(context, self.reached, member, attacker.held)
+
+        round_ = self._judged(outcome := folds().outcome(attack, columns, truth), share)
+        if round_.reference and share.source is None and round_.judgement.status == "inconclusive":
+            hoped = self._judged(outcome, shown := Share(1.0, Source.REFIT))
+            if hoped.judgement.status == "pass" and is_reproduced(context, round_.reference.recipe):
+                round_, share = hoped, shown
+        weaker = (weaker or weaken()) if round_.judgement.status == "fail" else []
+        return files_finding(round_, context, self.reached, share, attacker, weaker), outcome
+
+    def _judged(self, outcome: AttackOutcome, share: Share) -> Round:
+        """Judge it beside the attacks on the answers, which whoever has the files can run too."""
+        context, before, answers = self.context, self.before, self.answers
+        standard = before.standard if before else Standard({}, ONLY_LOOK, doubts=context.doubts)
+        is_alone = not any(one.attack.can_pass for one in answers.outcomes)
+        doubts = [*standard.doubts, *_doubts(self.reached, share, is_alone=is_alone)]
+        return Round.judged(
+            self.pool,
+            replace(answers, outcomes=[outcome, *answers.outcomes]),
+            replace(standard, limits=context.policy.active("model_file"), doubts=doubts),
+            before.reference if before else None,
+        )
 
 
 def _without_references(context: Context, pool: Pool) -> Assessment:
