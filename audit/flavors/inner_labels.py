@@ -81,7 +81,7 @@ def of_values(
             left = np.var(values - slope * bent - offset) / np.var(values)
             as_it_is = np.mean((values - bent) ** 2) / np.var(values)
             # One of several models, or one whose answers are clipped, follows them only loosely.
-            if left > UNEXPLAINED and as_it_is < 3 * left:
+            if as_it_is < 3 * left:
                 slope, offset = 1.0, 0.0
             line = (float(f"{slope:.6g}"), float(f"{offset:.6g}"))
             fits.append((round(left, 9), Relabel(task, (), curve, *line, left > UNEXPLAINED)))

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from privaudit.audit.compute.portable.calls import as_data
+from privaudit.audit.compute.portable.calls import as_data, is_instance
 from privaudit.audit.flavors.parts import Parts
 
 QUESTIONS = (
@@ -76,7 +76,14 @@ def watched(
     whole: Any, longest: int, folders: Sequence[str], method: str = "", inputs: Any = None
 ) -> dict[str, Any]:
     """Take an object apart. If a `method` is named, a copy answers with it for the inputs."""
-    held = Parts(whole, longest, lambda one: one is not whole and is_library_part(one), folders)
+    examples: set[int] = set()  # MLflow's own, which the search for stored records looks at
+
+    def is_part(thing: Any) -> bool:
+        if is_instance(thing, "mlflow.pyfunc", "PyFuncModel"):
+            examples.add(id(getattr(thing, "_input_example", None)))
+        return id(thing) in examples or (thing is not whole and is_library_part(thing))
+
+    held = Parts(whole, longest, is_part, folders)
     parts = [one for one in held.found if is_library_part(one)]
     asked: list[list[Any]] = [[] for _ in parts]
 
@@ -100,7 +107,7 @@ def watched(
         answers = as_data(getattr(copy, method)(inputs))
     return {
         "parts": [(parts[n], asked[n]) for n in {**order, **dict.fromkeys(range(len(parts)))}],
-        "tables": [one for one in held.found if id(one) not in taps],
+        "tables": [one for one in held.found if id(one) not in {*taps, *examples}],
         "fractions": held.fractions,
         "longest_run": held.longest_run,
         "may_read_files": held.may_read_files,

@@ -2,6 +2,7 @@
 
 import re
 import zipfile
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
@@ -25,42 +26,51 @@ LARGE = 20_000  # bytes. So many numbers of any form may be weights
 
 def models_in(folder: Path) -> int:
     """How many fitted models and transformers the files hold. 0 if just what its flavor loads."""
-    if not (folder / "MLmodel").is_file() or COMPOSITE in (Model.load(str(folder)).metadata or {}):
+    if not (folder / "MLmodel").is_file():
         return 0
-    files = [one for one in sorted(folder.rglob("*")) if one.is_file() and _count(one, None)]
-    own = [one for one in files if one.parent in (folder, folder / "data")]
-    if len(files) == len(own) == 1:
+    model, wrapper = Model.load(str(folder)), folder / "python_model.pkl"
+    files = [
+        one for one in sorted(folder.rglob("*")) if one.is_file() and _kinds(one, opened=False)
+    ]
+    is_alone = len(files) == 1 and files[0].parent in (folder, folder / "data")
+    if is_alone or COMPOSITE in (model.metadata or {}):
         return 0
-    return sum(_count(one, one.name != "python_model.pkl") for one in files)
+    apart = Counter(kind for one in files if one != wrapper for kind in _kinds(one))
+    inside = Counter(filter(None, _kinds(wrapper)) if wrapper in files else ())
+    code = (one.read_bytes() for one in (*folder.glob(wrapper.name), *folder.rglob("*.py")))
+    if model.saved_input_example_info and any(b"load_context" in one for one in code):
+        # MLflow tried the wrapper on the example before it pickled it, with all that it had loaded.
+        return apart.total() + max((inside - apart).total() - apart[""], 0)
+    return apart.total() + inside.total()
 
 
-def _count(file: Path, is_artifact: bool | None) -> int:
-    """With None, a pickle counts as one, unopened."""
+def _kinds(file: Path, *, opened: bool = True) -> list[str]:
+    """The class of each model in a file, or "" where that is not known."""
     try:
         with file.open("rb") as stream:
-            return _in_stream(stream, file.stat().st_size, is_artifact)
+            return _in_stream(stream, file.stat().st_size, opened)
     except Exception:  # each format has its own ways to be damaged
-        return 1
+        return ["damaged"]
 
 
-def _in_stream(stream: IO[bytes], size: int, is_artifact: bool | None) -> int:
+def _in_stream(stream: IO[bytes], size: int, opened: bool) -> list[str]:
     head = stream.read(HEAD)
     stream.seek(0)
     if BOOSTER.match(head) or WEIGHTS.match(head) or onnx_graphs.can_read(head, size):
-        return 1
+        return [""]
     if PICKLE.match(head):
-        if is_artifact is None:
-            return 1
-        found = sum(1 for _ in _outermost(InertUnpickler(stream).load()))
-        return found or int(is_artifact and size > LARGE)
+        if not opened:
+            return [""]
+        found = [one.name for one in _outermost(InertUnpickler(stream).load())]
+        return found or [""] * (size > LARGE)
     if head.startswith(b"PK\3\4"):
         names = zipfile.ZipFile(stream).namelist()
         has_arrays = size > LARGE and any(name.endswith(".npy") for name in names)
-        return int(has_arrays or any(map(IN_ARCHIVE.search, names)))
+        return [""] * (has_arrays or any(map(IN_ARCHIVE.search, names)))
     if head.startswith(tuple(packing.CODECS)):
         unpacked = packing.decompressed(stream, head, packing.Allowance.for_file(size))
-        return _in_stream(*unpacked, is_artifact)
-    return int(size > LARGE and (head.startswith(b"\x93NUMPY") or head[257:262] == b"ustar"))
+        return _in_stream(*unpacked, opened)
+    return [""] * (size > LARGE and (head.startswith(b"\x93NUMPY") or head[257:262] == b"ustar"))
 
 
 def _outermost(whole: Any) -> Iterator[StandIn]:
