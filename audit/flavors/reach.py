@@ -18,6 +18,7 @@ from privaudit.audit.flavors.flavor import FLAVORS, adapt, flavor_of
 from privaudit.audit.flavors.guarded import Guarded, unread_after
 from privaudit.audit.flavors.harmless import Allowance
 from privaudit.audit.flavors.inner_labels import transformed
+from privaudit.audit.flavors.pytorch import Pytorch, with_bases
 from privaudit.audit.flavors.taps import Question, fed
 from privaudit.audit.models import estimators
 from privaudit.audit.models.native import Native, estimator_input
@@ -108,6 +109,8 @@ class Walk:
                 self.loaded += self._wrapper(model, method, given, partial(target, records.inputs))
             else:
                 self.loaded += 1
+                if recipe is not None and native.network is not None:
+                    target = replace(target, native=with_bases(native, recipe.bases))
                 self._known(target, at)
 
     def _shards(self, model: Ensemble, records: Records, recipe: Recipe | None) -> None:
@@ -120,7 +123,7 @@ class Walk:
         homes = recipe.shards(replace(records, rows=every))
         for shard, home in zip(model.shards, homes, strict=True):
             rows = np.sort(np.asarray(home.records.rows))
-            self.whole(shard, records.take(rows), rows)
+            self.whole(shard, records.take(rows), rows, recipe.base)
 
     def _known(self, target: Predictor, at: Arrival) -> None:
         """A model of some flavor, behind whatever converts its inputs."""
@@ -131,7 +134,8 @@ class Walk:
             if network.encoder is not None:
                 self.loaded += 1
                 self.part(network.encoder, at)
-        if native.is_network or native.packing or native.tasks or not is_library_part(model):
+        is_torch = isinstance(flavor_of(native), Pytorch)
+        if is_torch or native.packing or native.tasks or not is_library_part(model):
             self._read(replace(native, output=native.output or target.output), at)
             return
         own = replace(adapt(model), prediction=native.prediction)

@@ -6,7 +6,7 @@ from typing import Any
 
 from privaudit.audit.data.records import Inputs
 from privaudit.audit.flavors.flavor import Saving, Stored
-from privaudit.audit.flavors.pytorch import Pytorch
+from privaudit.audit.flavors.pytorch import Pytorch, with_bases
 from privaudit.audit.models import hub
 from privaudit.audit.models.native import Native, is_instance
 
@@ -28,7 +28,8 @@ class Transformers(Pytorch):
     def adapt(self, model: Any, device: str | None, **about: Any) -> Native:
         from privaudit.audit.models.text import adapt_text
 
-        return adapt_text(model[0], model[1], device, **about)
+        native = adapt_text(model[0], model[1], device, **about)
+        return with_bases(native, [about["base"]] if about.get("base") else ())
 
     def load_options(self, stored: Stored) -> dict[str, Any]:
         """Refuse classes that transformers does not have, since MLflow would run their code."""

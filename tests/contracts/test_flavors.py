@@ -11,16 +11,25 @@ import statsmodels.api as sm
 import torch
 import xgboost
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import roc_auc_score
 
+from privaudit.audit.checks.model_file.attack import from_files
+from privaudit.audit.checks.model_file.check import check_model_file
+from privaudit.audit.checks.model_file.share import Share
 from privaudit.audit.data.graphs import Graph, Nodes
 from privaudit.audit.data.records import Records
 from privaudit.audit.flavors.flavor import FLAVORS, adapt, flavor_of
 from privaudit.audit.flavors.keras_backend import choose_backend
+from privaudit.audit.flavors.reach import reach
+from privaudit.audit.inference.context import Context
+from privaudit.audit.readings.reading import Attacker
 from privaudit.audit.schema.errors import InputError
+from privaudit.audit.schema.settings import Settings
 from privaudit.audit.tasks.inferring import infer_task
 from privaudit.audit.training.recipe import Run
 from privaudit.pipelines.registry.loading import load
 from privaudit.pipelines.registry.saving import Package, save_model
+from tests.audit.flavors import composites
 from tests.support import tiny
 from tests.support.samples import blobs
 
@@ -109,6 +118,36 @@ def test_a_model_that_it_saves_answers_alike_when_loaded(example, tmp_path):
     save_model(package, tmp_path / "model")
     loaded = model.task.bind(load(tmp_path / "model", "cpu").native, records.inputs)
     assert np.allclose(loaded(records.inputs), model(records.inputs), atol=1e-4)
+
+
+def files_finding(target, members, others):
+    settings = Settings(checks=["model_file"], workers=1)
+    return check_model_file(Context(target, members, others, settings=settings)).finding
+
+
+def test_its_files_are_read_or_cannot_pass_and_never_with_half_of_the_members(example):
+    _, model, records = example
+    half = np.arange(len(records)) < 100
+    finding = files_finding(model, records.take(half), records.take(~half))
+    assert finding.status == "inconclusive"
+    assert {*finding.causes} & ({"records", "unexamined"} if finding.metrics else {"unexamined"})
+    if finding.metrics:  # the model saw both halves alike
+        assert 0.35 < finding.metrics["auc"].value < 0.65
+
+
+@pytest.mark.parametrize("name", composites.COMPOSITES)
+def test_the_files_of_a_composite_say_nothing_of_unseen_records_or_of_missing_members(name):
+    (target, kind), size = composites.fitted(name), composites.SIZE
+    first = np.arange(2 * size) < size
+    unseen = reach(target, composites.records(kind, size, 3 * size)).readings
+    scores = from_files(unseen, Attacker(np.arange(2 * size), 0.5))[:, 0]
+    assert 0.42 < roc_auc_score(first, scores) < 0.58
+
+    some = composites.records(kind, 0, 2 * size)
+    most = np.arange(2 * size) < 0.95 * size
+    context = Context(target, some.take(most), some.take(~first))
+    for member in (most, ~first):
+        assert any(Share.of(context, reach(target, some), member, 1.0).doubts())
 
 
 def test_no_table_imports_a_large_library():
