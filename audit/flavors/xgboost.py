@@ -57,8 +57,8 @@ class Xgboost(Boosted):
             output = None
         types = zip(names or (), booster.feature_types or (), strict=False)
         categories = tuple(name for name, kind in types if kind == "c")
-        lists_them = hasattr(booster, "get_categories") and not booster.get_categories().empty()
-        coded = () if lists_them else categories
+        can_list = categories and hasattr(booster, "get_categories")  # which a linear one refuses
+        coded = () if can_list and not booster.get_categories().empty() else categories
         columns = tuple(names) if names else None
         return Native(model, call, output, columns=columns, categories=categories, coded=coded)
 

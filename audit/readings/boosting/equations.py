@@ -13,8 +13,8 @@ ROUNDING = 3e-7  # of sums that were kept in single precision
 # A cell is one candidate in one leaf, and takes up to 20 bytes. Small leaves tell most for their
 # cells: the largest few in a hundred hold half of all cells.
 MOST_CELLS, CHEAP_CELLS = 100_000_000, 200_000
-WANTED = 0.96  # of the leaves, unless there are more than
-MOST_LEAVES = 2  # for each candidate, which is enough to name everyone
+WANTED = 0.96  # of the leaves
+PLENTY_LEAVES, PLENTY_CELLS = 2, 200  # for each candidate. Both together can name everyone
 
 
 @dataclass(frozen=True)
@@ -107,8 +107,9 @@ def _chosen(replay: Replay) -> tuple[dict[int, np.ndarray], int, float]:
     order = np.argsort(sizes, kind="stable")
     turns = np.minimum(outputs, MOST_OUTPUTS)[order]
     leaves, cells = np.cumsum(turns), np.cumsum(turns * sizes[order])
-    is_needed = leaves - turns < min(WANTED * leaves[-1], MOST_LEAVES * count)
-    is_kept = (is_needed | (cells <= CHEAP_CELLS)) & (cells <= MOST_CELLS)
+    is_plenty = (leaves > PLENTY_LEAVES * count) & (cells > PLENTY_CELLS * count)
+    is_wanted = (leaves - turns < WANTED * leaves[-1]) & ~is_plenty
+    is_kept = (is_wanted | (cells <= CHEAP_CELLS)) & (cells <= MOST_CELLS)
     sizes[order[~is_kept]] = 0
     chosen = dict(zip(map(id, trees), np.split(sizes, np.cumsum(widths)[:-1]), strict=True))
     return chosen, int(cells[is_kept].max(initial=0)), float(turns[is_kept].sum() / outputs.sum())

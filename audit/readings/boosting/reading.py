@@ -1,7 +1,6 @@
 """The reading of boosted trees: each leaf sums over its training records, and so names them."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
@@ -11,10 +10,10 @@ from privaudit.audit.readings.boosting.equations import equations_of
 from privaudit.audit.readings.boosting.solver import Problem, solve
 from privaudit.audit.readings.boosting.terms import Replay
 from privaudit.audit.readings.boosting.thresholds import SURE, threshold_odds
+from privaudit.audit.readings.boosting.total import Total
 from privaudit.audit.readings.boosting.trees import Ensemble, Sum
 from privaudit.audit.readings.reading import Attacker, Candidates, Reading
 
-WATCHED_ROUNDS = 16
 ENOUGH = 0.8  # of the leaves
 NEGLIGIBLE = 0.002  # equations for each candidate
 STRAYING = 0.5  # the share of a missing member's terms that no candidates can stand in for
@@ -24,17 +23,13 @@ MISREAD = (
 )
 
 
-@dataclass(frozen=True)
-class Total:
-    """A sum over the whole training set, which tells how large that was."""
+class Scales(NamedTuple):
+    """What the attacker makes of the total, beside what the candidates would add up to."""
 
-    stored: float
-    added: np.ndarray  # by each candidate
-    jumps: float  # from tree to tree, as a share of the sum
-
-    def sampled(self, share: float, members: float) -> bool:
-        """Whether it jumps as it would if each tree saw that share of the members."""
-        return share < 1 and self.jumps > 0.5 * np.sqrt((1 - share) / share / members)
+    trained: float  # the share of the members that the trees saw
+    size: float  # of the training set, over the number of members held
+    factor: float = 1.0  # in all the sums
+    sampling: float = 0.0  # the variance from a sampling of rows that the files do not mention
 
 
 class BoostedReading(Reading):
@@ -49,6 +44,7 @@ class BoostedReading(Reading):
         if replay.start is None:
             self.unread += (f"the leaf values of {trees}, whose training cannot be retraced",)
         self._weights = self._weighted(np.ones(len(candidates)))
+        self._total = Total.of(replay, self._weights)
         self._equations = equations = equations_of(replay, self._weights)
         left_out = equations.sums.size * (1 / max(equations.coverage, 1e-9) - 1)
         if equations.coverage < ENOUGH and left_out > NEGLIGIBLE * len(candidates):
@@ -62,10 +58,9 @@ class BoostedReading(Reading):
         if not equations.sums.size or (attacker.stripped and Sum.BALANCE not in self._replay.kinds):
             return np.column_stack([marks, *np.zeros((3, len(rows)))])
         equations = equations.last_alone() if attacker.stripped else equations
-        scale, trained, sampling = self._scales(attacker)
+        trained, size, scale, sampling = self._scales(attacker, prior)
         self.needs_references |= sampling > 0
-        usual = float(prior * min(self._ensemble.trained, trained))
-        missing = float(prior * trained - usual)  # for each candidate
+        usual, missing = prior * trained, prior * (size - trained)  # for each candidate
         held, odds = np.zeros((2, len(self._candidates)))
         held[rows], odds[rows] = 1, special.logit(usual) + marks
         gaps = equations.sums / scale - equations.times(held * (usual + missing))
@@ -88,7 +83,7 @@ class BoostedReading(Reading):
         if self._weights is not self._replay.weights:  # the members tell their weights exactly
             weights = self._weighted(member)
             is_misread = weights is self._replay.weights
-            equations, total = equations_of(self._replay, weights), self._total_of(weights)
+            equations, total = equations_of(self._replay, weights), Total.of(self._replay, weights)
         ratio = total.stored / (total.added @ member) if total else self._ensemble.trained
         errors = (equations.sums - ratio * equations.times(member)) ** 2
         errors = np.maximum(errors - 16 * equations.rounding, 0)
@@ -101,9 +96,13 @@ class BoostedReading(Reading):
             if total is None:  # nothing tells whether the members or the reading is wrong
                 return None
         fitting = 1 - (seen[0] - expected[0]) if seen[0] > 1.5 * expected[0] + 0.004 else 1.0
-        size = self._ensemble.trained / ratio
-        share = float(np.clip(min(size, fitting), 0, 1))
-        return None if size > 1.01 and fitting == 1 else share
+        if abs(ratio - 1) < 0.002 and seen[0] < 0.004:  # so none was set aside
+            return min(1 / float(ratio), 1.0)
+        size, error = self._ensemble.trained / ratio, total.error if total else 0.0
+        if fitting < 1 or size < 1 - 3 * error:
+            return float(np.clip(min(size, fitting), 0, 1))
+        # With fewer training records than members, nothing tells that no others are among them.
+        return 1.0 if size < 1.01 and error < 0.004 else None
 
     def _marks(self, rows: np.ndarray, prior: float) -> np.ndarray:
         """The log-odds from stored numbers that are made of one or two records' own values."""
@@ -118,7 +117,7 @@ class BoostedReading(Reading):
 
     def _weighted(self, share: np.ndarray) -> np.ndarray:
         """The records' weights, with those of the classes if the files show any that they omit."""
-        replay, total = self._replay, self._total_of(self._replay.weights)
+        replay, total = self._replay, Total.of(self._replay, self._replay.weights)
         if total is None:
             return replay.weights
         scale = total.stored / (total.added @ share)
@@ -126,45 +125,22 @@ class BoostedReading(Reading):
             return replay.weights
         return np.asarray(replay.weights * found[self._candidates.targets.astype(int)])
 
-    @cached_property
-    def _total(self) -> Total | None:
-        return self._total_of(self._weights)
-
-    def _total_of(self, weights: np.ndarray) -> Total | None:
-        kind = next(iter(self._replay.kinds), Sum.BALANCE)
-        if kind > Sum.HESSIAN:
-            return None
-        scale = self._replay.scale(kind, weights)
-        first, totals, ratios = None, [], []
-        for terms in self._replay.terms(WATCHED_ROUNDS):
-            if kind in terms.stored and terms.tree.output == 0:
-                added = terms.added[kind] * scale
-                first = added if first is None else first
-                totals.append(np.nansum(terms.stored[kind]))
-                ratios.append(totals[-1] / added.sum())
-        if first is None:
-            return None
-        jumps = np.median(np.abs(np.diff(ratios, 2))) / ratios[0] if len(ratios) > 3 else 0.0
-        return Total(totals[0] if kind is Sum.HESSIAN else np.mean(totals), first, float(jumps))
-
-    def _scales(self, attacker: Attacker) -> tuple[float, float, float]:
-        """What the total shows, beside what the attacker's candidates would add up to.
-
-        That is: a factor in all the sums, the size of the training set over the number of members
-        held, and the variance from a sampling of rows that the files do not mention.
-        """
+    def _scales(self, attacker: Attacker, prior: float) -> Scales:
         total, trained = self._total, self._ensemble.trained
         if total is None:
-            return 1.0, trained / attacker.held, 0.0
-        added, prior = total.added[attacker.rows], max(attacker.prior, 1e-3)
-        ratio = total.stored / (prior * added.sum())
-        error = np.sqrt((1 - prior) / prior / len(added)) * added.std() / added.mean()
-        scale, sampling = 1.0, 0.0
-        if self._replay.kinds[0] is not Sum.COUNT and self._weights is not self._replay.weights:
-            scale = ratio * attacker.held
-        elif not self._ensemble.tells_sampling and total.sampled(
-            share := ratio * attacker.held, prior * len(added) / attacker.held
-        ):
-            scale, sampling = share, 1 / share - 1
-        ratio /= scale
-        return scale, trained if abs(ratio - trained) < 3 * error + 0.002 else ratio, sampling
+            return Scales(trained, trained / attacker.held)
+        added = total.added[attacker.rows]
+        members, size = prior * len(added), float(total.stored / (prior * added.sum()))
+        error = np.hypot(np.sqrt((1 - prior) / members) * added.std() / added.mean(), total.error)
+        whole = size * attacker.held
+        is_guessed = (
+            self._weights is not self._replay.weights and Sum.COUNT not in self._replay.kinds
+        )
+        if not self._ensemble.tells_sampling and total.is_sampled(whole, members / attacker.held):
+            return Scales(1.0, 1 / attacker.held, whole, 1 / whole - 1)
+        if is_guessed:  # the weights of the classes are known only beside each other
+            return Scales(1.0, 1 / attacker.held, whole)
+        for usual in (trained, 1.0):  # the records for early stopping may have been others
+            if abs(size - usual) < 3 * error + 0.002:
+                return Scales(usual, usual)
+        return Scales(min(trained, size), size)
