@@ -15,7 +15,7 @@ from privaudit.audit.readings.boosting.equations import Equations
 
 STEPS = 32  # in a round
 FEWEST_ROUNDS, MOST_ROUNDS, WORK = 5, 12, 30_000_000  # rounds times the entries of the equations
-BLURRED = 0.02  # with more missing members than this for each candidate, two rounds find all
+BLURRED = 0.05  # with more missing members than this for each candidate, one round finds all
 SETTLED = 0.003  # the mean change of the chances in a round
 FIRST_NOISE, LEAST_NOISE = 0.02, 1e-5
 # Leaves overlap, so the precision that they add up to is too high: the more so, the higher it is.
@@ -47,7 +47,7 @@ def solve(problem: Problem) -> Solution:
     unknown = _mean(problem.gaps**2 - 2 * problem.noise - 1, used / (problem.noise + 1) ** 2)
     unknown, odds, first = np.maximum(unknown, FIRST_NOISE), problem.odds, None
     entries = len(used) * equations.matrices[0].nnz
-    rounds = 2 if problem.blur > BLURRED else np.clip(WORK // entries, FEWEST_ROUNDS, MOST_ROUNDS)
+    rounds = 1 if problem.blur > BLURRED else np.clip(WORK // entries, FEWEST_ROUNDS, MOST_ROUNDS)
     for _ in range(rounds):
         chance, noise = _chance(odds), (problem.noise + unknown).astype(np.float32)
         variance = held * (chance * (1 - chance) + problem.blur)
