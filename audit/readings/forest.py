@@ -57,11 +57,23 @@ class Forest(Reading):
         return np.column_stack([columns[:, 0] + matched, columns[:, 1:], matched])
 
     def share_held(self, member: np.ndarray) -> float | None:
-        return min(float(member.sum() / self.size), share_explained(self.trees[:SAMPLE], member))
+        trees = self.trees[:SAMPLE]
+        share = min(float(member.sum() / self.size), share_explained(trees, member))
+        # Rough counts, or a few noisy ones, would fit other records as well.
+        leaves = sum(int(tree.leaves.max()) for tree in trees)
+        is_telling = not trees[0].is_rough and leaves >= (4 if self.distinct == self.size else 300)
+        return share if is_telling or share < 0.99 else None
+
+    @cached_property
+    def samples(self) -> list[np.ndarray]:
+        """The rows that imbalanced-learn drew for each tree. Only their number is used."""
+        return [one.sample_indices_ for one in getattr(self.model, "samplers_", [])[:SAMPLE]]
 
     @cached_property
     def distinct(self) -> float:
         """The number of rows that a tree drew, on average."""
+        if self.samples:
+            return float(np.mean([len(np.unique(one)) for one in self.samples]))
         return float(np.mean([one.tree_.n_node_samples[0] for one in self.estimators[:SAMPLE]]))
 
     @cached_property
@@ -69,6 +81,8 @@ class Forest(Reading):
         """The number of its training records. Forests before release 1.4 only imply it."""
         if stored := getattr(self.model, "_n_samples", None):
             return float(stored)
+        if self.samples:
+            return float(max(one.max() for one in self.samples) + 1)
         if not getattr(self.model, "bootstrap", False):
             return self.distinct
         draws = getattr(self.model, "max_samples", None) or 1.0
@@ -78,7 +92,9 @@ class Forest(Reading):
         guess = self.distinct / -float(np.expm1(-draws))
         totals = {float(one.tree_.weighted_n_node_samples[0]) for one in self.estimators[:SAMPLE]}
         is_unweighted = len(totals) == 1 and abs(max(totals) / draws / guess - 1) < 0.05
-        return max(totals) / draws if is_unweighted else guess
+        # A guess that is too high would make the members look too few.
+        error = 1.5 / float(np.sqrt(self.distinct * min(len(self.estimators), SAMPLE)))
+        return max(totals) / draws if is_unweighted else max(guess * (1 - error), self.distinct + 1)
 
     def _stored_weights(self) -> Matches | None:
         """From release 1.8 a forest keeps the weight of each training row."""
@@ -118,7 +134,7 @@ class Forest(Reading):
         )
         if self.has_classes and self.targets.shape[1] == 1 and self.weights is None:
             weights = class_weights(setting, self.model.classes_, self.candidates)
-            if hasattr(self.model, "sampling_strategy"):  # imbalanced-learn draws by class
+            if self.samples:  # imbalanced-learn draws by class
                 rates = tree.values[0, 0] * class_weights("balanced", weights, self.candidates)
                 rates = rates[self.targets[:, 0]]
             elif in_draws and setting != "balanced_subsample" and self.first.class_weight is None:
@@ -131,8 +147,10 @@ class Forest(Reading):
         has_means = setting is None and (self.weights is not None or not is_weighted)
         self.means = self._means() if has_means else None
         self.has_true_values = getattr(self.first, "monotonic_cst", None) is None
-        self.needs_references = not self.has_true_values or (
-            self.class_weights is None and self.means is None
+        self.needs_references = (
+            bool(self.samples)
+            or not self.has_true_values
+            or (self.class_weights is None and self.means is None)
         )
         if not self.has_classes and self.first.criterion != "absolute_error":
             gap = np.abs(tree.values[0, :, 0] - np.average(self.targets, 0, given))
@@ -163,8 +181,12 @@ class Forest(Reading):
 
     def _cells(self, tree: Tree, number: int) -> Cells:
         if self.has_true_values and self.class_weights is not None:
-            return tree.by_class(self.targets[:, 0], self.drawn, self.class_weights, self.repeats)
-        return self._by_leaf(tree, tree.by_leaf(self.drawn), self.means)
+            cells = tree.by_class(self.targets[:, 0], self.drawn, self.class_weights, self.repeats)
+        else:
+            cells = self._by_leaf(tree, tree.by_leaf(self.drawn), self.means)
+        if self.samples and self.model.replacement:
+            return cells.of_draws(-np.log1p(-self.drawn.clip(max=0.999)))
+        return cells
 
     def _by_leaf(self, tree: Tree, cells: Cells, means: Means | None) -> Cells:
         if not self.has_true_values:  # a constraint clipped them
@@ -178,6 +200,8 @@ class AdaBoost(Forest):
     """Trees for which the rows weigh more, the worse the earlier trees did on them."""
 
     def _start(self, tree: Tree) -> None:
+        if self.samples:
+            raise UnreadableError("AdaBoost with a sampler")
         super()._start(tree)
         self.boosts = np.ones(len(self.targets)) if self.weights is None else self.weights
         self.steps = np.asarray(self.model.estimator_weights_)
@@ -185,11 +209,6 @@ class AdaBoost(Forest):
         is_known &= not self.has_classes or self.first.class_weight is None
         self.means = self._means() if is_known and self.has_true_values else None
         self.needs_references = self.means is None or not self.has_classes
-
-    def share_held(self, member: np.ndarray) -> float | None:
-        """A regressor's counts are too rough to show that records are its own."""
-        share = super().share_held(member) or 0.0
-        return share if self.has_classes or share < 0.99 else None
 
     def _cells(self, tree: Tree, number: int) -> Cells:
         boosts, answers = self.boosts / self.boosts.mean(), tree.values[tree.ends, 0]
@@ -203,11 +222,5 @@ class AdaBoost(Forest):
         errors /= errors.max() or 1
         loss = {"square": errors**2, "exponential": -np.expm1(-errors)}.get(self.model.loss, errors)
         self.boosts = boosts * np.exp(self.steps[number] * loss)
-        # A regressor's tree is given the drawn rows, so it counts draws and not distinct rows.
-        cells = tree.by_leaf(-np.expm1(-boosts).astype(np.float32))
-        rows, draws = (
-            np.bincount(cells.of, one, len(cells.counts)) for one in (cells.drawn, boosts)
-        )
-        counts = np.minimum(cells.counts, 1 + (cells.counts - 1) * rows / draws.clip(1e-9))
-        means = self.means and replace(self.means, weights=None)
-        return self._by_leaf(tree, replace(cells, counts=counts, is_rough=True), means)
+        cells = tree.by_leaf(-np.expm1(-boosts).astype(np.float32)).of_draws(boosts)
+        return self._by_leaf(tree, cells, self.means and replace(self.means, weights=None))

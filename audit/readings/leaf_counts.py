@@ -1,7 +1,7 @@
 """Belief propagation between candidates and the leaves that count the rows drawn into them."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -52,6 +52,12 @@ class Cells:
     midpoints: Midpoints | None = None
     too_far: np.ndarray | None = None  # the candidates that their leaf's impurity rules out
     is_rough: bool = False  # the counts are estimates
+
+    def of_draws(self, rates: np.ndarray) -> "Cells":
+        """The cells of a tree that was given each row as often as it was drawn, and counted so."""
+        rows, draws = (np.bincount(self.of, one, len(self.counts)) for one in (self.drawn, rates))
+        counts = np.minimum(self.counts, 1 + (self.counts - 1) * rows / draws.clip(1e-9))
+        return replace(self, counts=counts, is_rough=True)
 
     def guessed_counts(self, cells: np.ndarray, drawn: np.ndarray) -> np.ndarray:
         """The counts to expect from the shares alone, given that no cell is empty."""

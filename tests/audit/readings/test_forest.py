@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from imblearn.ensemble import BalancedRandomForestClassifier
 from scipy import sparse
 from sklearn import ensemble
 from sklearn.base import clone
@@ -113,9 +114,16 @@ def test_what_is_not_understood_is_refused():
         read(regressor(max_depth=2).fit(X, VALUES + 10), X, VALUES)
 
 
-def test_boosted_values_give_members_away_but_do_not_vouch_for_them():
-    model = forest(ensemble.AdaBoostRegressor, estimator=DecisionTreeRegressor(max_depth=8))
-    reading = fit_and_read(model, COARSE, VALUES)
-    assert auc(reading) > 0.8
+@pytest.mark.parametrize(
+    ("model", "targets", "least"),
+    [
+        (forest(ensemble.AdaBoostRegressor, estimator=DecisionTreeRegressor()), VALUES, 0.8),
+        (forest(BalancedRandomForestClassifier), LABELS, 0.8),
+        (forest(max_depth=1), LABELS, 0.4),
+    ],
+)
+def test_rough_or_few_counts_do_not_vouch_for_the_members(model, targets, least):
+    reading = fit_and_read(model, COARSE, targets)
+    assert auc(reading) > least
     assert reading.share_held(MEMBER) is None
-    assert reading.share_held(ROWS < 360) == pytest.approx(0.9)
+    assert reading.share_held(ROWS < 360) < 0.91
