@@ -17,12 +17,12 @@ Draw = Callable[[Exhibit, str], str]  # from an exhibit, and a prefix for its id
 TITLES = {"audit": "Privacy audit", "unlearning": "Test of unlearning"}
 HEADLINES = {
     "answers": {
-        "pass": "This model's answers stayed within the privacy limits in every check of them.",
+        "pass": "This model passed every check that was run for a release of its answers.",
         "fail": "This model gives away more about its training data than the limits allow.",
         "inconclusive": "The evidence cannot tell whether this model is within the privacy limits.",
     },
     "files": {
-        "pass": "This model's files stayed within the privacy limits in every check of them.",
+        "pass": "This model passed every check that was run for a release of its files.",
         "fail": "This model's files give away more about its training data than the limits allow.",
         "inconclusive": "The evidence cannot tell whether its files are within the privacy limits.",
     },

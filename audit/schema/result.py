@@ -255,8 +255,9 @@ class Result(Part):
         return _verdict({one.status for one in found})
 
     @property
-    def reason(self) -> str:
-        return (self.findings_for(self.decided_by or "answers") or self.findings)[0].reason
+    def decisive(self) -> Finding:
+        """The finding that the verdict is explained by."""
+        return (self.findings_for(self.decided_by or "answers") or self.findings)[0]
 
     @property
     def broke(self) -> bool:

@@ -45,7 +45,7 @@ class ScanRow(Part):
             name=result.model.name,
             version=result.model.version,
             status="error" if result.broke and result.verdict != "fail" else result.verdict,
-            reason=result.reason,
+            reason=result.decisive.reason,
             decided_by=result.decided_by,
             answers_verdict=result.answers_verdict,
             files_verdict=result.files_verdict,

@@ -139,10 +139,12 @@ def next_action(result: Result) -> str:
             return f"Audit one of the versions that passed: {', '.join(map(str, passed))}."
         return "No version passed. Rely on an exact method, whose evidence is the lineage."
     if result.verdict != "pass":
-        step = result.worst_first[0].next_step or (
+        step = result.decisive.next_step or (
             "These checks have no limit, so they decide nothing. For a verdict, leave out --checks."
         )
-        return f"{step} Its answers alone passed." if result.answers_verdict == "pass" else step
+        if result.decisive is result.files_finding and result.answers_verdict is not None:
+            return f"{step} For its answers alone, the verdict is {result.answers_verdict}."
+        return step
     keep = {
         "fail": "Do not hand out or share its files: they fail. ",
         "inconclusive": "Do not hand out its files: they have not passed. ",
@@ -158,6 +160,12 @@ def next_action(result: Result) -> str:
     if result.decided_by == "files":
         return f"This version may be released, with its files: {promote} --release files"
     return f"{keep}{'Its answers' if keep else 'This version'} may be released: {promote}"
+
+
+def step_for_files(result: Result) -> str | None:
+    """What the attack on the files calls for, if it measured them and is not the next action."""
+    files = result.files_finding
+    return files.next_step if files and files.metrics and files is not result.decisive else None
 
 
 def look_again(reference: str, versions: Sequence[str]) -> str:

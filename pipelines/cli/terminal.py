@@ -117,6 +117,8 @@ def show_audit(audited: "Audited") -> None:
             show_notes(finding.warnings, indent="    ")
     show_notes(result.warnings)
     say(f"  Next: {wording.next_action(result)}")
+    if step := wording.step_for_files(result):
+        say(f"  For the files: {step}")
     cost = result.cost
     say(
         f"  Took {cost.seconds:.0f} s; references: {cost.references_trained} trained, "

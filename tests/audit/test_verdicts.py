@@ -94,6 +94,13 @@ def test_no_end_of_a_check_without_a_say_changes_the_outcome(audit, end):
     assert next_action(result).startswith("Do not hand out")
 
 
+def test_the_next_action_is_that_of_the_verdict_that_decides(audit):
+    both = {"membership": "fail", "model_file": "fail"}
+    assert next_action(audit(both)) == "Mend membership."
+    assert next_action(audit(both, release="files")).startswith("Mend model_file. For its answers")
+    assert next_action(audit(release="files")).endswith("--release files")
+
+
 def test_an_error_counts_where_the_files_decide(audit):
     result = audit({"model_file": RuntimeError()}, release="files")
     assert (exit_by(result, exit_zero=False).exit_code, result.verdict) == (4, "inconclusive")

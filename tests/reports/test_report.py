@@ -63,7 +63,7 @@ def opened(browser, report, width=1200, height=800):
 def test_the_first_screen_gives_model_date_verdict_and_next_step(browser, report, result):
     page = opened(browser, report)
     header = page.locator("header")
-    assert header.bounding_box()["height"] < 600
+    assert header.bounding_box()["height"] < 700  # with both verdicts, of a screen of 800
     assert all(
         text in header.text_content()
         for text in (NAME, str(result.created.year), "Fail", "Next: Do not release")

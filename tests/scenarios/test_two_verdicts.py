@@ -1,6 +1,7 @@
 """A forest whose answers pass and whose files fail, from the audit to the gate."""
 
 import json
+import re
 from pathlib import Path
 
 import mlflow
@@ -49,6 +50,9 @@ def test_files_that_fail_without_a_say_bar_only_their_own_release(workspace):
     for text in (ran.text, (served := promote(workspace, uri)).text):
         assert "For its answers: pass. This decides.\n  For its files: fail." in text
     assert (served.code, "Do not hand out or share its files" in ran.text) == (0, True)
+    page = (ran.folder / "report.html").read_text(encoding="utf-8")
+    odds = [int(one) for one in re.findall(r"right one (\d+) times", page.split("</header>")[0])]
+    assert max(odds[:-1], default=50) < 70 < odds[-1]  # each verdict has its own most exposed
     assert promote(workspace, uri, "--release files").code == 1
     overruled = promote(workspace, uri, "--policy files.yaml --release answers")
     assert (overruled.code, "does not loosen" in overruled.text) == (1, True)
