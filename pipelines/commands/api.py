@@ -10,6 +10,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from privaudit.audit.checks.membership.plan import REFERENCES
+from privaudit.audit.compute.executor import Needs, executor_for
 from privaudit.audit.flavors.flavor import adapt
 from privaudit.audit.inference.context import Context
 from privaudit.audit.kinds.user import Fit, UserRecipe, fitting_sparse
@@ -31,6 +33,7 @@ from privaudit.pipelines.output.files import output_folder, write_files
 from privaudit.pipelines.registry.bundled import bundled_data
 
 RecordsGiven: TypeAlias = pd.DataFrame | tuple[Any, Any] | np.ndarray | Sequence[str]
+MANY_RECORDS = 5_000
 
 
 @dataclass(frozen=True)
@@ -96,19 +99,23 @@ def audit_model(
     if asks and sparse.issparse(trained_on) and (as_trained := taking_sparse(native, trained_on)):
         native, recipe = as_trained, recipe and fitting_sparse(recipe, how.device)
     prepare = for_audit if asks or native.tasks else for_search
-    target, prepared = prepare(native, expected_by(native, signature), files, data)
-    context = Context(
-        target,
-        prepared.records["members"],
-        prepared.records.get("non-members", prepared.records["members"].take(np.arange(0))),
-        recipe=None if recipe is None else UserRecipe(recipe, target.task),
-        settings=how,
-        policy=limited,
-        asked=prepared.records.get("asked"),
-        bundled=bundled_data(None),
-    )
-    notes = [*filter(None, [limited.omission()]), *prepared.notes]
-    outcome = run_audit(context, ModelInfo(name=name or type(model).__name__), notes)
+    with executor_for(how) as executor:
+        if asks and len(files["members"].table) >= MANY_RECORDS and not native.tasks:
+            executor.prepare(REFERENCES, Needs())  # they import while the data is validated
+        target, prepared = prepare(native, expected_by(native, signature), files, data)
+        context = Context(
+            target,
+            prepared.records["members"],
+            prepared.records.get("non-members", prepared.records["members"].take(np.arange(0))),
+            recipe=None if recipe is None else UserRecipe(recipe, target.task),
+            settings=how,
+            policy=limited,
+            asked=prepared.records.get("asked"),
+            executor=executor,
+            bundled=bundled_data(None),
+        )
+        notes = [*filter(None, [limited.omission()]), *prepared.notes]
+        outcome = run_audit(context, ModelInfo(name=name or type(model).__name__), notes)
     result = outcome.result
     result.provenance.facts["Members"] = "declared"
     result.provenance.data_digest = None  # with no key, it would confirm a guess at the records
