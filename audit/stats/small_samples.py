@@ -32,6 +32,8 @@ def lowest_auc(observed: float, members: int, non_members: int, alpha: float) ->
 
     if excess(0.0) >= 0:
         return 0.0
+    if excess(observed) <= 0:  # a few pairs from perfect, which even that AUC seldom gives
+        return observed
     return float(optimize.brentq(excess, 0.0, observed, xtol=1e-4))
 
 

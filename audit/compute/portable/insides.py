@@ -5,6 +5,7 @@ from __future__ import annotations
 import copyreg
 import dis
 import gc
+import json
 import logging
 import sys
 import sysconfig
@@ -77,6 +78,8 @@ def booster_categories(booster: Any) -> list[Any]:
     """The lists of categories in an XGBoost booster, which keeps them since release 3.1."""
     if not hasattr(booster, "get_categories"):
         return []
+    if json.loads(booster.save_config())["learner"]["gradient_booster"]["name"] == "gblinear":
+        return []  # it has none, and refuses the question
     found = booster.get_categories(export_to_arrow=True)
     return [] if found.empty() else [one and one.to_pylist() for _, one in found.to_arrow()]
 

@@ -61,3 +61,10 @@ def test_it_holds_its_estimate_and_widens_with_the_confidence(inside, outside, s
     sample = scored(rng.normal(shift, size=inside).round(), rng.normal(size=outside).round())
     usual, wide = cautious_auc(sample, 0.05), cautious_auc(sample, 0.001)
     assert 0 <= wide.low <= usual.low <= usual.value <= usual.high <= wide.high <= 1
+
+
+@pytest.mark.parametrize("size", [20, 300, 4000])
+def test_an_auc_a_few_pairs_short_of_perfect_has_an_interval(size):
+    for pairs in (1, 3, 30):
+        observed = 1 - pairs / size**2
+        assert 0.5 < lowest_auc(observed, size, size, 0.01) <= observed

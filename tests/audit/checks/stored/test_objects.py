@@ -319,6 +319,7 @@ def test_models_of_real_arrays_pass_and_some_of_their_columns_do_not(load):
         QuantileTransformer(n_quantiles=len(x[::2])).fit(x[::2, [2, 3, 4]]),
         MLPClassifier(max_iter=2).fit(x[::2], y[::2]),
         xgboost.XGBClassifier(n_estimators=5, n_jobs=1).fit(x[::2], y[::2]),
+        xgboost.XGBClassifier(booster="gblinear", n_estimators=5, n_jobs=1).fit(x[::2], y[::2]),
         lightgbm.LGBMClassifier(n_estimators=5, n_jobs=1, verbose=-1).fit(x[::2], y[::2]),
     ]
     assert outcome([models, pickle.dumps(models)], sets=sets) == ("pass", 0)
