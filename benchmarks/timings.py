@@ -136,23 +136,24 @@ def boosted(trees: int = 100) -> Any:
     return encoded(LGBMClassifier(n_estimators=trees, random_state=0, verbose=-1))
 
 
+def sides(rows: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+    return rows[: len(rows) * 4 // 5], rows[len(rows) * 4 // 5 :]
+
+
 def registered(rows: pd.DataFrame, model: Any) -> float:
-    """Train on four fifths, log it with plain MLflow, and give the seconds of the training."""
-    members, others = rows[: len(rows) * 4 // 5], rows[len(rows) * 4 // 5 :]
+    """Train on the members, log it with plain MLflow, and give the seconds of the training."""
+    members, others = sides(rows)
     members.to_csv("in.csv", index=False)
     others.to_csv("out.csv", index=False)
     features = members.drop(columns=["id", "label"])
     started = time.perf_counter()
     model.fit(features, members.label)
     seconds = time.perf_counter() - started
-    mlflow.sklearn.log_model(
-        model,
-        name="model",
-        registered_model_name="m",
-        pip_requirements=[],
-        serialization_format="cloudpickle",
+    logged = mlflow.sklearn.log_model(
+        model, name="model", pip_requirements=[], serialization_format="cloudpickle"
     )
-    Path("given.pickle").write_bytes(pickle.dumps((model, members, others)))
+    (client := mlflow.MlflowClient()).create_registered_model("m")
+    client.create_model_version("m", logged.model_uri, model_id=logged.model_id)
     return seconds
 
 
@@ -162,7 +163,9 @@ def audit(rows: pd.DataFrame, model: Any, options: str = "") -> Iterator[Step]:
 
 
 def tall(size: int) -> Iterator[Step]:
-    yield Step("audit_model", ["-c", IN_PYTHON], registered(table(size), boosted()))
+    training = registered(rows := table(size), model := boosted())
+    Path("given.pickle").write_bytes(pickle.dumps((model, *sides(rows))))
+    yield Step("audit_model", ["-c", IN_PYTHON], training)
 
 
 def wide(size: int) -> Iterator[Step]:
@@ -219,12 +222,12 @@ class Case:
 
 
 CASES = {
-    "life": Case("Boosted trees", life, (5_000, 50_000)),
-    "tall": Case("LightGBM", tall, (20_000, 200_000)),
+    "life": Case("Boosted trees", life, (3_000, 30_000)),
+    "tall": Case("LightGBM", tall, (10_000, 100_000)),
     "wide": Case("Linear, 4,000 rows", wide, (200, 2_000), "columns"),
-    "classes": Case("Linear, 100 classes", classes, (3_000, 30_000)),
+    "classes": Case("Linear, 100 classes", classes, (2_000, 20_000)),
     "text": Case("TF-IDF, linear", text, (2_000, 20_000), "texts"),
-    "all": Case("Forest", every_check, (5_000, 50_000)),
+    "all": Case("Forest", every_check, (3_000, 30_000)),
     "million": Case("LightGBM, 500 trees", million, (1_000_000,)),
 }
 
@@ -241,7 +244,7 @@ def main() -> None:
         parser.error(f"choose from {', '.join(cases)}, and not {', '.join(unknown)}")
     logging.getLogger("mlflow").setLevel(logging.ERROR)
     print_header("Model", "Command", "Size", "Seconds", "CPU seconds", "Peak GB", "One training, s")
-    for case in (cases[name] for name in options.cases or cases):
+    for case in (cases[name] for name in options.cases or CASES):
         for size in (round(size * options.scale) for size in case.sizes):
             with scratch_registry():
                 for step in case.steps(size):
