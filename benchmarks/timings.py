@@ -51,7 +51,6 @@ LIFE = (
     f"unlearn {FIRST} --fraction 5% --method retrain",
     f"verify {SECOND} --fresh",
     ERASE,
-    "purge --case one",
 )
 
 
