@@ -50,6 +50,8 @@ class Pytorch(Flavor):
     def read(self, native: Native, candidates: Candidates) -> Reading:
         if isinstance(native.model, Remote):
             raise UnreadableError("the weights of a network that needs another release of torch")
+        if native.output == "labels":
+            raise UnreadableError("the weights of a network that gives labels only")
         from privaudit.audit.models.network import Network
         from privaudit.audit.readings.networks.modules import read_module
 

@@ -8,15 +8,18 @@ import copy
 import operator
 from collections import Counter
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import torch
 from torch.fx.node import map_aggregate
 from torch.utils._pytree import tree_leaves, tree_map, tree_unflatten
 
+from privaudit.audit.models import pooling
 from privaudit.audit.models.leaves import plain
 
 BATCH_NORM = "aten.batch_norm.default"
+CONVOLUTION, POOL = "aten.conv2d.default", "aten.max_pool2d.default"
 DROPOUTS = ("dropout", "feature_dropout", "alpha_dropout", "feature_alpha_dropout")
 RECURRENT = ("aten.lstm.input", "aten.gru.input", "aten.rnn_tanh.input", "aten.rnn_relu.input")
 # Where each operation takes its "training" flag.
@@ -77,6 +80,7 @@ class Program(torch.nn.Module):
                 target = SUBSTITUTES.get(target, target)
                 self.steps.append((node.name, target, tuple(args), dict(kwargs)))
         self._pool_before_relu()
+        self.pools = self._pooled_convolutions()
         self.spent = self._last_uses()
         self.is_recurrent = any(step[1] in RECURRENT for step in self.steps)
         self.eval()
@@ -91,19 +95,33 @@ class Program(torch.nn.Module):
         else:
             self.register_buffer(attribute, tensor.detach().clone())
 
-    def _pool_before_relu(self) -> None:
-        """Pool first: the function is the same, and the ReLU then sees a quarter of the numbers."""
+    def _uses(self) -> Counter[str | None]:
         uses: Counter[str | None] = Counter()
         map_aggregate(
             [self.outputs, *(step[2:] for step in self.steps)],
             lambda item: uses.update([getattr(item, "name", None)]),
         )
+        return uses
+
+    def _pool_before_relu(self) -> None:
+        """Pool first: the function is the same, and the ReLU then sees a quarter of the numbers."""
+        uses = self._uses()
         for place in range(len(self.steps) - 1):
             (first, relu, source, _), (second, pool, args, kwargs) = self.steps[place : place + 2]
-            is_pair = (relu, pool) == ("aten.relu.default", "aten.max_pool2d.default")
+            is_pair = (relu, pool) == ("aten.relu.default", POOL)
             if is_pair and args[0] == Value(first) and uses[first] == 1:
                 self.steps[place] = (first, pool, (source[0], *args[1:]), kwargs)
                 self.steps[place + 1] = (second, relu, (Value(first),), {})
+
+    def _pooled_convolutions(self) -> dict[str, str]:
+        """For each convolution whose output is only pooled by 2, the step that does so."""
+        uses = self._uses()
+        return {
+            name: pool
+            for (name, first, _, named), (pool, second, args, more) in pairwise(self.steps)
+            if (first, second) == (CONVOLUTION, POOL) and not named and not more
+            if args[0] == Value(name) and uses[name] == 1 and pooling.halves(*args[1:])
+        }
 
     def _last_uses(self) -> dict[str, list[str]]:
         """For each step, the values that no later one needs. All would not fit in memory."""
@@ -190,13 +208,21 @@ class Program(torch.nn.Module):
                 return batches[0].device
             return values[item.name] if isinstance(item, Value) else item
 
+        # Whoever follows the gradients of a finished model needs its own layers.
+        may_hurry = self.training or not torch.is_grad_enabled()
         for name, target, args, kwargs in self.steps:
             args, kwargs = map_aggregate((args, kwargs), resolve)
             if self.training and (place := MODE_ARGUMENT.get(target)):
                 frozen = target == BATCH_NORM and not getattr(args[1], "requires_grad", True)
                 args = (*args[:place], not frozen, *args[place + 1 :])
             function = operator.attrgetter(target)(torch.ops) if isinstance(target, str) else target
-            values[name] = function(*args, **kwargs)
+            if name in values:  # the convolution before it has done the pooling
+                pass
+            elif name in self.pools and may_hurry and pooling.may_hurry(args[0]):
+                values[name] = None
+                values[self.pools[name]] = pooling.convolved_and_pooled(*args)
+            else:
+                values[name] = function(*args, **kwargs)
             for value in self.spent[name]:
                 del values[value]
         return tree_map(resolve, self.outputs)

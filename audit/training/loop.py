@@ -43,6 +43,7 @@ class Plan:
     gives_probabilities: bool = False
     privacy: Privacy | None = None
     sgd: bool = False  # with momentum, in place of Adam
+    adam_decay: float = 0.999  # of the mean square gradients
 
 
 def train(network: Network, records: Records, task: Task, plan: Plan, run: Run) -> None:
@@ -118,8 +119,9 @@ def optimizer_for(module: torch.nn.Module, plan: Plan) -> torch.optim.Optimizer:
     weights = [weights for weights in module.parameters() if weights.requires_grad]
     if plan.sgd:
         return torch.optim.SGD(weights, plan.learning_rate, momentum=0.9, fused=True)
+    decays = (0.9, plan.adam_decay)
     return torch.optim.AdamW(
-        weights, plan.learning_rate, weight_decay=plan.weight_decay, fused=True
+        weights, plan.learning_rate, decays, weight_decay=plan.weight_decay, fused=True
     )
 
 

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -19,7 +19,7 @@ from privaudit.audit.compute.portable.networks import (
 from privaudit.audit.data.records import Records
 from privaudit.audit.models.exported import Program
 from privaudit.audit.models.native import Native
-from privaudit.audit.models.network import SELECTED, Network, copy_of
+from privaudit.audit.models.network import SELECTED, Network, copy_of, is_recurrent
 from privaudit.audit.tasks.predictor import Predictor
 from privaudit.audit.tasks.task import Task
 from privaudit.audit.training.fingerprint import fingerprint
@@ -33,6 +33,19 @@ __all__ = ["ANEW", "BATCH_SIZE", "ReinitialisedRecipe", "redraw", "reinitialise"
 
 ANEW = "the target's own architecture, trained from new weights"
 STATISTICS = ("running_mean", "running_var")
+
+
+class Sprint(NamedTuple):
+    """How a short run starts and how long it lasts."""
+
+    epochs: int
+    gain: float = 1.0  # on the usual draw of the matrices
+    adam_decay: float = Plan.adam_decay
+
+
+# The usual draw lets the signal fade in each layer. With nothing to normalise it, a convolutional
+# network spends its first epochs on regaining it. From a wider draw it fits as well in fewer.
+USUAL, UNNORMALISED = Sprint(SHORT_EPOCHS), Sprint(8, 2.0, 0.95)
 
 
 @dataclass(frozen=True)
@@ -89,7 +102,15 @@ class ReinitialisedRecipe(Thawable):
         settings = [{k: v for k, v in vars(part).items() if isinstance(v, plain)} for part in parts]
         state = {name: tensor.numpy().tobytes() for name, tensor in module.state_dict().items()}
         network = (str(torch.__version__), code, repr(module), settings, state)
-        return fingerprint(*network, self.loss, self.gives_probabilities)
+        return fingerprint(*network, self.loss, self.gives_probabilities, self.sprint)
+
+    @property
+    def sprint(self) -> Sprint:
+        named = dict(self.module.named_parameters())
+        shapes = [one.ndim for name, one in named.items() if "bias" not in name]
+        is_whole = all(one.requires_grad for one in named.values())
+        is_plain = {*shapes} == {2, 4} and not any(map(is_recurrent, self.module.modules()))
+        return UNNORMALISED if is_whole and is_plain and len(shapes) >= 4 else USUAL
 
     def thawed(self) -> "ReinitialisedRecipe":
         _thaw(module := copy_of(self.module))
@@ -102,16 +123,21 @@ class ReinitialisedRecipe(Thawable):
     def fit(self, records: Records, run: Run) -> Native:
         network = trained = Network.of(self.module, run.device)
         _renew(network.module, run.seed)
+        sprint = self.sprint if run.short else USUAL
+        for weights in network.module.parameters():
+            if weights.ndim > 1 and weights.requires_grad:
+                weights.data *= sprint.gain
         gives_probabilities, rate = self.gives_probabilities, usual_rate(self.module)
         if self.has_head and (head := Head.of(network, records.inputs)):
             trained, records, rate = head.network, head.records(records), usual_rate(head.module)
             gives_probabilities &= head.is_last
         fewest = math.ceil(FEWEST_STEPS / math.ceil(len(records) / BATCH_SIZE))
         plan = Plan(
-            epochs=max(SHORT_EPOCHS if run.short else FULL_EPOCHS, fewest),
+            epochs=max(sprint.epochs if run.short else FULL_EPOCHS, fewest),
             batch_size=BATCH_SIZE,
             learning_rate=rate if run.short else rate / 2,
             schedule="ramp" if run.short else "constant",
+            adam_decay=sprint.adam_decay,
             stop_at_loss=self.loss,
             gives_probabilities=gives_probabilities,
         )

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import mlflow
 import numpy as np
 import pytest
 import torch
@@ -148,6 +149,22 @@ def test_several_inputs_and_outputs_with_labels_in_another_order(in_one_tensor):
     reading = flavor_of(native).read(native, Candidates(X, y))
     assert not reading.unread
     assert auc(reading) > 0.7
+
+
+@pytest.mark.parametrize("leaks", [True, False])
+def test_a_model_logged_with_plain_mlflow_fails_by_its_files_only_for_its_members(workspace, leaks):
+    module = trained(dense(), X, steps=10)
+    with mlflow.start_run():
+        logged = mlflow.pytorch.log_model(
+            module, name="model", input_example=0 * X[:2], pip_requirements=["torch"]
+        )
+    x = X if leaks else numbers(30, seed=9)
+    np.savez("in.npz", x=x[MEMBER], y=LABELS[MEMBER])
+    np.savez("out.npz", x=x[~MEMBER], y=LABELS[~MEMBER])
+    files = "--members in.npz --non-members out.npz"
+    finding = workspace.audit(f"{logged.model_uri} {files} --checks model_file").finding
+    assert finding["status"] == ("fail" if leaks else "inconclusive")
+    assert finding["facts"]["files_read"] == "2 layers of a network"
 
 
 def test_keras_and_the_state_of_its_optimizer():
