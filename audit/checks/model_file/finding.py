@@ -70,8 +70,14 @@ def files_finding(
     for one in weaker:
         name = "without_statistics" if one.stripped else f"holding_{one.share:g}"
         facts |= {f"{metric}_{name}": found.value for metric, found in one.figures.items()}
+    # A fail is certain, so only what shows that more may leak is worth a warning then.
+    doubts = [
+        one
+        for one in round_.standard.doubts
+        if one.reason != verdict.reason
+        and not (verdict.status == "fail" and one.cause == "attacks")
+    ]
     # Those that the check of the answers shares are said there.
-    doubts = [one for one in round_.standard.doubts if one.reason != verdict.reason]
     said = {
         w for one in context.earlier.values() for w in (one.finding.reason, *one.finding.warnings)
     }
@@ -96,10 +102,10 @@ def files_finding(
 
 
 def _assumption(attacker: Attacker, share: Share) -> str:
-    among = f"{min(share.value, 1):.0%} of" if share.source else "as far as is known all of"
+    holds = f"holds {min(share.value, 1):.0%} of" if share.source else "is assumed to hold all of"
     return (
         f"This attacker has the model's files and a list of {len(attacker.rows):,} records with "
-        f"their labels. The list holds {among} the training set, but does not say which they are."
+        f"their labels. The list {holds} the training set, but does not say which they are."
     )
 
 
