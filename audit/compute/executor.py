@@ -2,6 +2,8 @@
 
 import gc
 import importlib
+import math
+import multiprocessing
 import os
 import queue
 import signal
@@ -19,7 +21,7 @@ from typing import Any, TypeVar
 
 import cloudpickle
 import joblib
-from joblib.externals.loky import ProcessPoolExecutor
+from joblib.externals.loky import ProcessPoolExecutor, process_executor
 from threadpoolctl import threadpool_limits
 
 from privaudit.audit.compute.imports import use_path
@@ -73,8 +75,12 @@ class _Helper:
     """A process, and the jobs that it must have finished before it takes others."""
 
     def __init__(self, threads: int) -> None:
-        self.pool = ProcessPoolExecutor(1, env=dict.fromkeys(THREAD_VARIABLES, str(threads)))
-        self.started = self.pool.submit(_start, os.getpid(), tempfile.tempdir)
+        self.pool = ProcessPoolExecutor(
+            1,
+            initializer=partial(_start, os.getpid(), tempfile.tempdir),
+            env=dict.fromkeys(THREAD_VARIABLES, str(threads)),
+        )
+        self.started = self.pool.submit(os.getpid)
         self.modules: set[str] = set()
         # A job waits here, and not in the pool, so that it can still be taken back.
         self.sender = ThreadPoolExecutor(1)
@@ -112,7 +118,10 @@ class Executor:
     """
 
     def __init__(self, workers: int | None = None) -> None:
-        self.workers = workers or joblib.cpu_count()
+        # A daemon, such as a task queue's worker, may start no process.
+        self.workers = (
+            1 if multiprocessing.current_process().daemon else workers or joblib.cpu_count()
+        )
         self._helpers: list[_Helper] = []
         self._primers: list[Callable[[], object]] = []
         self._users = self._turn = 0
@@ -288,6 +297,8 @@ def _start(parent: int, temporary: str | None) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=end_with_parent, daemon=True).start()
     gc.set_threshold(100_000, 100)  # collecting among the libraries' objects costs a second
+    # loky replaces a process that grows by 300 MB, and importing the libraries takes that much.
+    process_executor._MAX_MEMORY_LEAK_SIZE = math.inf
     with suppress(ImportError):  # its usual lock is a semaphore, which a killed process would leak
         importlib.import_module("tqdm").tqdm.set_lock(threading.RLock())
 

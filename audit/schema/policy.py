@@ -10,7 +10,7 @@ from privaudit.audit.schema.check import Limit, When
 from privaudit.audit.schema.errors import InputError
 from privaudit.audit.schema.options import as_name
 from privaudit.audit.schema.part import Part
-from privaudit.audit.schema.settings import Release, Settings
+from privaudit.audit.schema.settings import Release, Settings, TypedRelease
 from privaudit.audit.schema.tables import CHECKS, FILES_CHECK, TASKS, CheckName, checks_run
 
 Limits = Mapping[str, float | None]  # by name. None is off: the figure is measured and shown only
@@ -129,7 +129,7 @@ def written_policy() -> type[Part]:
     fields: dict[str, Any] = {
         "schema_version": (Literal[1], Field(1, alias="schema")),
         "checks": (list[CheckName], Field(checks_run(When.BY_DEFAULT), min_length=1)),
-        "release": (Release | None, None),
+        "release": (TypedRelease | None, None),
     }
     for name, check in CHECKS.items():
         if limits := {key: _field(key, limit) for key, limit in check.limits.items()}:

@@ -8,7 +8,7 @@ from pydantic import Field
 from privaudit.audit.schema.part import Part
 from privaudit.audit.schema.result import WORST_FIRST, Estimate, Result, Status, Verdict
 from privaudit.audit.schema.settings import Release
-from privaudit.audit.schema.tables import CheckName
+from privaudit.audit.schema.tables import FILES_CHECK, CheckName
 
 
 class FindingSummary(Part):
@@ -60,6 +60,20 @@ class ScanRow(Part):
                 for one in result.findings
             ],
         )
+
+    def releasing(self, release: Release) -> Self:
+        """The row as it would be if that verdict, which it must have, had decided its audit."""
+        if release == self.decided_by or (verdict := self.verdicts[release]) is None:
+            return self
+        lines = [
+            one.model_copy(update={"advisory": one.check == FILES_CHECK and release == "answers"})
+            for one in self.lines
+        ]
+        counted = [one for one in lines if not (one.optional or one.advisory)]
+        worst = min(counted, key=lambda o: (WORST_FIRST.index(o.status), o.check != FILES_CHECK))
+        status = "error" if worst.status == "error" else verdict
+        changes = {"status": status, "reason": worst.reason, "decided_by": release, "lines": lines}
+        return self.model_copy(update=changes)
 
     @property
     def verdicts(self) -> dict[Release, Verdict | None]:

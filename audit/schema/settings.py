@@ -2,13 +2,22 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field, NonNegativeInt, PositiveInt
+from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt
 
-from privaudit.audit.schema.options import ATTACKS, LANGUAGE, OUTPUT, RUNNING, Option, listed
+from privaudit.audit.schema.options import (
+    ATTACKS,
+    LANGUAGE,
+    OUTPUT,
+    RUNNING,
+    Option,
+    as_name,
+    listed,
+)
 from privaudit.audit.schema.part import Part
 
 TRAINERS = "train audit unlearn verify erase scan"
 Release = Literal["answers", "files"]  # what is handed out
+TypedRelease = Annotated[Release, BeforeValidator(lambda typed: as_name(str(typed)))]
 
 
 class Settings(Part):
@@ -21,7 +30,7 @@ class Settings(Part):
         ),
     ] = None
     release: Annotated[
-        Release | None,
+        TypedRelease | None,
         Option(
             "What is handed out, and so which verdict decides. Default: the policy's, or answers.",
             *(OUTPUT, "answers|files", "audit scan promote"),

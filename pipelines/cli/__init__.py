@@ -3,6 +3,7 @@
 import atexit
 import gc
 import io
+import os
 import signal
 import sys
 import traceback
@@ -47,6 +48,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
     # The libraries make millions of objects as they load. Collecting among those costs seconds.
     gc.set_threshold(100_000, 100)
     atexit.register(gc.freeze)
+    # An OpenMP thread spins for milliseconds while it waits. On busy cores it then blocks the very
+    # thread that it waits for, and a training takes twenty times as long.
+    if "OMP_WAIT_POLICY" not in os.environ:
+        os.environ.setdefault("GOMP_SPINCOUNT", "3000")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a verdict must not be lost to an ASCII terminal
     try:

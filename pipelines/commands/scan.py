@@ -123,10 +123,11 @@ class _Scanner:
         try:
             stamp = Stamp.model_validate_json(self._artifact(entry.run, STAMP).read_bytes())
             job = self.job_from(entry.job)
-            holds = stamp.covers(job, read_policy(job.policy), self.digest, self.workspace.key)
+            row = stamp.row_for(job, policy := read_policy(job.policy))
+            holds = stamp.covers(job, policy, self.digest, self.workspace.key)
             holds = holds and (not stamp.inputs or stamp.inputs == inputs_digest(entry.version))
-            if holds and stamp.row.status != "error" and self._same_weights(entry.version, stamp):
-                return self._with_report(stamp.row, entry.run)
+            if holds and row.status != "error" and self._same_weights(entry.version, stamp):
+                return self._with_report(row, entry.run)
         except Exception as error:
             log.debug("%s has no current audit: %s", entry.version, described(error))
         return None

@@ -68,6 +68,11 @@ class Stamp(Part):
             ),
         )
 
+    def row_for(self, job: Job, policy: Policy) -> ScanRow:
+        """Its row under that job's release. What is measured does not depend on the release."""
+        are_files_asked = FILES_CHECK in policy.asked(job.audit, self.task)
+        return self.row.releasing("files" if are_files_asked else "answers")
+
     def covers(
         self, job: Job, policy: Policy, digest: Callable[[Path], str | None], key: Key
     ) -> bool:
@@ -77,7 +82,6 @@ class Stamp(Part):
         own = {role: path for role, (path, _) in self.files.items() if role != PERSONAL}
         return (
             wanted <= {*done, *["all"] * self.every}
-            and (FILES_CHECK in wanted) == (self.row.decided_by == "files")
             and not self.is_outdated
             and (not self.lacked_environment or job.audit.env_manager == "local")
             and self.limits == _of_limits(policy)

@@ -63,6 +63,8 @@ def audit(monkeypatch):
         ({"release": "files", "checks": ["stored_records"]}, True, True),
         ({"policy": {"release": "files"}, "checks": ["membership"]}, True, True),
         ({"policy": {"release": "files"}, "release": "answers"}, True, True),
+        ({"release": "Files"}, True, True),
+        ({"policy": {"release": "FILES "}}, True, True),
         ({"checks": ["all", "model-file"]}, True, True),
         ({"policy": {"checks": ["membership", "model_file"]}}, True, True),
         ({"policy": {"model_file": {"auc": 0.7}}}, True, True),
@@ -92,6 +94,16 @@ def test_no_end_of_a_check_without_a_say_changes_the_outcome(audit, end):
     counts = ElementTree.fromstring(ci.junit([row])).attrib
     assert [counts[name] for name in ("failures", "errors", "skipped")] == ["0", "0", "1"]
     assert next_action(result).startswith("Do not hand out")
+
+
+@pytest.mark.parametrize("answers", ["pass", "inconclusive", "fail", RuntimeError()])
+@pytest.mark.parametrize("files", ["pass", "inconclusive", "fail", RuntimeError()])
+def test_a_scan_reads_an_audit_under_either_release(audit, answers, files):
+    ends, varying = {"membership": answers, "model_file": files}, {"audited"}
+    rows = {one: ScanRow.of(audit(ends, release=one)) for one in ("answers", "files")}
+    for release, other in zip(rows, reversed(rows.values()), strict=True):
+        read = other.releasing(release).model_dump(exclude=varying)
+        assert read == rows[release].model_dump(exclude=varying)
 
 
 def test_the_next_action_is_that_of_the_verdict_that_decides(audit):

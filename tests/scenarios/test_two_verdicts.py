@@ -54,6 +54,9 @@ def test_files_that_fail_without_a_say_bar_only_their_own_release(workspace):
     odds = [int(one) for one in re.findall(r"right one (\d+) times", page.split("</header>")[0])]
     assert max(odds[:-1], default=50) < 70 < odds[-1]  # each verdict has its own most exposed
     assert promote(workspace, uri, "--release files").code == 1
+    scan = workspace.run("scan served --policy policy.yaml --out index --release files")
+    assert (scan.code, "Audited now: 0" in scan.text) == (1, True), scan.text
+    assert "(pass, and fail for the files)" in workspace.run(f"withdraw {uri} --reason no").text
     overruled = promote(workspace, uri, "--policy files.yaml --release answers")
     assert (overruled.code, "does not loosen" in overruled.text) == (1, True)
 
@@ -86,8 +89,8 @@ def test_a_gate_that_is_not_told_the_release_follows_the_latest_audit(workspace)
     workspace.write("job.yaml", job + "audit: {attacks: [learned], references: 4, workers: 1}")
     workspace.write("jobs.yaml", "shipped: job.yaml")
     assert scanned("--release files") == (1, False, "files", "fail")
-    assert scanned() == (0, True, "answers", "fail")
-    assert promote(workspace, uri).code == 0
+    assert scanned() == (0, False, "answers", "fail")
+    assert promote(workspace, uri).code == 1  # a scan does not clear the way
 
 
 def test_a_pass_of_the_files_is_not_tagged_while_a_fail_of_the_same_weights_stands(workspace):

@@ -23,7 +23,8 @@ def withdraw(
     verdicts = {name: one.verdict for name, one in found.items()} | audits.lost(version)
     if run_id is not None:
         verdicts = audits.lost(version, "files") | verdicts
-    run_id = _chosen(verdicts, run_id, audits.withdrawn)
+    of_files = {name: one.verdict_for("files") for name, one in found.items()}
+    run_id = _chosen(verdicts, of_files, run_id, audits.withdrawn)
     # A run of its own, since the audit's may be deleted, and then takes no tag.
     with tracking.run(workspace, f"withdraw an audit of {version}", "withdrawal") as run:
         note_decision(version, f"{WITHDRAWN_TAG}.{run_id}", reason, verdict=verdicts[run_id])
@@ -44,7 +45,12 @@ def withdraw(
     return version, run_id
 
 
-def _chosen(verdicts: dict[str, str], given: str | None, withdrawn: set[str]) -> str:
+def _chosen(
+    verdicts: dict[str, str],
+    of_files: dict[str, str | None],
+    given: str | None,
+    withdrawn: set[str],
+) -> str:
     given = given and given.strip().lower()
     if given in verdicts:
         return str(given)
@@ -56,5 +62,10 @@ def _chosen(verdicts: dict[str, str], given: str | None, withdrawn: set[str]) ->
     if not verdicts:
         raise InputError("These weights have no audit to withdraw.")
     problem = "That run is no audit of these weights." if given else "Say which audit to withdraw."
-    listed = ", ".join(f"{run_id} ({verdict})" for run_id, verdict in verdicts.items())
-    raise InputError(f"{problem} Give one of these as --audit: {listed}.")
+    listed = [
+        f"{run_id} ({verdict})"
+        if (files := of_files.get(run_id)) in (None, verdict)
+        else f"{run_id} ({verdict}, and {files} for the files)"
+        for run_id, verdict in verdicts.items()
+    ]
+    raise InputError(f"{problem} Give one of these as --audit: {', '.join(listed)}.")

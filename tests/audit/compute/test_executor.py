@@ -1,5 +1,6 @@
 """Short jobs that are shared with a helper."""
 
+import multiprocessing
 import os
 import sys
 import threading
@@ -27,6 +28,26 @@ def test_a_helper_that_started_early_spares_an_import_and_never_loses_a_job():
             executor.aside(lambda: 1 / 0, LIBRARY)()
         assert executor.aside(lambda: os.getpid() == here or os._exit(1), LIBRARY)()
         assert executor.aside(os.getpid, LIBRARY)() == here
+
+
+def test_a_helper_that_has_grown_is_kept_with_all_that_it_has_imported():
+    def grow():
+        sys.ballast = b"x" * 350_000_000
+        time.sleep(1.1)  # until loky looks at its memory
+        return os.getpid()
+
+    with Executor(2) as executor:
+        executor.start([LIBRARY])
+        assert (
+            executor.aside(grow, LIBRARY)() == executor.aside(os.getpid, LIBRARY)() != os.getpid()
+        )
+
+
+def test_a_daemon_starts_no_helpers(monkeypatch):
+    monkeypatch.setitem(multiprocessing.current_process()._config, "daemon", value=True)
+    with Executor(2) as executor:
+        executor.prepare(2, Needs())
+        assert executor.gather([os.getpid] * 2) == [os.getpid()] * 2
 
 
 def test_without_helpers_jobs_run_here():
