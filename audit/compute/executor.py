@@ -17,6 +17,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext, supp
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import partial
+from multiprocessing import resource_tracker
 from typing import Any, TypeVar
 
 import cloudpickle
@@ -80,14 +81,20 @@ class _Helper:
             initializer=partial(_start, os.getpid(), tempfile.tempdir),
             env=dict.fromkeys(THREAD_VARIABLES, str(threads)),
         )
-        self.started = self.pool.submit(os.getpid)
+        with _holding_back_ctrl_c():  # until it ignores that, it would end with a traceback
+            self.started = self.pool.submit(os.getpid)
         self.modules: set[str] = set()
         # A job waits here, and not in the pool, so that it can still be taken back.
         self.sender = ThreadPoolExecutor(1)
+        self.lock = threading.Lock()
+
+    def submit(self, job: Callable[[], T]) -> "Future[T]":
+        with self.lock:
+            return self.pool.submit(job)  # type: ignore[no-any-return]
 
     def prime(self, job: Callable[[], object]) -> None:
         with suppress(RuntimeError):  # it has died, and its share is left to the others
-            self.started = self.pool.submit(job)
+            self.started = self.submit(job)
 
     def load(self, modules: Sequence[str]) -> None:
         if new := [name for name in modules if name not in self.modules]:
@@ -95,7 +102,7 @@ class _Helper:
             self.prime(partial(_import, new))
 
     def call(self, job: Callable[[], T], path: list[str], threads: int, around: Around) -> T:
-        sent = self.pool.submit(_call, path, threads, around, cloudpickle.dumps(job))
+        sent = self.submit(partial(_call, path, threads, around, cloudpickle.dumps(job)))
         return sent.result()  # type: ignore[no-any-return]
 
     def offer(self, job: Callable[[], T]) -> "Future[T]":
@@ -107,7 +114,10 @@ class _Helper:
 
     def close(self) -> None:
         self.sender.shutdown(wait=False, cancel_futures=True)
-        self.pool.shutdown(wait=True, kill_workers=True)
+        with self.lock:
+            # loky ends with a traceback if a job is still on its way to the process.
+            list(_drain(self.pool._work_ids))
+            self.pool.shutdown(wait=True, kill_workers=True)
 
 
 class Executor:
@@ -278,6 +288,20 @@ def limit_threads(count: int) -> Iterator[None]:
         finally:
             if torch:
                 torch.set_num_threads(before)
+
+
+@contextmanager
+def _holding_back_ctrl_c() -> Iterator[None]:
+    """Put it off in this thread, and for good in the processes that are started meanwhile."""
+    if sys.platform == "win32":
+        yield
+        return
+    resource_tracker.ensure_running()  # starting that would let it through again
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 def _drain(waiting: "queue.SimpleQueue[int]") -> Iterator[int]:

@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import signal
 import sys
 import threading
 import time
@@ -41,6 +42,25 @@ def test_a_helper_that_has_grown_is_kept_with_all_that_it_has_imported():
         assert (
             executor.aside(grow, LIBRARY)() == executor.aside(os.getpid, LIBRARY)() != os.getpid()
         )
+
+
+def test_ctrl_c_does_not_reach_a_helper_that_is_still_starting():
+    others = {*multiprocessing.active_children()}
+    with Executor(2) as executor:
+        executor.start([LIBRARY])
+        [helper] = {*multiprocessing.active_children()} - others
+        os.kill(helper.pid, signal.SIGINT)
+        assert executor.aside(os.getpid, LIBRARY)() == helper.pid
+    assert signal.SIGINT not in signal.pthread_sigmask(signal.SIG_BLOCK, [])
+
+
+@pytest.mark.filterwarnings("error::pytest.PytestUnhandledThreadExceptionWarning")
+def test_a_helper_with_jobs_on_their_way_ends_quietly():
+    for _ in range(5):
+        with Executor(2) as executor:
+            executor.start([LIBRARY])
+            for _ in range(8):
+                executor.prime(os.getpid)
 
 
 def test_a_daemon_starts_no_helpers(monkeypatch):
