@@ -15,6 +15,7 @@ from privaudit.audit.readings.midpoints import Values
 from privaudit.audit.readings.reading import Attacker, Candidates, Reading, UnreadableError
 from privaudit.audit.readings.stored_rows import Matches
 from privaudit.audit.readings.tree_cells import MOST_OUTPUTS, Tree
+from privaudit.audit.readings.tree_share import share_swapped
 
 COUNTS = ("n_node_samples", "weighted_n_node_samples", "impurity", "the value of inner nodes")
 OUT_OF_BAG = ("oob_decision_function_", "oob_prediction_")
@@ -59,9 +60,14 @@ class Forest(Reading):
     def share_held(self, member: np.ndarray) -> float | None:
         trees = self.trees[:SAMPLE]
         share = min(float(member.sum() / self.size), share_explained(trees, member))
+        if share >= 0.99:
+            share = min(share, max(1 - share_swapped(trees, member), 0))
         # Rough counts, or a few noisy ones, would fit other records as well.
         leaves = sum(int(tree.leaves.max()) for tree in trees)
-        is_telling = not trees[0].is_rough and leaves >= (4 if self.distinct == self.size else 300)
+        blur = self.size / self.distinct - 1  # 0.58 for a whole bootstrap
+        is_telling = not trees[0].is_rough and leaves >= (max(300, 500 * blur) if blur else 4)
+        # Records that it never saw, given as members, would water the figures down.
+        is_telling &= int(np.count_nonzero(trees[0].drawn[member])) < 1.03 * self.size
         return share if is_telling or share < 0.99 else None
 
     @cached_property

@@ -55,7 +55,7 @@ class Share:
             )
         else:
             yield Doubt(
-                f"The members are about {np.floor(100 * self.value):.0f}% of the records that this "
+                f"The members are about {min(self.value, 0.98):.0%} of the records that this "
                 f"version was trained on. {MORE}",
                 "Audit with all of its training records as --members. If people were erased from "
                 "them since, audit a version that was trained without those people.",

@@ -27,6 +27,8 @@ from privaudit.audit.readings.boosting.trees import (
 from privaudit.audit.readings.reading import Candidates, UnreadableError
 
 COUNTERS = "CatBoost's counters of categories"
+# Counters single out nobody if there are this many members for each, and for each that is rare.
+PER_COUNTER, PER_RARE_COUNTER = 20, 1000
 
 
 def ensemble_of(model: Any, candidates: Candidates) -> Ensemble:
@@ -63,7 +65,8 @@ def ensemble_of(model: Any, candidates: Candidates) -> Ensemble:
             merged = np.bincount(np.arange(len(weight)) & mask, weight, len(weight))
             trees.append(Tree(own & int(mask), 0 * value.T[:1], rate, {Sum.WEIGHT: merged}))
         trees.append(Tree(own, value.T, rate, sums, slack=slack))
-    unread = [COUNTERS] * bool((masks != sizes - 1).any())
+    has_counters = bool((masks != sizes - 1).any())
+    unread = [COUNTERS] * (has_counters and not ("oblivious_trees" in saved and _are_few(saved)))
     if values.shape[1] > 1 and "oblivious_trees" not in saved:
         unread.append("the leaf_weights of CatBoost's asymmetric trees")
     given = dict(one.partition("=")[::2] for one in options.split(";"))
@@ -77,6 +80,7 @@ def ensemble_of(model: Any, candidates: Candidates) -> Ensemble:
         step,
         (l2, passes),
         by_class,
+        is_routed_as_trained=not has_counters,
         unread=tuple(unread),
     )
 
@@ -110,6 +114,17 @@ def _masks(saved: Mapping[str, Any], sizes: np.ndarray) -> np.ndarray:
     return np.array(
         [sum(1 << bit for bit, one in own if one["split_type"] != "OnlineCtr") for own in splits]
     )
+
+
+def _are_few(saved: Mapping[str, Any]) -> bool:
+    """Whether its counters are few, and each is of many records. They then barely moved."""
+    tables = [
+        np.reshape(one["hash_map"], (-1, one["hash_stride"]))[:, 1:].astype(float).sum(axis=1)
+        for one in saved["ctr_data"].values()
+    ]
+    sizes, members = np.concatenate(tables), min(one.sum() for one in tables)
+    rare = (1 / sizes[sizes > 0]).sum()
+    return bool(members > max(PER_COUNTER * len(sizes), PER_RARE_COUNTER * rare))
 
 
 def _loss(name: str, options: Mapping[str, str]) -> losses.Loss | None:

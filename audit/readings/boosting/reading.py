@@ -17,6 +17,7 @@ from privaudit.audit.readings.reading import Attacker, Candidates, Reading
 ENOUGH = 0.8  # of the leaves
 NEGLIGIBLE = 0.002  # equations for each candidate
 STRAYING = 0.5  # the share of a missing member's terms that no candidates can stand in for
+MOST_BLUR = 0.45  # from sampling. More would hide that a tenth of the members are other records
 MISREAD = (
     "that the members do not add up to, as with constraints or with sample weights that --weight "
     "does not give"
@@ -50,6 +51,7 @@ class BoostedReading(Reading):
         if equations.coverage < ENOUGH and left_out > NEGLIGIBLE * len(candidates):
             self.unread += (f"the largest leaves of {trees}",)
         self.needs_references = not self.statistics or bool(equations.sampling.any())
+        self.needs_references |= not ensemble.is_routed_as_trained
 
     def columns(self, attacker: Attacker) -> np.ndarray:
         rows, equations = attacker.rows, self._equations
@@ -91,7 +93,8 @@ class BoostedReading(Reading):
         counts = np.maximum(used.sum(axis=1), 1)
         seen = (errors * used).sum(axis=1) / counts / density
         expected = (equations.sampling * used).sum(axis=1) / counts + abs(1 - ratio)
-        if is_misread or (seen > 4 * expected + 0.01).any():
+        is_off = seen > 4 * expected + 0.01
+        if is_misread or is_off[: None if self._ensemble.is_routed_as_trained else 1].any():
             self.unread = self.unread or (f"the sums in {self.description} {MISREAD}",)
             if total is None:  # nothing tells whether the members or the reading is wrong
                 return None
@@ -102,7 +105,7 @@ class BoostedReading(Reading):
         if fitting < 1 or size < 1 - 3 * error:
             return float(np.clip(min(size, fitting), 0, 1))
         # With fewer training records than members, nothing tells that no others are among them.
-        return 1.0 if size < 1.01 and error < 0.004 else None
+        return 1.0 if size < 1.01 and error < 0.004 and expected[0] < MOST_BLUR else None
 
     def _marks(self, rows: np.ndarray, prior: float) -> np.ndarray:
         """The log-odds from stored numbers that are made of one or two records' own values."""

@@ -65,6 +65,7 @@ class Ensemble:
     trained: float = 1.0  # the share of its records that it did not set aside for early stopping
     tells_sampling: bool = True  # whether `sampled` is known
     counts_weightless: bool = True  # whether a leaf counts the records of weight zero
+    is_routed_as_trained: bool = True  # or else some records were in a neighbouring leaf then
     midpoints: Sequence[Midpoints] = ()  # of trees that split between the values in a node
     unread: tuple[str, ...] = ()
 

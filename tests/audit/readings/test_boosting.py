@@ -174,3 +174,18 @@ def test_what_is_not_understood_is_named_and_the_counts_are_still_read():
 def test_leaves_that_are_left_out_for_their_cost_are_named(monkeypatch):
     monkeypatch.setattr(equations, "MOST_CELLS", 2000)
     assert "largest leaves" in read(fitted(light())).unread[0]
+
+
+def test_few_counters_of_many_records_each_do_not_bar_a_pass():
+    draws = np.random.default_rng(0)
+    codes, member = draws.integers(0, 4, 3000), np.arange(3000) < 2000
+    table = pd.DataFrame({"kind": codes.astype(str), "size": draws.integers(0, 9, 3000)})
+    labels = 1 * (codes + draws.normal(size=3000) > 1.5)
+    model = cat(cat_features=["kind"]).fit(table[member], labels[member])
+    reading = read(model, table, labels)
+    assert reading.share_held(member) == pytest.approx(1)
+    assert (reading.unread, reading.needs_references) == ((), True)
+
+
+def test_counts_that_sampling_blurs_much_do_not_vouch_for_the_members():
+    assert read(fitted(plain(subsample=0.5))).share_held(MEMBER) is None

@@ -127,3 +127,27 @@ def test_rough_or_few_counts_do_not_vouch_for_the_members(model, targets, least)
     assert auc(reading) > least
     assert reading.share_held(MEMBER) is None
     assert reading.share_held(ROWS < 360) < 0.91
+
+
+@pytest.mark.parametrize("class_weight", [None, "balanced"])
+def test_a_shallow_forest_tells_its_members_from_another_split_and_from_more(class_weight):
+    draws = np.random.default_rng(0)
+    inputs = draws.integers(0, 12, (4000, 8)).astype(float)
+    labels = 1 * (inputs[:, 0] - inputs[:, 1] + 3 * draws.normal(size=4000) > 3)
+    model = ensemble.RandomForestClassifier(
+        60, max_depth=3, class_weight=class_weight, random_state=0
+    )
+    reading, rows = read(model.fit(inputs[:2000], labels[:2000]), inputs, labels), np.arange(4000)
+    assert reading.share_held(rows < 2000) == pytest.approx(1, abs=0.005)
+    for member in ((rows >= 400) & (rows < 2400), rows >= 2000, rows < 2400):
+        assert (reading.share_held(member) or 0) < 0.99
+
+
+@pytest.mark.parametrize("least", [5, 7])
+def test_a_floor_on_the_leaves_does_not_make_the_members_look_wrong(least):
+    model = ensemble.RandomForestClassifier(20, min_samples_leaf=least, random_state=0)
+    draws = np.random.default_rng(0)
+    inputs = draws.integers(0, 12, (3000, 8)).astype(float)
+    labels = 1 * (inputs[:, 0] - inputs[:, 1] + 3 * draws.normal(size=3000) > 0)
+    reading = read(model.fit(inputs[:2500], labels[:2500]), inputs, labels)
+    assert reading.share_held(np.arange(3000) < 2500) > 0.99
