@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 
 from privaudit.audit.data.records import Records
 
@@ -22,6 +23,19 @@ def with_weights(sets: Mapping[str, Records]) -> tuple[dict[str, Records], list[
     lacking = {role: some for role, some in sets.items() if some.weights is None}
     drawn = {role: replace(some, weights=_drawn(first, some)) for role, some in lacking.items()}
     return {**sets, **drawn}, [DRAWN] if "non-members" in lacking else []
+
+
+def weighted_alike(records: Records, member: np.ndarray) -> Records:
+    """The records, with weights drawn from the members' if the others' follow another rule.
+
+    An attack that uses the weights would otherwise tell the sets apart by them alone.
+    """
+    if (weights := records.weights) is None:
+        return records
+    if stats.ks_2samp(weights[member], weights[~member], method="asymp").pvalue > 0.001:
+        return records
+    drawn = _drawn(records.take(member), records)
+    return replace(records, weights=np.where(member, weights, drawn))
 
 
 def _drawn(known: Records, some: Records) -> np.ndarray:

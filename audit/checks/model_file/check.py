@@ -15,6 +15,7 @@ from privaudit.audit.checks.model_file.refit import is_reproduced
 from privaudit.audit.checks.model_file.share import Share, Source
 from privaudit.audit.checks.model_file.weaker import weaker_attackers
 from privaudit.audit.data.records import join
+from privaudit.audit.data.weights import weighted_alike
 from privaudit.audit.flavors.reach import Reached, reach
 from privaudit.audit.inference.assessment import FEWEST_PEOPLE, Assessment, screen
 from privaudit.audit.inference.context import Context
@@ -53,7 +54,8 @@ def check_model_file(context: Context) -> Outcome:
     context.progress(STEP, 0, 1)
     # Members who count in no figure are candidates all the same.
     unscored = members_left_out(context)
-    records = join([pool.records, unscored]) if unscored else pool.records
+    member = np.append(pool.truth.member, np.ones(len(unscored), bool))
+    records = weighted_alike(join([pool.records, unscored]) if unscored else pool.records, member)
     reached = reach(
         context.target, records, len(context.members), context.models_shipped(), context.recipe
     )
@@ -63,7 +65,6 @@ def check_model_file(context: Context) -> Outcome:
         answers = before.assessment if before else _without_references(context, pool)
         if min(answers.truth.people()) < FEWEST_PEOPLE:
             return unattacked(context, TOO_FEW)
-        member = np.append(pool.truth.member, np.ones(len(unscored), bool))
         finding, outcome = FilesAudit(context, pool, reached, answers, before).run(member)
     finally:
         context.progress(STEP, 1, 1)

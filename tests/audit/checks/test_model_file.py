@@ -1,6 +1,7 @@
 """The check of a model's files, from the reading to the finding."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from lightgbm import LGBMClassifier
 from sklearn.linear_model import LogisticRegression
@@ -85,3 +86,12 @@ def test_files_that_are_not_read_fail_with_the_answers_and_never_pass():
     ]
     [files] = findings(leaky, *sides, ["model_file"])
     assert (files.status, files.causes, files.metrics) == ("inconclusive", ["unexamined"], {})
+
+
+def test_weights_that_only_the_members_have_are_not_taken_for_a_leak(line):
+    table = pd.DataFrame(X[3000:]).add_prefix("x").assign(label=Y[3000:], weight=1.0)
+    table.loc[:1499, "weight"] = np.random.default_rng(0).lognormal(0, 0.7, 1500)
+    sides = table[:1500], table[1500:]
+    audit = audit_model(line, *sides, label="label", weight="weight", checks=["model_file"])
+    assert audit.verdict == "inconclusive"
+    assert audit.result.findings[0].metrics["auc"].value < 0.55
