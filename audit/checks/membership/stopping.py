@@ -12,13 +12,14 @@ from privaudit.audit.schema.result import Estimate
 
 SURE = 1e-4  # so small that this look takes next to nothing from the others' chance of error
 ONE_ERROR = 0.32  # an interval at this level reaches one standard error to each side
+MOST_RISE = 0.25  # of that error
 
 
 def is_settled(evidence: Evidence, truth: Truth, limits: dict[str, float]) -> bool:
     """Whether a score that needs no fitting fails the model, and has all but stopped rising.
 
     What a figure lacks falls as one over the number of references. So its rise from half of them
-    to all foretells the rest, which must stay within its standard error.
+    to all foretells the rest, which must be slight beside its standard error.
     """
 
     def figures(chosen: range, alpha: float) -> dict[str, Estimate]:
@@ -35,6 +36,7 @@ def is_settled(evidence: Evidence, truth: Truth, limits: dict[str, float]) -> bo
     for name in whole.keys() & NEEDED_FOR_PASS:
         found = whole[name]
         rise = found.value - np.mean([half.get(name, found).value for half in halves])
-        if rise * (1 - count / QUICK_REFERENCES) > ((found.high or 0) - (found.low or 0)) / 2:
+        error = ((found.high or 0) - (found.low or 0)) / 2
+        if rise * (1 - count / QUICK_REFERENCES) > MOST_RISE * error:
             return False
     return True

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from lightgbm import LGBMClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.tree import DecisionTreeClassifier
 
@@ -35,11 +36,15 @@ def test_it_takes_a_fail_and_figures_that_no_longer_rise(leak, noise, settled):
 
 @pytest.mark.parametrize(
     ("model", "verdict", "trained"),
-    [(DecisionTreeClassifier(random_state=0), "fail", 8), (LogisticRegression(), "pass", 12)],
+    [
+        (LGBMClassifier(n_estimators=30, random_state=0, n_jobs=1, verbose=-1), "fail", 8),
+        (DecisionTreeClassifier(random_state=0), "fail", 12),  # its references scatter widely
+        (LogisticRegression(), "pass", 12),
+    ],
 )
-def test_only_a_model_that_fails_gets_fewer_references(model, verdict, trained):
+def test_only_a_fail_that_more_would_not_raise_gets_fewer(model, verdict, trained):
     rng = np.random.default_rng(0)
-    x = rng.normal(size=(10_000, 2))
+    x = rng.normal(size=(10_000, 5))
     y = (x[:, 0] + rng.normal(size=len(x)) > 0).astype(int)
     members, others = (x[:5000], y[:5000]), (x[5000:], y[5000:])
     settings = {"checks": ["membership"], "attacks": ["learned"], "workers": 1}
