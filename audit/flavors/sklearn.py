@@ -1,5 +1,7 @@
 """scikit-learn, and whatever else has its `predict` or `predict_proba`."""
 
+import importlib
+import sys
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -28,6 +30,7 @@ from privaudit.audit.schema.tables import LazyTable
 from privaudit.audit.tasks.predictor import Predictor
 from privaudit.audit.training.recipe import Recipe
 
+TORCH_SUPPORT = "sklearn.externals.array_api_compat.torch"
 SKLEARN = ("scikit-learn", "numpy", "pandas", "scipy")
 BESIDE = {"imblearn": "imbalanced-learn", **{n: n for n in ("catboost", "lightgbm", "xgboost")}}
 READINGS = "privaudit.audit.readings"
@@ -183,9 +186,21 @@ def _by_label(answers: Any, classes: Any) -> Any:
 
 def own_types(model: Any) -> list[str]:
     """The types that skops must be told to trust. We have just built this model ourselves."""
-    import skops.io
+    skops = import_skops()
+    return list(skops.get_untrusted_types(data=skops.dumps(model)))
 
-    return list(skops.io.get_untrusted_types(data=skops.io.dumps(model)))
+
+def import_skops() -> Any:
+    """Import `skops.io` without torch, which would take two seconds.
+
+    It walks through all of scikit-learn's packages, and passes over one that cannot be imported.
+    """
+    is_held_back = sys.modules.setdefault(TORCH_SUPPORT, None) is None  # type: ignore[arg-type]
+    try:
+        return importlib.import_module("skops.io")
+    finally:
+        if is_held_back:
+            sys.modules.pop(TORCH_SUPPORT, None)
 
 
 FLAVOR = Sklearn()

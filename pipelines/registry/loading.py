@@ -20,6 +20,7 @@ from privaudit.audit.compute.remote import Remote, Worker, anywhere
 from privaudit.audit.data.records import Inputs
 from privaudit.audit.flavors.flavor import FLAVORS, PYFUNC, Flavor, Stored, first_flavor
 from privaudit.audit.flavors.keras_backend import choose_backend
+from privaudit.audit.flavors.sklearn import import_skops
 from privaudit.audit.flavors.transformers import FLAVOR as TRANSFORMERS
 from privaudit.audit.models import hub
 from privaudit.audit.models.native import Native, unread
@@ -117,6 +118,8 @@ def _load(folder: Path, model: Any, device: str | None, needs_answers: bool = Tr
     flavor = flavor_for(stored.flavors)
     choose_backend(stored.flavors.get("keras", {}).get("keras_backend"))  # a pyfunc may hold one
     library = importlib.import_module(flavor.module)
+    if any(one.get("serialization_format") == "skops" for one in stored.flavors.values()):
+        import_skops()
     content = library.load_model(str(folder), **flavor.load_options(stored))
     return adapted(content, folder, model, flavor, device, needs_answers)
 

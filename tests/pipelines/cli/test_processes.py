@@ -72,6 +72,14 @@ def test_a_class_from_the_user_s_own_pipelines_package_is_audited_without_torch(
     assert ran.text.endswith("False true false\n")
 
 
+def test_a_model_in_the_skops_format_is_saved_and_loaded_without_torch(workspace):
+    data = "{path: members.csv, label: outcome, id: id}"
+    workspace.write("job.yaml", f"{{name: ours, data: {data}, model: {{kind: decision_tree}}}}")
+    for words in ("train job.yaml", "audit models:/ours/1 --checks stored_records"):
+        ran = workspace.shell("python", "-P", "-c", AUDIT_AND_LIST_IMPORTS, *words.split())
+        assert (ran.code, ran.text.splitlines()[-1].split()[0]) == (0, "False"), ran.text
+
+
 def test_a_class_that_cannot_be_imported_is_named(workspace, tmp_path):
     ran = workspace.shell("privaudit", "audit", "models:/theirs/1", *FILES.split(), cwd=tmp_path)
     assert ran.code == 2
