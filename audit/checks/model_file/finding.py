@@ -27,8 +27,8 @@ from privaudit.audit.schema.wording import metric_name, with_interval
 NAME = "model_file"
 KEEP = "Do not hand out or share this version's files."
 RETRAIN = (
-    "retrain it with stronger regularisation (larger leaves, fewer trees or epochs, subsampling of "
-    "rows) or with differential privacy, and audit the new version."
+    "retrain it with rounded features, stronger regularisation (fewer trees or epochs, subsampling "
+    "of rows) or differential privacy, and audit the new version."
 )
 
 
