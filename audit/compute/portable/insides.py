@@ -13,6 +13,7 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache
+from pathlib import Path
 from types import CodeType, FrameType, FunctionType, ModuleType
 from typing import Any
 
@@ -156,7 +157,22 @@ def _is_library(module: str | None) -> bool:
     package = (module or "").partition(".")[0]
     if package == "privaudit" or _is_standard(package):
         return True
-    return str(getattr(sys.modules.get(package), "__file__", None)).startswith(_installed())
+    file = str(getattr(sys.modules.get(package), "__file__", None))
+    return file.startswith(_installed()) or _is_recorded(file)
+
+
+@lru_cache(maxsize=None)  # noqa: UP033 (Python 3.8 has no `cache`)
+def _is_recorded(file: str) -> bool:
+    """Whether an installer put this module or package there, as `pip install --target` does."""
+    path = Path(file)
+    top = path.parent if path.stem == "__init__" else path
+    return path.is_absolute() and top.name in _recorded_in(top.parent)
+
+
+@lru_cache
+def _recorded_in(folder: Path) -> set[str]:
+    records = (one.read_text("utf-8") for one in folder.glob("*.dist-info/RECORD"))
+    return {line.partition(",")[0].partition("/")[0] for one in records for line in one.split("\n")}
 
 
 @lru_cache

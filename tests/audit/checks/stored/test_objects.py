@@ -374,3 +374,14 @@ def test_catboost_keeps_categories_as_hashes(category, status):
     model = catboost.CatBoostClassifier(10, verbose=0, thread_count=1, allow_writing_files=False)
     model.fit(visits[columns], visits.outcome, [category])
     assert outcome(model, features=columns)[0] == status
+
+
+@pytest.mark.parametrize(("name", "status"), [("installed", "pass"), ("own", "fail")])
+def test_a_library_outside_site_packages_is_told_from_own_code(tmp_path, monkeypatch, name, status):
+    (tmp_path / f"{name}_steps.py").write_text("ROWS = None\ndef step():\n    return ROWS")
+    (tmp_path / "steps-1.dist-info").mkdir()
+    (tmp_path / "steps-1.dist-info/RECORD").write_text("installed_steps.py,,\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    module = __import__(f"{name}_steps")
+    module.ROWS = MEMBERS
+    assert finding(SimpleNamespace(step=module.step)).status == status
