@@ -63,7 +63,7 @@ def _attacked(context: Context) -> Outcome:
     if outcomes and not outcomes[0].attack.sampled:
         tables = pool.answers(outcomes[0], context.asked)
     chosen = [*audit.plan.chosen, *audit.further.attacks]
-    finding = membership_finding(round_, chosen, pool, context)
+    finding = membership_finding(round_, chosen, context)
     finding.facts |= audit.further.facts
     if round_.reference is not None:
         origin = "surrogate" if round_.reference.recipe.is_guess else "clone"

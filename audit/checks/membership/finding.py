@@ -67,9 +67,7 @@ class Round:
         return cls(assessment, standard, verdict, figures, reference, groups, pool)
 
 
-def membership_finding(
-    round_: Round, chosen: Sequence[Attack], pool: Pool, context: Context
-) -> Finding:
+def membership_finding(round_: Round, chosen: Sequence[Attack], context: Context) -> Finding:
     assessment, limits, verdict = round_.assessment, round_.standard.limits, round_.judgement
     finding = finding_of(
         "membership",
@@ -82,7 +80,7 @@ def membership_finding(
             blind_result(assessment, "nothing of the model"),
         ],
         facts=round_facts(round_),
-        warnings=list(_warnings(round_, pool, context)),
+        warnings=list(_warnings(round_, context)),
     )
     if not assessment.outcomes:
         finding.exhibits = group_exhibits(finding.groups)
@@ -183,8 +181,8 @@ def round_facts(round_: Round) -> dict[str, Setting]:
     return facts
 
 
-def _warnings(round_: Round, pool: Pool, context: Context) -> Iterator[str]:
-    assessment = round_.assessment
+def _warnings(round_: Round, context: Context) -> Iterator[str]:
+    assessment, pool = round_.assessment, round_.pool
     yield from (
         one.reason for one in round_.standard.doubts if one.reason != round_.judgement.reason
     )

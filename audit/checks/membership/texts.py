@@ -66,7 +66,7 @@ def check_texts(context: Context) -> Outcome:
     if round_.judgement.status == "fail":
         round_ = replace(round_, judgement=replace(round_.judgement, next_step=TEXT_REMEDIES))
     tables = pool.answers(assessment.outcomes[0], context.asked) if assessment.outcomes else {}
-    finding = membership_finding(round_, attacks, pool, context)
+    finding = membership_finding(round_, attacks, context)
     if reference is not None:
         finding.facts |= {"reference_model": reference.name, "references_from": "base"}
     return Outcome(finding, tables)

@@ -7,17 +7,14 @@ import numpy as np
 
 from privaudit.audit.attacks.learned import LEARNED
 from privaudit.audit.inference.assessment import Assessment
-from privaudit.audit.inference.attack import Attack, Columns
+from privaudit.audit.inference.attack import Columns
 from privaudit.audit.readings.reading import Attacker, Reading
 
 MOST_PARTS = 8  # of more, the learner is given the sum of the scores and the first few whole
+# Only its learner and its search are used. The check makes the columns itself.
 FROM_FILES = replace(
     LEARNED, name="files", title="Learned attack, with the files", access="weights", references=0
 )
-
-
-def attack_on(columns: Columns) -> Attack:
-    return replace(FROM_FILES, prepare=lambda evidence, seed: columns)
 
 
 def from_answers(assessment: Assessment) -> Columns:

@@ -9,7 +9,7 @@ import numpy as np
 from privaudit.audit.checks.membership.check import evidence_of
 from privaudit.audit.checks.membership.finding import Round
 from privaudit.audit.checks.membership.pool import Pool, members_left_out
-from privaudit.audit.checks.model_file.attack import attack_on, from_answers, from_files, together
+from privaudit.audit.checks.model_file.attack import FROM_FILES, from_answers, from_files, together
 from privaudit.audit.checks.model_file.finding import files_finding, unattacked
 from privaudit.audit.checks.model_file.refit import is_reproduced
 from privaudit.audit.checks.model_file.share import Share, Source
@@ -87,9 +87,9 @@ class FilesAudit:
         attacker = Attacker(np.arange(len(member)), float(member.mean()), float(held))
         asked = from_answers(self.answers)
         columns = together(asked, from_files(readings, attacker)[: len(truth.member)])
-        attack, settings = attack_on(columns), context.settings
+        settings = context.settings
         folds = context.workers().aside(
-            partial(score_folds, attack, columns, truth, settings.fpr_budget, settings.seed)
+            partial(score_folds, FROM_FILES, columns, truth, settings.fpr_budget, settings.seed)
         )
 
         # Meanwhile. The files all but surely fail where the answers do.
@@ -97,7 +97,7 @@ class FilesAudit:
         weaker = weaken() if self.before and self.before.judgement.status == "fail" else []
         share = Share.of(context, self.reached, member, attacker.held)
 
-        round_ = self._judged(outcome := folds().outcome(attack, columns, truth), share)
+        round_ = self._judged(outcome := folds().outcome(FROM_FILES, columns, truth), share)
         if round_.reference and share.source is None and round_.judgement.status == "inconclusive":
             hoped = self._judged(outcome, shown := Share(1.0, Source.REFIT))
             if hoped.judgement.status == "pass" and is_reproduced(context, round_.reference.recipe):
