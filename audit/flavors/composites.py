@@ -12,6 +12,7 @@ from sklearn.utils import _safe_indexing
 from privaudit.audit.compute.remote import anywhere, is_instance
 from privaudit.audit.data.labels import positions
 from privaudit.audit.models import estimators
+from privaudit.audit.models.sparse import as_dense
 from privaudit.audit.readings.reading import Candidates
 
 # They give a training record other values than `transform` does.
@@ -126,7 +127,7 @@ def _held(model: Any, at: Arrival) -> Inside:
 
 
 def _elimination(model: Any, at: Arrival) -> Inside:
-    yield model.estimator_, at.giving(np.asarray(_dense(at.inputs))[:, model.support_])
+    yield model.estimator_, at.giving(np.asarray(as_dense(at.inputs))[:, model.support_])
 
 
 def _voting(model: Any, at: Arrival) -> Inside:
@@ -176,7 +177,7 @@ def _each_output(model: Any, at: Arrival) -> Inside:
         if at.classes:
             own = replace(own, classes=tuple(np.asarray(one.classes_).tolist()))
         if order is not None:
-            own = own.giving(np.hstack([_dense(at.inputs), at.targets[:, order[:place]]]))
+            own = own.giving(np.hstack([as_dense(at.inputs), at.targets[:, order[:place]]]))
         yield one, own
 
 
@@ -209,10 +210,6 @@ def _only_drops(sampler: Any) -> bool:
 
 def _is_of_trees(bagging: Any) -> bool:
     return is_instance(bagging.estimators_[0], "sklearn.tree", "BaseDecisionTree")
-
-
-def _dense(inputs: Any) -> Any:
-    return inputs.toarray() if sparse.issparse(inputs) else inputs
 
 
 OPENERS: dict[tuple[str, ...], Callable[[Any, Arrival], Inside]] = {

@@ -19,6 +19,7 @@ from privaudit.audit.flavors.taps import Question, fed, tapped
 from privaudit.audit.flavors.watching import QUESTIONS, Tap
 from privaudit.audit.models.native import Native
 from privaudit.audit.models.several import taking_packed
+from privaudit.audit.models.sparse import as_dense
 from privaudit.audit.tasks.classification import Classification
 from privaudit.audit.tasks.inferring import infer_task
 from privaudit.audit.tasks.predictor import Predictor
@@ -72,7 +73,7 @@ class InnerModel:
             native = taking_packed(native, packing)
         stays_sparse = sparse.issparse(inputs) and hasattr(model, "get_params")
         rows = rows[: MOST_CELLS_MADE_DENSE // inputs.shape[1]] if stays_sparse else rows
-        inputs = _dense(inputs[: len(rows)])
+        inputs = as_dense(inputs[: len(rows)])
         inner, relabel = labelled(native, inputs, task, members.labels[rows], served[rows], curves)
         records = _as_fed(members, inputs, rows, relabel)
         if (recipe := flavor_of(inner.native).recipe(inner, records)) is None:
@@ -90,7 +91,7 @@ class InnerModel:
         if self.stays_sparse:
             some = _as_fed(records, inputs, rows, self.relabel)
             return cloning.fit_clone(fresh(model), inputs, some.labels, run.seed, some.weights)
-        records = _as_fed(records, _dense(inputs), rows, self.relabel)
+        records = _as_fed(records, as_dense(inputs), rows, self.relabel)
         torch = sys.modules.get("torch")  # the wrapper that asks may have switched gradients off
         with torch.inference_mode(False) if torch else nullcontext():
             native, task = self.recipe.fit(records, run), self.recipe.task
@@ -114,7 +115,9 @@ class InnerModel:
         """Answers as the model does, for a recipe that trains another kind of object."""
 
         def answer(question: Question) -> np.ndarray:
-            return FORMS[self.forms[question.kind]](trained.task, trained(_dense(question.inputs)))
+            return FORMS[self.forms[question.kind]](
+                trained.task, trained(as_dense(question.inputs))
+            )
 
         names = (name for name in (*NAMES, *NAMES_OF_BOOSTERS) if hasattr(model, name))
         shown = {name: getattr(model, name) for name in names}
@@ -156,10 +159,6 @@ def fresh(estimator: Any) -> Any:
     return template
 
 
-def _dense(inputs: Any) -> Any:
-    return inputs.toarray() if sparse.issparse(inputs) else inputs
-
-
 def _as_fed(records: Records, inputs: Any, rows: np.ndarray, relabel: Relabel) -> Records:
     some = records.take(rows)
     labels = relabel(some.labels)
@@ -170,7 +169,7 @@ def _form_of(inner: Predictor, model: Any, question: Question) -> int | None:
     """The form in which the model answers that question."""
     if inner.native.network is not None:
         return None
-    count = len(inputs := probe(_dense(question.inputs[:512])))
+    count = len(inputs := probe(as_dense(question.inputs[:512])))
     try:
         said = np.asarray(question.put_to(model))[:count]
     except (TypeError, ValueError, RuntimeError, IndexError):  # several outputs, or tensors

@@ -17,6 +17,10 @@ def as_sparse(inputs: Any) -> Any:
     return sparse.csr_matrix(np.asarray(inputs))
 
 
+def as_dense(inputs: Any) -> Any:
+    return inputs.toarray() if sparse.issparse(inputs) else inputs
+
+
 def taking_sparse(native: Native, members: Any) -> Native | None:
     """The model, given its records as sparse as `members` are. None if it takes only dense ones."""
     members = sparse.csr_matrix(members)

@@ -34,9 +34,13 @@ def class_weights(setting: Any, classes: Any, candidates: Candidates) -> np.ndar
     )
 
 
-def weights_of(candidates: Candidates) -> np.ndarray:
+def weights_of(candidates: Candidates, by_class: np.ndarray | None = None) -> np.ndarray:
+    """Those of the records, times any of their classes."""
     given = candidates.weights
-    return np.ones(len(candidates)) if given is None else np.asarray(given, float)
+    weights = np.ones(len(candidates)) if given is None else np.asarray(given, float)
+    if by_class is None or candidates.targets.ndim > 1:
+        return weights
+    return np.asarray(weights * by_class.take(candidates.targets.astype(int), mode="clip"))
 
 
 def indicators(codes: np.ndarray, count: int) -> Any:

@@ -22,8 +22,8 @@ from privaudit.audit.readings.boosting.trees import (
     in_rounds,
     routed,
     rows_of,
-    weights_of,
 )
+from privaudit.audit.readings.matrices import weights_of
 from privaudit.audit.readings.reading import Candidates, UnreadableError
 
 COUNTERS = "CatBoost's counters of categories"

@@ -8,7 +8,8 @@ from itertools import islice
 import numpy as np
 
 from privaudit.audit.readings.boosting.losses import on_target
-from privaudit.audit.readings.boosting.trees import Ensemble, Step, Sum, Tree, weights_of
+from privaudit.audit.readings.boosting.trees import Ensemble, Step, Sum, Tree
+from privaudit.audit.readings.matrices import weights_of
 from privaudit.audit.readings.reading import Candidates, UnreadableError
 
 MOST_OUTPUTS = 3  # of a tree that serves several. They take turns

@@ -101,15 +101,6 @@ def routed(route: Callable[[Any], Any], candidates: Candidates, sizes: Sequence[
     return leaves
 
 
-def weights_of(candidates: Candidates, by_class: np.ndarray | None) -> np.ndarray:
-    """Those of the records, times those of their classes."""
-    given = candidates.weights
-    weights = np.ones(len(candidates)) if given is None else np.asarray(given, float)
-    if by_class is None or candidates.targets.ndim > 1:
-        return weights
-    return np.asarray(weights * by_class.take(candidates.targets.astype(int), mode="clip"))
-
-
 def balance(
     steps: np.ndarray, l2: np.ndarray | float, l1: float = 0.0, limit: float = 0.0
 ) -> np.ndarray:
