@@ -8,9 +8,20 @@ import numpy as np
 from privaudit.audit.data.records import Inputs, Records, join
 from privaudit.audit.flavors.clone import CloneRecipe
 from privaudit.audit.flavors.flavor import flavor_of
+from privaudit.audit.flavors.lightgbm import LightGbmRecipe
 from privaudit.audit.tasks.predictor import Predictor
 from privaudit.audit.tasks.task import Task
 from privaudit.audit.training.recipe import Recipe, Run
+
+
+def own_recipe(target: Predictor, members: Records) -> Recipe | None:
+    """The recipe that is read off a model, for another that is to take its place."""
+    flavor, model = flavor_of(target.native), target.native.model
+    found = flavor.recipe(target, members)
+    # XGBoost's own format keeps no parameters, so a clone would have the defaults.
+    if isinstance(found, LightGbmRecipe) and hasattr(model, "get_params"):
+        return CloneRecipe.of(target.native, target.task)
+    return found
 
 
 def exact_recipe(target: Predictor, members: Records, unseen: Records) -> Recipe | None:

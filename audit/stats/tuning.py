@@ -22,6 +22,13 @@ class Range:
     low: float
     high: float
     log: bool = False
+    whole: bool = False
+
+    def within(self, value: float) -> float:
+        """The nearest value in the range, with no more digits than someone would type."""
+        value = value if value == self.default else float(f"{value:.2g}")
+        value = min(max(value, self.low), self.high)
+        return round(value) if self.whole else value
 
 
 @dataclass(frozen=True)
@@ -133,4 +140,6 @@ def _defaults(space: Space) -> dict[str, Any]:
 def _suggest(trial: Any, name: str, choices: Range | Choice) -> Any:
     if isinstance(choices, Choice):
         return trial.suggest_categorical(name, choices.options)
+    if choices.whole:
+        return trial.suggest_int(name, round(choices.low), round(choices.high), log=choices.log)
     return trial.suggest_float(name, choices.low, choices.high, log=choices.log)

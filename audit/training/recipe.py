@@ -8,7 +8,10 @@ import numpy as np
 
 from privaudit.audit.data.records import Records
 from privaudit.audit.models.native import Native
+from privaudit.audit.schema.settings import Release
 from privaudit.audit.tasks.task import Task
+from privaudit.audit.training.private import Privacy
+from privaudit.audit.training.space import Changes, SearchSpace
 
 
 @dataclass(frozen=True)
@@ -66,3 +69,38 @@ class Recipe(ABC):
         It is slower than the recipe itself, which repeats only what such a step chose.
         """
         return self
+
+    def without(self, unwanted: Callable[[object], bool]) -> "Recipe":
+        """The recipe without those values in the categories and vocabularies that it was given."""
+        return self
+
+    # Searching for a model that passes
+
+    def space(self, records: Records, release: Release) -> SearchSpace | None:
+        """The parameters that make its models of such records leak less, if it has any."""
+        return None
+
+    def changed(self, changes: Changes) -> "Recipe":
+        """The recipe with those values from its `space`.
+
+        A fixed version's recipe is made again from its stored changes. So they are absolute, and
+        must mean the same in every later release.
+        """
+        return self
+
+    def lines(self, changes: Changes) -> list[str]:
+        """The changes as lines to paste into the training code, or the job file."""
+        return [f"{name}={value!r}," for name, value in changes.items()]
+
+    def around(self, wrap: Callable[["Recipe"], "Recipe"]) -> "Recipe":
+        """The recipe in which each single model is trained by `wrap` of its own recipe."""
+        return wrap(self)
+
+    def as_learned(self, records: Records) -> Records:
+        """The records as training is given them, which whoever has the files may know."""
+        return records
+
+    @property
+    def privacy(self) -> Privacy | None:
+        """The guarantee that it trains for."""
+        return None

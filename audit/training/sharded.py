@@ -6,7 +6,7 @@ deletion leaves unchanged is found again under its name, and nothing that saw a 
 
 import hashlib
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -19,11 +19,13 @@ from privaudit.audit.compute.progress import Progress, quiet
 from privaudit.audit.data.records import Records, take_inputs
 from privaudit.audit.models.native import Native
 from privaudit.audit.schema.errors import InputError
+from privaudit.audit.schema.settings import Release
 from privaudit.audit.tasks.predictor import Predictor
 from privaudit.audit.tasks.task import Task
 from privaudit.audit.training.ensemble import Ensemble
 from privaudit.audit.training.fingerprint import fingerprint
 from privaudit.audit.training.recipe import Recipe, Run, derived_seed
+from privaudit.audit.training.space import Changes, SearchSpace
 
 Checkpoint = Mapping[str, np.ndarray]
 
@@ -71,6 +73,21 @@ class ShardedRecipe(Recipe):
     @property
     def fingerprint(self) -> str:
         return fingerprint(self.base.fingerprint, self.count, self.slices, self.seed)
+
+    def space(self, records: Records, release: Release) -> SearchSpace | None:
+        return self.base.space(self.shards(records)[0].records, release)
+
+    def changed(self, changes: Changes) -> "ShardedRecipe":
+        return replace(self, base=self.base.changed(changes))
+
+    def lines(self, changes: Changes) -> list[str]:
+        return self.base.lines(changes)
+
+    def around(self, wrap: Callable[[Recipe], Recipe]) -> "ShardedRecipe":
+        return replace(self, base=self.base.around(wrap))
+
+    def as_learned(self, records: Records) -> Records:
+        return self.base.as_learned(records)
 
     def shards(self, records: Records) -> list[Shard]:
         """Divide the records, in an order of our own so that a file's order changes no shard."""

@@ -38,9 +38,7 @@ class OwnValues:
         return replace(records, inputs=table)
 
     def out_of_recipe(self, recipe: Recipe | None) -> Recipe | None:
-        from privaudit.audit.flavors.clone import CloneRecipe  # it loads scikit-learn
-
-        return recipe.without(self._include) if isinstance(recipe, CloneRecipe) else recipe
+        return recipe and recipe.without(self._include)
 
     def _include(self, value: object) -> bool:
         return bool(self.tracer.names_in([str(value)]))

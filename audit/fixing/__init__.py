@@ -1,0 +1,1 @@
+"""The search for a model that passes. It sees the members alone."""

@@ -1,0 +1,45 @@
+"""What a search for a model that passes may change in a recipe."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from privaudit.audit.stats.tuning import Range, Space
+
+Changes = Mapping[str, Any]  # new values of parameters, as JSON can hold them
+
+
+class Slide(NamedTuple):
+    """The values of a parameter at the two ends of a ladder."""
+
+    mild: float
+    strong: float
+
+
+# A good guess, from mild to strong. Its other values are fixed, and those that it omits default.
+Ladder = Mapping[str, Slide | Any]
+
+
+@dataclass(frozen=True)
+class SearchSpace:
+    parameters: Space
+    own: Changes  # the recipe's values, where it knows them. They may lie outside the ranges
+    ladders: Sequence[Ladder]  # the likeliest first
+    # Its thresholds lie between single training values, and no parameter bins the features.
+    needs_rounding: bool = False
+
+    def rung(self, ladder: Ladder, height: float) -> dict[str, Any]:
+        """The parameters at a height from 0, the mildest, to 1."""
+        values = {}
+        for name, choices in self.parameters.items():
+            value = ladder.get(name, choices.default)
+            if isinstance(value, Slide) and isinstance(choices, Range):
+                mild, strong = choices.within(value.mild), choices.within(value.strong)
+                step = (strong / mild) ** height * mild if choices.log else None
+                value = step or mild + (strong - mild) * height
+            values[name] = choices.within(value) if isinstance(choices, Range) else value
+        return values
+
+    def changes(self, values: Changes) -> dict[str, Any]:
+        """Those of the values that are not the recipe's own."""
+        return {k: one for k, one in values.items() if k not in self.own or self.own[k] != one}
