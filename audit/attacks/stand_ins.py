@@ -23,31 +23,43 @@ def unfitted_scores(evidence: Evidence) -> dict[str, np.ndarray]:
     if count < 4:
         return {LOSS.title: confidence}
     chance = special.expit(confidence.astype(float) / 2) + 1e-30
-    usual = np.column_stack([chance[:, _helpers(one, count)].mean(axis=1) for one in range(count)])
+    usual = np.column_stack(
+        [chance[:, helpers_of(one, count)].mean(axis=1) for one in range(count)]
+    )
     return {RMIA_ONLINE.title: np.log(chance / usual), LOSS.title: confidence}
 
 
-def learned_scores(evidence: Evidence, person: np.ndarray, seed: int) -> dict[str, np.ndarray]:
-    """The same for the learned attack. Each half of the people is scored by the other's learner."""
+def learned_scores(
+    evidence: Evidence, person: np.ndarray, seed: int, more: np.ndarray | None = None
+) -> dict[str, np.ndarray]:
+    """The same for the learned attack. Each half of the people is scored by the other's learner.
+
+    `more` has further columns for each record and reference. Where they are NaN, so is the score.
+    """
     size, count = evidence.inside.shape
     each = []
     for one in range(count):
         target = {name: values[:, one] for name, values in evidence.references.items()}
-        helped = evidence.with_references(_helpers(one, count))
+        helped = evidence.with_references(helpers_of(one, count))
         each.append(features(replace(helped, target=target), white_box=False))
     columns = {name: np.concatenate([one[name] for one in each]) for name in each[0]}
+    known = np.ones(size * count, bool)
+    if more is not None:
+        further = more.swapaxes(0, 1).reshape(size * count, -1)
+        columns = {name: np.hstack([own, further]) for name, own in columns.items()}
+        known = np.isfinite(further[:, 0])
     rng, member = np.random.default_rng(seed), evidence.inside.T.ravel()
     people, place = np.unique(person, return_inverse=True)
     first = np.tile(rng.permutation(len(people))[place] % 2 == 0, count)
-    scores = np.zeros(size * count)
-    for tested in (first, ~first):
-        rows = rng.permutation(np.flatnonzero(~tested))[:MOST_TO_FIT]
+    scores = np.full(size * count, np.nan)
+    for tested in (first & known, ~first & known):
+        rows = rng.permutation(np.flatnonzero(~tested & known))[:MOST_TO_FIT]
         transform = learn(take(columns, rows), member[rows], seed)
         scores[tested] = blend(transform(take(columns, tested)))
     return {LEARNED.title: scores.reshape(count, size).T}
 
 
-def _helpers(one: int, count: int) -> list[int]:
+def helpers_of(one: int, count: int) -> list[int]:
     """The references that attack that one. Its partner would give the answer away."""
     after = one // 2 * 2 + 2
     return [(after + step) % count for step in range(min(count - 2, MOST_HELPERS))]

@@ -13,12 +13,15 @@ from privaudit.audit.data.labels import positions
 from privaudit.audit.data.records import Records, in_memory
 from privaudit.audit.flavors import cloning
 from privaudit.audit.flavors.flavor import adapt
+from privaudit.audit.flavors.spaces.estimators import space_of
 from privaudit.audit.models.categories import with_own_categories
 from privaudit.audit.models.estimators import has_xgboost
 from privaudit.audit.models.native import Native
+from privaudit.audit.schema.settings import Release
 from privaudit.audit.tasks.task import Task
 from privaudit.audit.training.fingerprint import fingerprint
 from privaudit.audit.training.recipe import Recipe, Run
+from privaudit.audit.training.space import Changes, SearchSpace
 
 RARE = 6  # five folds need five rows of a class, and SMOTE's five neighbours need six
 tolerate_new_categories = anywhere(cloning.tolerate_new_categories)
@@ -83,6 +86,18 @@ class CloneRecipe(Recipe):
                 words = sorted(given, key=given.__getitem__) if isinstance(given, dict) else given
                 template.set_params(**{name: [one for one in words if not unwanted(one)]})
         return replace(self, template=template)
+
+    def space(self, records: Records, release: Release) -> SearchSpace | None:
+        return space_of(self.template, records, self.task, release)
+
+    def changed(self, changes: Changes) -> "CloneRecipe":
+        if not changes:
+            return self
+        template = anywhere(cloning.with_parameters)(self.template, dict(changes))
+        return replace(self, template=template, with_search=None)
+
+    def lines(self, changes: Changes) -> list[str]:
+        return ["model.set_params(", *(f"    {line}" for line in super().lines(changes)), ")"]
 
     def fit(self, records: Records, run: Run) -> Native:
         targets = self.task.targets(records.labels)

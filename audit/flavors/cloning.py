@@ -81,6 +81,12 @@ def has_prefit_part(fitted: Any) -> bool:
     return any(_is_frozen(part) or _takes_prefit(vars(part)) for part in parts(fitted))
 
 
+def with_parameters(template: Any, changes: dict[str, Any]) -> Any:
+    changed = copy.deepcopy(template)
+    changed.set_params(**changes)
+    return changed
+
+
 def fit_clone(template: Any, inputs: Any, targets: Any, seed: int, weights: Any = None) -> Any:
     estimator = _reseeded(copy.deepcopy(template), seed)
     for part in parts(estimator):

@@ -11,15 +11,18 @@ from privaudit.audit.compute.remote import anywhere, library_of
 from privaudit.audit.data.records import Records
 from privaudit.audit.flavors.boosters import UNTELLING, Boosted, BoosterRecipe
 from privaudit.audit.flavors.flavor import adapt
+from privaudit.audit.flavors.spaces.boosting import LIGHTGBM
 from privaudit.audit.models.estimators import is_lightgbm, with_categories
 from privaudit.audit.models.native import Native, Output
 from privaudit.audit.readings.boosting.lightgbm import ensemble_of
 from privaudit.audit.readings.boosting.reading import BoostedReading
 from privaudit.audit.readings.reading import Candidates, Reading
+from privaudit.audit.schema.settings import Release
 from privaudit.audit.tasks.predictor import Predictor
 from privaudit.audit.tasks.task import Task
 from privaudit.audit.training.fingerprint import fingerprint
 from privaudit.audit.training.recipe import Recipe, Run
+from privaudit.audit.training.space import SearchSpace
 
 # LightGBM saves these as 0 and 1, and takes them only as true and false.
 FLAGS = (
@@ -97,6 +100,9 @@ class LightGbmRecipe(BoosterRecipe):
     @cached_property
     def fingerprint(self) -> str:
         return fingerprint(self.library.Booster, self.parameters, self.rounds, self.categorical)
+
+    def space(self, records: Records, release: Release) -> SearchSpace:
+        return self._space(LIGHTGBM, records, release)
 
     def fit(self, records: Records, run: Run) -> Native:
         data = self.library.Dataset(

@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -13,16 +13,19 @@ from privaudit.audit.data.records import Inputs, Records
 from privaudit.audit.flavors import xgboost_trees
 from privaudit.audit.flavors.boosters import UNTELLING, Boosted, BoosterRecipe
 from privaudit.audit.flavors.reproduction import is_as_near
+from privaudit.audit.flavors.spaces.boosting import XGBOOST
 from privaudit.audit.models.categories import with_own_categories
 from privaudit.audit.models.estimators import is_xgboost, typed_for, with_categories
 from privaudit.audit.models.native import Native, Output
 from privaudit.audit.readings.boosting.reading import BoostedReading
 from privaudit.audit.readings.boosting.xgboost import QUANTILES, ensemble_of
 from privaudit.audit.readings.reading import Candidates, Reading, UnreadableError
+from privaudit.audit.schema.settings import Release
 from privaudit.audit.tasks.predictor import Predictor
 from privaudit.audit.tasks.task import Task
 from privaudit.audit.training.fingerprint import fingerprint
 from privaudit.audit.training.recipe import Recipe, Run
+from privaudit.audit.training.space import Changes, SearchSpace
 
 TRIAL_ROUNDS, TRIAL_SEEDS = 8, 3
 
@@ -128,6 +131,17 @@ class XgboostRecipe(BoosterRecipe):
     @cached_property
     def fingerprint(self) -> str:
         return fingerprint(self.library.Booster, self.parameters, self.rounds, self.missing)
+
+    def space(self, records: Records, release: Release) -> SearchSpace:
+        # What is read off the trees is not sure, so a fix names every value.
+        named = {**XGBOOST, "rate": "eta", "penalty": "lambda"}
+        return replace(self._space(named, records, release), own={})
+
+    def changed(self, changes: Changes) -> Self:
+        if not changes:
+            return self
+        sure = {k: one for k, one in self.parameters.items() if k not in xgboost_trees.ESTIMATED}
+        return BoosterRecipe.changed(replace(self, parameters=sure, is_guess=False), changes)
 
     def fit(self, records: Records, run: Run) -> Native:
         booster = self._train(self._data(records), self.rounds, run.seed)

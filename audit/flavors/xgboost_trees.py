@@ -10,6 +10,10 @@ from privaudit.audit.readings.boosting.xgboost import QUANTILES
 Tree = dict[str, np.ndarray]
 MOST_TREES = 200
 FEWEST_TO_CROWD = 40
+ESTIMATED = (
+    *("eta", "lambda", "alpha", "gamma", "max_depth", "min_child_weight", "max_leaves"),
+    *("grow_policy", "subsample", "colsample_bytree"),
+)
 
 
 def parameters_of(booster: Any) -> dict[str, Any] | None:

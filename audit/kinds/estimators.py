@@ -1,6 +1,7 @@
 """The built-in scikit-learn kinds."""
 
-from dataclasses import dataclass, field
+import json
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -14,12 +15,15 @@ from sklearn.utils import get_tags
 from privaudit.audit.data.records import Records, in_memory
 from privaudit.audit.flavors.cloning import is_quick, weight_arguments
 from privaudit.audit.flavors.flavor import adapt
+from privaudit.audit.flavors.spaces.estimators import space_of
 from privaudit.audit.models.native import Native
 from privaudit.audit.schema.errors import InputError
+from privaudit.audit.schema.settings import Release
 from privaudit.audit.tasks.task import Task
 from privaudit.audit.training.encoding import encoder
 from privaudit.audit.training.fingerprint import fingerprint
 from privaudit.audit.training.recipe import Recipe, Run
+from privaudit.audit.training.space import Changes, SearchSpace
 
 
 @dataclass(frozen=True)
@@ -104,9 +108,21 @@ class TableRecipe(Recipe):
     def fingerprint(self) -> str:
         return fingerprint(sklearn.__version__, self.kind, self.parameters, self.is_guess)
 
+    def space(self, records: Records, release: Release) -> SearchSpace | None:
+        return space_of(self._estimator(), records, self.task, release)
+
+    def changed(self, changes: Changes) -> "TableRecipe":
+        return replace(self, parameters={**self.parameters, **changes})
+
+    def lines(self, changes: Changes) -> list[str]:
+        given = (f"    {name}: {json.dumps(value)}" for name, value in changes.items())
+        return ["model:", "  params:", *given]
+
+    def _estimator(self) -> Any:
+        return self._estimator_type(**{**FAMILIES[self.kind].defaults, **self.parameters})
+
     def fit(self, records: Records, run: Run) -> Native:
-        family = FAMILIES[self.kind]
-        estimator = self._estimator_type(**{**family.defaults, **self.parameters})
+        family, estimator = FAMILIES[self.kind], self._estimator()
         if "random_state" in estimator.get_params():
             estimator.set_params(random_state=run.seed)
         encode = encoder(

@@ -4,7 +4,7 @@ import copy
 import inspect
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property, wraps
 from pathlib import Path
 from typing import Any
@@ -14,13 +14,16 @@ import numpy as np
 from privaudit.audit.compute.portable.serving import seed_everything
 from privaudit.audit.data.records import Records, in_memory
 from privaudit.audit.flavors.flavor import adapt
+from privaudit.audit.kinds.declared import SEARCH, declared_space
 from privaudit.audit.models.native import Native
 from privaudit.audit.models.sparse import as_sparse
 from privaudit.audit.schema.errors import InputError
+from privaudit.audit.schema.settings import Release
 from privaudit.audit.tasks.task import Task
 from privaudit.audit.training.fingerprint import fingerprint
 from privaudit.audit.training.pretrained import hub_name_of, names_in, revision_of, weights_at_hand
 from privaudit.audit.training.recipe import Recipe, Run
+from privaudit.audit.training.space import Changes, SearchSpace
 
 Fit = Callable[..., Any]
 WEIGHT_NAMES = ("sample_weight", "weights")
@@ -33,6 +36,7 @@ class UserRecipe(Recipe):
     function: Fit
     task: Task
     sources: tuple[bytes, ...] = ()  # the files that define it, if it came from a file
+    arguments: Changes = field(default_factory=dict)  # for the parameters that it declares
 
     @property
     def uses_torch(self) -> bool:  # type: ignore[override]
@@ -50,9 +54,22 @@ class UserRecipe(Recipe):
 
     @cached_property
     def fingerprint(self) -> str:
+        given = [dict(self.arguments)] if self.arguments else []
         if self.sources:
-            return fingerprint(self.sources, self.description, self._pretrained())
-        return fingerprint(self.function)
+            return fingerprint(self.sources, self.description, self._pretrained(), *given)
+        return fingerprint(self.function, *given)
+
+    def space(self, records: Records, release: Release) -> SearchSpace | None:
+        space = declared_space(self.function)
+        return space and replace(space, own={**space.own, **self.arguments})
+
+    def changed(self, changes: Changes) -> "UserRecipe":
+        declared = getattr(self.function, SEARCH, None) or ()
+        given = {name: value for name, value in changes.items() if name in declared}
+        return replace(self, arguments={**self.arguments, **given})
+
+    def lines(self, changes: Changes) -> list[str]:
+        return [f"# As defaults of {self.function.__name__}:", *super().lines(changes)]
 
     @property
     def bases(self) -> tuple[str, ...]:
@@ -77,7 +94,7 @@ class UserRecipe(Recipe):
     def fit(self, records: Records, run: Run) -> Native:
         # A recipe that ignores its seed should still give the same model for the same seed.
         seed_everything(run.seed)
-        inputs, more = copy.copy(in_memory(records.inputs)), {}
+        inputs, more = copy.copy(in_memory(records.inputs)), dict(self.arguments)
         if records.weights is not None and self.weight_parameter:
             more[self.weight_parameter] = records.weights.copy()
         model = self.function(inputs, records.labels.copy(), run.seed, **more)

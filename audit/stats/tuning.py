@@ -28,7 +28,7 @@ class Range:
         """The nearest value in the range, with no more digits than someone would type."""
         value = value if value == self.default else float(f"{value:.2g}")
         value = min(max(value, self.low), self.high)
-        return round(value) if self.whole else value
+        return round(value) if self.whole else float(value)
 
 
 @dataclass(frozen=True)
@@ -111,6 +111,33 @@ def maximise(
             study.tell(trial, objective(**{n: _suggest(trial, n, c) for n, c in space.items()}))
             if study.best_value >= enough:
                 break
+
+
+@dataclass(frozen=True)
+class BoundedStudy:
+    """Proposes parameters for the highest value whose risk is at most 1."""
+
+    study: Any
+    space: Space
+
+    @classmethod
+    @contextmanager
+    def over(cls, space: Space, seed: int) -> Iterator["BoundedStudy"]:
+        with _study(seed) as study:
+            yield cls(study, space)
+
+    def ask(self, guess: Mapping[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        """A trial and its parameters, which are the `guess` if there is one."""
+        if guess is not None:
+            self.study.enqueue_trial(dict(guess))
+        trial = self.study.ask()
+        values = {name: _suggest(trial, name, choices) for name, choices in self.space.items()}
+        ranges = {name: one for name, one in self.space.items() if isinstance(one, Range)}
+        return trial, values | {name: one.within(values[name]) for name, one in ranges.items()}
+
+    def tell(self, trial: Any, value: float, risk: float) -> None:
+        trial.set_constraint("risk", risk - 1)
+        self.study.tell(trial, value)
 
 
 @contextmanager

@@ -1,6 +1,6 @@
 """What a search for a model that passes may change in a recipe."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -43,3 +43,20 @@ class SearchSpace:
     def changes(self, values: Changes) -> dict[str, Any]:
         """Those of the values that are not the recipe's own."""
         return {k: one for k, one in values.items() if k not in self.own or self.own[k] != one}
+
+
+def together(spaces: Mapping[str, SearchSpace]) -> SearchSpace:
+    """One space for the parts of a model, each under its prefix. Their ladders rise together."""
+
+    def named(pick: Callable[[SearchSpace], Mapping[str, Any]]) -> dict[str, Any]:
+        return {p + name: one for p, space in spaces.items() for name, one in pick(space).items()}
+
+    def ladder(place: int) -> Ladder:
+        return named(lambda space: space.ladders[place % len(space.ladders)])
+
+    return SearchSpace(
+        named(lambda space: space.parameters),
+        named(lambda space: space.own),
+        [ladder(place) for place in range(max(len(one.ladders) for one in spaces.values()))],
+        any(space.needs_rounding for space in spaces.values()),
+    )

@@ -67,10 +67,15 @@ def untested_groups(pool: Pool) -> list[GroupResult]:
     ]
 
 
+def exposure_of(evidence: Evidence) -> np.ndarray:
+    """How much surer the references are of each record when they have trained on it."""
+    chance = special.expit(evidence.references["confidence"][:, :, 0] / 2)
+    return np.asarray(mean_where(chance, evidence.inside) - mean_where(chance, ~evidence.inside))
+
+
 def by_exposure(outcome: AttackOutcome, evidence: Evidence) -> Iterator[GroupResult]:
     """The records whose presence changes the references most, and the rest. No limit applies."""
-    chance = special.expit(evidence.references["confidence"][:, :, 0] / 2)
-    gap = mean_where(chance, evidence.inside) - mean_where(chance, ~evidence.inside)
+    gap = exposure_of(evidence)
     parts = np.split(np.argsort(-gap, kind="stable"), [len(gap) // 10])
     for name, rows in zip(("Most exposed tenth", "The rest"), parts, strict=True):
         truth = outcome.truth.take(rows)

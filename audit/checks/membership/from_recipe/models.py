@@ -8,13 +8,9 @@ from functools import cached_property, partial
 import numpy as np
 import pandas as pd
 
-from privaudit.audit.checks.membership.pool import first_drawn, with_small_groups
-from privaudit.audit.checks.stored.cells import inputs_of
+from privaudit.audit.checks.membership.from_recipe.halves import Halves
 from privaudit.audit.data.records import Inputs, Records, join
-from privaudit.audit.data.windows import by_series
-from privaudit.audit.inference.context import Context
 from privaudit.audit.inference.evidence import Evidence
-from privaudit.audit.inference.groupings import Grouping, groupings_of
 from privaudit.audit.inference.jobs import Arrays, run_cached, stand_in
 from privaudit.audit.inference.noise import noisy_copy
 from privaudit.audit.inference.signals import VERSION, Access, measure
@@ -24,46 +20,16 @@ from privaudit.audit.tasks.task import Signals
 from privaudit.audit.training.fingerprint import fingerprint
 from privaudit.audit.training.recipe import Recipe, Run, derived_seed
 
-MOST_SCORED, MOST_UNSEEN = 10_000, 2000  # all the members train; more scores add no precision
+MOST_UNSEEN = 2000
 NOISE, TENTHS, WORDS_IN_TEXT = 0.3, 10, 4
 WIDE = ("posterior", "top")
 STEP = "Testing the recipe"
 
 
 @dataclass(frozen=True)
-class Models:
-    context: Context
+class Models(Halves):
     recipe: Recipe
     _found: dict[str, Arrays] = field(default_factory=dict)
-
-    @cached_property
-    def members(self) -> Records:
-        """All that the version trained on, with any repeats, and in their order."""
-        members = self.context.all_members
-        return by_series(members, members.take(np.arange(0))).members
-
-    @cached_property
-    def person(self) -> np.ndarray:
-        """For each member, the first row of the same person. Copies of a record count as one."""
-        members = self.members
-        copied = members.subjects is None and _has_copies(members)
-        codes = pd.factorize(members.contents if copied else members.people)[0]
-        return np.asarray(np.unique(codes, return_index=True)[1][codes])
-
-    @cached_property
-    def rows(self) -> np.ndarray:
-        """The members that are scored: a sample, and the first people of every group."""
-        seed = self.context.settings.seed
-        return np.flatnonzero(with_small_groups(self._sampled, self.members, self.groupings, seed))
-
-    @cached_property
-    def scored(self) -> Records:
-        return self.members.take(self.rows)
-
-    @property
-    def counted(self) -> np.ndarray:
-        """Which of the scored records count in the overall figures."""
-        return np.asarray(self._sampled[self.rows])
 
     @cached_property
     def with_unseen(self) -> Records:
@@ -77,7 +43,7 @@ class Models:
     @cached_property
     def version(self) -> Signals:
         """The version's signals for `with_unseen`."""
-        return _signals(self.context.target, self.with_unseen, self._access)
+        return narrow_signals(self.context.target, self.with_unseen, self._access)
 
     def repeats(self, count: int) -> Signals:
         """The same for models of all the members, a column each. All but the first get them in
@@ -87,40 +53,25 @@ class Models:
         return self._trained("all", [np.arange(size), *orders], self.with_unseen)
 
     def halves(self, count: int) -> Evidence:
-        return self._evidence("half", self._pairs(np.ones(len(self.members), bool), count))
+        return self._evidence("half", self.pairs(np.ones(len(self.members), bool), count))
 
     def quarters(self, count: int) -> tuple[np.ndarray, Evidence]:
         """The scored records of half of the people, and models of halves of those people."""
-        among = self._half(np.ones(len(self.members), bool), "quarters")
+        among = self.half(np.ones(len(self.members), bool), "quarters")
         rows = np.flatnonzero(among[self.rows] & self.counted)
-        return rows, self._evidence("quarter", self._pairs(among, count)).take(rows)
+        return rows, self._evidence("quarter", self.pairs(among, count)).take(rows)
 
     def nine_tenths(self, count: int) -> Evidence:
         """Models that each lack another tenth of the people."""
-        tenth = self._places(np.ones(len(self.members), bool), "tenths") % TENTHS
+        tenth = self.places(np.ones(len(self.members), bool), "tenths") % TENTHS
         return self._evidence("nine tenths", [tenth != number for number in range(count)])
-
-    def _pairs(self, among: np.ndarray, count: int) -> list[np.ndarray]:
-        firsts = (self._half(among, f"pair {number}") for number in range(count // 2))
-        return [half for first in firsts for half in (first, among & ~first)]
-
-    def _half(self, among: np.ndarray, purpose: str) -> np.ndarray:
-        return np.asarray(among & (self._places(among, purpose) % 2 == 0))
-
-    def _places(self, among: np.ndarray, purpose: str) -> np.ndarray:
-        """Number those people by lot, class after class, so that parts share a rare class."""
-        people, places = np.unique(self.person[among]), np.zeros(len(among), int)
-        draws = self.members.draw(purpose, self.context.settings.seed)[people]
-        order = np.lexsort((draws, self._strata[people]))
-        places[people[order]] = np.arange(len(people)) + draws.argmin()
-        return np.asarray(places[self.person])
 
     def _evidence(self, part: str, insides: Sequence[np.ndarray]) -> Evidence:
         signals = self._trained(part, [np.flatnonzero(one) for one in insides], self.scored)
         inside = np.column_stack(insides)[self.rows]
         version = {name: one[: len(inside)] for name, one in self.version.items()}
         return Evidence(
-            version, signals, inside, self._strata[self.rows], np.empty((len(inside), 0))
+            version, signals, inside, self.strata[self.rows], np.empty((len(inside), 0))
         )
 
     def _trained(self, part: str, chosen: Sequence[np.ndarray], asked: Records) -> Signals:
@@ -145,27 +96,17 @@ class Models:
     def _access(self) -> Access:
         return Access(self.context.target.labels_only)
 
-    @cached_property
-    def _strata(self) -> np.ndarray:
-        return self.context.target.task.strata(self.members.labels)
-
-    @cached_property
-    def _sampled(self) -> np.ndarray:
-        return first_drawn(self.members, MOST_SCORED, self.context.settings.seed)
-
-    @cached_property
-    def groupings(self) -> list[Grouping]:
-        return groupings_of([self.members], self.context.target.task)
-
 
 def _train_and_measure(
     recipe: Recipe, members: Records, rows: np.ndarray, run: Run, asked: Records, access: Access
 ) -> Arrays:
     with warnings.catch_warnings(action="ignore"):  # also when it answers, as of new categories
-        return _signals(stand_in(recipe, members.take(rows), run, asked.inputs), asked, access)
+        return narrow_signals(
+            stand_in(recipe, members.take(rows), run, asked.inputs), asked, access
+        )
 
 
-def _signals(model: Predictor, records: Records, access: Access) -> Signals:
+def narrow_signals(model: Predictor, records: Records, access: Access) -> Signals:
     """The signals, without those of many classes. The attacks here do not read them."""
     signals = measure(model, records, access)
     return {name: one for name, one in signals.items() if name not in WIDE or one[0].size <= 2}
@@ -186,15 +127,3 @@ def _changed(records: Records, version: Predictor) -> Inputs:
             table[name] = table[name].array[::-1]
         return table if isinstance(inputs, pd.DataFrame) else table.to_numpy()
     return inputs
-
-
-def _has_copies(records: Records) -> bool:
-    """Whether records repeat far more than they do with each column shuffled, as if oversampled.
-
-    A copy in the other half would hide what a model has learned of a record.
-    """
-    if not (repeats := pd.Series(records.contents).duplicated().sum()):
-        return False
-    rng, columns = np.random.default_rng(0), inputs_of(records)
-    shuffled = {name: one[rng.permutation(len(records))] for name, one in columns.items()}
-    return len(columns) < 2 or bool(pd.DataFrame(shuffled).duplicated().sum() < repeats / 4)

@@ -5,8 +5,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum, auto
 
+from privaudit.audit.checks.membership.from_recipe.halves import MOST_SCORED
 from privaudit.audit.checks.membership.from_recipe.measurement import Measurement
-from privaudit.audit.checks.membership.from_recipe.models import MOST_SCORED, Models
+from privaudit.audit.checks.membership.from_recipe.models import Models
 from privaudit.audit.checks.membership.from_recipe.reproduction import reproduces
 from privaudit.audit.checks.membership.plan import is_quick
 from privaudit.audit.inference.context import Context

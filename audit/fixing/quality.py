@@ -1,0 +1,117 @@
+"""The measure of quality that a fix keeps as high as it can."""
+
+import difflib
+import warnings
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy import special
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.metrics import get_scorer, get_scorer_names
+
+from privaudit.audit.data.records import Records
+from privaudit.audit.schema.errors import InputError, described
+from privaudit.audit.schema.options import as_name
+from privaudit.audit.stats.intervals import Interval
+from privaudit.audit.tasks.several import Several
+from privaudit.audit.tasks.task import Task
+
+PARTS = 20  # of the people, each left out in turn, for an interval
+
+
+@dataclass(frozen=True)
+class Measure:
+    """One of scikit-learn's scorers, on outputs. Of several labels it is their mean."""
+
+    name: str
+    task: Task
+    is_default: bool = False
+
+    @classmethod
+    def of(cls, name: str | None, task: Task, *, labels_only: bool = False) -> Self:
+        if name is not None:
+            return cls(scorer_name(name), task)
+        most = max(len(one.classes) for one in task.parts or [task])
+        usual = "roc_auc" if most == 2 and not labels_only else "balanced_accuracy"
+        return cls(usual if most else "r2", task, is_default=True)
+
+    def __call__(self, labels: np.ndarray, outputs: np.ndarray) -> float:
+        task = self.task
+        each = [(task, labels, outputs)]
+        if isinstance(task, Several):
+            each = [*zip(task.parts, task.apart(labels), task.apart(outputs), strict=True)]
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                scores = [self._score(*one) for one in each]
+        except (ValueError, AttributeError, TypeError) as error:
+            raise InputError(self._misfit(f" ({described(error)})")) from error
+        if not (known := [one for one in scores if np.isfinite(one)]):
+            raise InputError(self._misfit(""))
+        return float(np.mean(known))
+
+    def accuracy(self, labels: np.ndarray, outputs: np.ndarray) -> float | None:
+        has_classes = any(one.classes for one in self.task.parts or [self.task])
+        return Measure("accuracy", self.task)(labels, outputs) if has_classes else None
+
+    @property
+    def overlooks_decisions(self) -> bool:
+        """Whether it was not chosen, and would not notice that the predicted classes got worse."""
+        return self.is_default and self.name == "roc_auc"
+
+    def loss(self, records: Records, before: np.ndarray, after: np.ndarray) -> Interval:
+        """How much worse the outputs `after` are, with a jackknife over people."""
+
+        def lost(rows: np.ndarray) -> float:
+            labels = records.labels[rows]
+            return self(labels, before[rows]) - self(labels, after[rows])
+
+        value, part = lost(np.arange(len(records))), (records.draw("quality", 0) * PARTS) // 1
+        without = []
+        for number in range(PARTS):
+            with suppress(InputError):  # that part had all of a class
+                without.append(lost(np.flatnonzero(part != number)))
+        reach = float(special.stdtrit(PARTS - 1, 0.975) * np.std(without) * (PARTS - 1) ** 0.5)
+        return Interval(value, value - reach, value + reach)
+
+    def _score(self, task: Task, labels: np.ndarray, outputs: np.ndarray) -> float:
+        model = (_Classes if task.classes else _Values)(task)
+        return float(get_scorer(self.name)(model, outputs, task.targets(labels)))
+
+    def _misfit(self, cause: str) -> str:
+        return (
+            f"The measure {self.name} cannot be taken of this model on these records{cause}. Give "
+            "another as --measure."
+        )
+
+
+def scorer_name(typed: str) -> str:
+    if (name := as_name(typed)) in (known := get_scorer_names()):
+        return name
+    near = difflib.get_close_matches(name, known) or ["accuracy", "f1_macro", "r2"]
+    raise InputError(
+        f"--measure takes the name of a scorer of scikit-learn, and there is no {typed!r}. Try "
+        f"{' or '.join(near)}."
+    )
+
+
+class _Values(RegressorMixin, BaseEstimator):  # type: ignore[misc]
+    """What a scorer asks in the place of a model. It is given the outputs as its features."""
+
+    def __init__(self, task: Task) -> None:
+        self.task = task
+
+    def predict(self, outputs: np.ndarray) -> np.ndarray:
+        return self.task.decided(outputs)
+
+
+class _Classes(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    __init__, predict = _Values.__init__, _Values.predict
+
+    @property
+    def classes_(self) -> np.ndarray:
+        return np.arange(len(self.task.classes))
+
+    def predict_proba(self, outputs: np.ndarray) -> np.ndarray:
+        return np.asarray(special.softmax(outputs.astype(float), axis=1))

@@ -1,0 +1,162 @@
+"""Trying a recipe on halves of the members: how good its models are, and what they give away."""
+
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import NamedTuple
+
+import numpy as np
+
+from privaudit.audit.checks.membership.from_recipe.halves import Halves
+from privaudit.audit.checks.membership.from_recipe.models import narrow_signals
+from privaudit.audit.checks.membership.plan import is_quick
+from privaudit.audit.checks.model_file.attack import from_files
+from privaudit.audit.data.records import Records
+from privaudit.audit.fixing.quality import Measure
+from privaudit.audit.fixing.risk import FILES, Figures, Scoring
+from privaudit.audit.flavors.reach import reach
+from privaudit.audit.inference.evidence import Evidence
+from privaudit.audit.inference.jobs import Arrays, run_cached, stand_in
+from privaudit.audit.inference.signals import VERSION, Access
+from privaudit.audit.readings.reading import Attacker
+from privaudit.audit.schema.errors import ServiceError, described
+from privaudit.audit.tasks.predictor import Predictor
+from privaudit.audit.tasks.task import Signals
+from privaudit.audit.training.fingerprint import fingerprint
+from privaudit.audit.training.recipe import Recipe, Run, derived_seed
+
+SCORES_WANTED, MOST_MODELS = 60_000, 24
+FAILURE = "failure"
+
+
+class Quality(NamedTuple):
+    measure: np.ndarray
+    accuracy: np.ndarray
+
+
+@dataclass(frozen=True)
+class Trials:
+    """The same halves for every recipe, so that they differ by their parameters alone."""
+
+    halves: Halves
+    measure: Measure
+    outsiders: int | None = None  # that the attack on the files will meet, if the files decide
+
+    @cached_property
+    def insides(self) -> list[np.ndarray]:
+        return self.halves.pairs(np.ones(len(self.halves.members), bool), MOST_MODELS)
+
+    def stages(self, recipe: Recipe) -> tuple[int, int]:
+        """How many models a trial gets at first, and in all if it is not pruned."""
+        if not is_quick(recipe, self.halves.members) or self._access.labels_only:
+            return 2, 4
+        wanted = int(np.clip(SCORES_WANTED / len(self.halves.rows), 6, MOST_MODELS)) // 2 * 2
+        return (2, max(wanted // 4 * 2, 4)) if self.outsiders else (max(wanted // 6 * 2, 4), wanted)
+
+    def models(self, recipes: Sequence[Recipe], count: int) -> list[list[Arrays]]:
+        """Train that many models by each recipe, side by side, unless they are in the cache."""
+        context, members = self.halves.context, self.halves.members
+        common = (VERSION, members.digest, self.halves.scored.digest, repr(self._access))
+        jobs, keys = {}, list[list[str]]()
+        for recipe in recipes:
+            keys.append([])
+            for number, inside in enumerate(self.insides[:count]):
+                seed, held = derived_seed(context.settings.seed, number), self._held(inside)
+                key = fingerprint(
+                    *(common, recipe.fingerprint, recipe.task.key, seed, inside.tobytes()),
+                    held is not None and held.tobytes(),
+                )
+                run, rows = Run(seed, device=context.settings.device), self.halves.rows
+                jobs[key] = partial(_tried, recipe, members, inside, rows, held, run, self._access)
+                keys[-1].append(key)
+        torch = any(recipe.uses_torch for recipe in recipes)
+        found = dict(zip(jobs, run_cached(context, "", jobs, [members], torch=torch), strict=True))
+        return [[found[key] for key in own] for own in keys]
+
+    def unseen(self, models: Sequence[Arrays]) -> Iterator[np.ndarray]:
+        """For each pair, every scored record's outputs from the model that lacked it."""
+        for first in range(0, len(models), 2):
+            outputs = models[first]["outputs"].copy()
+            inside = self.insides[first][self.halves.rows]
+            outputs[inside] = models[first + 1]["outputs"][inside]
+            yield outputs
+
+    def quality(self, models: Sequence[Arrays]) -> Quality:
+        """The quality under each pair."""
+        labels, pairs = self.halves.scored.labels, list(self.unseen(models))
+        accuracy = [self.measure.accuracy(labels, one) or 0 for one in pairs]
+        return Quality(np.array([self.measure(labels, one) for one in pairs]), np.array(accuracy))
+
+    def risks(self, each: Sequence[Sequence[Arrays]], *, learned: bool) -> list[Figures]:
+        """The figures of each recipe's models, by check."""
+        halves = self.halves
+        scored = Scoring(
+            halves.person[halves.rows],
+            halves.counted,
+            [one.take(halves.rows) for one in halves.groupings],
+            halves.context.settings.seed,
+        )
+        jobs = [partial(scored.figures, self._evidence(one), learned=learned) for one in each]
+        return halves.context.workers().gather(jobs)
+
+    def _evidence(self, models: Sequence[Arrays]) -> Evidence:
+        names = [name for name in models[0] if all(name in one for one in models)]
+        signals = {k: np.stack([one[k] for one in models], axis=1) for k in names if k != "outputs"}
+        rows = self.halves.rows
+        inside = np.column_stack(self.insides[: len(models)])[rows]
+        return Evidence({}, signals, inside, self.halves.strata[rows], np.empty((len(rows), 0)))
+
+    def _held(self, inside: np.ndarray) -> np.ndarray | None:
+        """The candidates of the attack on the files: a model's members, and some of the others."""
+        if self.outsiders is None:
+            return None
+        share = self.outsiders / (~inside).sum()
+        return np.asarray(inside | (self.halves.members.draw("held", 0) < share))
+
+    @property
+    def _access(self) -> Access:
+        return Access(self.halves.context.target.labels_only)
+
+
+def _tried(
+    recipe: Recipe,
+    members: Records,
+    inside: np.ndarray,
+    rows: np.ndarray,
+    held: np.ndarray | None,
+    run: Run,
+    access: Access,
+) -> Arrays:
+    """One model's outputs and signals for the `rows`. Or else why it could not be made."""
+    scored = members.take(rows)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            model = stand_in(recipe, members.take(inside), run, scored.inputs)
+            found = narrow_signals(model, scored, access)
+            found["outputs"] = found["posterior"] if "posterior" in found else model(scored.inputs)
+            if held is not None:
+                found |= _from_files(model, recipe, members, inside, held, rows)
+    except (OSError, ServiceError, MemoryError):
+        raise
+    except Exception as error:  # some parameters do not go together, or the training diverges
+        return {FAILURE: np.array(described(error))}
+    return found
+
+
+def _from_files(
+    model: Predictor,
+    recipe: Recipe,
+    members: Records,
+    inside: np.ndarray,
+    held: np.ndarray,
+    rows: np.ndarray,
+) -> Signals:
+    candidates = recipe.as_learned(members.take(held))
+    if not (readings := reach(model, candidates, int(inside.sum()), recipe=recipe).readings):
+        return {}
+    attacker = Attacker(np.arange(len(candidates)), float(inside[held].mean()))
+    columns = from_files(readings, attacker)
+    everyone = np.full((len(members), columns.shape[1]), np.nan, np.float32)
+    everyone[held] = columns
+    return {FILES: everyone[rows]}

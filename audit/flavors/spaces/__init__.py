@@ -1,0 +1,1 @@
+"""The parameters that make an estimator or a booster leak less."""

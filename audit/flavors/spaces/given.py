@@ -1,0 +1,45 @@
+"""What the space of an estimator depends on."""
+
+from dataclasses import dataclass
+from typing import Self
+
+from privaudit.audit.data.records import Records
+from privaudit.audit.schema.settings import Release
+from privaudit.audit.stats.tuning import Range, Space
+from privaudit.audit.tasks.task import Task
+from privaudit.audit.training.space import Changes, Ladder, SearchSpace
+
+
+@dataclass(frozen=True)
+class Given:
+    own: Changes  # the estimator's parameters
+    records: int
+    scale: float  # of a loss: the variance of the values, or 1 for classes
+    for_files: bool
+
+    @classmethod
+    def of(cls, own: Changes, records: Records, task: Task, release: Release) -> Self:
+        has_classes = any(one.classes for one in task.parts or [task])
+        scale = 1.0 if has_classes else float(task.targets(records.labels).var()) or 1.0
+        return cls(own, len(records), scale, release == "files")
+
+    def number(self, name: str, otherwise: float) -> float:
+        """The estimator's own value, if that is a positive number."""
+        value = self.own.get(name)
+        return value if isinstance(value, int | float) and value > 0 else otherwise
+
+    def share(self, share: float, least: int) -> int:
+        """That share of the records."""
+        return max(round(share * self.records), least)
+
+    def space(self, parameters: Space, *ladders: Ladder, rounds: bool = False) -> SearchSpace:
+        own = {name: self.own[name] for name in parameters if name in self.own}
+        return SearchSpace(parameters, own, ladders, needs_rounding=rounds)
+
+
+def ratio(default: float, low: float, high: float) -> Range:
+    return Range(min(max(default, low), high), low, high, log=True)
+
+
+def counted(default: float, low: float, high: float) -> Range:
+    return Range(round(min(max(default, low), high)), round(low), round(high), True, True)
