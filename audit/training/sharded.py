@@ -75,7 +75,9 @@ class ShardedRecipe(Recipe):
         return fingerprint(self.base.fingerprint, self.count, self.slices, self.seed)
 
     def space(self, records: Records, release: Release) -> SearchSpace | None:
-        return self.base.space(self.shards(records)[0].records, release)
+        space = self.base.space(self.shards(records)[0].records, release)
+        # Each slice would spend the whole epsilon again.
+        return space.without("epsilon") if space and self.slices > 1 else space
 
     def changed(self, changes: Changes) -> "ShardedRecipe":
         return replace(self, base=self.base.changed(changes))

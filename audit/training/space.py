@@ -1,10 +1,10 @@
 """What a search for a model that passes may change in a recipe."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from privaudit.audit.stats.tuning import Range, Space
+from privaudit.audit.stats.tuning import Choice, Range, Space
 
 Changes = Mapping[str, Any]  # new values of parameters, as JSON can hold them
 
@@ -37,12 +37,23 @@ class SearchSpace:
                 mild, strong = choices.within(value.mild), choices.within(value.strong)
                 step = (strong / mild) ** height * mild if choices.log else None
                 value = step or mild + (strong - mild) * height
+            elif isinstance(value, Slide) and isinstance(choices, Choice):
+                # One that can be off, as None, steps through its options between the two ends.
+                steps = [one for one in choices.options if one and min(value) <= one <= max(value)]
+                steps.sort(reverse=value.mild > value.strong)
+                value = steps[round(height * (len(steps) - 1))]
             values[name] = choices.within(value) if isinstance(choices, Range) else value
         return values
 
     def changes(self, values: Changes) -> dict[str, Any]:
         """Those of the values that are not the recipe's own."""
         return {k: one for k, one in values.items() if k not in self.own or self.own[k] != one}
+
+    def without(self, name: str) -> "SearchSpace":
+        """The space without that parameter, and without the ladders that set it."""
+        parameters = {other: one for other, one in self.parameters.items() if other != name}
+        ladders = [ladder for ladder in self.ladders if name not in ladder]
+        return replace(self, parameters=parameters, ladders=ladders)
 
 
 def together(spaces: Mapping[str, SearchSpace]) -> SearchSpace:
