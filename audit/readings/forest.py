@@ -44,20 +44,24 @@ class Forest(Reading):
             self.targets = self.targets.astype(int)
 
         out_of_bag = [name for name in OUT_OF_BAG if hasattr(self.model, name)]
-        self.statistics = (*COUNTS, *out_of_bag)
+        self.is_stripped = not self.first.tree_.n_node_samples.any()
+        self.statistics = (*COUNTS * (not self.is_stripped), *out_of_bag)
         self.unread = tuple(f"the out-of-bag answers for each row in {one}" for one in out_of_bag)
         self.by_weight = self._stored_weights()
         self.trees = list(self._read(as_matrix(candidates.inputs, np.float32)))
 
     def columns(self, attacker: Attacker) -> np.ndarray:
         held = min(attacker.held, attacker.prior * len(attacker.rows) / self.size)
-        columns = log_odds(self.trees, attacker, 1 - held)
+        own = replace(attacker, stripped=True) if self.is_stripped else attacker
+        columns = log_odds(self.trees, own, 1 - held)
         if self.by_weight is None or attacker.stripped:
             return columns
         matched = self.by_weight.log_ratios(attacker)
         return np.column_stack([columns[:, 0] + matched, columns[:, 1:], matched])
 
     def share_held(self, member: np.ndarray) -> float | None:
+        if self.is_stripped:  # its size can show that records are missing, and no more
+            return share if (share := float(member.sum() / self.size)) < 0.99 else None
         trees = self.trees[:SAMPLE]
         share = min(float(member.sum() / self.size), share_explained(trees, member))
         if share >= 0.99:
@@ -80,6 +84,15 @@ class Forest(Reading):
         """The number of rows that a tree drew, on average."""
         if self.samples:
             return float(np.mean([len(np.unique(one)) for one in self.samples]))
+        if self.is_stripped:
+            draws = (
+                getattr(self.model, "_max_samples", None)
+                or getattr(self.model, "max_samples", None)
+                or 1.0
+            )
+            share = draws if isinstance(draws, float) else min(draws / self.size, 1)
+            has_repeats = getattr(self.model, "bootstrap", False)
+            return self.size * float(-np.expm1(-share) if has_repeats else share)
         return float(np.mean([one.tree_.n_node_samples[0] for one in self.estimators[:SAMPLE]]))
 
     @cached_property
@@ -89,6 +102,8 @@ class Forest(Reading):
             return float(stored)
         if self.samples:
             return float(max(one.max() for one in self.samples) + 1)
+        if self.is_stripped:  # it had at least a row for each leaf
+            return float(self.first.tree_.n_leaves)
         if not getattr(self.model, "bootstrap", False):
             return self.distinct
         draws = getattr(self.model, "max_samples", None) or 1.0
@@ -120,6 +135,8 @@ class Forest(Reading):
         features = getattr(self.model, "estimators_features_", [None] * len(self.estimators))
         for number, (estimator, own) in enumerate(zip(self.estimators, features, strict=True)):
             tree = Tree.of(estimator, matrix, own, has_classes=self.has_classes)
+            if self.is_stripped:
+                tree = tree.guessed(None if self.has_classes else self.targets)
             if number == 0:
                 self._start(tree)
             midpoints = values.midpoints(tree.splits, tree.ends) if values else None
@@ -145,7 +162,8 @@ class Forest(Reading):
                 rates = rates[self.targets[:, 0]]
             elif in_draws and setting != "balanced_subsample" and self.first.class_weight is None:
                 rates, weights = rates * weights[self.targets[:, 0]], np.ones(len(weights))
-            self.class_weights = weights if is_sampled else tree.exact_class_weights()
+            is_exact = not (is_sampled or self.is_stripped)
+            self.class_weights = tree.exact_class_weights() if is_exact else weights
         self.drawn, self.repeats = self._draws(rates)
         is_weighted = (
             (tree.weights != tree.rows).any() if not is_sampled else not tree.has_whole_weights
@@ -155,6 +173,7 @@ class Forest(Reading):
         self.has_true_values = getattr(self.first, "monotonic_cst", None) is None
         self.needs_references = (
             bool(self.samples)
+            or self.is_stripped
             or not self.has_true_values
             or (self.class_weights is None and self.means is None)
         )
@@ -214,7 +233,7 @@ class AdaBoost(Forest):
         is_known = getattr(self.model, "algorithm", None) != "SAMME.R"
         is_known &= not self.has_classes or self.first.class_weight is None
         self.means = self._means() if is_known and self.has_true_values else None
-        self.needs_references = self.means is None or not self.has_classes
+        self.needs_references = self.means is None or not self.has_classes or self.is_stripped
 
     def _cells(self, tree: Tree, number: int) -> Cells:
         boosts, answers = self.boosts / self.boosts.mean(), tree.values[tree.ends, 0]

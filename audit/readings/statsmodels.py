@@ -22,7 +22,7 @@ def read_results(native: Native, candidates: Candidates) -> Reading:
     model = native.model.model
     has_formula = getattr(model, "formula", None) is not None
     rows = getattr(model.data, "frame", None) if has_formula else model.exog
-    if rows is None and has_formula:
+    if has_formula and (rows is None or (model.exog is None and len(rows) < native.model.nobs)):
         raise UnreadableError("a statsmodels formula without its table")
     if rows is None:
         return _read_weights(native.model, candidates)

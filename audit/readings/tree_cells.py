@@ -13,6 +13,7 @@ from privaudit.audit.readings.midpoints import Splits
 MOST_OUTPUTS = 8  # whose means are used. All of them rule candidates out
 ROUNDING = 1e-6  # of targets that went through a file or single precision
 SQUARED = ("squared_error", "friedman_mse", "mse")
+SEVERAL, UNKNOWN = 3, 1e30  # a count and an impurity that rule nobody out
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,19 @@ class Tree:
             values = values / np.einsum("noc->no", values)[..., None].clip(1e-300)
         stored = own.n_node_samples, own.weighted_n_node_samples, own.impurity
         return cls(splits, *stored, values, own.apply(matrix))
+
+    def guessed(self, targets: np.ndarray | None) -> "Tree":
+        """A stripped tree, with stand-ins for its statistics. A regression gives its `targets`."""
+        rows, values = np.full(len(self.rows), SEVERAL), self.values.copy()
+        if self.splits.left[0] >= 0:
+            values[0] = self.values[self.ends].mean(axis=0)
+        if targets is not None:  # a leaf with a candidate's very value is taken to hold no other
+            rows[
+                self.ends[np.isclose(targets, values[self.ends, :, 0], ROUNDING, 0).all(axis=1)]
+            ] = 1
+        return replace(
+            self, rows=rows, weights=rows, impurity=np.full(len(rows), UNKNOWN), values=values
+        )
 
     @property
     def leaves(self) -> np.ndarray:

@@ -15,6 +15,7 @@ UNLIKELY, FEWEST_UNIQUE = 1e-4, 10
 class Hit:
     flags: np.ndarray  # for each record, members first
     records: int  # of the training set, beyond what chance explains
+    columns: frozenset[str] = frozenset()  # whose values were seen, if no whole rows were
 
 
 @dataclass(frozen=True)

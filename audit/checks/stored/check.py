@@ -57,17 +57,15 @@ OBSTACLES = {
 
 
 def check_stored_records(context: Context) -> Finding:
-    members, native = context.all_members, context.target.native
-    model = [native.model, native.network and native.network.encoder]
-    outcome = search(model, context.bundled, members, context.non_members)
-    stored, size = _without_repeats(outcome.found, len(members)), len(members)
+    members, outcome = context.all_members, searched(context)
+    stored, size = without_repeats(outcome.found, len(members)), len(members)
     nobody = Hit(np.zeros(size + len(context.non_members), dtype=bool), 0)
     everything = together([nobody, *stored.values()], size)
     total = everything.records
     limit = context.policy.limit("stored_records", "stored_records")
     records = Estimate.of((total, total, total), limit)
     rate = binomial(min(total / size, 1), size)
-    hiding = _could_hide(outcome.unread, members)
+    hiding = could_hide(outcome.unread, members)
     status = "inconclusive" if hiding and records.status == "pass" else records.status
 
     reason = _nothing_found(outcome)
@@ -97,7 +95,13 @@ def check_stored_records(context: Context) -> Finding:
     )
 
 
-def _without_repeats(found: dict[Place, Hit], members: int) -> dict[Place, Hit]:
+def searched(context: Context) -> SearchOutcome:
+    native = context.target.native
+    model = [native.model, native.network and native.network.encoder]
+    return search(model, context.bundled, context.all_members, context.non_members)
+
+
+def without_repeats(found: dict[Place, Hit], members: int) -> dict[Place, Hit]:
     """Drop places that repeat others: a model's file its objects, or an index its rows."""
     stored = {place: hit for place, hit in found.items() if hit.records}
 
@@ -114,7 +118,7 @@ def _without_repeats(found: dict[Place, Hit], members: int) -> dict[Place, Hit]:
     return {place: hit for place, hit in stored.items() if adds(place)}
 
 
-def _could_hide(unread: list[Unread], members: Records) -> list[Unread]:
+def could_hide(unread: list[Unread], members: Records) -> list[Unread]:
     """The unread places, if together they could hold the data. A picture hides only images."""
     shape = members.inputs.shape
     some = [one for one in unread if one.obstacle is not Obstacle.PICTURE or len(shape) > 2]

@@ -69,7 +69,8 @@ def search(model: Any, bundle: Bundle, members: Records, non_members: Records) -
 def together(hits: list[Hit], members: int) -> Hit:
     """Merge hits, which may be of the same people, or of a person's twins."""
     flags, counts = np.any([hit.flags for hit in hits], axis=0), [hit.records for hit in hits]
-    return Hit(flags, max(min(int(flags[:members].sum()), sum(counts)), *counts))
+    records = max(min(int(flags[:members].sum()), sum(counts)), *counts)
+    return Hit(flags, records, frozenset(name for hit in hits for name in hit.columns))
 
 
 class _Searcher:

@@ -191,4 +191,4 @@ class Sightings:
     def _hit(self, own: Own, seen: np.ndarray) -> Hit:
         flags = np.zeros(self.count, dtype=bool)
         flags[own.holders[seen[own.codes]]] = True
-        return Hit(flags, int(flags[: self.members].sum()))
+        return Hit(flags, int(flags[: self.members].sum()), frozenset([own.column]))

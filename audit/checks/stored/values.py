@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 
 import numpy as np
@@ -44,6 +44,7 @@ class Own:
     holders: np.ndarray
     outside: np.ndarray  # for each record of the table, whether it is on the control's side
     decoys: int = 0  # how many of the values, at the end
+    column: str = ""
 
     @property
     def is_numeric(self) -> bool:
@@ -60,32 +61,39 @@ def own_values(table: pd.DataFrame, members: int) -> Iterator[Own]:
     # With no non-members, half of the members show which values many people share.
     outside = np.arange(len(table)) >= members if len(table) > members else people % 2 == 1
     for name, column in table.drop(columns=LABEL).items():
-        cells, is_id = column.dropna().infer_objects(), name in (ID, SUBJECT)
-        if cells.empty or cells.dtype.kind in "bmM":
-            continue
-        if cells.dtype.kind not in "iuf" or (cells.dtype.kind != "f" and cells.max() >= EXACT):
-            cells = cells.astype(str).str.strip()
-        distinct, bearers = cells.nunique(), len(pd.unique(people[cells.index]))
-        own = distinct >= FEWEST_VALUES and distinct > bearers / 2
-        if own and SUBJECT in table:  # someone with several records repeats their own name
-            own = (_bearers(cells, people) <= 2).mean() > 0.5
-        if cells.dtype.kind in "iuf" or cells.str.fullmatch(r"\d{1,15}(\.0)?").all():
-            one_each = distinct > max(0.9 * bearers, SAMPLE)
-            yield from _numbers(cells, outside, is_id, one_each) if is_id or own else ()
-            continue
-        kind = Kind.ID if is_id else Kind.CELL
-        sample = pd.Series(cells.unique()[:SAMPLE], dtype=object)
-        is_date = sample.str.fullmatch(ANY_DATE).mean() > 0.5
-        if is_id or (not is_date and (own or (distinct >= MANY_VALUES and _is_personal(sample)))):
-            yield _own(kind, cells, outside, not is_date and _telling(cells, sample, is_id))
-            if sample.str.fullmatch(FULL_NAME).mean() > 0.95:
-                yield from _words(WORD, cells, people)
-            elif sample.str.fullmatch(IN_PARTS).mean() > 0.95:
-                yield from _words(PART, cells, people)
-            elif not is_id and sample.str.count(" ").median() > 2:
-                yield from _openings(cells, outside)
-        if not is_date:
-            yield from _mentions(cells, outside, people)
+        found = _of_column(column, people, outside, name in (ID, SUBJECT), SUBJECT in table)
+        yield from (replace(own, column=str(name)) for own in found)
+
+
+def _of_column(
+    column: pd.Series, people: np.ndarray, outside: np.ndarray, is_id: bool, has_subjects: bool
+) -> Iterator[Own]:
+    cells = column.dropna().infer_objects()
+    if cells.empty or cells.dtype.kind in "bmM":
+        return
+    if cells.dtype.kind not in "iuf" or (cells.dtype.kind != "f" and cells.max() >= EXACT):
+        cells = cells.astype(str).str.strip()
+    distinct, bearers = cells.nunique(), len(pd.unique(people[cells.index]))
+    own = distinct >= FEWEST_VALUES and distinct > bearers / 2
+    if own and has_subjects:  # someone with several records repeats their own name
+        own = (_bearers(cells, people) <= 2).mean() > 0.5
+    if cells.dtype.kind in "iuf" or cells.str.fullmatch(r"\d{1,15}(\.0)?").all():
+        one_each = distinct > max(0.9 * bearers, SAMPLE)
+        yield from _numbers(cells, outside, is_id, one_each) if is_id or own else ()
+        return
+    kind = Kind.ID if is_id else Kind.CELL
+    sample = pd.Series(cells.unique()[:SAMPLE], dtype=object)
+    is_date = sample.str.fullmatch(ANY_DATE).mean() > 0.5
+    if is_id or (not is_date and (own or (distinct >= MANY_VALUES and _is_personal(sample)))):
+        yield _own(kind, cells, outside, not is_date and _telling(cells, sample, is_id))
+        if sample.str.fullmatch(FULL_NAME).mean() > 0.95:
+            yield from _words(WORD, cells, people)
+        elif sample.str.fullmatch(IN_PARTS).mean() > 0.95:
+            yield from _words(PART, cells, people)
+        elif not is_id and sample.str.count(" ").median() > 2:
+            yield from _openings(cells, outside)
+    if not is_date:
+        yield from _mentions(cells, outside, people)
 
 
 def _own(kind: Kind, cells: pd.Series, outside: np.ndarray, telling: "pd.Series | bool") -> Own:

@@ -24,13 +24,29 @@ def class_weights(replay: Replay, share: np.ndarray) -> np.ndarray | None:
         return None
     for ridge in RIDGES:
         given, wanted = _whitened(replay, share, found, ridge)
-        found = np.maximum(np.linalg.lstsq(given, wanted)[0], 1e-6)
+        if replay.kinds == [Sum.BALANCE]:
+            found = _from_balance(
+                given, wanted, np.bincount(replay.candidates.targets.clip(0), share, classes)
+            )
+        else:
+            found = np.linalg.lstsq(given, wanted)[0]
+        found = np.maximum(found, 1e-6)
     left = np.sum((given @ found - wanted) ** 2)
     if is_counted:
         return found if 2 * left < plain else None
     # Without counts, a class with a few more members looks the same as one with more weight.
     is_better = left * (1 + 50 * classes / len(wanted)) < plain
     return found if is_better and np.ptp(found) > 0.2 * found.mean() else None
+
+
+def _from_balance(given: np.ndarray, wanted: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """The weights from stripped trees, which give their ratios. A penalty gives their scale."""
+    firmly = 1e3 * np.linalg.norm(given)
+    rows = np.vstack(
+        [np.column_stack([given, -wanted]), np.append(firmly * sizes / sizes.sum(), 0)]
+    )
+    solved = np.linalg.lstsq(rows, np.append(0 * wanted, firmly))[0]
+    return np.asarray(solved[:-1] / (solved[-1] if 0.01 < solved[-1] < 10 else 1))
 
 
 def _whitened(

@@ -1,10 +1,12 @@
 """The reading of boosted trees: each leaf sums over its training records, and so names them."""
 
-from typing import NamedTuple
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
 
+from privaudit.audit.readings import matrices
 from privaudit.audit.readings.boosting.class_weights import class_weights
 from privaudit.audit.readings.boosting.equations import equations_of
 from privaudit.audit.readings.boosting.solver import Problem, solve
@@ -31,6 +33,15 @@ class Scales(NamedTuple):
     size: float  # of the training set, over the number of members held
     factor: float = 1.0  # in all the sums
     sampling: float = 0.0  # the variance from a sampling of rows that the files do not mention
+
+
+def with_listed_weights(ensemble: Ensemble, model: Any, candidates: Candidates) -> Ensemble:
+    """With the weights that an estimator lists for its classes. Stripped trees hide their scale."""
+    if not isinstance(listed := getattr(model, "class_weight", None), dict):
+        return ensemble
+    found = matrices.class_weights(listed, model.classes_, candidates)
+    others = 1 if ensemble.class_weights is None else ensemble.class_weights
+    return replace(ensemble, class_weights=found * others)
 
 
 class BoostedReading(Reading):
@@ -84,7 +95,7 @@ class BoostedReading(Reading):
         is_misread = False
         if self._weights is not self._replay.weights:  # the members tell their weights exactly
             weights = self._weighted(member)
-            is_misread = weights is self._replay.weights
+            is_misread = weights is self._replay.weights and total is not None
             equations, total = equations_of(self._replay, weights), Total.of(self._replay, weights)
         ratio = total.stored / (total.added @ member) if total else self._ensemble.trained
         errors = (equations.sums - ratio * equations.times(member)) ** 2
@@ -98,6 +109,10 @@ class BoostedReading(Reading):
             self.unread = self.unread or (f"the sums in {self.description} {MISREAD}",)
             if total is None:  # nothing tells whether the members or the reading is wrong
                 return None
+        if (
+            total is None and expected[0] > 0
+        ):  # splits follow the rows that were drawn, which sways it
+            return None
         fitting = 1 - (seen[0] - expected[0]) if seen[0] > 1.5 * expected[0] + 0.004 else 1.0
         if abs(ratio - 1) < 0.002 and seen[0] < 0.004:  # so none was set aside
             return min(1 / float(ratio), 1.0)
@@ -121,9 +136,9 @@ class BoostedReading(Reading):
     def _weighted(self, share: np.ndarray) -> np.ndarray:
         """The records' weights, with those of the classes if the files show any that they omit."""
         replay, total = self._replay, Total.of(self._replay, self._replay.weights)
-        if total is None:
+        if total is None and replay.kinds != [Sum.BALANCE]:
             return replay.weights
-        scale = total.stored / (total.added @ share)
+        scale = total.stored / (total.added @ share) if total else 1.0
         if (found := class_weights(replay, share * scale)) is None:
             return replay.weights
         return np.asarray(replay.weights * found[self._candidates.targets.astype(int)])

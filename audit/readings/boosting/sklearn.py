@@ -12,7 +12,7 @@ from privaudit.audit.compute.portable import boosted
 from privaudit.audit.compute.remote import anywhere
 from privaudit.audit.models.native import Native, ask, estimator_input
 from privaudit.audit.readings.boosting import losses
-from privaudit.audit.readings.boosting.reading import BoostedReading
+from privaudit.audit.readings.boosting.reading import BoostedReading, with_listed_weights
 from privaudit.audit.readings.boosting.trees import (
     CHECKED_ROWS,
     Ensemble,
@@ -105,7 +105,7 @@ def read_histograms(native: Native, candidates: Candidates) -> Reading:
         Step.QUANTILE if name in QUANTILES else Step.NEWTON,
         trained=_trained(model, candidates) if sets_aside else 1.0,
     )
-    return BoostedReading(ensemble, candidates)
+    return BoostedReading(with_listed_weights(ensemble, model, candidates), candidates)
 
 
 def _scores(model: Any, candidates: Candidates) -> np.ndarray:

@@ -1,5 +1,6 @@
 """XGBoost's trees, from its saved JSON."""
 
+import json
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
@@ -23,6 +24,12 @@ from privaudit.audit.readings.reading import Candidates, UnreadableError
 
 STATISTICS = ("sum_hessian", "base_weights", "loss_changes")
 QUANTILES = ("reg:absoluteerror", "reg:quantileerror")
+NOTE = "privaudit_parameters"  # the attribute of a stripped booster with what its trees showed
+
+
+def noted_in(learner: Mapping[str, Any]) -> dict[str, Any]:
+    """The `parameters` and `settings` of a stripped booster. Another has none."""
+    return dict(json.loads(learner.get("attributes", {}).get(NOTE, "{}")))
 
 
 def ensemble_of(

@@ -1,0 +1,231 @@
+"""Which repairs a model needs, from one search for the records that it holds."""
+
+import logging
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import PurePosixPath
+from typing import Any
+
+import pandas as pd
+
+from privaudit.audit.checks.stored.chance import Hit
+from privaudit.audit.checks.stored.check import (
+    OBSTACLES,
+    REMEDIES,
+    could_hide,
+    searched,
+    without_repeats,
+)
+from privaudit.audit.checks.stored.search import together
+from privaudit.audit.compute.remote import anywhere
+from privaudit.audit.data.pieces import Holder, Place
+from privaudit.audit.data.records import join, probe
+from privaudit.audit.inference.context import Context
+from privaudit.audit.repairs import contents, editing
+from privaudit.audit.repairs.edits import edited, edits_among, held_by, is_wrapper, with_edits
+from privaudit.audit.schema.errors import InputError, ServiceError, described
+from privaudit.audit.schema.repairs import STATISTICS, Repair, RepairKind
+from privaudit.audit.schema.wording import count
+
+log = logging.getLogger("privaudit")
+
+NAMED = re.compile(r"the variable (?P<name>\w+) of (?P<owner>\S+)|(?P<kind>\w+)\.(?P<part>\w+)")
+TABLES = {".csv", ".tsv", ".parquet", ".feather", ".xlsx", ".jsonl", ".txt", ".npy", ".db"}
+FEWEST_WORDS = 4  # in a text, as opposed to a name
+MOST_ASKED = 20_000
+# XGBoost refuses a category that it never saw, so it cannot do without the column's values.
+XGBOOST_CATEGORIES = "the booster's categories"
+
+
+@dataclass(frozen=True)
+class RepairPlan:
+    repairs: list[Repair] = field(default_factory=list)
+    strips: list[Repair] = field(default_factory=list)  # only the files' verdict calls for these
+    obstacles: list[str] = field(default_factory=list)  # each with its cause and its remedy
+
+
+def plan_repairs(context: Context) -> RepairPlan:
+    if not context.has_inside:
+        return RepairPlan()
+    planner = Planner(context)
+    repairs, obstacles = planner.against_records()
+    return RepairPlan(
+        list({one.place: one for one in repairs}.values()), planner.strips(), obstacles
+    )
+
+
+@dataclass(frozen=True)
+class Planner:
+    context: Context
+
+    def against_records(self) -> tuple[list[Repair], list[str]]:
+        context, members = self.context, self.context.all_members
+        if (limit := context.policy.limit("stored_records", "stored_records")) is None:
+            return [], []
+
+        def exceeds(hits: dict[Place, Hit]) -> bool:
+            return bool(hits) and together(list(hits.values()), len(members)).records > limit
+
+        outcome = searched(context)
+        stored = without_repeats(outcome.found, len(members))
+        stored = stored if exceeds(stored) else {}
+        repairs = {place: list(self._repairs(place, hit)) for place, hit in stored.items()}
+        left = self._left(stored, repairs)
+        obstacles = [self._obstacle(*pair) for pair in left.items()] if exceeds(left) else []
+
+        unread = could_hide(outcome.unread, members)
+        repairs |= {
+            one.place: list(self._repairs(one.place, None))
+            for one in unread
+            if one.place not in repairs
+        }
+        obstacles += [
+            f"Records may stand in {one.place.name}: {OBSTACLES[one.obstacle]}. Log the model "
+            "without it, or with it as arrays, tables, text or a pickle."
+            for one in could_hide([one for one in unread if not repairs[one.place]], members)
+        ]
+        return [one for some in repairs.values() for one in some], list(dict.fromkeys(obstacles))
+
+    def strips(self) -> list[Repair]:
+        native, families = self.context.target.native, list[str]()
+        if not (native.is_network or native.language or native.graph):
+            families = self._asked(editing.families_in, is_wrapper(native)) or []
+        found = [
+            Repair(place=STATISTICS[one].place, kind=RepairKind.STRIPPED, owner=one)
+            for one in families
+        ]
+        return [
+            one for one in found if self._keeps_answers(one, probe(self.context.members.inputs))
+        ]
+
+    def _repairs(self, place: Place, hit: Hit | None) -> Iterator[Repair]:
+        if place.file is not None:
+            yield from self._of_file(place, place.file)
+        elif hit and place.holder in (Holder.ENCODER, Holder.VOCABULARY):
+            yield from self._of_columns(place, hit)
+        elif (edit := _edit(place)) and self._keeps_answers(edit, self._sample):
+            yield edit
+
+    def _of_file(self, place: Place, file: str) -> Iterator[Repair]:
+        if place.holder is Holder.EXAMPLE or file.endswith(".pt2"):
+            name = place.name if place.holder is Holder.EXAMPLE else f"the example in {file}"
+            yield Repair(place=name, kind=RepairKind.MADE_UP, file=file)
+        elif place.holder is Holder.METADATA or not self._needs(place, PurePosixPath(file)):
+            yield Repair(place=place.name, kind=RepairKind.REMOVED, file=file)
+
+    def _of_columns(self, place: Place, hit: Hit) -> Iterator[Repair]:
+        table = self.context.members.inputs
+        if not isinstance(table, pd.DataFrame) or place.name == XGBOOST_CATEGORIES:
+            return
+        texts = [
+            name
+            for name, cells in table.select_dtypes(["object", "string"]).items()
+            if cells.dropna()[:1000].astype(str).str.split().str.len().median() >= FEWEST_WORDS
+        ] * (place.holder is Holder.VOCABULARY)
+        named = [name for name in table if name in hit.columns and name not in texts]
+        if named and len(named) < table.shape[1]:
+            yield Repair(place=place.name, kind=RepairKind.LEFT_OUT, columns=named)
+        if texts:
+            yield Repair(place=place.name, kind=RepairKind.PRUNED, columns=texts)
+
+    def _left(
+        self, stored: dict[Place, Hit], repairs: dict[Place, list[Repair]]
+    ) -> dict[Place, Hit]:
+        """The places that still hold records after the repairs."""
+        context, every = self.context, [one for some in repairs.values() for one in some]
+        objects = {place: hit for place, hit in stored.items() if place.file is None}
+        if edits_among(every) and (native := with_edits(context.target.native, every)):
+            # An edit may take only a part, and a repeat of what it took may now show.
+            target, bundle = (
+                replace(context.target, native=native),
+                replace(context.bundled, files=None),
+            )
+            found = searched(replace(context, target=target, bundled=bundle)).found
+            after = without_repeats(found, len(context.all_members))
+            objects = after | {
+                p: hit for p, hit in objects.items() if not repairs[p] and p in found
+            }
+        # A training without a column or a word leaves it in none of the model's parts.
+        withheld = {
+            column
+            for place, some in repairs.items()
+            if any(one.retrains for one in some)
+            for column in stored[place].columns
+        }
+        left = {
+            place: hit
+            for place, hit in objects.items()
+            if not any(one.retrains for one in repairs.get(place, ()))
+            if not (
+                hit.columns
+                and hit.columns <= withheld
+                and place.name.partition(".")[2].startswith("_")
+            )
+        }
+        has_new_objects = any(one.file is None for one in every)
+        for place, hit in stored.items():
+            if place.file is not None and not repairs[place]:
+                # The file of a model is written anew, with whatever became of its objects.
+                is_model = PurePosixPath(place.file).suffix not in TABLES
+                is_model &= place.holder in (Holder.WEIGHTS, Holder.FILE)
+                left |= {} if is_model and (has_new_objects or left) else {place: hit}
+        return left
+
+    def _needs(self, place: Place, path: PurePosixPath) -> bool:
+        """Whether the model's code names the file, or the artifact that it is part of."""
+        if place.holder is Holder.WEIGHTS:
+            return True
+        own = {str(path), path.name}
+        if place.holder is Holder.CODE:
+            own |= {path.name.partition(".")[0]}
+        with suppress(AttributeError, KeyError, TypeError):  # it is no pyfunc, or has no artifacts
+            flavor = self.context.target.native.model.metadata.flavors["python_function"]
+            own |= {key for key, one in flavor["artifacts"].items() if one["path"] == str(path)}
+        return bool(own & self._names)
+
+    @cached_property
+    def _names(self) -> set[str]:
+        return set(self._asked(contents.names_in_use) or ())
+
+    @cached_property
+    def _sample(self) -> Any:
+        """Everyone, since a table may matter for only a few."""
+        sides = [one for one in (self.context.all_members, self.context.non_members) if len(one)]
+        if sides[0].inputs.ndim > 2:
+            return probe(sides[0].inputs)
+        return join([one.sample(MOST_ASKED) for one in sides]).inputs
+
+    def _keeps_answers(self, edit: Repair, sample: Any) -> bool:
+        try:
+            return edited(self.context.target, [edit], sample) is not None
+        except InputError as error:
+            log.debug("%s", error)
+            return False
+
+    def _asked(self, question: Any, *more: Any) -> Any:
+        """Ask about the model's objects. None if they cannot be pickled."""
+        try:
+            return anywhere(question)(held_by(self.context.target.native), *more)
+        except ServiceError:
+            raise
+        except Exception as error:
+            log.debug("The model cannot be taken apart (%s).", described(error))
+            return None
+
+    def _obstacle(self, place: Place, hit: Hit) -> str:
+        held = f"The model holds {count(hit.records, 'training record')} in {place.name}"
+        remedy = REMEDIES[place.holder].format(place.name)
+        return f"{held}, which no repair takes out. {remedy}"
+
+
+def _edit(place: Place) -> Repair | None:
+    if place.holder in (Holder.SAMPLER, Holder.STATSMODELS):
+        kind = RepairKind.UNFITTED if place.holder is Holder.SAMPLER else RepairKind.EMPTIED
+        return Repair(place=place.name, kind=kind, owner=place.name)
+    if place.holder is Holder.ESTIMATOR or not (found := NAMED.fullmatch(place.name)):
+        return None
+    owner, name = found["owner"] or found["kind"], found["name"] or found["part"]
+    return Repair(place=place.name, kind=RepairKind.REMOVED, owner=owner, name=name)
