@@ -2,9 +2,9 @@
 
 import json
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -20,10 +20,14 @@ from privaudit.audit.models.several import taking_packed
 from privaudit.audit.readings.networks.pulls import gives_shares
 from privaudit.audit.readings.reading import Candidates, Reading, UnreadableError
 from privaudit.audit.schema.errors import InputError
+from privaudit.audit.schema.settings import Release
 from privaudit.audit.tasks.predictor import Predictor
 from privaudit.audit.tasks.task import Task
+from privaudit.audit.training.defences import Tunable, Tuning, untrained_heads
 from privaudit.audit.training.fingerprint import fingerprint
+from privaudit.audit.training.lines import keras_lines
 from privaudit.audit.training.recipe import Run
+from privaudit.audit.training.space import SearchSpace
 from privaudit.audit.training.thawing import Thawable
 
 BATCH_SIZES = (32, 64, 128, 256, 512, 1024, 16, 100, 8)  # the usual ones, Keras's own first
@@ -88,7 +92,7 @@ class Keras(Flavor):
 
 
 @dataclass(frozen=True)
-class KerasRecipe(Thawable):
+class KerasRecipe(Tunable, Thawable):
     """The model's own layers, optimizer and loss, until a copy fits as well as the model does."""
 
     architecture: str  # as JSON, so that a worker can choose its backend before it loads Keras
@@ -101,8 +105,7 @@ class KerasRecipe(Thawable):
     batch_size: int
     epochs: int
     keeps_parts: bool = False
-    is_guess = True
-    description = "Keras models with the target's own layers and optimizer, from new weights"
+    tuning: Tuning | None = None
 
     @classmethod
     def of(cls, target: Predictor, members: Records) -> "KerasRecipe":
@@ -139,6 +142,11 @@ class KerasRecipe(Thawable):
     def uses_torch(self) -> bool:  # type: ignore[override]
         return self.backend == "torch"
 
+    @property
+    def description(self) -> str:
+        parts = "layers and optimizer" if self.is_guess else "layers"
+        return f"Keras models with the target's own {parts}, from new weights"
+
     @cached_property
     def fingerprint(self) -> str:
         import keras
@@ -148,8 +156,21 @@ class KerasRecipe(Thawable):
 
         layers, own = json.loads(self.architecture, object_hook=steady), self.reading
         kept = [weights.tobytes() for weights in self.kept.values()]
+        plan: tuple[Any, ...]
         plan = (self.loss, self.batch_size, self.epochs, own.output, own.classes, own.prediction)
-        return fingerprint(keras.__version__, self.backend, repr(layers), self.compiled, kept, plan)
+        if self.tuning is not None:
+            plan = (repr(self.tuning), self.compiled.get("loss"), *plan[3:])
+        compiled = self.compiled if self.is_guess else None
+        return fingerprint(keras.__version__, self.backend, repr(layers), compiled, kept, plan)
+
+    def space(self, records: Records, release: Release) -> SearchSpace | None:
+        model, _, width = self._new(records, 0)
+        if len(self._trainer(model, width).trainable_weights) < len(model.trainable_weights):
+            raise untrained_heads()
+        return self.space_with(("dropout",) * bool(_dropouts(model)), 2 * USUAL_RATE, records)
+
+    def code(self, given: Tuning) -> list[str]:
+        return keras_lines(given)
 
     def thawed(self) -> "KerasRecipe":
         statistics = {place: one for place, one in self.kept.items() if one.ndim <= 1}
@@ -157,20 +178,44 @@ class KerasRecipe(Thawable):
         return replace(self, architecture=architecture, kept=statistics, keeps_parts=False)
 
     def fit(self, records: Records, run: Run) -> Native:
+        model, native, width = self._new(records, run.seed)
+        trainer = self._trainer(model, width)
+        learn = partial(
+            trainer.fit,
+            _given(model, _unpacked(self.reading.packing, records.inputs)),
+            self._targets(records.labels, width, str(trainer.loss).lower()),
+            sample_weight=records.weights,
+            verbose=0,
+        )
+        if self.tuning is not None:
+            _train_as_tuned(trainer, learn, self.tuning, len(records))
+        else:
+            stop = self._stop(trainer, native, records.sample(CHECKED_RECORDS))
+            learn(batch_size=self.batch_size, epochs=2 * self.epochs + 3, callbacks=[stop])
+        return native
+
+    def _new(self, records: Records, seed: int) -> tuple[Any, Native, int]:
+        """A model with new weights, the way to read it, and the number of its scores."""
         choose_backend(self.backend)
         import keras
 
-        keras.utils.set_random_seed(run.seed)
+        keras.utils.set_random_seed(seed)
         model = keras.saving.deserialize_keras_object(json.loads(self.architecture))
-        native, checked = self._read(model), records.sample(CHECKED_RECORDS)
-        width = native.answers(checked.inputs[:2]).matrix.shape[1]  # this also builds it
+        native = self._read(model)
+        width = native.answers(records.sample(2).inputs).matrix.shape[1]  # this also builds it
         if not model.trainable_weights:  # it was frozen to be served
             model.trainable = True
         for place, weights in self.kept.items():
             if self.keeps_parts or not model.weights[place].trainable:
                 model.weights[place].assign(weights)
+        return model, native, width
+
+    def _stop(self, trainer: Any, native: Native, checked: Records) -> Any:
+        """A callback that ends the training once the copy fits as well as the model does."""
+        import keras
+
         assert native.output is not None
-        answer, trainer = Predictor(native, self.task, native.output), self._trainer(model, width)
+        answer = Predictor(native, self.task, native.output)
         every, recipe = max(self.epochs // CHECKS, 1), self
 
         class Stop(keras.callbacks.Callback):  # type: ignore[misc]
@@ -185,16 +230,7 @@ class KerasRecipe(Thawable):
                     figures = recipe.task.figures(checked.labels, answer(checked.inputs))
                     trainer.stop_training = figures["loss"] <= recipe.loss
 
-        trainer.fit(
-            _given(model, _unpacked(self.reading.packing, records.inputs)),
-            self._targets(records.labels, width, str(trainer.loss).lower()),
-            sample_weight=records.weights,
-            batch_size=self.batch_size,
-            epochs=2 * self.epochs + 3,
-            callbacks=[Stop()],
-            verbose=0,
-        )
-        return native
+        return Stop()
 
     def _read(self, model: Any) -> Native:
         own, native = self.reading, FLAVOR.adapt(model, None)
@@ -225,6 +261,23 @@ class KerasRecipe(Thawable):
         if len(self.task.classes) == width and "sparse" not in loss:
             targets = np.eye(width)[targets]
         return np.asarray(targets, np.float32).reshape(len(targets), -1)
+
+
+def _train_as_tuned(trainer: Any, learn: Callable[..., Any], given: Tuning, records: int) -> None:
+    import keras
+
+    for layer in _dropouts(trainer) if given.dropout else ():
+        layer.rate = given.dropout
+    steps = given.epochs * math.ceil(records / given.batch_size)
+    rate = keras.optimizers.schedules.CosineDecay(given.learning_rate, steps)
+    trainer.compile(keras.optimizers.AdamW(rate, weight_decay=given.weight_decay), trainer.loss)
+    learn(batch_size=given.batch_size, epochs=given.epochs)
+    # A new optimizer: the used one would be saved with the gradients of the last batches.
+    trainer.compile(keras.optimizers.AdamW(given.learning_rate), trainer.loss)
+
+
+def _dropouts(model: Any) -> list[Any]:
+    return [one for one in model._flatten_layers() if type(one).__name__ == "Dropout" and one.rate]
 
 
 def _is_recurrent(model: Any) -> bool:

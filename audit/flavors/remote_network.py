@@ -1,16 +1,20 @@
 """Torch modules that run in an environment of their own."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import cached_property, partial
 from typing import Any
 
 from privaudit.audit.compute.remote import Remote, library_of
 from privaudit.audit.data.records import Records, in_memory
 from privaudit.audit.models.native import Native
+from privaudit.audit.schema.settings import Release
 from privaudit.audit.tasks.predictor import Predictor
 from privaudit.audit.tasks.task import Task
+from privaudit.audit.training.defences import Tunable, Tuning, untrained_heads
 from privaudit.audit.training.fingerprint import fingerprint
-from privaudit.audit.training.recipe import Recipe, Run
+from privaudit.audit.training.lines import torch_lines
+from privaudit.audit.training.recipe import Run
+from privaudit.audit.training.space import SearchSpace
 
 NETWORKS = "privaudit.audit.compute.portable.networks"  # by name, since it loads torch
 
@@ -24,12 +28,12 @@ def _answers(module: Remote, inputs: Any) -> Any:
 
 
 @dataclass(frozen=True)
-class RemoteNetworkRecipe(Recipe):
+class RemoteNetworkRecipe(Tunable):
     module: Remote
     task: Task
     reading: tuple[str, list[str]]  # the kind of its scores, and their path among its outputs
     loss: float
-    is_guess = True
+    tuning: Tuning | None = None
     description = "the target's own architecture, trained from new weights"
 
     @classmethod
@@ -48,12 +52,21 @@ class RemoteNetworkRecipe(Recipe):
     @cached_property
     def fingerprint(self) -> str:
         state = library_of(self.module, NETWORKS).description_of(self.module)
-        return fingerprint(
-            self.module.remote_worker.environment.digest, state, self.reading, self.loss
-        )
+        plan = repr(self.tuning) if self.tuning else self.loss
+        return fingerprint(self.module.remote_worker.environment.digest, state, self.reading, plan)
+
+    def space(self, records: Records, release: Release) -> SearchSpace | None:
+        library, some = library_of(self.module, NETWORKS), in_memory(records.sample(4).inputs)
+        if not library.trains_whole(self.module, some, self.reading[1]):
+            raise untrained_heads()
+        return self.space_with((), library.usual_rate(self.module), records)
+
+    def code(self, given: Tuning) -> list[str]:
+        return torch_lines(given)
 
     def fit(self, records: Records, run: Run) -> Native:
         inputs, targets = in_memory(records.inputs), self.task.targets(records.labels)
         train = library_of(self.module, NETWORKS).retrained
-        module = train(self.module, inputs, targets, self.reading, self.loss, run.seed)
+        tuning = self.tuning and asdict(self.tuning)
+        module = train(self.module, inputs, targets, self.reading, self.loss, run.seed, tuning)
         return remote_network(module, (".".join(path),) if (path := self.reading[1]) else ())

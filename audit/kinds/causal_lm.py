@@ -17,6 +17,7 @@ from privaudit.audit.models.native import Native
 from privaudit.audit.models.network import Network
 from privaudit.audit.models.text import PADDING, padded
 from privaudit.audit.schema.errors import InputError, require
+from privaudit.audit.schema.settings import Release
 from privaudit.audit.training.canaries import planted
 from privaudit.audit.training.freezing import freeze
 from privaudit.audit.training.loop import refuse_weights, train
@@ -61,6 +62,9 @@ def token_rows(model: LanguageModel, texts: Sequence[str], length: int) -> Recor
 class CausalRecipe(NetworkRecipe[CausalParameters]):
     def has_short_form(self, records: Records) -> bool:
         return False
+
+    def space(self, records: Records, release: Release) -> None:
+        return None
 
     def build(self, records: Records, device: str | None) -> Network:
         given, model = self.parameters, self.base(device)

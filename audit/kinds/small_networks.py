@@ -13,6 +13,11 @@ from privaudit.audit.training.parameters import SmallParameters
 
 
 class SmallRecipe(NetworkRecipe[SmallParameters]):
+    @property
+    def defences(self) -> tuple[str, ...]:
+        private = () if self.parameters.batch_norm else ("epsilon",)
+        return ("dropout", "augment", "relax_loss", *private)
+
     def build(self, records: Records, device: str | None) -> Network:
         inputs: Any = records.inputs
         encode = None

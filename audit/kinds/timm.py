@@ -30,6 +30,8 @@ class Resize(nn.Module):
 
 
 class TimmRecipe(NetworkRecipe[TimmParameters]):
+    defences = ("augment", "relax_loss")
+
     @property
     def hub_name(self) -> str | None:
         """Its name on a hub. None for timm's own names, which each stand for fixed weights."""
@@ -54,6 +56,7 @@ class HeadRecipe(NetworkRecipe[TimmParameters]):
     """A linear layer on the features of a frozen backbone."""
 
     hub_name = None  # the features say which backbone they come from
+    defences = ("relax_loss", "epsilon")
 
     def build(self, records: Records, device: str | None) -> Network:
         head = nn.Sequential(nn.Linear(records.inputs.shape[1], self.task.width))

@@ -20,6 +20,7 @@ from privaudit.audit.models.leaves import plain
 
 BATCH_NORM = "aten.batch_norm.default"
 CONVOLUTION, POOL = "aten.conv2d.default", "aten.max_pool2d.default"
+LINEAR = "aten.linear.default"
 DROPOUTS = ("dropout", "feature_dropout", "alpha_dropout", "feature_alpha_dropout")
 RECURRENT = ("aten.lstm.input", "aten.gru.input", "aten.rnn_tanh.input", "aten.rnn_relu.input")
 # Where each operation takes its "training" flag.
@@ -53,8 +54,15 @@ def _used(arguments: Any) -> set[str]:
     return {item.name for item in items if isinstance(item, Value)}
 
 
+def hidden_dropped(given: torch.Tensor, share: float) -> torch.Tensor:
+    """Dropout on what an earlier layer has learned, and none on the inputs themselves."""
+    return torch.nn.functional.dropout(given, share) if given.requires_grad else given
+
+
 class Program(torch.nn.Module):
     """An exported program's steps. In evaluation mode it does just what was exported."""
+
+    dropout = 0.0  # before each linear layer, in training
 
     def __init__(self, loaded: torch.fx.GraphModule) -> None:
         super().__init__()
@@ -210,11 +218,14 @@ class Program(torch.nn.Module):
 
         # Whoever follows the gradients of a finished model needs its own layers.
         may_hurry = self.training or not torch.is_grad_enabled()
+        may_hurry &= not torch._C._are_functorch_transforms_active()
         for name, target, args, kwargs in self.steps:
             args, kwargs = map_aggregate((args, kwargs), resolve)
             if self.training and (place := MODE_ARGUMENT.get(target)):
                 frozen = target == BATCH_NORM and not getattr(args[1], "requires_grad", True)
                 args = (*args[:place], not frozen, *args[place + 1 :])
+            if self.training and self.dropout and target == LINEAR:
+                args = (hidden_dropped(args[0], self.dropout), *args[1:])
             function = operator.attrgetter(target)(torch.ops) if isinstance(target, str) else target
             if name in values:  # the convolution before it has done the pooling
                 pass

@@ -1,6 +1,6 @@
 """Graph networks. Each trains on its records and the edges between them, and sees no other node."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import torch
@@ -14,30 +14,32 @@ from privaudit.audit.models.graph import Config, GraphModel
 from privaudit.audit.models.native import Native
 from privaudit.audit.models.network import as_logits
 from privaudit.audit.schema.errors import InputError
+from privaudit.audit.schema.settings import Release
+from privaudit.audit.stats.tuning import Range
 from privaudit.audit.tasks.task import Task
+from privaudit.audit.training.defences import space_around
 from privaudit.audit.training.fingerprint import fingerprint
+from privaudit.audit.training.lines import graph_lines
 from privaudit.audit.training.loop import SCHEDULES, refuse_weights
+from privaudit.audit.training.networks import JobRecipe
 from privaudit.audit.training.parameters import GraphParameters
-from privaudit.audit.training.recipe import Recipe, Run
+from privaudit.audit.training.recipe import Run
+from privaudit.audit.training.regularisers import relaxed
 from privaudit.audit.training.reinitialise import ANEW, reinitialise
+from privaudit.audit.training.space import Changes, SearchSpace, Slide
 
 CLASSES = {"gcn": "GCN", "graphsage": "GraphSAGE"}
 
 
 @dataclass(frozen=True)
-class GraphRecipe(Recipe):
-    kind: str
-    parameters: GraphParameters
-    task: Task
+class GraphRecipe(JobRecipe[GraphParameters]):
     like: torch.nn.Module | None = None  # a model from elsewhere, whose architecture is used
-    is_guess: bool = False
-    uses_torch = True
 
     @classmethod
     def of(cls, model: GraphModel, task: Task) -> "GraphRecipe":
         module = GraphModel.of(model.module, "cpu").module
         reinitialise(module, 0)
-        return cls("gcn", GraphParameters.model_validate({}), task, module, is_guess=True)
+        return cls("gcn", GraphParameters.model_validate({}), task, is_guess=True, like=module)
 
     @property
     def description(self) -> str:
@@ -49,7 +51,27 @@ class GraphRecipe(Recipe):
     def fingerprint(self) -> str:
         versions = (str(torch.__version__), torch_geometric.__version__)
         like = (type(self.like), repr(self.like)) if self.like else None
-        return fingerprint(versions, self.kind, self.parameters.model_dump(), like)
+        return fingerprint(versions, self.kind, self.parameters.settings(), like)
+
+    def space(self, records: Records, release: Release) -> SearchSpace | None:
+        if not self.task.classes:
+            return None
+        own = self.tuning
+        space = space_around(own, records, self.task, ("dropout",) * (self.like is None))
+        # This decay is a penalty in the loss. One over a few hundredths leaves no weights.
+        decays = Range(own.weight_decay, min(own.weight_decay or 1, 1e-4), max(own.weight_decay, 1))
+        decays = replace(decays, default=own.weight_decay or decays.low, log=True)
+        penalised = {"weight_decay": Slide(max(own.weight_decay, 1e-3), 0.3)}
+        return SearchSpace(
+            {**space.parameters, "weight_decay": decays},
+            {} if self.is_guess else space.own,
+            [penalised, space.ladders[1]],
+        )
+
+    def lines(self, changes: Changes) -> list[str]:
+        if self.like is None:
+            return super().lines(changes)
+        return graph_lines(self.tuning.changed(changes))
 
     def fit(self, records: Records, run: Run) -> Native:
         if not isinstance(nodes := records.inputs, Nodes) or not self.task.classes:
@@ -74,7 +96,9 @@ class GraphRecipe(Recipe):
             for rows in torch.randperm(len(targets)).split(given.batch_size):
                 optimizer.zero_grad()
                 scores = as_logits(model.forward(features, edges), False)[rows]
-                (loss := functional.cross_entropy(scores, targets[rows])).backward()
+                loss = functional.cross_entropy(scores, targets[rows])
+                floor = given.relax_loss
+                (relaxed(loss, scores, targets[rows], floor, epoch) if floor else loss).backward()
                 optimizer.step()
             if run.on_epoch is not None:
                 right = (scores.argmax(dim=1) == targets[rows]).float().mean()

@@ -3,28 +3,35 @@
 import copy
 import math
 import time
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
 
+from privaudit.audit.compute.portable.networks import ramp
 from privaudit.audit.data.records import Records
-from privaudit.audit.models.network import Network, forward
+from privaudit.audit.models.network import Network, copy_of, forward, is_recurrent
 from privaudit.audit.schema.errors import InputError
 from privaudit.audit.tasks.task import Task
+from privaudit.audit.training.each_record import gradients_of, private_step
 from privaudit.audit.training.feed import Batch, Feed
 from privaudit.audit.training.parameters import Schedule
 from privaudit.audit.training.private import Privacy
 from privaudit.audit.training.recipe import Run
+from privaudit.audit.training.regularisers import added_dropout, relaxed
 
 # The share of the learning rate, from the share of the training that is done.
 SCHEDULES: dict[Schedule, Callable[[float], float]] = {
     "constant": lambda done: 1,
     "cosine": lambda done: min(done / 0.05, (1 + math.cos(math.pi * done)) / 2),
     "step": lambda done: 0.1 ** ((done > 0.5) + (done > 0.75)),
-    "ramp": lambda done: min(done / 0.1, 1, (1 - done) / 0.4),  # a short run ends settled
+    "ramp": ramp,  # a short run ends settled
 }
+
+MOST_PRIVATE_WEIGHTS = 1_000_000
 
 Tally = dict[str, torch.Tensor]
 
@@ -44,10 +51,17 @@ class Plan:
     privacy: Privacy | None = None
     sgd: bool = False  # with momentum, in place of Adam
     adam_decay: float = 0.999  # of the mean square gradients
+    relax_loss: float | None = None
+    dropout: float = 0.0  # besides the module's own
 
 
 def train(network: Network, records: Records, task: Task, plan: Plan, run: Run) -> None:
     """Train the network's module in place, and leave it in evaluation mode."""
+    with added_dropout(network.module, plan.dropout):
+        _train(network, records, task, plan, run)
+
+
+def _train(network: Network, records: Records, task: Task, plan: Plan, run: Run) -> None:
     module, privacy = network.module, plan.privacy
     feed = Feed(network, records, task, plan.augment, plain_layout=privacy is not None)
     held = (
@@ -57,7 +71,7 @@ def train(network: Network, records: Records, task: Task, plan: Plan, run: Run) 
     steps = math.ceil(len(feed) / plan.batch_size)
     if privacy is not None:
         refuse_weights(records, "DP-SGD")
-        optimizer, hooks = privacy.protect(module, optimizer, len(feed), steps, plan.epochs)
+        optimizer = privacy.protect(optimizer, len(feed), steps, plan.epochs)
     best: tuple[float, dict[str, Any]] | None = None
     for epoch in range(plan.epochs):
         started, tallies = time.perf_counter(), list[Tally]()
@@ -68,9 +82,11 @@ def train(network: Network, records: Records, task: Task, plan: Plan, run: Run) 
             optimizer.param_groups[0]["lr"] = plan.learning_rate * share
             if not len(rows):
                 optimizer.step_on_nobody()
+            elif privacy is not None:
+                tallies.append(take_private_step(module, optimizer, feed[rows], task, plan))
             else:
                 weights = None if feed.weights is None else feed.weights[rows]
-                tallies.append(take_step(module, optimizer, feed[rows], task, plan, weights))
+                tallies.append(take_step(module, optimizer, feed[rows], task, plan, weights, epoch))
         module.eval()
         figures = _figures(tallies, "")
         if held is not None:
@@ -85,10 +101,28 @@ def train(network: Network, records: Records, task: Task, plan: Plan, run: Run) 
         if plan.stop_at_loss is not None and figures["loss"] <= plan.stop_at_loss:
             break
     if privacy is not None:
-        hooks.to_standard_module()
+        optimizer.release()
     if best is not None:
         module.load_state_dict(best[1])
     module.zero_grad()
+
+
+def allows_privacy(network: Network, records: Records, task: Task, plan: Plan) -> bool:
+    """Whether DP-SGD can train it in fair time. Batch norm's statistics, for one, refuse."""
+    module = network.module
+    size = sum(weights.numel() for weights in module.parameters() if weights.requires_grad)
+    if size > MOST_PRIVATE_WEIGHTS or any(map(is_recurrent, module.modules())):
+        return False
+    start_training(module := copy_of(module))
+    inputs, targets = Feed(network, records, task, plain_layout=True)[torch.arange(len(records))]
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            gradients_of(module, partial(scores_of, module, task=task, plan=plan), task.loss)(
+                inputs, targets
+            )
+    except Exception:  # it is anyone's code
+        return False
+    return True
 
 
 def refuse_weights(records: Records, learner: str) -> None:
@@ -103,6 +137,7 @@ def take_step(
     task: Task,
     plan: Plan,
     weights: torch.Tensor | None = None,
+    epoch: int = 0,
 ) -> Tally:
     """Learn from one batch."""
     optimizer.zero_grad()
@@ -110,9 +145,18 @@ def take_step(
     if weights is not None:
         each = task.loss(scores, batch[1], "none").reshape(len(weights), -1).mean(dim=1)
         loss = (each * weights).mean()
+    if plan.relax_loss is not None:
+        loss = relaxed(loss, scores, batch[1], plan.relax_loss, epoch)
     loss.backward()
     optimizer.step()
     return tally
+
+
+def take_private_step(
+    module: torch.nn.Module, optimizer: Any, batch: Batch, task: Task, plan: Plan
+) -> Tally:
+    scoring = partial(scores_of, module, task=task, plan=plan)
+    return task.tally(private_step(module, optimizer, batch, scoring, task.loss), batch[1])[1]
 
 
 def optimizer_for(module: torch.nn.Module, plan: Plan) -> torch.optim.Optimizer:

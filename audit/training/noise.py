@@ -32,3 +32,9 @@ class PrivateOptimizer(DPOptimizer):  # type: ignore[misc]
         for weights in self.params:
             weights.grad_sample = weights.new_zeros(0, *weights.shape)
         self.step()
+
+    def release(self) -> None:
+        """Takes the gradients, which have no noise, off the weights."""
+        for weights in self.params:
+            for name in ("grad_sample", "summed_grad"):
+                vars(weights).pop(name, None)

@@ -35,7 +35,18 @@ class NetworkParameters(Part):
     ] = []
     precision: Literal["float32", "bfloat16"] = "float32"
     keep_best: bool = False
+    relax_loss: float | None = Field(default=None, gt=0)  # the loss below which it stops descending
     dp: Privacy | None = None
+
+    @model_validator(mode="after")
+    def _private_rows_are_not_averaged(self) -> Self:
+        if self.dp and self.relax_loss:
+            raise ValueError("dp cannot protect relax_loss, which mixes records; remove one")
+        return self
+
+    def settings(self) -> dict[str, Any]:
+        """For a fingerprint, which a later parameter leaves as it was unless it is used."""
+        return self.model_dump(exclude=None if self.relax_loss else {"relax_loss"})
 
 
 class Step(Part):
@@ -98,6 +109,13 @@ class LargeParameters(NetworkParameters):
 class TimmParameters(LargeParameters):
     name: str = "vit_small_patch16_224.augreg_in21k_ft_in1k"
     image_size: PositiveInt | None = None
+    dp: Privacy | None = None  # type: ignore[assignment]
+
+    @model_validator(mode="after")
+    def _only_a_head_is_private(self) -> Self:
+        if self.dp and not self.has_fixed_features:
+            raise ValueError("dp needs freeze: backbone, and no augment")
+        return self
 
     @property
     def has_fixed_features(self) -> bool:
@@ -114,6 +132,7 @@ class CausalParameters(LargeParameters):
     max_length: int = Field(256, ge=8)
     lora: PositiveInt | None = None  # the rank
     canaries: list[PositiveInt] = Field([], max_length=8)  # how often each is planted
+    relax_loss: None = None
 
     @model_validator(mode="before")
     @classmethod

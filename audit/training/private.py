@@ -1,5 +1,7 @@
 """DP-SGD, through Opacus."""
 
+import functools
+import warnings
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -20,32 +22,17 @@ class Privacy(Part):
     delta: float = Field(1e-5, gt=0, lt=1)
     max_grad_norm: float = Field(1.0, gt=0)
 
-    def protect(
-        self, module: "torch.nn.Module", optimizer: Any, count: int, steps: int, epochs: int
-    ) -> tuple[Any, Any]:
-        """An optimizer that clips and adds noise, and the hooks to take off the module after."""
-        opacus = require("opacus", "Training with differential privacy")
+    def protect(self, optimizer: Any, count: int, steps: int, epochs: int) -> Any:
+        """An optimizer that clips each record's gradient, and adds noise to their sum."""
+        noise = _noise_multiplier(self.epsilon, self.delta, steps, epochs)
         from privaudit.audit.training.noise import PrivateOptimizer
 
-        try:
-            noise = opacus.accountants.utils.get_noise_multiplier(
-                target_epsilon=self.epsilon,
-                target_delta=self.delta,
-                sample_rate=1 / steps,
-                steps=steps * epochs,
-            )
-        except ValueError as error:
-            raise InputError(
-                f"An epsilon of {self.epsilon} is out of reach. Raise it, or train fewer epochs."
-            ) from error
-        hooks = opacus.GradSampleModule(module)
-        private = PrivateOptimizer(
+        return PrivateOptimizer(
             optimizer,
             noise_multiplier=noise,
             max_grad_norm=self.max_grad_norm,
             expected_batch_size=count / steps,
         )
-        return private, hooks
 
     def batches(self, count: int, steps: int) -> Iterator["torch.Tensor"]:
         """Poisson sampling, which the accountant assumes. A batch may be empty."""
@@ -53,3 +40,21 @@ class Privacy(Part):
 
         for _ in range(steps):
             yield (uniform(count) < 1 / steps).nonzero()[:, 0]
+
+
+@functools.cache
+def _noise_multiplier(epsilon: float, delta: float, steps: int, epochs: int) -> float:
+    opacus = require("opacus", "Training with differential privacy")
+    try:
+        with warnings.catch_warnings(action="ignore"):  # that a bound could be tighter still
+            noise: float = opacus.accountants.utils.get_noise_multiplier(
+                target_epsilon=epsilon,
+                target_delta=delta,
+                sample_rate=1 / steps,
+                steps=steps * epochs,
+            )
+    except ValueError as error:
+        raise InputError(
+            f"An epsilon of {epsilon} is out of reach. Raise it, or train fewer epochs."
+        ) from error
+    return noise

@@ -12,21 +12,27 @@ from privaudit.audit.compute.portable.networks import (
     BATCH_SIZE,
     FEWEST_STEPS,
     FULL_EPOCHS,
+    has_other_heads,
     redraw,
     reinitialise,
     usual_rate,
 )
-from privaudit.audit.data.records import Records
+from privaudit.audit.data.records import Records, in_memory
 from privaudit.audit.models.exported import Program
 from privaudit.audit.models.native import Native
-from privaudit.audit.models.network import SELECTED, Network, copy_of, is_recurrent
+from privaudit.audit.models.network import SELECTED, Network, copy_of, forward, is_recurrent
+from privaudit.audit.schema.settings import Release
 from privaudit.audit.tasks.predictor import Predictor
 from privaudit.audit.tasks.task import Task
+from privaudit.audit.training.defences import Tunable, Tuning, untrained_heads
 from privaudit.audit.training.fingerprint import fingerprint
 from privaudit.audit.training.heads import Head
-from privaudit.audit.training.loop import Plan, train
+from privaudit.audit.training.lines import torch_lines
+from privaudit.audit.training.loop import Plan, allows_privacy, train
 from privaudit.audit.training.networks import SHORT_EPOCHS, WORTH_SHORTENING
+from privaudit.audit.training.private import Privacy
 from privaudit.audit.training.recipe import Run
+from privaudit.audit.training.space import SearchSpace
 from privaudit.audit.training.thawing import Thawable
 
 __all__ = ["ANEW", "BATCH_SIZE", "ReinitialisedRecipe", "redraw", "reinitialise", "usual_rate"]
@@ -49,15 +55,15 @@ USUAL, UNNORMALISED = Sprint(SHORT_EPOCHS), Sprint(8, 2.0, 0.95)
 
 
 @dataclass(frozen=True)
-class ReinitialisedRecipe(Thawable):
-    """Adam, until the copy fits its records as well as the target fits its own."""
+class ReinitialisedRecipe(Tunable, Thawable):
+    """Adam, until the copy fits its records as well as the target fits its own; or as tuned."""
 
     module: Any
     task: Task
     gives_probabilities: bool
     loss: float
     has_head: bool = False  # which trains alone, on the features of a frozen backbone
-    is_guess = True
+    tuning: Tuning | None = None
     uses_torch = True
 
     @classmethod
@@ -102,6 +108,8 @@ class ReinitialisedRecipe(Thawable):
         settings = [{k: v for k, v in vars(part).items() if isinstance(v, plain)} for part in parts]
         state = {name: tensor.numpy().tobytes() for name, tensor in module.state_dict().items()}
         network = (str(torch.__version__), code, repr(module), settings, state)
+        if self.tuning is not None:
+            return fingerprint(*network, repr(self.tuning), self.gives_probabilities)
         return fingerprint(*network, self.loss, self.gives_probabilities, self.sprint)
 
     @property
@@ -118,33 +126,75 @@ class ReinitialisedRecipe(Thawable):
         return replace(self, module=module, has_head=False)
 
     def has_short_form(self, records: Records) -> bool:
-        return not self.has_head and bool(FULL_EPOCHS * records.inputs.size > WORTH_SHORTENING)
+        is_costly = bool(FULL_EPOCHS * records.inputs.size > WORTH_SHORTENING)
+        return self.is_guess and not self.has_head and is_costly
+
+    def space(self, records: Records, release: Release) -> SearchSpace | None:
+        network, some = Network.of(self.module, "cpu"), records.sample(4)
+        module, batch = network.module, network.tensor(in_memory(some.inputs))
+        if has_other_heads(module, forward(module, batch), module(batch)):
+            raise untrained_heads()
+        trained, some, gives_probabilities = self._trained_part(network, some)
+        plan = replace(_plan_of(Tuning(epsilon=1)), gives_probabilities=gives_probabilities)
+        defences = ["relax_loss", *(() if self.has_head else ("dropout", "augment"))]
+        defences += ["epsilon"] * allows_privacy(trained, some, self.task, plan)
+        return self.space_with(defences, usual_rate(trained.module), records)
+
+    def code(self, given: Tuning) -> list[str]:
+        return torch_lines(given)
+
+    @property
+    def privacy(self) -> Privacy | None:
+        """None if it keeps matrices of the original's, which may hold anything of the members."""
+        has_tables = any(one.squeeze().ndim > 1 for one in self.module.buffers())
+        return None if self.keeps_parts or has_tables or not self.tuning else self.tuning.privacy
 
     def fit(self, records: Records, run: Run) -> Native:
-        network = trained = Network.of(self.module, run.device)
+        network = Network.of(self.module, run.device)
         _renew(network.module, run.seed)
-        sprint = self.sprint if run.short else USUAL
+        sprint = self.sprint if run.short and self.is_guess else USUAL
         for weights in network.module.parameters():
             if weights.ndim > 1 and weights.requires_grad:
                 weights.data *= sprint.gain
-        gives_probabilities, rate = self.gives_probabilities, usual_rate(self.module)
-        if self.has_head and (head := Head.of(network, records.inputs)):
-            trained, records, rate = head.network, head.records(records), usual_rate(head.module)
-            gives_probabilities &= head.is_last
-        fewest = math.ceil(FEWEST_STEPS / math.ceil(len(records) / BATCH_SIZE))
-        plan = Plan(
-            epochs=max(sprint.epochs if run.short else FULL_EPOCHS, fewest),
-            batch_size=BATCH_SIZE,
-            learning_rate=rate if run.short else rate / 2,
-            schedule="ramp" if run.short else "constant",
-            adam_decay=sprint.adam_decay,
-            stop_at_loss=self.loss,
-            gives_probabilities=gives_probabilities,
-        )
+        trained, records, gives_probabilities = self._trained_part(network, records)
+        if self.tuning is not None:
+            plan = _plan_of(self.tuning)
+        else:
+            rate = usual_rate(trained.module)
+            fewest = math.ceil(FEWEST_STEPS / math.ceil(len(records) / BATCH_SIZE))
+            plan = Plan(
+                epochs=max(sprint.epochs if run.short else FULL_EPOCHS, fewest),
+                batch_size=BATCH_SIZE,
+                learning_rate=rate if run.short else rate / 2,
+                schedule="ramp" if run.short else "constant",
+                adam_decay=sprint.adam_decay,
+                stop_at_loss=self.loss,
+            )
+        plan = replace(plan, gives_probabilities=gives_probabilities)
         train(trained, records, self.task, plan, run)
         # Only that output was trained, though another may happen to look like a prediction.
         learned = (getattr(self.module, SELECTED),) if hasattr(self.module, SELECTED) else ()
         return replace(network.native(), prediction=learned)
+
+    def _trained_part(self, network: Network, records: Records) -> tuple[Network, Records, bool]:
+        """The network or its head, the records as that is given them, and if it gives shares."""
+        if self.has_head and (head := Head.of(network, records.inputs)):
+            return head.network, head.records(records), self.gives_probabilities and head.is_last
+        return network, records, self.gives_probabilities
+
+
+def _plan_of(given: Tuning) -> Plan:
+    return Plan(
+        given.epochs,
+        given.batch_size,
+        given.learning_rate,
+        given.weight_decay,
+        "ramp",
+        given.augmentations,
+        privacy=given.privacy,
+        relax_loss=given.relax_loss,
+        dropout=given.dropout,
+    )
 
 
 def _thaw(module: torch.nn.Module) -> None:

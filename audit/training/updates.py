@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -10,15 +11,20 @@ from privaudit.audit.data.records import Records
 from privaudit.audit.models.native import Native
 from privaudit.audit.models.network import Network
 from privaudit.audit.schema.errors import InputError
+from privaudit.audit.schema.settings import Release
+from privaudit.audit.stats.tuning import Range
 from privaudit.audit.tasks.predictor import Predictor
-from privaudit.audit.tasks.task import Task
+from privaudit.audit.training.extended import ExtendedRecipe
 from privaudit.audit.training.fingerprint import fingerprint
+from privaudit.audit.training.lines import job_lines
 from privaudit.audit.training.loop import Plan, train
 from privaudit.audit.training.parameters import Step
-from privaudit.audit.training.recipe import Recipe, Run
+from privaudit.audit.training.recipe import Run
 from privaudit.audit.training.reinitialise import usual_rate
+from privaudit.audit.training.space import Changes, SearchSpace, Slide
 
 SGD_RATE = 0.001
+RATE = "update_learning_rate"
 
 
 def settled(step: Step, network: Network) -> Step:
@@ -53,21 +59,16 @@ def updated(model: Predictor, records: Records, step: Step, run: Run) -> Native:
 
 
 @dataclass(frozen=True)
-class UpdatedRecipe(Recipe):
+class UpdatedRecipe(ExtendedRecipe):
     """The first training, and then each update."""
 
-    base: Recipe
     steps: Sequence[Step]
     shares: Sequence[float]  # of the training records, for each update
-    uses_torch = True
+    uses_torch, is_quick = True, False
 
     @property
-    def task(self) -> Task:  # type: ignore[override]
-        return self.base.task
-
-    @property
-    def bases(self) -> tuple[str, ...]:
-        return self.base.bases
+    def privacy(self) -> None:
+        """None, since the updates have no noise."""
 
     @property
     def description(self) -> str:
@@ -78,8 +79,27 @@ class UpdatedRecipe(Recipe):
         steps = [step.model_dump(include=set(Step.model_fields)) for step in self.steps]
         return fingerprint(self.base.fingerprint, steps, list(self.shares))
 
-    def has_short_form(self, records: Records) -> bool:
-        return self.base.has_short_form(records)
+    def space(self, records: Records, release: Release) -> SearchSpace | None:
+        """The first training's space. Up each of its ladders, the updates take smaller steps."""
+        if (space := self.base.space(records, release)) is None:
+            return None
+        space, rate = space.without("epsilon"), max(s.learning_rate or SGD_RATE for s in self.steps)
+        rates = Range(rate, float(f"{rate / 100:.2g}"), rate, log=True)
+        return replace(
+            space,
+            parameters={**space.parameters, RATE: rates},
+            own={**space.own, RATE: rate},
+            ladders=[{**ladder, RATE: Slide(rate, rates.low)} for ladder in space.ladders],
+        )
+
+    def changed(self, changes: Changes) -> Self:
+        first, later = _divided(changes)
+        steps = [step.model_copy(update=later) for step in self.steps]
+        return replace(self, base=self.base.changed(first), steps=steps)
+
+    def lines(self, changes: Changes) -> list[str]:
+        first, later = _divided(changes)
+        return [*self.base.lines(first), *job_lines(later, "update")]
 
     def fit(self, records: Records, run: Run) -> Native:
         stages = records.stages
@@ -92,3 +112,9 @@ class UpdatedRecipe(Recipe):
                 model = self.task.bind(native, records.inputs)
                 native = updated(model, new, step, Run(run.seed, device=run.device))
         return native
+
+
+def _divided(changes: Changes) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The changes to the first training, and those to each update."""
+    first = {name: value for name, value in changes.items() if name != RATE}
+    return first, {"learning_rate": changes[RATE]} if RATE in changes else {}

@@ -36,23 +36,64 @@ def mean_loss(module: torch.nn.Module, inputs: Any, targets: np.ndarray, reading
 
 
 def retrained(
-    module: torch.nn.Module, inputs: Any, targets: np.ndarray, reading: Any, loss: float, seed: int
+    module: torch.nn.Module,
+    inputs: Any,
+    targets: np.ndarray,
+    reading: Any,
+    loss: float,
+    seed: int,
+    tuning: Mapping[str, Any] | None = None,
 ) -> torch.nn.Module:
-    """A copy with new weights, trained with Adam until its loss is as low as that."""
+    """A copy with new weights, trained with Adam until its loss is as low as that, or as tuned."""
     reinitialise(module := _in_mode(copy.deepcopy(module), training=True), seed)
-    tensor, wanted = _tensor(module, inputs), torch.tensor(targets)
-    optimizer = torch.optim.Adam(module.parameters(), usual_rate(module) / 2)
-    steps = math.ceil(len(tensor) / BATCH_SIZE)
-    for _ in range(max(FULL_EPOCHS, math.ceil(FEWEST_STEPS / steps))):
+    tensor, wanted, given = _tensor(module, inputs), torch.tensor(targets), tuning or {}
+    rate = given.get("learning_rate", usual_rate(module) / 2)
+    decay = given.get("weight_decay", 0.0)
+    optimizer = torch.optim.AdamW(module.parameters(), rate, weight_decay=decay)
+    steps = math.ceil(len(tensor) / given.get("batch_size", BATCH_SIZE))
+    epochs = given.get("epochs", max(FULL_EPOCHS, math.ceil(FEWEST_STEPS / steps)))
+    for epoch in range(epochs):
         total = 0.0
-        for rows in torch.randperm(len(tensor)).tensor_split(steps):
+        for step, rows in enumerate(torch.randperm(len(tensor)).tensor_split(steps), epoch * steps):
+            if tuning:
+                optimizer.param_groups[0]["lr"] = rate * ramp((step + 0.5) / (epochs * steps))
             optimizer.zero_grad()
             (now := _loss(module(tensor[rows]), wanted[rows], *reading)).backward()
             optimizer.step()
             total += now.item()
-        if total / steps <= loss:
+        if not tuning and total / steps <= loss:
             break
-    return module
+    for weights in module.parameters():
+        weights.grad = None  # a pickle of it may keep the last batch's
+    return _in_mode(module, training=False)
+
+
+def ramp(done: float) -> float:
+    """The share of the learning rate, from the share of the training that is done."""
+    return min(done / 0.1, 1, (1 - done) / 0.4)
+
+
+def has_other_heads(module: torch.nn.Module, scores: torch.Tensor, returned: Any) -> bool:
+    """Whether some of what the module returned depends on weights that its scores do not."""
+    weights = [one for one in module.parameters() if one.requires_grad]
+
+    def reached(output: Any) -> set[int]:
+        if isinstance(output, (Mapping, list, tuple)):
+            parts = output.values() if isinstance(output, Mapping) else output
+            return {place for part in parts for place in reached(part)}
+        if not getattr(output, "requires_grad", False):
+            return set()
+        found = torch.autograd.grad(output.sum(), weights, retain_graph=True, allow_unused=True)
+        return {place for place, gradient in enumerate(found) if gradient is not None}
+
+    return bool(reached(returned) - reached(scores))
+
+
+def trains_whole(module: torch.nn.Module, inputs: Any, path: list[str]) -> bool:
+    """Whether learning the output at that path trains every weight that any output needs."""
+    reinitialise(module := _in_mode(copy.deepcopy(module), training=False), 0)
+    returned = module(_tensor(module, inputs))
+    return not has_other_heads(module, _at(returned, path), returned)
 
 
 def description_of(module: torch.nn.Module) -> tuple[str, str]:
@@ -114,11 +155,15 @@ def _joined(parts: list[Any]) -> Any:
     return np.concatenate(parts) if getattr(first, "ndim", 0) else first
 
 
-def _loss(returned: Any, wanted: torch.Tensor, kind: str, path: list[str]) -> Any:
+def _at(returned: Any, path: list[str]) -> Any:
     for key in path:
         named = returned._asdict() if hasattr(returned, "_asdict") else returned
         returned = named[key] if isinstance(named, Mapping) else named[int(key)]
-    scores = returned.reshape(len(wanted), -1).float()
+    return returned
+
+
+def _loss(returned: Any, wanted: torch.Tensor, kind: str, path: list[str]) -> Any:
+    scores = _at(returned, path).reshape(len(wanted), -1).float()
     if kind == "values":
         return functional.mse_loss(scores, wanted.float().reshape(scores.shape))
     are_shares = kind == "probabilities"
