@@ -143,13 +143,11 @@ def adapted(
         if flavor.module != PYFUNC:
             native = flavor.adapt_loaded(content, stored, device)
         elif isinstance(content, Remote):
-            native = _remote_pyfunc(content, model)
+            native = remote_pyfunc(content, model)
         elif wrapped := first_flavor(lambda one: stored.metadata.get(one.marker)):
             native = wrapped.unwrap(content.unwrap_python_model(), device)
         else:
-            saved = content.metadata
-            saved.signature = saved.signature and allowing_empty_integers(saved.signature)
-            native = enforcing(content)
+            native = local_pyfunc(content)
         signature = Expected() if native.tasks else expected_of(inputs)
     except InputError:
         if needs_answers:
@@ -166,7 +164,13 @@ def adapted(
     )
 
 
-def _remote_pyfunc(pyfunc: Remote, model: Any) -> Native:
+def local_pyfunc(pyfunc: Any) -> Native:
+    saved = pyfunc.metadata
+    saved.signature = saved.signature and allowing_empty_integers(saved.signature)
+    return enforcing(pyfunc)
+
+
+def remote_pyfunc(pyfunc: Remote, model: Any) -> Native:
     if model.signature is not None:
         relaxed = allowing_empty_integers(model.signature).to_dict()
         with suppress(Exception):  # an old MLflow knows no optional columns
