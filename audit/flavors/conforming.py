@@ -30,6 +30,7 @@ SERVING = (
     *("importance_type", "use_label_encoder", "verbosity"),
 )
 STOPPED = ("best_iteration", "best_score", "best_ntree_limit", "evals_result_", "scikit_learn")
+UNKNOWN = ("handle_unknown", "unknown_value")  # a reference lets new categories pass
 # LightGBM's estimators have these parameters, some under other names than its boosters.
 LIGHTGBM_NAMES = {
     **{name: name for name in ("num_leaves", "max_depth", "learning_rate")},
@@ -76,11 +77,15 @@ def in_place_of(new: Any, old: Any) -> Any:
     if is_pipeline(new) and is_pipeline(old):
         searches = {name: one for name, one in old.steps if hasattr(one, "best_estimator_")}
         new.steps = [(n, in_place_of(s, searches[n]) if n in searches else s) for n, s in new.steps]
+    olds = [one for one in parts(old) if not is_catboost(one)]
     # Of several parts of a class, the outermost is the likeliest to have been set by hand.
-    olds = {type(one): one for one in reversed(parts(old))}
+    outermost = {type(one): one for one in reversed(olds)}
+    strict = {_categories(one): one for one in olds if vars(one).get("handle_unknown") == "error"}
     for part in parts(new):
-        if type(part) in olds and not is_catboost(part):
-            _restore(part, olds[type(part)])
+        if type(part) in outermost:
+            _restore(part, outermost[type(part)])
+        if "categories_" in vars(part) and (then := strict.get(_categories(part))) is not None:
+            vars(part).update({k: v for k, v in vars(then).items() if k in UNKNOWN})
     if type(new) is type(old) and hasattr(old, "get_params"):  # such as a threshold beside it
         notes = ((k, v) for k, v in vars(old).items() if isinstance(v, (str, int, float)))
         own = {*vars(new), *STOPPED, *old.get_params()}
@@ -99,10 +104,12 @@ def _restore(part: Any, old: Any) -> None:
             is_label = "classes" in name
             if ours.tolist() == theirs.tolist() if is_label else ours.size == theirs.size:
                 own[name] = np.reshape(ours, theirs.shape).astype(theirs.dtype)
-    if then.get("handle_unknown") == "error" and "categories_" in own and "categories_" in then:
-        lists = [repr([one.tolist() for one in each["categories_"]]) for each in (own, then)]
-        if lists[0] == lists[1] and own.get("min_frequency") == then.get("min_frequency"):
-            own.update({k: then[k] for k in ("handle_unknown", "unknown_value") if k in then})
+
+
+def _categories(encoder: Any) -> str:
+    """What is equal for two encoders that know the same values."""
+    lists = [one.tolist() for one in vars(encoder).get("categories_", ())]
+    return repr((type(encoder), vars(encoder).get("min_frequency"), lists))
 
 
 def _as_search(best: Any, old: Any) -> Any:

@@ -13,19 +13,24 @@ from scipy import sparse, special
 from privaudit.audit.data.packing import Packing
 from privaudit.audit.data.records import Records, probe
 from privaudit.audit.flavors import cloning, inner_labels
+from privaudit.audit.flavors.clone import CloneRecipe
+from privaudit.audit.flavors.conforming import in_place_of
 from privaudit.audit.flavors.flavor import adapt, flavor_of
 from privaudit.audit.flavors.inner_labels import Curve, Relabel
 from privaudit.audit.flavors.taps import Question, fed, tapped
 from privaudit.audit.flavors.watching import QUESTIONS, Tap
+from privaudit.audit.models.estimators import is_lightgbm
 from privaudit.audit.models.native import Native
 from privaudit.audit.models.several import taking_packed
 from privaudit.audit.models.sparse import as_dense
+from privaudit.audit.schema.settings import Release
 from privaudit.audit.tasks.classification import Classification
 from privaudit.audit.tasks.inferring import infer_task
 from privaudit.audit.tasks.predictor import Predictor
 from privaudit.audit.tasks.regression import Regression
 from privaudit.audit.tasks.task import Task
 from privaudit.audit.training.recipe import Recipe, Run
+from privaudit.audit.training.space import Changes, SearchSpace
 
 MOST_CELLS_MADE_DENSE = 10_000_000
 # What a wrapper may read off its model that says nothing of the members.
@@ -54,6 +59,8 @@ class InnerModel:
     forms: dict[str, int]  # for each kind of question, the place in FORMS of the answer
     packing: Packing | None
     stays_sparse: bool
+    own: Recipe | None = None  # that trains a model to be saved in its place, if another one does
+    is_served: bool = False  # its new models must be of the library, and no stand-ins
 
     @classmethod
     def of(
@@ -81,7 +88,21 @@ class InnerModel:
         kinds = {one.kind: one for one in reversed(questions)}
         forms = {kind: _form_of(inner, model, one) for kind, one in kinds.items()}
         known = {kind: form for kind, form in forms.items() if form is not None}
-        return cls(recipe, relabel, known, packing, stays_sparse)
+        is_cloned = stays_sparse or (is_lightgbm(model) and hasattr(model, "get_params"))
+        own = CloneRecipe.of(inner.native, inner.task) if is_cloned else None
+        return cls(recipe, relabel, known, packing, stays_sparse, own)
+
+    def space(
+        self, questions: Sequence[Question], records: Records, release: Release
+    ) -> SearchSpace | None:
+        """The space of its recipe, for what it was asked of these records."""
+        if (given := fed(questions, len(records))) is None:
+            return None
+        return (self.own or self.recipe).space(_as_fed(records, *given, self.relabel), release)
+
+    def changed(self, changes: Changes) -> "InnerModel":
+        recipe = (self.own or self.recipe).changed(changes)
+        return replace(self, recipe=recipe, own=None, is_served=True)
 
     def fit(self, model: Any, questions: Sequence[Question], records: Records, run: Run) -> Any:
         """What can take the model's place, trained on what it was asked of these records."""
@@ -90,7 +111,9 @@ class InnerModel:
         inputs, rows = given
         if self.stays_sparse:
             some = _as_fed(records, inputs, rows, self.relabel)
-            return cloning.fit_clone(fresh(model), inputs, some.labels, run.seed, some.weights)
+            clones = self.recipe if self.is_served else None
+            template = clones.template if isinstance(clones, CloneRecipe) else fresh(model)
+            return cloning.fit_clone(template, inputs, some.labels, run.seed, some.weights)
         records = _as_fed(records, as_dense(inputs), rows, self.relabel)
         torch = sys.modules.get("torch")  # the wrapper that asks may have switched gradients off
         with torch.inference_mode(False) if torch else nullcontext():
@@ -102,6 +125,9 @@ class InnerModel:
             native.model, (type(model), type(getattr(model, "best_estimator_", model)))
         )
         has_all = len(native.classes or task.classes) == len(task.classes)
+        if self.is_served and has_all:
+            is_same = isinstance(native.model, type(model))
+            return native.model if is_same else in_place_of(native.model, model)
         is_plain = not sparse.issparse(inputs) and not hasattr(questions[0].given, "num_row")
         if (
             is_alike

@@ -20,7 +20,7 @@ from privaudit.audit.flavors import formats
 from privaudit.audit.flavors.conforming import UnwritableError, in_place_of, maker_of
 from privaudit.audit.flavors.parts import Parts
 from privaudit.audit.flavors.signs import is_weights, sign_of
-from privaudit.audit.flavors.watching import is_library_part
+from privaudit.audit.flavors.watching import is_library_part, watched
 from privaudit.audit.models.estimators import is_fitted, is_pipeline
 
 AS_ARTIFACTS = (
@@ -79,6 +79,22 @@ def pairs_of(new: Any, old: Any, folders: Sequence[str]) -> list[Any]:
 def held_by(whole: Any, folders: Sequence[str] = ()) -> list[Any]:
     """The models and transformers in an object, which may be one itself."""
     return Parts(whole, ALL, is_part, folders).found
+
+
+def holding(wrapper: Any, model: Any) -> Any:
+    """A copy of a wrapper of one model, with that one instead."""
+    held = Parts(wrapper, ALL, is_part)
+    [old] = held.found
+    return held.shell.filled([model if type(model) is type(old) else in_place_of(model, old)])
+
+
+def handed_on(wrapper: Any, longest: int, inputs: Any) -> Any:
+    """What a pyfunc gives its one model for these inputs. None if it holds or reads any more."""
+    seen = watched(wrapper, longest, (), "predict", inputs)
+    if len(seen["parts"]) != 1 or seen["tables"] or seen["may_read_files"]:
+        return None
+    given = [arguments[0] for _, arguments, _ in seen["parts"][0][1] if arguments]
+    return given[0] if given and len(given[0]) == len(inputs) else None
 
 
 def is_part(thing: Any) -> bool:

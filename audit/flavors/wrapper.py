@@ -2,7 +2,7 @@
 
 import logging
 import warnings
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -24,10 +24,13 @@ from privaudit.audit.flavors.taps import Question, fed, tapped
 from privaudit.audit.flavors.watching import Tap
 from privaudit.audit.models.native import Native
 from privaudit.audit.schema.errors import described
+from privaudit.audit.schema.settings import Release
 from privaudit.audit.tasks.predictor import Predictor
 from privaudit.audit.tasks.task import Task
 from privaudit.audit.training.fingerprint import fingerprint
+from privaudit.audit.training.private import Privacy
 from privaudit.audit.training.recipe import Recipe, Run
+from privaudit.audit.training.space import Changes, SearchSpace, together
 
 log = logging.getLogger("privaudit")
 
@@ -49,6 +52,7 @@ class WrapperRecipe(Recipe):
     task: Task
     digest: str
     is_guess: bool = False  # also if what it keeps is not surely too little to know anyone
+    is_whole: bool = True  # its copies lack no model, and no table that the answers need
     keeps_parts = True
 
     @classmethod
@@ -95,6 +99,50 @@ class WrapperRecipe(Recipe):
 
     def has_short_form(self, records: Records) -> bool:
         return all(recipe.has_short_form(records) for recipe in self._recipes)
+
+    def space(self, records: Records, release: Release) -> SearchSpace | None:
+        if not self.is_whole:  # a new version would not be what was tried
+            return None
+        asked: dict[int, list[Question]] = {}
+        self.shell.filled(_watched(self.parts, self.models, asked))[1].call(records.inputs)
+        spaces = {
+            prefix: space
+            for place, prefix in self._prefixes.items()
+            if place in asked
+            and (space := self.models[place].space(asked[place], records, release))
+        }
+        return together(spaces) if spaces else None
+
+    def changed(self, changes: Changes) -> "WrapperRecipe":
+        models = {n: self.models[n].changed(own) for n, own in self._apart(changes).items()}
+        inner = [one.recipe.fingerprint for one in models.values()]
+        return replace(self, models=models, digest=fingerprint(self.digest, "served", inner))
+
+    def lines(self, changes: Changes) -> list[str]:
+        lines = []
+        for place, own in self._apart(changes).items():
+            model, name = self.models[place], self._prefixes[place].rstrip(".") or "the model"
+            heading = f"# For {name} in the wrapper, a {type(self.parts[place]).__name__}"
+            lines += [heading, *(model.own or model.recipe).lines(own)] if own else []
+        return lines
+
+    @property
+    def privacy(self) -> Privacy | None:
+        """That of its model, unless anything else in it was fitted on the records."""
+        is_alone = sum(map(_is_fitted, self.parts)) == 1
+        return self._recipes[0].privacy if is_alone else None
+
+    @property
+    def _prefixes(self) -> dict[int, str]:
+        """What the names of each model's parameters begin with, in the order of their use."""
+        several = len(self.models) > 1
+        return {place: f"model{n}." * several for n, place in enumerate(self.models, 1)}
+
+    def _apart(self, changes: Changes) -> dict[int, Changes]:
+        return {
+            place: {k.removeprefix(prefix): v for k, v in changes.items() if k.startswith(prefix)}
+            for place, prefix in self._prefixes.items()
+        }
 
     def fit(self, records: Records, run: Run) -> Native:
         training = Training(self, records, run, list(self.parts))
@@ -171,8 +219,8 @@ class Survey:
         found, task, members = self.held.found, self.target.task, self.members
         if not any(map(_is_model, found)):
             return None
-        taps = [self._tap(n) if _is_fitted(part) else part for n, part in enumerate(found)]
-        served = self._with(taps)(members.inputs)
+        fitted = [place for place, part in enumerate(found) if _is_fitted(part)]
+        served = self._with(_watched(found, fitted, self.questions))(members.inputs)
         undone = [
             n for n, asked in self.questions.items() if asked[0].method == "inverse_transform"
         ]
@@ -203,19 +251,13 @@ class Survey:
         guesses = (one.recipe.is_guess or one.relabel.is_guess for one in models.values())
         is_guess = self.is_guess or not is_same or len(models) > 1 or any(guesses)
         digest = self._digest(models, [found[place] for place in refitted], served)
+        is_whole = bool(is_same) and all(n in self.questions for n in fitted if _is_model(found[n]))
         return WrapperRecipe(
-            self.held.shell, tuple(parts), models, tuple(refitted), task, digest, is_guess
+            self.held.shell, tuple(parts), models, tuple(refitted), task, digest, is_guess, is_whole
         )
 
     def _with(self, parts: Sequence[Any]) -> Predictor:
         return replace(self.target, native=self.held.shell.filled(parts)[1], repeats=1)
-
-    def _tap(self, place: int) -> Tap:
-        def answer(question: Question) -> Any:
-            self.questions.setdefault(place, []).append(question)
-            return question.put_to(self.held.found[place])
-
-        return tapped(lambda: self.held.found[place], answer)
 
     def _calibrates(self, place: int, earlier: int) -> bool:
         """Whether this is a small model of earlier ones' scores. It was fitted on other records."""
@@ -265,6 +307,21 @@ class Survey:
         code = [one.co_code for one in self.held.code]
         sent = [repr(self.questions[place][0].inputs[:20]) for place in models]
         return fingerprint(code, repr(inner), refitted, sent, served.round(5).tobytes())
+
+
+def _watched(
+    parts: Sequence[Any], places: Container[int], asked: dict[int, list[Question]]
+) -> list[Any]:
+    """The parts, of which those at the places note in `asked` what they are asked."""
+
+    def answer(place: int, question: Question) -> Any:
+        asked.setdefault(place, []).append(question)
+        return question.put_to(parts[place])
+
+    return [
+        tapped(partial(parts.__getitem__, n), partial(answer, n)) if n in places else part
+        for n, part in enumerate(parts)
+    ]
 
 
 def _is_fitted(thing: Any) -> bool:

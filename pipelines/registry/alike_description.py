@@ -43,7 +43,7 @@ def renew(folder: Path, written: Sequence[str], worker: Worker | None) -> None:
             for key in OF_THE_OLD_RUN:
                 saved.pop(key, None)
             saved["utc_time_created"] = str(datetime.now(UTC).replace(tzinfo=None))
-            for entry in saved["flavors"].values():
+            for entry in (v for k, v in saved["flavors"].items() if k != "python_function"):
                 weights = file.parent / str(entry.get("pickled_model") or entry.get("data"))
                 if weights in changed and weights.suffix == ".skops":
                     skops = worker.module("skops.io") if worker else import_skops()
