@@ -114,5 +114,5 @@ def _outputs(native: Native, inputs: Inputs) -> list[np.ndarray]:
 
 def _same(one: np.ndarray, other: np.ndarray) -> bool:
     if one.dtype.kind != "f" or one.shape != other.shape:
-        return pd.Series(one.ravel()).equals(pd.Series(other.ravel()))
+        return bool(pd.Series(one.ravel()).equals(pd.Series(other.ravel())))
     return other.dtype.kind == "f" and np.allclose(one, other, 1e-6, 1e-9, equal_nan=True)

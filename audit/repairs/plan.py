@@ -33,6 +33,10 @@ from privaudit.audit.schema.wording import count
 log = logging.getLogger("privaudit")
 
 NAMED = re.compile(r"the variable (?P<name>\w+) of (?P<owner>\S+)|(?P<kind>\w+)\.(?P<part>\w+)")
+LEARNED = re.compile(r"Encoder\.|(?<!feature_names_in)_$")  # by a transformer, as it is fitted
+FEATURE_NAMES = re.compile(r"\._?feature_names?(_in)?_?$|^Booster\.")
+# Attributes that an estimator answers with, if only for some records.
+NEEDED = re.compile(r"\.(_fit_X|support_vectors_|feature_names_in_)$")
 TABLES = {".csv", ".tsv", ".parquet", ".feather", ".xlsx", ".jsonl", ".txt", ".npy", ".db"}
 FEWEST_WORDS = 4  # in a text, as opposed to a name
 MOST_ASKED = 20_000
@@ -53,7 +57,7 @@ def plan_repairs(context: Context) -> RepairPlan:
     planner = Planner(context)
     repairs, obstacles = planner.against_records()
     return RepairPlan(
-        list({one.place: one for one in repairs}.values()), planner.strips(), obstacles
+        list({(one.place, one.kind): one for one in repairs}.values()), planner.strips(), obstacles
     )
 
 
@@ -108,6 +112,8 @@ class Planner:
             yield from self._of_columns(place, hit)
         elif (edit := _edit(place)) and self._keeps_answers(edit, self._sample):
             yield edit
+        elif hit and place.holder is Holder.OBJECT and LEARNED.search(place.name):
+            yield from self._of_columns(place, hit)
 
     def _of_file(self, place: Place, file: str) -> Iterator[Repair]:
         if place.holder is Holder.EXAMPLE or file.endswith(".pt2"):
@@ -126,6 +132,10 @@ class Planner:
             if cells.dropna()[:1000].astype(str).str.split().str.len().median() >= FEWEST_WORDS
         ] * (place.holder is Holder.VOCABULARY)
         named = [name for name in table if name in hit.columns and name not in texts]
+        if place.holder is Holder.OBJECT:  # a table that it answers with has numbers too
+            named = [
+                name for name in named if "Encoder" in place.name or table[name].dtype.kind == "O"
+            ]
         if named and len(named) < table.shape[1]:
             yield Repair(place=place.name, kind=RepairKind.LEFT_OUT, columns=named)
         if texts:
@@ -135,44 +145,31 @@ class Planner:
         self, stored: dict[Place, Hit], repairs: dict[Place, list[Repair]]
     ) -> dict[Place, Hit]:
         """The places that still hold records after the repairs."""
-        context, every = self.context, [one for some in repairs.values() for one in some]
-        objects = {place: hit for place, hit in stored.items() if place.file is None}
-        if edits_among(every) and (native := with_edits(context.target.native, every)):
-            # An edit may take only a part, and a repeat of what it took may now show.
-            target, bundle = (
-                replace(context.target, native=native),
-                replace(context.bundled, files=None),
-            )
-            found = searched(replace(context, target=target, bundled=bundle)).found
-            after = without_repeats(found, len(context.all_members))
-            objects = after | {
-                p: hit for p, hit in objects.items() if not repairs[p] and p in found
-            }
-        # A training without a column or a word leaves it in none of the model's parts.
-        withheld = {
-            column
-            for place, some in repairs.items()
-            if any(one.retrains for one in some)
-            for column in stored[place].columns
-        }
+        every = [one for some in repairs.values() for one in some]
+        retrained = [place for place, some in repairs.items() if any(one.retrains for one in some)]
+        withheld = {column for place in retrained for column in stored[place].columns}
         left = {
             place: hit
-            for place, hit in objects.items()
-            if not any(one.retrains for one in repairs.get(place, ()))
-            if not (
-                hit.columns
-                and hit.columns <= withheld
-                and place.name.partition(".")[2].startswith("_")
-            )
+            for place, hit in (self._after(every) if edits_among(every) else stored).items()
+            if place.file is None and place not in retrained
+            # Later steps are given the categories and words as the names of their features.
+            if not (FEATURE_NAMES.search(place.name) and hit.columns and hit.columns <= withheld)
         }
-        has_new_objects = any(one.file is None for one in every)
+        # The file of a model is written anew, with whatever becomes of its objects.
+        has_objects = any(place.file is None for place in stored)
         for place, hit in stored.items():
             if place.file is not None and not repairs[place]:
-                # The file of a model is written anew, with whatever became of its objects.
-                is_model = PurePosixPath(place.file).suffix not in TABLES
-                is_model &= place.holder in (Holder.WEIGHTS, Holder.FILE)
-                left |= {} if is_model and (has_new_objects or left) else {place: hit}
+                is_model = place.holder in (Holder.WEIGHTS, Holder.FILE)
+                is_model &= PurePosixPath(place.file).suffix not in TABLES
+                left |= {} if is_model and has_objects else {place: hit}
         return left
+
+    def _after(self, edits: list[Repair]) -> dict[Place, Hit]:
+        """What the objects hold after the edits, which may take only a part of a place."""
+        target, bundle = self.context.target, replace(self.context.bundled, files=None)
+        target = replace(target, native=with_edits(target.native, edits) or target.native)
+        found = searched(replace(self.context, target=target, bundled=bundle)).found
+        return without_repeats(found, len(self.context.all_members))
 
     def _needs(self, place: Place, path: PurePosixPath) -> bool:
         """Whether the model's code names the file, or the artifact that it is part of."""
@@ -225,7 +222,7 @@ def _edit(place: Place) -> Repair | None:
     if place.holder in (Holder.SAMPLER, Holder.STATSMODELS):
         kind = RepairKind.UNFITTED if place.holder is Holder.SAMPLER else RepairKind.EMPTIED
         return Repair(place=place.name, kind=kind, owner=place.name)
-    if place.holder is Holder.ESTIMATOR or not (found := NAMED.fullmatch(place.name)):
+    if NEEDED.search(place.name) or not (found := NAMED.fullmatch(place.name)):
         return None
     owner, name = found["owner"] or found["kind"], found["name"] or found["part"]
     return Repair(place=place.name, kind=RepairKind.REMOVED, owner=owner, name=name)

@@ -9,6 +9,7 @@ import pandas as pd
 from privaudit.audit.compute.remote import anywhere
 from privaudit.audit.data.records import Records
 from privaudit.audit.flavors.clone import CloneRecipe
+from privaudit.audit.flavors.wrapper import WrapperRecipe
 from privaudit.audit.models.native import Native
 from privaudit.audit.repairs import templates
 from privaudit.audit.repairs.edits import edits_among, with_edits
@@ -39,29 +40,37 @@ class RepairedRecipe(ExtendedRecipe):
 
     def fit(self, records: Records, run: Run) -> Native:
         base, records = self.base, self.prepared(records)
-        left_out, texts = self._columns(RepairKind.LEFT_OUT), self._columns(RepairKind.PRUNED)
-        if texts:
+        if texts := self._columns(RepairKind.PRUNED):
             records, gone = pruned(records, texts)
             base = base.without(lambda word: str(word).lower() in gone)
-        if left_out or texts:
-            base = _with_template(base, records, left_out, FEWEST_USERS if texts else 1)
+        if any(one.retrains for one in self.repairs):
+            base = self._withholding(base, records)
         if run.validation is not None:
             run = replace(run, validation=self.prepared(run.validation))
         native = base.fit(records, run)
-        if left_out:  # every real value is now one that it never saw
+        if self._columns(RepairKind.LEFT_OUT):  # every real value is now one that it never saw
             anywhere(templates.tolerate_all)(native.model)
         return with_edits(native, self.repairs) or native
 
     def _columns(self, kind: RepairKind) -> list[str]:
         return sorted({name for one in self.repairs if one.kind is kind for name in one.columns})
 
+    def _withholding(self, recipe: Recipe, records: Records) -> Recipe:
+        """The recipe with estimators that drop the columns and the rare words themselves.
 
-def _with_template(recipe: Recipe, records: Records, left_out: list[str], fewest: int) -> Recipe:
-    """A recipe of clones with an estimator that drops those columns, and rarer words."""
-    if isinstance(recipe, ExtendedRecipe):
-        return replace(recipe, base=_with_template(recipe.base, records, left_out, fewest))
-    if not isinstance(recipe, CloneRecipe) or not isinstance(records.inputs, pd.DataFrame):
-        return recipe
-    columns = list(records.inputs.columns)
-    template = anywhere(templates.withholding)(recipe.template, columns, left_out, fewest)
-    return replace(recipe, template=template)
+        A column of one value would serve as an intercept, which real values then lack.
+        """
+        if isinstance(recipe, ExtendedRecipe):
+            return replace(recipe, base=self._withholding(recipe.base, records))
+        if isinstance(recipe, WrapperRecipe):
+            own = tuple(one for one in self.repairs if one.retrains)
+            inner = recipe.models.items()
+            models = {n: replace(one, recipe=RepairedRecipe(one.recipe, own)) for n, one in inner}
+            return replace(recipe, models=models)
+        if not isinstance(recipe, CloneRecipe) or not isinstance(records.inputs, pd.DataFrame):
+            return recipe
+        columns = list(records.inputs.columns)
+        left_out = [name for name in self._columns(RepairKind.LEFT_OUT) if name in columns]
+        fewest = FEWEST_USERS if self._columns(RepairKind.PRUNED) else 1
+        template = anywhere(templates.withholding)(recipe.template, columns, left_out, fewest)
+        return replace(recipe, template=template)

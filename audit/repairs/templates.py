@@ -50,7 +50,7 @@ def _dropping(model: Any, columns: list[str], left_out: list[str]) -> Any:
             first = ColumnTransformer([(name, first, columns)], sparse_threshold=float(is_sparse))
         model.steps[place] = name, _dropping(first, columns, left_out)
     elif is_instance(model, "sklearn.compose", "ColumnTransformer"):
-        kept = [_without(*one, columns, left_out) for one in model.transformers]
+        kept = [_without(one, columns, left_out) for one in model.transformers]
         dropped = [("left_out", "drop", left_out)]  # so that they are not part of the remainder
         model.transformers = [one for one in kept if one[0] != "left_out"] + dropped
     else:
@@ -59,8 +59,9 @@ def _dropping(model: Any, columns: list[str], left_out: list[str]) -> Any:
     return model
 
 
-def _without(name: str, step: Any, taken: Any, columns: list[str], left_out: list[str]) -> Any:
+def _without(entry: Any, columns: list[str], left_out: list[str]) -> Any:
     """An entry of a column transformer without those columns."""
+    name, step, taken = entry
     if callable(taken) or isinstance(taken, slice):
         return name, step, taken
     if np.ndim(taken) == 0:

@@ -8,6 +8,7 @@ import mlflow
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.compose import make_column_transformer
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
@@ -17,6 +18,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, StandardScaler, TargetEncoder
 
 from privaudit.audit.checks.stored.check import check_stored_records
+from privaudit.audit.flavors.keras_backend import choose_backend
 from privaudit.audit.flavors.reproduction import own_recipe
 from privaudit.audit.inference.context import Context
 from privaudit.audit.repairs.edits import edited
@@ -60,7 +62,7 @@ def planned(context, *kinds):
     """The repairs of a model that fails, as they come back from a lineage."""
     assert check_stored_records(context).status == "fail"
     plan = plan_repairs(context)
-    assert (sorted({one.kind.value for one in plan.repairs}), plan.obstacles) == ([*kinds], [])
+    assert (sorted({one.kind.value for one in plan.repairs}), plan.obstacles) == ([*kinds], []), plan
     told = [(one.model_dump_json(), one.sentence, one.lines) for one in plan.repairs]
     assert not any(value in repr(told) for value in (*MEMBERS.name, *MEMBERS.id))
     return [Repair.model_validate_json(one[0]) for one in told]
@@ -316,3 +318,42 @@ def test_a_clean_model_needs_nothing():
     plan, recipe = plan_repairs(old), own_recipe(old.target, old.members)
     assert (plan.repairs, plan.strips, plan.obstacles) == ([], [], [])
     assert repaired(recipe, [Repair(place="a", kind="removed", file="a")]) is recipe
+
+
+def test_keras_loses_its_momentum():
+    choose_backend("torch")
+    import keras
+
+    keras.utils.set_random_seed(0)
+    model = keras.Sequential([keras.Input((5,)), keras.layers.Dense(2, "softmax")])
+    model.compile("adam", "sparse_categorical_crossentropy")
+    model.fit(MEMBERS[NUMBERS] / MEMBERS[NUMBERS].max(), MEMBERS.outcome, verbose=0)
+    old = opened(saved(model, "keras"), NUMBERS)
+    new = edited(old.target, plan_repairs(old).strips, old.members.inputs)
+    sums = [one.native.model.optimizer._momentums[0].numpy().any() for one in (old.target, new)]
+    assert sums == [True, False]
+
+
+def test_a_transformer_of_ones_own_and_the_names_of_features_go_with_the_column():
+    class Counting(TransformerMixin, BaseEstimator):
+        def fit(self, table, labels=None):
+            self.counts_ = table.email.value_counts()
+            return self
+
+        def transform(self, table):
+            return table.email.map(self.counts_).fillna(0).to_frame()
+
+    features = [*NUMBERS, "name", "email"]
+    names = OneHotEncoder(handle_unknown="ignore", sparse_output=False)
+    steps = make_column_transformer((names, ["name"]), remainder="passthrough")
+    named = make_pipeline(steps.set_output(transform="pandas"), StandardScaler(), BernoulliNB())
+    named.fit(MEMBERS[features[:-1]], MEMBERS.outcome)
+    for model, own in (
+        (named, features[:-1]),
+        (fitted((Counting(), ["email"])), [*FEATURES, "email"]),
+    ):
+        old = opened(saved(model, name=own[-1]), own)
+        recipe = repaired(own_recipe(old.target, old.members), planned(old, "left_out"))
+        passes_alike(
+            old, saved(recipe.fit(old.members, Run(0)).model, name=f"no {own[-1]}"), alike=False
+        )
