@@ -9,6 +9,7 @@ import pickle
 import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from pathlib import Path
 from types import FunctionType
 from typing import Any
 
@@ -18,7 +19,9 @@ import pandas as pd
 from privaudit.audit.compute.portable.calls import is_instance
 from privaudit.audit.compute.portable.insides import outline_of
 from privaudit.audit.flavors import refitting
+from privaudit.audit.flavors.formats import PICKLE
 from privaudit.audit.flavors.parts import entries
+from privaudit.audit.flavors.rewriting import own_classes
 from privaudit.audit.models.estimators import is_pipeline
 from privaudit.audit.repairs.contents import Contents
 from privaudit.audit.repairs.stripping import strippable
@@ -57,6 +60,14 @@ def edited_copies(
     for step in steps:
         step()
     return (copies, left) if steps or left else None
+
+
+def edit_pickle(file: str, edits: Sequence[Sequence[Any]]) -> None:
+    """Write the file anew, if an edit applies to what it holds."""
+    with own_classes():
+        content = PICKLE.read(Path(file))
+    if done := edited_copies(content, [], edits, False):
+        Path(file).write_bytes(PICKLE.write(done[0][0], Path(file)))
 
 
 def _steps(

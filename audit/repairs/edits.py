@@ -27,6 +27,10 @@ def edits_among(repairs: Sequence[Repair]) -> list[Repair]:
     return [one for one in repairs if one.owner is not None and not one.retrains]
 
 
+def portable_form(edits: Sequence[Repair]) -> list[tuple[str, str | None, str | None]]:
+    return [(one.kind.value, one.owner, one.name) for one in edits]
+
+
 def edited(model: Predictor, repairs: Sequence[Repair], sample: Inputs) -> Predictor | None:
     """A copy with the edits, which answers for the sample as the model does.
 
@@ -50,7 +54,7 @@ def edited(model: Predictor, repairs: Sequence[Repair], sample: Inputs) -> Predi
 
 def with_edits(native: Native, repairs: Sequence[Repair]) -> Native | None:
     """The same, without a look at the answers."""
-    if not (edits := [(one.kind.value, one.owner, one.name) for one in edits_among(repairs)]):
+    if not (edits := portable_form(edits_among(repairs))):
         return None
     apart = None
     if isinstance(native.model, Remote):  # its objects are copied where they live

@@ -34,9 +34,9 @@ log = logging.getLogger("privaudit")
 
 NAMED = re.compile(r"the variable (?P<name>\w+) of (?P<owner>\S+)|(?P<kind>\w+)\.(?P<part>\w+)")
 LEARNED = re.compile(r"Encoder\.|(?<!feature_names_in)_$")  # by a transformer, as it is fitted
-FEATURE_NAMES = re.compile(r"\._?feature_names?(_in)?_?$|^Booster\.")
+FEATURE_NAMES = re.compile(r"feature_name|^Booster\.")
 # Attributes that an estimator answers with, if only for some records.
-NEEDED = re.compile(r"\.(_fit_X|support_vectors_|feature_names_in_)$")
+NEEDED = re.compile(r"\.(_fit_X|support_vectors_|feature_names_in_|_\w*feature_names\w*)$")
 TABLES = {".csv", ".tsv", ".parquet", ".feather", ".xlsx", ".jsonl", ".txt", ".npy", ".db"}
 FEWEST_WORDS = 4  # in a text, as opposed to a name
 MOST_ASKED = 20_000

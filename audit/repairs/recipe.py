@@ -19,6 +19,8 @@ from privaudit.audit.training.extended import ExtendedRecipe
 from privaudit.audit.training.fingerprint import fingerprint
 from privaudit.audit.training.recipe import Recipe, Run
 
+FEW = 50  # records, which show what columns a recipe hands on
+
 
 def repaired(recipe: Recipe, repairs: Sequence[Repair]) -> Recipe:
     """The recipe whose models have the repairs, but for those of files."""
@@ -61,12 +63,16 @@ class RepairedRecipe(ExtendedRecipe):
         A column of one value would serve as an intercept, which real values then lack.
         """
         if isinstance(recipe, ExtendedRecipe):
-            return replace(recipe, base=self._withholding(recipe.base, records))
+            given = recipe.prepared(records.sample(FEW))
+            return replace(recipe, base=self._withholding(recipe.base, given))
         if isinstance(recipe, WrapperRecipe):
             own = tuple(one for one in self.repairs if one.retrains)
-            inner = recipe.models.items()
-            models = {n: replace(one, recipe=RepairedRecipe(one.recipe, own)) for n, one in inner}
-            return replace(recipe, models=models)
+            models = {
+                place: replace(one, recipe=RepairedRecipe(one.recipe, own))
+                for place, one in recipe.models.items()
+                if not one.stays_sparse  # which has no columns and no texts
+            }
+            return replace(recipe, models=recipe.models | models)
         if not isinstance(recipe, CloneRecipe) or not isinstance(records.inputs, pd.DataFrame):
             return recipe
         columns = list(records.inputs.columns)

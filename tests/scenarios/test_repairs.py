@@ -62,7 +62,9 @@ def planned(context, *kinds):
     """The repairs of a model that fails, as they come back from a lineage."""
     assert check_stored_records(context).status == "fail"
     plan = plan_repairs(context)
-    assert (sorted({one.kind.value for one in plan.repairs}), plan.obstacles) == ([*kinds], []), plan
+    assert (sorted({one.kind.value for one in plan.repairs}), plan.obstacles) == ([*kinds], []), (
+        plan
+    )
     told = [(one.model_dump_json(), one.sentence, one.lines) for one in plan.repairs]
     assert not any(value in repr(told) for value in (*MEMBERS.name, *MEMBERS.id))
     return [Repair.model_validate_json(one[0]) for one in told]
@@ -106,9 +108,9 @@ def test_a_wrapper_loses_only_the_tables_that_it_does_not_answer_with():
         def predict(self, context, model_input, params=None):
             return self.state["line"].predict_proba(model_input)
 
-    old = opened(saved(Keeper(), "pyfunc"))
-    new = edited(old.target, planned(old, "removed"), old.members.inputs)
-    passes_alike(old, saved(new.native.model.unwrap_python_model(), "pyfunc", "new"))
+    old = opened(folder := saved(Keeper(), "pyfunc"))
+    repair_files(folder, planned(old, "removed"), old.members)
+    passes_alike(old, folder)
 
 
 def test_a_table_that_only_rare_inputs_need_is_an_obstacle():
