@@ -2,7 +2,7 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -24,8 +24,11 @@ EPSILONS = (32.0, 16.0, 8.0, 4.0, 2.0, 1.0, 0.5)
 RELAXED = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.95)  # shares of the loss of a blind guess
 FEW_EPOCHS = 10  # too few to stop early among, so the rate falls as well
 PRIVATE_STEPS = 400
+MOST_LADDERS = 3  # a search has few trials for a network
 USUAL_EPOCHS, USUAL_STEPS, SMALL_DATA = 60, 1000, 2000
-PROBED, PROBED_SIDE, HARMLESS = 1500, 32, 0.8
+PROBED, PROBED_SIDE = 1500, 32
+# The share of its skill that a linear probe must keep. Any shift costs it more than a network.
+HARMLESS = {"flip": 0.8, "crop": 0.5}
 
 
 @dataclass(frozen=True)
@@ -110,22 +113,30 @@ def space_around(
     for name, values in options.items():
         parameters[name] = Choice(tuple(dict.fromkeys((getattr(own, name), *values))))
 
-    early: dict[str, Any] = {"epochs": Slide(epochs, 1)}
-    if epochs < FEW_EPOCHS:
-        early["learning_rate"] = Slide(rate, rate / 30)
-    steady = early | {"weight_decay": max(own.weight_decay, 0.1)}
-    if "augment" in options and (helpful := harmless_augmentation(records, task)) != "none":
-        steady["augment"] = helpful
-    elif "dropout" in options:
-        steady["dropout"] = max(own.dropout, 0.3)
-    ladders: list[Ladder] = [steady, early]
+    ladders = _ladders(own, options, records, task)
+    return SearchSpace(parameters, {name: getattr(own, name) for name in parameters}, ladders)
+
+
+def _ladders(
+    own: Tuning, options: Mapping[str, tuple[Any, ...]], records: Records, task: Task
+) -> list[Ladder]:
+    early: dict[str, Any] = {"epochs": Slide(own.epochs, 1)}
+    if own.epochs < FEW_EPOCHS:
+        early["learning_rate"] = Slide(own.learning_rate, own.learning_rate / 30)
+    steady = early | {"weight_decay": max(own.weight_decay, 0.3)}
+    private, relaxed = dict[str, Any](), dict[str, Any]()
     if epsilons := options.get("epsilon"):
         enough = math.ceil(PRIVATE_STEPS / math.ceil(len(records) / own.batch_size))
-        private = {"epsilon": Slide(epsilons[0], epsilons[-1])}
-        ladders.append(private | {"epochs": min(epochs, max(enough, FEW_EPOCHS))})
+        epochs = min(own.epochs, max(enough, FEW_EPOCHS))
+        private = {"epsilon": Slide(epsilons[0], epsilons[-1]), "epochs": epochs}
     if losses := options.get("relax_loss"):
-        ladders.append({"relax_loss": Slide(losses[0], losses[-1]), "epochs": -(-epochs // 2)})
-    return SearchSpace(parameters, {name: getattr(own, name) for name in parameters}, ladders)
+        relaxed = {"relax_loss": Slide(losses[0], losses[-1]), "epochs": math.ceil(own.epochs / 2)}
+    if "augment" in options and (harmless := harmless_augmentation(records, task)) != "none":
+        likeliest = [steady | {"augment": harmless}, early, private, relaxed]
+    else:  # the leak is then in a few odd records, where clipping costs least
+        dropped = {"dropout": max(own.dropout, 0.3)} if "dropout" in options else {}
+        likeliest = [private, early, relaxed, steady | dropped]
+    return [ladder for ladder in likeliest if ladder][:MOST_LADDERS]
 
 
 def untrained_heads() -> InputError:
@@ -154,7 +165,7 @@ def harmless_augmentation(records: Records, task: Task) -> str:
 
     unseen = pictures[cut:]
     views = {"flip": unseen[:, :, ::-1], "crop": np.roll(unseen, 1, axis=2)}
-    kept = [name for name, view in views.items() if skill(view) >= HARMLESS * skill(unseen)]
+    kept = [name for name, view in views.items() if skill(view) >= HARMLESS[name] * skill(unseen)]
     return "+".join(kept) or "none"
 
 

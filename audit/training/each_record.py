@@ -26,6 +26,8 @@ class _Scored(torch.nn.Module):
 
 def gradients_of(module: torch.nn.Module, scores: Scoring, loss: Loss) -> Callable[..., Any]:
     """A function of inputs and targets: the gradients of each weight by record, and the scores."""
+    # Or a layer such as attention prints at each step that it could be faster.
+    torch._C._functorch._set_vmap_fallback_warning_enabled(False)  # type: ignore[attr-defined]
     scored = _Scored(module, scores)
     named = {name: one.detach() for name, one in scored.named_parameters() if one.requires_grad}
 

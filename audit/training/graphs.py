@@ -62,10 +62,11 @@ class GraphRecipe(JobRecipe[GraphParameters]):
         decays = Range(own.weight_decay, min(own.weight_decay or 1, 1e-4), max(own.weight_decay, 1))
         decays = replace(decays, default=own.weight_decay or decays.low, log=True)
         penalised = {"weight_decay": Slide(max(own.weight_decay, 1e-3), 0.3)}
+        early = space.ladders[0]
         return SearchSpace(
             {**space.parameters, "weight_decay": decays},
             {} if self.is_guess else space.own,
-            [penalised, space.ladders[1]],
+            [penalised, early],
         )
 
     def lines(self, changes: Changes) -> list[str]:
