@@ -53,6 +53,11 @@ LINE_STYLES: dict[str, dict[str, Any]] = {
     },
     "points": {"color": COLOURS[0], "linestyle": "", "marker": ".", "alpha": 0.3},
     "marked": {"color": RED, "linestyle": "", "marker": "x", "markersize": 5},
+    "trial": {"color": COLOURS[0], "linestyle": "", "marker": "o", "markersize": 5},
+    "hollow": {"color": GREY, "linestyle": "", "marker": "o", "markersize": 5, "fillstyle": "none"},
+    "chosen": {"color": COLOURS[1], "linestyle": "", "marker": "*", "markersize": 16, "zorder": 6},
+    "original": {"color": INK, "linestyle": "", "marker": "s", "markersize": 7},
+    "bound": {"color": RED, "linewidth": 1.6},
 }
 
 

@@ -14,7 +14,7 @@ from privaudit.audit.schema.scan import Scan, ScanRow
 from privaudit.audit.schema.settings import Release
 
 Draw = Callable[[Exhibit, str], str]  # from an exhibit, and a prefix for its ids, to SVG
-TITLES = {"audit": "Privacy audit", "unlearning": "Test of unlearning"}
+TITLES = {"audit": "Privacy audit", "unlearning": "Test of unlearning", "fix": "Privacy fix"}
 HEADLINES = {
     "answers": {
         "pass": "This model passed every check that was run for a release of its answers.",
@@ -31,6 +31,12 @@ HEADLINES = {
         "fail": "This version does not behave like a model trained without the records.",
         "inconclusive": "The tests cannot tell whether this version has forgotten the records.",
     },
+}
+OUTCOMES = {
+    "fixed": "This new version replaces {}, and passed a confirming audit.",
+    "not_needed": "This version needs no fix.",
+    "too_costly": "No new version was registered: a model that passes would cost too much.",
+    "not_found": "No new version was registered: none was found that passes.",
 }
 UNEXAMINED = {
     "answers": "Only the attack on the files was run.",
@@ -132,6 +138,8 @@ def _own_facts(finding: Finding, result: Result) -> dict[str, Setting]:
 
 
 def _headline(result: Result) -> str:
+    if result.fix is not None:
+        return OUTCOMES[result.fix.outcome].format(wording.model_name(result.fix.original))
     if result.unlearning is None or len(attempts := result.unlearning.attempts) == 1:
         return HEADLINES[result.decided_by or result.kind][result.verdict]
     passed = sum(attempt.verdict == "pass" for attempt in attempts)

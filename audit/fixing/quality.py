@@ -52,8 +52,11 @@ class Measure:
         return float(np.mean(known))
 
     def accuracy(self, labels: np.ndarray, outputs: np.ndarray) -> float | None:
-        has_classes = any(one.classes for one in self.task.parts or [self.task])
-        return Measure("accuracy", self.task)(labels, outputs) if has_classes else None
+        return Measure("accuracy", self.task)(labels, outputs) if self.has_classes else None
+
+    @property
+    def has_classes(self) -> bool:
+        return any(one.classes for one in self.task.parts or [self.task])
 
     @property
     def overlooks_decisions(self) -> bool:

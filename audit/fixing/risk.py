@@ -12,12 +12,13 @@ from privaudit.audit.inference.evidence import Evidence
 from privaudit.audit.inference.figures import FPRS
 from privaudit.audit.inference.group_verdict import GROUP_AUC
 from privaudit.audit.inference.groupings import Grouping
+from privaudit.audit.schema.fix import Figures
 from privaudit.audit.stats.panel import FEWEST_FALSE_ALARMS
 from privaudit.audit.stats.roc import Roc
 
 ANSWERS, FILES = "membership", "model_file"
-EXPOSED_AUC = "exposed_auc"  # among the tenth of the records that change a model most
-Figures = dict[str, dict[str, float]]  # by check, and then by metric
+# The shares of the records that change a model most. A defence may leave just those exposed.
+EXPOSED_AUC, MOST_EXPOSED = "exposed_auc", (0.1, 0.01)
 GROUP_DOUBT = 0.2  # the chance that noise alone makes some group look worse than it is
 
 
@@ -67,9 +68,9 @@ class Scoring:
             yield from _at_least(GROUP_AUC, scores[rows], inside[rows], len(groups))
         if evidence.reference_count >= 4:
             exposure = _exposure(evidence)
-            for share, name in ((0.9, EXPOSED_AUC), (0.99, "x99")):
-                most = exposure >= np.quantile(exposure, share, axis=0)
-                yield from _at_least(name, scores[most], inside[most], 1)
+            for share in MOST_EXPOSED:
+                most = exposure >= np.quantile(exposure, 1 - share, axis=0)
+                yield from _at_least(EXPOSED_AUC, scores[most], inside[most], len(groups) + 2)
 
 
 def _curve(scores: np.ndarray, inside: np.ndarray) -> Roc | None:

@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import NamedTuple
+from typing import Self
 
 import numpy as np
 
@@ -14,13 +14,15 @@ from privaudit.audit.checks.membership.plan import is_quick
 from privaudit.audit.checks.model_file.attack import from_files
 from privaudit.audit.data.records import Records
 from privaudit.audit.fixing.quality import Measure
-from privaudit.audit.fixing.risk import FILES, Figures, Scoring
+from privaudit.audit.fixing.risk import FILES, Scoring
 from privaudit.audit.flavors.reach import reach
+from privaudit.audit.inference.context import Context
 from privaudit.audit.inference.evidence import Evidence
 from privaudit.audit.inference.jobs import Arrays, run_cached, stand_in
 from privaudit.audit.inference.signals import VERSION, Access
 from privaudit.audit.readings.reading import Attacker
 from privaudit.audit.schema.errors import ServiceError, described
+from privaudit.audit.schema.fix import Figures
 from privaudit.audit.tasks.predictor import Predictor
 from privaudit.audit.tasks.task import Signals
 from privaudit.audit.training.fingerprint import fingerprint
@@ -30,9 +32,16 @@ SCORES_WANTED, MOST_MODELS = 60_000, 24
 FAILURE = "failure"
 
 
-class Quality(NamedTuple):
+@dataclass(frozen=True)
+class Quality:
+    """Under each pair of models, on the records that they lacked."""
+
     measure: np.ndarray
     accuracy: np.ndarray
+
+    @property
+    def value(self) -> float:
+        return float(self.measure.mean())
 
 
 @dataclass(frozen=True)
@@ -42,6 +51,21 @@ class Trials:
     halves: Halves
     measure: Measure
     outsiders: int | None = None  # that the attack on the files will meet, if the files decide
+
+    @classmethod
+    def of(cls, context: Context, members: Records, measure: Measure, purpose: str) -> Self:
+        """Trials that know no non-member, on other halves than any audit's."""
+        seed = derived_seed(context.settings.seed, *purpose.encode())
+        alone = Context(
+            context.target,
+            members,
+            members.take(np.arange(0)),
+            settings=context.settings.model_copy(update={"seed": seed}),
+            cache=context.cache,
+            executor=context.executor,
+            references=context.references,
+        )
+        return cls(Halves(alone), measure)
 
     @cached_property
     def insides(self) -> list[np.ndarray]:
@@ -83,7 +107,6 @@ class Trials:
             yield outputs
 
     def quality(self, models: Sequence[Arrays]) -> Quality:
-        """The quality under each pair."""
         labels, pairs = self.halves.scored.labels, list(self.unseen(models))
         accuracy = [self.measure.accuracy(labels, one) or 0 for one in pairs]
         return Quality(np.array([self.measure(labels, one) for one in pairs]), np.array(accuracy))

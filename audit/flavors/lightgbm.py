@@ -15,7 +15,7 @@ from privaudit.audit.flavors.spaces.boosting import LIGHTGBM
 from privaudit.audit.models.estimators import is_lightgbm, with_categories
 from privaudit.audit.models.native import Native, Output
 from privaudit.audit.readings.boosting.lightgbm import ensemble_of
-from privaudit.audit.readings.boosting.reading import BoostedReading
+from privaudit.audit.readings.boosting.reading import BoostedReading, with_listed_weights
 from privaudit.audit.readings.reading import Candidates, Reading
 from privaudit.audit.schema.settings import Release
 from privaudit.audit.tasks.predictor import Predictor
@@ -72,7 +72,8 @@ class LightGbm(Boosted):
 
     def read(self, native: Native, candidates: Candidates) -> Reading:
         booster = getattr(native.model, "booster_", native.model)
-        return BoostedReading(ensemble_of(booster, _listed(booster), candidates), candidates)
+        ensemble = ensemble_of(booster, _listed(booster), candidates)
+        return BoostedReading(with_listed_weights(ensemble, native.model, candidates), candidates)
 
 
 @dataclass(frozen=True)

@@ -24,14 +24,16 @@ def own_recipe(target: Predictor, members: Records) -> Recipe | None:
     return found
 
 
-def exact_recipe(target: Predictor, members: Records, unseen: Records) -> Recipe | None:
-    """The model's own recipe, if it reproduces the model.
+def exact_recipe(
+    target: Predictor, members: Records, unseen: Records, recipe: Recipe | None = None
+) -> Recipe | None:
+    """That recipe or else the model's own, if it reproduces the model.
 
     A clone knows nothing of what was done around `fit`, such as resampling.
     """
-    if hasattr(target.native.model, "get_params"):
-        recipe: Recipe | None = CloneRecipe.of(target.native, target.task)
-    else:
+    if recipe is None and hasattr(target.native.model, "get_params"):
+        recipe = CloneRecipe.of(target.native, target.task)
+    elif recipe is None:
         recipe = flavor_of(target.native).recipe(target, members)
     if recipe is None or recipe.is_guess or recipe.keeps_parts:
         return None

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from privaudit.audit.readings.boosting.xgboost import QUANTILES
+from privaudit.audit.readings.boosting.xgboost import QUANTILES, noted_in
 
 Tree = dict[str, np.ndarray]
 MOST_TREES = 200
@@ -19,6 +19,8 @@ ESTIMATED = (
 def parameters_of(booster: Any) -> dict[str, Any] | None:
     """The parameters that leave a mark on the trees, or None if there are no trees to read."""
     learner = learner_of(booster)
+    if noted := noted_in(learner):
+        return dict(noted["parameters"]) or None
     if not (trees := _grown(learner)):
         return None
     parameters = _objective(learner)
@@ -32,6 +34,8 @@ def parameters_of(booster: Any) -> dict[str, Any] | None:
 
 def settings_of(learner: dict[str, Any], config: dict[str, Any]) -> dict[str, Any]:
     """What made the leaves' values: as the trees show it, or else as the booster is set up."""
+    if noted := noted_in(learner):
+        return dict(noted["settings"])
     booster = config["learner"]["gradient_booster"]
     own = booster.get("gbtree", booster).get("tree_train_param", {})
     usual = {"eta": 0.3, "lambda": 1.0, "alpha": 0.0}
@@ -70,6 +74,8 @@ def subsample_of(booster: Any, unsampled: Any, records: int) -> float | None:
 
 def rate_of(booster: Any, unscaled: Any) -> float:
     """The learning rate, by comparison with a first tree that was grown at a rate of 1."""
+    if noted := noted_in(learner_of(booster)):
+        return float(noted["settings"]["eta"])
     sizes = []
     for tree in (_trees(learner_of(one))[0] for one in (booster, unscaled)):
         leaves = tree["left_children"] < 0

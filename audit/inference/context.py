@@ -10,6 +10,7 @@ from privaudit.audit.compute.executor import Executor, executor_for
 from privaudit.audit.compute.progress import Progress, quiet
 from privaudit.audit.data.pieces import Bundle
 from privaudit.audit.data.records import Records
+from privaudit.audit.flavors.flavor import flavor_of
 from privaudit.audit.schema.doubts import Doubt
 from privaudit.audit.schema.exhibits import Exhibit
 from privaudit.audit.schema.part import Part
@@ -67,6 +68,8 @@ class Context:
     members: Records
     non_members: Records
     recipe: Recipe | None = None
+    # Of a fixed version, whose recipe is more than its model shows.
+    own_recipe: Callable[[Predictor, Records], Recipe | None] | None = None
     settings: Settings = field(default_factory=Settings)
     policy: Policy = field(default_factory=Policy.default)
     claims: Claims = field(default_factory=Claims)
@@ -92,6 +95,11 @@ class Context:
     def all_members(self) -> Records:
         """The members, with those that the test of membership leaves out."""
         return self.text_inputs.trained_on or self.members
+
+    def recipe_for(self, members: Records) -> Recipe | None:
+        """The recipe that was given, or else the one that the target gives away."""
+        read = self.own_recipe or flavor_of(self.target.native).recipe
+        return self.recipe or read(self.target, members)
 
     def workers(self) -> Executor:
         return self.executor or executor_for(self.settings)

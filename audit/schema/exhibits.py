@@ -18,7 +18,20 @@ class Line(Part):
     name: str
     x: list[float]
     y: list[float]
-    role: Literal["main", "other", "baseline", "chance", "limit", "points", "marked"] = "other"
+    role: Literal[
+        "main",
+        "other",
+        "baseline",
+        "chance",
+        "limit",
+        "points",
+        "marked",
+        "trial",
+        "hollow",
+        "chosen",
+        "original",
+        "bound",
+    ] = "other"
 
 
 class Curve(Captioned):

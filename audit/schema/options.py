@@ -9,8 +9,8 @@ from typing import Annotated, Any, NamedTuple, Union, get_args, get_origin
 from privaudit.audit.schema.part import Part
 
 # The panels of --help, in their order.
-PANELS = FORGET, REQUEST, REPLACEMENT, DATA, ATTACKS, LANGUAGE, OUTPUT, RUNNING = (
-    *("What to forget, and how", "The request", "The replacement", "Data", "Attacks"),
+PANELS = SEARCH, FORGET, REQUEST, REPLACEMENT, DATA, ATTACKS, LANGUAGE, OUTPUT, RUNNING = (
+    *("The search", "What to forget, and how", "The request", "The replacement", "Data", "Attacks"),
     *("Language models", "Verdict and output", "Running"),
 )
 
@@ -27,6 +27,10 @@ class Option:
     parse: Callable[[Any], Any] | None = None  # from the text, or from the texts if it `repeats`
     repeats: bool = False
     masked: bool = False  # it may name a person, so a stored command shows the metavar
+
+    def is_of(self, command: str) -> bool:
+        """Whether that command takes it. A fix ends in an audit, and takes all its options."""
+        return not {command, "audit" if command == "fix" else ""}.isdisjoint(self.commands.split())
 
 
 class OptionField(NamedTuple):

@@ -9,6 +9,7 @@ from pydantic import Field, model_validator
 from privaudit.audit.schema.doubts import Cause
 from privaudit.audit.schema.erasure import Erasure
 from privaudit.audit.schema.exhibits import Exhibit
+from privaudit.audit.schema.fix import Figures, FixAttempt, FixOutcome, FixTrial, Value
 from privaudit.audit.schema.part import Part
 from privaudit.audit.schema.policy import Policy
 from privaudit.audit.schema.settings import Release
@@ -168,6 +169,7 @@ class Provenance(Part):
     settings: dict[str, Setting] = {}
     facts: dict[str, Setting] = {}
     command: str | None = None
+    fix_command: str | None = None  # that searches for a version which passes, if one can
 
 
 class Attempt(Part):
@@ -187,9 +189,35 @@ class Unlearning(Part):
     attempts: list[Attempt]
 
 
+class Fix(Part):
+    """The search for a version that passes. Without a new version, it is of the best candidate."""
+
+    original: ModelInfo
+    outcome: FixOutcome
+    reason: str
+    next_step: str = ""
+    changes: dict[str, Value] = {}  # parameters by their names, and repairs by their places
+    repairs: list[str] = []  # in words
+    lines: list[str] = []  # to paste into the training code
+    measure: str
+    before: float | None = None
+    after: float | None = None
+    loss: Estimate | None = None  # its limit is --max-loss
+    measured_on: str = ""
+    aims: Figures = {}
+    trials: list[FixTrial] = []
+    attempts: list[FixAttempt] = []
+    exhibits: list[Exhibit] = []
+    audit_run_id: str | None = None
+
+    @property
+    def is_done(self) -> bool:
+        return self.outcome in ("fixed", "not_needed")
+
+
 class Result(Part):
     schema_version: Literal[1] = Field(default=1, alias="schema")
-    kind: Literal["audit", "unlearning", "erasure"] = "audit"
+    kind: Literal["audit", "unlearning", "erasure", "fix"] = "audit"
     verdict: Verdict
     # Of an audit. They follow from the findings, and a verdict is None if that was not examined.
     decided_by: Release | None = None
@@ -209,6 +237,7 @@ class Result(Part):
     previous: Previous | None = None
     unlearning: Unlearning | None = None
     erasure: Erasure | None = None
+    fix: Fix | None = None
     provenance: Provenance = Provenance()
 
     @model_validator(mode="before")
@@ -225,7 +254,7 @@ class Result(Part):
     def _verdict_follows_from_findings(self) -> Self:
         if self.verdict != verdict_of(self.findings):
             raise ValueError("the verdict does not follow from the findings")
-        if self.kind == "audit":
+        if self.kind in ("audit", "fix"):
             files = self.files_finding
             self.decided_by = "files" if files and files.has_say else "answers"
             self.answers_verdict, self.files_verdict = map(self.verdict_for, RELEASES)

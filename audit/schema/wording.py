@@ -41,6 +41,10 @@ def metric_name(metric: str) -> str:
     return _declared(metric).title
 
 
+def measure_name(scorer: str) -> str:
+    return {"roc_auc": "ROC AUC", "r2": "R²"}.get(scorer, scorer.replace("_", " "))
+
+
 def figure(metric: str, value: float) -> str:
     if (unit := _declared(metric).unit) is not Unit.SHARE:
         return format(value, unit.value)
@@ -134,6 +138,10 @@ def unlearning(done: Unlearning) -> str:
 
 
 def next_action(result: Result) -> str:
+    if result.fix is not None and result.fix.outcome == "not_needed":
+        return "Nothing was registered or recorded. Audit this version, and then promote it."
+    if result.fix is not None and not result.fix.is_done:
+        return result.fix.next_step
     if result.unlearning is not None and len(attempts := result.unlearning.attempts) > 1:
         if passed := [one.model.version for one in attempts if one.verdict == "pass"]:
             return f"Audit one of the versions that passed: {', '.join(map(str, passed))}."

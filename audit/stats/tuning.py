@@ -137,7 +137,7 @@ class BoundedStudy:
 
     def tell(self, trial: Any, value: float, risk: float) -> None:
         trial.set_constraint("risk", risk - 1)
-        self.study.tell(trial, value)
+        self.study.tell(trial, max(value, -1e30))
 
 
 @contextmanager

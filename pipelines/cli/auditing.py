@@ -65,3 +65,18 @@ def audit(request: Request, model: ModelUri) -> None:
     terminal.show_audit(audited)
     write_for_ci([ScanRow.of(audited.result)], request.summary, request.junit)
     raise exit_by(audited.result, request.exit_zero)
+
+
+@app.command()
+@with_options("fix")
+def fix(request: Request, model: ModelUri) -> None:
+    """Search for a version that passes its audit, and register it."""
+    with session(fresh=request.fresh, auditing=request.job.audit) as workspace:
+        from privaudit.audit.schema.scan import ScanRow
+        from privaudit.pipelines.commands.fix import command
+        from privaudit.pipelines.output.files import write_for_ci
+
+        done = command.fix(request, workspace, terminal.trial_reporter())
+    terminal.show_fix(done)
+    write_for_ci([ScanRow.of(done.result)], request.summary, request.junit)
+    raise exit_by(done.result, request.exit_zero)

@@ -24,7 +24,7 @@ Command = Callable[..., None]
 
 def with_options(name: str) -> Callable[[Command], Command]:
     """Give a command the flags of `name`, which it takes as a `Request` before its own."""
-    found = [one for one in options_in(Request) if name in one.option.commands.split()]
+    found = [one for one in options_in(Request) if one.option.is_of(name)]
     found.sort(key=lambda one: PANELS.index(one.option.panel))
 
     def decorate(command: Command) -> Command:

@@ -14,7 +14,7 @@ import typer
 
 from privaudit.pipelines.cli import app, main
 
-ENTRY_POINTS = {"main": "demo", **{name: name for name in ("train", "audit", "unlearn", "verify")}}
+ENTRY_POINTS = {"main": "demo", **{n: n for n in ("train", "audit", "fix", "unlearn", "verify")}}
 HEAD = """\
 name: privaudit
 conda_env: conda.yaml

@@ -92,4 +92,6 @@ def _started_early(settings: "Settings | None") -> "Executor":
 def exit_by(result: "Result", exit_zero: bool) -> typer.Exit:
     if result.broke:
         return typer.Exit(BROKE)
+    if result.fix is not None:
+        return typer.Exit(0 if exit_zero or result.fix.is_done else REFUSED)
     return typer.Exit(0 if exit_zero else EXIT_CODES[result.verdict])

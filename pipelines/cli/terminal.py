@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -23,6 +23,7 @@ from privaudit.audit.schema.errors import without_credentials
 
 if TYPE_CHECKING:
     from privaudit.audit.compute import progress
+    from privaudit.audit.schema.fix import FixTrial
     from privaudit.audit.schema.result import Verdict
     from privaudit.audit.schema.scan import Scan
     from privaudit.audit.schema.settings import Release
@@ -132,6 +133,43 @@ def show_audit(audited: "Audited") -> None:
     for path in audited.private_files:
         say(f"Private, since it shows single records: {path}")
     say(f"Report: {audited.report}")
+
+
+def trial_reporter() -> Callable[["FixTrial", "FixTrial | None", str], None]:
+    """Says each time that the best trial so far is another."""
+    from privaudit.audit.schema import wording
+
+    shown: set[int] = set()
+
+    def report(trial: "FixTrial", best: "FixTrial | None", measure: str) -> None:
+        if best is not None and best.number not in shown:
+            shown.add(best.number)
+            own = best.figures.get("model_file") or best.figures["membership"]
+            name = "tpr_at_fpr_0.01" if "tpr_at_fpr_0.01" in own else "auc"
+            quality = f"{wording.measure_name(measure)} {best.quality:.4f}"
+            risk = f"{wording.metric_name(name)}: {wording.figure(name, own[name])}"
+            say(f"  Best so far: trial {best.number}, with {quality}. {risk}.", error=True)
+
+    return report
+
+
+def show_fix(done: "Audited") -> None:
+    from privaudit.audit.schema import wording
+
+    fix = done.result.fix
+    assert fix is not None
+    said = {
+        "fixed": f"Registered {wording.model_name(done.result.model)}.",
+        "not_needed": f"Nothing to fix in {wording.model_name(fix.original)}.",
+    }.get(fix.outcome, "Nothing was registered.")
+    say(f"{said} {fix.reason}", "bold" if fix.is_done else COLOURS["fail"])
+    for sentence in fix.repairs:
+        say(f"  {sentence}")
+    if fix.lines:
+        say("  For your training code:")
+    for line in fix.lines:
+        say(f"    {line}", "cyan")
+    show_audit(done)
 
 
 def show_scan(scan: "Scan", index: Path) -> None:

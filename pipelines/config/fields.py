@@ -37,6 +37,7 @@ def _as_list(given: Any) -> list[Any]:
 
 
 Fraction = Annotated[float, Field(gt=0, lt=1), BeforeValidator(_from_per_cent, float | str)]
+Amount = Annotated[float, Field(ge=0), BeforeValidator(_from_per_cent, float | str)]
 Fractions = Annotated[list[Fraction], BeforeValidator(_as_list, Fraction | list[Fraction])]
 ClassName = Annotated[str, BeforeValidator(str, str | float | bool)]
 Day = Annotated[str, BeforeValidator(str)]  # YAML reads one as a date

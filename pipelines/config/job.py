@@ -5,7 +5,14 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-from pydantic import ConfigDict, Field, PositiveFloat, field_validator, model_validator
+from pydantic import (
+    ConfigDict,
+    Field,
+    PositiveFloat,
+    PositiveInt,
+    field_validator,
+    model_validator,
+)
 
 from privaudit.audit.schema.options import (
     ATTACKS,
@@ -16,6 +23,7 @@ from privaudit.audit.schema.options import (
     REPLACEMENT,
     REQUEST,
     RUNNING,
+    SEARCH,
     Option,
     listed,
     paths_of,
@@ -26,6 +34,7 @@ from privaudit.audit.schema.tables import TaskName
 from privaudit.audit.training.parameters import NETWORK_KINDS, Kind, NetworkParameters, Step
 from privaudit.pipelines.config.documents import checked, read_yaml
 from privaudit.pipelines.config.fields import (
+    Amount,
     ClassName,
     Day,
     Days,
@@ -54,6 +63,7 @@ language_option = partial(Option, panel=LANGUAGE)
 forget_option = partial(Option, panel=FORGET, commands=FORGETTERS)
 request_option = partial(Option, panel=REQUEST, commands="erase")
 replacement_option = partial(Option, panel=REPLACEMENT, commands="erase")
+search_option = partial(Option, panel=SEARCH, commands="fix")
 output_option = partial(Option, panel=OUTPUT)
 running_option = partial(Option, panel=RUNNING)
 
@@ -298,6 +308,28 @@ class Erase(Part):
     )
 
 
+class FixOptions(Part):
+    max_loss: Annotated[
+        Amount,
+        search_option(
+            "The most of the measure that may be lost. Default: 0.01.", metavar="AMOUNT", parse=str
+        ),
+    ] = 0.01
+    measure: Annotated[
+        str | None,
+        search_option(
+            "A scorer of scikit-learn. Default: roc_auc, balanced_accuracy or r2.", metavar="NAME"
+        ),
+    ] = None
+    trials: Annotated[
+        PositiveInt | None, search_option("Default: 40 quick ones, or 14.", metavar="N")
+    ] = None
+    timeout: Annotated[
+        PositiveFloat | None,
+        search_option("Start no trial after this time. The audits come on top.", metavar="SECONDS"),
+    ] = None
+
+
 class TrainingJob(Part):
     """What a lineage keeps of a job. That of release 0.2.0 has the other sections too."""
 
@@ -322,6 +354,7 @@ class Job(TrainingJob):
     audit: Settings = Settings()
     unlearn: Unlearn = Unlearn()
     erase: Erase = Erase()
+    fix: FixOptions = FixOptions()
     policy: Annotated[
         Path | None,
         output_option(

@@ -49,7 +49,10 @@ class TrainingSet(Dataset):
         return found
 
 
-def read_training_set(opened: ModelVersion, job: Job, workspace: Workspace) -> TrainingSet:
+def read_training_set(
+    opened: ModelVersion, job: Job, workspace: Workspace, read: Dataset | None = None
+) -> TrainingSet:
+    """The version's training set. `read` is its dataset, if an audit has that already."""
     lineage, key, name = opened.lineage, workspace.key, opened.version.name
     if lineage is not None and lineage.manifest.key_fingerprint != key.fingerprint:
         raise InputError(
@@ -57,7 +60,9 @@ def read_training_set(opened: ModelVersion, job: Job, workspace: Workspace) -> T
             "told. Set PRIVAUDIT_KEY to the key of the training run."
         )
     with tracking.logging_invalid_data(workspace, f"unlearn {opened.version}", "unlearn"):
-        sets = read_dataset(opened, job, workspace, to_forget=True)
+        # An audit's records lack the erased people, whom the version may hold.
+        is_whole = read is not None and not read.register
+        sets = read if read and is_whole else read_dataset(opened, job, workspace, to_forget=True)
     if lineage is None:
         lineage, parts = _declared(sets, job, key), sets.parts
     else:
@@ -105,7 +110,7 @@ def check_complete(training_set: TrainingSet, lacking: int) -> None:
 
 
 def _declared(sets: Dataset, job: Job, key: Key) -> Lineage:
-    found: dict[str, object] = {n: _absolute(path) for n, path in paths_of(sets.data).items()}
+    found: dict[str, object] = {n: absolute(path) for n, path in paths_of(sets.data).items()}
     layout = sets.layout
     label = layout.label_columns if len(layout.label_columns) > 1 else layout.label
     found |= {"label": label} | ({"path": None, "holdout": 0.0} if sets.supplied else {})
@@ -124,7 +129,7 @@ def _declared(sets: Dataset, job: Job, key: Key) -> Lineage:
     return Lineage(manifest, pseudonyms_of(sets.parts, key), spellings_of(sets.parts, key))
 
 
-def _absolute(path: Path | None) -> Path | None:
+def absolute(path: Path | None) -> Path | None:
     return path.resolve() if path is not None and path.exists() else path
 
 

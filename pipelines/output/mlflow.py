@@ -13,7 +13,7 @@ from mlflow.utils.uri import is_local_uri
 
 from privaudit.audit.checks.membership.pictures import best_so_far
 from privaudit.audit.schema.errors import without_credentials
-from privaudit.audit.schema.options import options_in
+from privaudit.audit.schema.options import ATTACKS, OUTPUT, SEARCH, options_in
 from privaudit.audit.schema.result import Result
 from privaudit.audit.schema.tables import CHECKS
 from privaudit.pipelines.config.request import Request
@@ -56,6 +56,24 @@ def command(words: Sequence[str], resolved: Mapping[str, VersionRef]) -> str:
     return without_credentials(shlex.join(["privaudit", *shown]))
 
 
+def retyped(words: Sequence[str], name: str) -> list[str]:
+    """The words of an audit or a fix as the other, with the options that say what is audited."""
+    dropped = {
+        one.flag: one.kind is not bool
+        for one in options_in(Request)
+        if one.option.is_of("fix")
+        and one.flag not in ("--policy", "--release", "--checks")
+        and (one.option.panel in (SEARCH, OUTPUT, ATTACKS) or one.option.masked or one.kind is bool)
+    }
+    kept, rest = [name], iter(words[1:])
+    for word in rest:
+        if dropped.get(word):
+            next(rest, None)
+        elif word.partition("=")[0] not in dropped:
+            kept.append(word)
+    return kept
+
+
 def log_result(run: OpenRun, result: Result) -> None:
     searched = [attack for one in result.findings for attack in one.attacks if attack.trials]
     now = int(result.created.timestamp() * 1000)
@@ -65,7 +83,7 @@ def log_result(run: OpenRun, result: Result) -> None:
             metrics.append(Metric(f"optuna.{attack.name}.best", best, now, step))
     run.client.log_batch(run.id, metrics=metrics)
     run.log_parameters("audit", result.provenance.settings)
-    digests = {} if result.erasure else digest_tags(result.model)
+    digests = {} if result.erasure or result.fix else digest_tags(result.model)
     both = {ANSWERS_TAG: result.answers_verdict, FILES_TAG: result.files_verdict}
     verdicts = {tag: verdict for tag, verdict in both.items() if verdict is not None}
     run.set_tags({**verdicts, **digests, VERDICT_TAG: result.verdict})
@@ -80,6 +98,9 @@ def _figures(result: Result) -> Iterator[tuple[str, Any]]:
     for name, value in result.performance.items():
         if "_class_" not in name:
             yield f"performance.{name}", value
+    if (fix := result.fix) is not None:
+        yield from (("fix.before", fix.before), ("fix.after", fix.after))
+        yield from (("fix.loss", fix.loss and fix.loss.value), ("fix.trials", len(fix.trials)))
     for finding in result.findings:
         for name, estimate in finding.metrics.items():
             yield f"{finding.check}.{name}", estimate.value

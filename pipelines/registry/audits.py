@@ -96,7 +96,7 @@ class Audits:
         self._all = {
             run.info.run_id: RecordedAudit(self.client, run)
             for run in reversed(runs)
-            if run.data.tags.get(KIND_TAG) != "erasure"
+            if run.data.tags.get(KIND_TAG) not in ("erasure", "fix")
         }
         self._standing = [one for one in self._all.values() if one.run_id not in self.withdrawn]
         self._digests: dict[str, tuple[str | None, str | None]] = {}

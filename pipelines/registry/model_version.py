@@ -1,6 +1,7 @@
 """A version, opened: its files, its model, its lineage and its recipe."""
 
 import logging
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -14,7 +15,9 @@ from privaudit.audit.compute.portable import serving
 from privaudit.audit.data.records import Records
 from privaudit.audit.schema.doubts import Doubt
 from privaudit.audit.schema.errors import ServiceError, described
+from privaudit.audit.schema.fix import Fixed
 from privaudit.audit.schema.result import ModelInfo
+from privaudit.audit.tasks.predictor import Predictor
 from privaudit.audit.tasks.task import Task
 from privaudit.audit.training.recipe import Recipe
 from privaudit.pipelines.config.job import Job
@@ -75,7 +78,44 @@ class ModelVersion(LoadedModel):
         From now on imports find the modules to train with: the recipe's, or else the model's.
         """
         use_path(path_with(self.imports_from))
-        first = self._first_recipe(job, task, as_trained)
+        fixed = self.fixed_under(job, as_trained=as_trained)
+        if fixed is not None and fixed.from_model:
+            return None
+        recipe = self._updated(self._first_recipe(job, task, as_trained))
+        if recipe is None or fixed is None:
+            return recipe
+        from privaudit.audit.fixing.recipe import as_fixed  # it loads the checks
+
+        return as_fixed(recipe, fixed)
+
+    @property
+    def fixed(self) -> Fixed | None:
+        return self.lineage.manifest.fixed if self.lineage else None
+
+    def fixed_under(self, job: Job, *, as_trained: bool) -> Fixed | None:
+        """What is left of its fix where the job has a model of its own.
+
+        An audit is often repeated with the recipe from before the fix, which has no say then.
+        """
+        if self.lineage is None or self.fixed is None:
+            return None
+        if job.model is None or job.model == self.lineage.manifest.job.model:
+            return self.fixed
+        if self.fixed.from_model and not as_trained:
+            return self.fixed
+        changes = self.fixed.changes if job.model.recipe and not self.fixed.from_model else {}
+        return self.fixed.model_copy(update={"changes": changes, "from_model": False})
+
+    @property
+    def own_recipe(self) -> Callable[[Predictor, Records], Recipe | None] | None:
+        """What reads the recipe off it, if it is a fixed version."""
+        if self.fixed is None:
+            return None
+        from privaudit.audit.fixing.recipe import fixed_own_recipe
+
+        return partial(fixed_own_recipe, self.fixed)
+
+    def _updated(self, first: Recipe | None) -> Recipe | None:
         if first is None or self.lineage is None:
             return first
         if not (steps := self.lineage.manifest.job.data.updates):

@@ -11,6 +11,7 @@ from mlflow.models import Model as Description
 from mlflow.tracking.context.registry import resolve_tags
 
 from privaudit.pipelines.registry import locations, versions
+from privaudit.pipelines.registry.alike_description import editing
 from privaudit.pipelines.registry.digests import files_digest, weights_digest
 from privaudit.pipelines.registry.saving import Package, save_model
 from privaudit.pipelines.registry.tags import LINEAGE_TAG, WEIGHTS_KEY_TAG, WEIGHTS_TAG
@@ -21,7 +22,7 @@ from privaudit.pipelines.state.lineage import MANIFEST, Lineage
 
 def publish(
     run: OpenRun,
-    package: Package,
+    package: Package | Path,
     name: str,
     lineage: Lineage,
     tags: Mapping[str, str] = {},
@@ -44,7 +45,7 @@ def publish(
     return replace(VersionRef.of(client, made), tags=tags)
 
 
-def log_model(run: OpenRun, package: Package, folder: Path) -> str:
+def log_model(run: OpenRun, package: Package | Path, folder: Path) -> str:
     """Log a model. MLflow's `log_model` works only with the process's address and active run."""
     client, source = run.client, run.client.get_run(run.id)
     model = client.create_logged_model(
@@ -54,9 +55,11 @@ def log_model(run: OpenRun, package: Package, folder: Path) -> str:
     try:
         client.log_outputs(run.id, [LoggedModelOutput(model_id, 0)])
         note_weights(run, locations.plain(place))
-        save_model(
-            package, folder, Description(place, run.id, model_uuid=model_id, model_id=model_id)
-        )
+        about = Description(place, run.id, model_uuid=model_id, model_id=model_id)
+        if isinstance(package, Path):
+            _copy_as(package, folder, about)
+        else:
+            save_model(package, folder, about)
         for cache in list(folder.rglob("__pycache__")):
             shutil.rmtree(cache)
         client.repository(place).log_artifacts(str(folder))
@@ -66,6 +69,16 @@ def log_model(run: OpenRun, package: Package, folder: Path) -> str:
     finally:
         client.finalize_logged_model(model_id, "READY" if is_whole else "FAILED")
     return model_id
+
+
+def _copy_as(saved: Path, folder: Path, about: Description) -> None:
+    """Copy a model that is saved already. Only the ids in its description change."""
+    shutil.copytree(saved, folder)
+    ids = {
+        key: getattr(about, key) for key in ("artifact_path", "run_id", "model_uuid", "model_id")
+    }
+    with editing(folder / "MLmodel") as description:
+        description.update(ids)
 
 
 def log_lineage(run: OpenRun, lineage: Lineage) -> None:

@@ -14,6 +14,9 @@ FILES_AGAINST_TAG = "privaudit.files_against"  # the same, where the files fared
 KIND_TAG, OWNER_TAG, WITHDRAWS_TAG = "privaudit.kind", "privaudit.owner", "privaudit.withdraws"
 AUDITED_TAG, VERIFIED_TAG = "privaudit.audited", "privaudit.verified"
 DIGEST_TAG, WEIGHTS_DIGEST_TAG = "privaudit.digest", "privaudit.weights_digest"
+# Of a fix: what it searched, and whose non-members it asked. A digest follows the third.
+SEARCH_TAG, FIX_OF_TAG, ATTEMPT_TAG = "privaudit.search", "privaudit.fix_of", "privaudit.attempt"
+TRIAL_TAG = "privaudit.trial"
 WEIGHTS_TAG, WEIGHTS_KEY_TAG = "privaudit.weights", "privaudit.weights_key"  # where they are
 
 TAGS_OF = {AUDITED_TAG: (RUN_TAG, VERDICT_TAG), VERIFIED_TAG: (UNLEARNING_RUN_TAG, UNLEARNING_TAG)}

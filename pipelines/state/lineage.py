@@ -14,6 +14,7 @@ from pydantic import Field
 from privaudit.audit.data.labels import positions
 from privaudit.audit.data.records import Records
 from privaudit.audit.inference.context import Claims
+from privaudit.audit.schema.fix import Fixed
 from privaudit.audit.schema.part import Part
 from privaudit.audit.training.recipe import Recipe
 from privaudit.audit.training.sharded import ShardedRecipe
@@ -62,6 +63,7 @@ class Manifest(Part):
     parent_version: str | None = None
     updated_from: str | None = None  # the URI of the version that the last update went on from
     removal: Removal | None = None
+    fixed: Fixed | None = None  # here or in an ancestor
     # Digests of the models that it went on from, in a way that no recipe repeats.
     built_on: list[str] = []
     forgotten_classes: list[Label] = []  # here or in an ancestor

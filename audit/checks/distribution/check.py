@@ -7,7 +7,6 @@ import numpy as np
 from scipy import special
 
 from privaudit.audit.data.records import Records
-from privaudit.audit.flavors.flavor import flavor_of
 from privaudit.audit.inference.context import Context
 from privaudit.audit.inference.jobs import Arrays, run_cached, stand_in
 from privaudit.audit.inference.outcome import finding_of
@@ -105,7 +104,7 @@ def _references(context: Context, spare: Records, probes: Records, most: int) ->
     target = context.target
     if context.recipe is not None:
         return _trained(context, context.recipe, spare, probes, most)
-    if (own := flavor_of(target.native).recipe(target, context.members)) is not None:
+    if (own := context.recipe_for(context.members)) is not None:
         with suppress(ValueError, TypeError, RuntimeError):  # not every model can be trained anew
             return _trained(context, own, spare, probes, most)
     return _trained(context, surrogates(spare, target.task)[0], spare, probes, most)

@@ -18,7 +18,6 @@ from privaudit.audit.checks.membership.plan import AttackPlan
 from privaudit.audit.checks.membership.pool import Pool
 from privaudit.audit.checks.membership.references import Reference, References
 from privaudit.audit.checks.membership.stopping import is_settled
-from privaudit.audit.flavors.flavor import flavor_of
 from privaudit.audit.inference import judgement, resemblance
 from privaudit.audit.inference.assessment import FEWEST_PEOPLE, assess
 from privaudit.audit.inference.attack import Attack
@@ -127,7 +126,7 @@ class MembershipAudit:
         context, needed = self.context, self.plan.references(None, self.pool.records) > 0
         target, recipe = context.target, None
         if needed:
-            recipe = context.recipe or flavor_of(target.native).recipe(target, context.members)
+            recipe = context.recipe_for(context.members)
         self.references.prepare(self._first(self.wanted(recipe)))
         context.progress("Querying the model", 0, 1)
         self.target.update(measure(target, self.pool.records, self.plan.access))

@@ -56,9 +56,9 @@ def check_model_file(context: Context) -> Outcome:
     unscored = members_left_out(context)
     member = np.append(pool.truth.member, np.ones(len(unscored), bool))
     records = weighted_alike(join([pool.records, unscored]) if unscored else pool.records, member)
-    reached = reach(
-        context.target, records, len(context.members), context.models_shipped(), context.recipe
-    )
+    recipe = context.recipe_for(context.members) if context.own_recipe else context.recipe
+    records = recipe.as_learned(records) if recipe else records
+    reached = reach(context.target, records, len(context.members), context.models_shipped(), recipe)
     try:
         if not reached.readings:
             return unattacked(context, _unread(reached.unread))

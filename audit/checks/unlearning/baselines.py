@@ -9,7 +9,6 @@ import numpy as np
 from privaudit.audit.checks.unlearning.reading import Depth, Reading
 from privaudit.audit.checks.unlearning.retrained import Retrainer
 from privaudit.audit.checks.unlearning.trial import ForgettingTrial
-from privaudit.audit.flavors.flavor import flavor_of
 from privaudit.audit.inference import resemblance
 from privaudit.audit.inference.context import Context
 from privaudit.audit.inference.evidence import Evidence, plain_numbers
@@ -42,7 +41,7 @@ class Baselines:
         cls, context: Context, trial: ForgettingTrial, candidates: Sequence[Predictor]
     ) -> "Baselines":
         model = context.target
-        recipe = context.recipe or flavor_of(model.native).recipe(model, trial.retain)
+        recipe = context.recipe_for(trial.retain)
         if recipe is None and trial.task.has_base:
             raise InputError(NO_RECIPE)
         inside = all(one.native.network is not None for one in (model, *candidates))

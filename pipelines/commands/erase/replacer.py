@@ -187,6 +187,7 @@ class Replacer:
             "parent_version": original.number if opened.version.name == original.name else None,
             "updated_from": None,
             "removal": None,
+            "fixed": None,
             "built_on": [],
             "declared": True,
             "shards": [],

@@ -15,9 +15,9 @@ from privaudit.audit.training.split import Split
 from privaudit.pipelines.config.job import Unlearn
 from privaudit.pipelines.data.readers.ids import HEADINGS, Ids, read_ids
 from privaudit.pipelines.dataset.training_set import TrainingSet, check_complete
-from privaudit.pipelines.state.lineage import TRAINING_ROLES, Lineage, spellings_of
+from privaudit.pipelines.state.lineage import TRAINING_ROLES, Lineage, pseudonyms_of, spellings_of
 from privaudit.pipelines.state.people import People
-from privaudit.pipelines.state.pseudonyms import NOBODY, Key, among, within
+from privaudit.pipelines.state.pseudonyms import NOBODY, Key, among, in_order, within
 
 Choose = Callable[[Records], np.ndarray]
 
@@ -36,6 +36,19 @@ class Deletion:
     @property
     def records(self) -> int:
         return len(self.gone.training) + len(self.gone.validation) + len(self.absent)
+
+    def roles(self, training_set: TrainingSet, key: Key, *, exact: bool) -> dict[str, np.ndarray]:
+        """The pseudonyms for the lineage of a model without these records."""
+        old = training_set.lineage
+        roles = pseudonyms_of(self.rest, key)
+        if not exact:  # records that the file has lost are still in the weights
+            for role, rows in training_set.missing.items():
+                roles[role] = np.concatenate([roles.get(role, NOBODY), rows])
+        before = old.of(*TRAINING_ROLES, "unlearned")
+        gone = before[~among(before, np.concatenate(list(roles.values())))]
+        roles |= {"removed": old.of("removed"), "inherited": old.of("inherited")}
+        roles |= {"removed": np.append(roles["removed"], gone)} if exact else {"unlearned": gone}
+        return {role: in_order(rows) for role, rows in roles.items() if len(rows)}
 
     def in_words(self, training_set: TrainingSet) -> str:
         if self.label is not None:

@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 
 from privaudit.audit.compute.executor import limit_threads
-from privaudit.audit.data.records import join, probe
+from privaudit.audit.data.records import join
 from privaudit.audit.flavors.reproduction import exact_recipe
 from privaudit.audit.inference.context import Claims
 from privaudit.audit.schema.errors import InputError
 from privaudit.audit.schema.part import Part
 from privaudit.audit.schema.result import ModelInfo, Setting
 from privaudit.audit.tasks.predictor import Predictor
-from privaudit.audit.training.recipe import Run
+from privaudit.audit.training.recipe import Recipe, Run
 from privaudit.audit.unlearning.method import Method, UnlearnRequest
 from privaudit.audit.unlearning.table import misfit
 from privaudit.pipelines.commands.train.command import as_it_turned_out, claims_of
@@ -29,6 +29,7 @@ from privaudit.pipelines.dataset.alignment import bound_like
 from privaudit.pipelines.dataset.categories import OwnValues, rows_of
 from privaudit.pipelines.dataset.training_set import TrainingSet
 from privaudit.pipelines.registry import tracking
+from privaudit.pipelines.registry.alike_check import answers_alike
 from privaudit.pipelines.registry.digests import files_digest
 from privaudit.pipelines.registry.loading import load
 from privaudit.pipelines.registry.publish import publish
@@ -36,7 +37,6 @@ from privaudit.pipelines.registry.saving import Package, shard_name
 from privaudit.pipelines.registry.tags import METHOD_TAG, PARENT_TAG
 from privaudit.pipelines.registry.tracking import OpenRun
 from privaudit.pipelines.state.lineage import (
-    TRAINING_ROLES,
     Lineage,
     Removal,
     pseudonyms_of,
@@ -44,7 +44,6 @@ from privaudit.pipelines.state.lineage import (
     spellings_of,
 )
 from privaudit.pipelines.state.people import People
-from privaudit.pipelines.state.pseudonyms import NOBODY, among, in_order
 from privaudit.pipelines.state.workspace import Workspace
 
 CHANGED = (
@@ -90,7 +89,7 @@ class Unlearner:
         recipe = training_set.model.recipe(job, target.task, as_trained=True)
         if recipe is None and exact:
             workspace.progress("Checking that a clone reproduces the model", 0, 1)
-            recipe = exact_recipe(target, training_set.parts.training, training_set.parts.held_out)
+            recipe = _exact_recipe(training_set)
         if exact and deletion.by == "ids":
             both = join([deletion.gone.training, retain])
             tables = rows_of(both, np.arange(len(both)) < len(both) - len(retain))
@@ -173,10 +172,7 @@ class Unlearner:
                 model = bound_like(load(files, self.job.audit.device), None, self.training_set)
             except InputError as error:
                 raise InputError(CHANGED) from error
-            size = 8 if self.training_set.task.record_cost > 1 else 512
-            sample = probe(self.request.retain.sample(size).inputs)
-            ours, saved = (np.tanh(one(sample) / 10) for one in (draft.model, model))
-            if draft.model.repeats == 1 and np.abs(ours - saved).mean() > 1e-3:
+            if not answers_alike(draft.model, model, self.request.retain.sample(512).inputs):
                 raise InputError(CHANGED)
             found.update(model=model, digest=files_digest(files))
 
@@ -231,6 +227,7 @@ class Unlearner:
             "parent_version": parent,
             "updated_from": None,
             "removal": removal,
+            "fixed": self.training_set.model.fixed_under(given, as_trained=removal.exact),
             "built_on": [] if removal.exact else [*old.built_on, old.model_digest],
             "forgotten_classes": [*old.forgotten_classes, *label],
             "declared": old.declared and not removal.exact,
@@ -240,19 +237,8 @@ class Unlearner:
             "weights_digest": None,
         }
         spellings = spellings_of(rest, self.workspace.key, self.training_set.lineage)
-        return Lineage(old.model_copy(update=changes), self._roles(removal.exact), spellings)
-
-    def _roles(self, exact: bool) -> dict[str, np.ndarray]:
-        old = self.training_set.lineage
-        roles = pseudonyms_of(self.deletion.rest, self.workspace.key)
-        if not exact:  # records that the file has lost are still in the weights
-            for role, rows in self.training_set.missing.items():
-                roles[role] = np.concatenate([roles.get(role, NOBODY), rows])
-        before = old.of(*TRAINING_ROLES, "unlearned")
-        gone = before[~among(before, np.concatenate(list(roles.values())))]
-        roles |= {"removed": old.of("removed"), "inherited": old.of("inherited")}
-        roles |= {"removed": np.append(roles["removed"], gone)} if exact else {"unlearned": gone}
-        return {role: in_order(rows) for role, rows in roles.items() if len(rows)}
+        roles = self.deletion.roles(self.training_set, self.workspace.key, exact=removal.exact)
+        return Lineage(old.model_copy(update=changes), roles, spellings)
 
 
 def _classes_of(model: object) -> set[object]:
@@ -261,3 +247,14 @@ def _classes_of(model: object) -> set[object]:
     if listed is None or not len(listed) or not np.ndim(listed[0]):
         return set(() if listed is None else listed)
     return {(place, one) for place, own in enumerate(listed) for one in own}
+
+
+def _exact_recipe(training_set: TrainingSet) -> Recipe | None:
+    target, parts, model = training_set.target, training_set.parts, training_set.model
+    if model.own_recipe is None or model.fixed is None:
+        return exact_recipe(target, parts.training, parts.held_out)
+    own = model.own_recipe(target, parts.training)
+    if not model.fixed.from_model:
+        return own and exact_recipe(target, parts.training, parts.held_out, own)
+    # It is how `fix` trained the version, so nothing needs to be shown.
+    return None if own is None or own.is_guess or own.keeps_parts else own

@@ -74,6 +74,7 @@ class Verifier:
             forget,
             unseen,
             recipe=recipe or found,
+            own_recipe=training_set.model.own_recipe,
             settings=settings,
             policy=self.policy,
             doubts=tuple(one for one in training_set.model.doubts if one.cause == "environment"),

@@ -16,7 +16,6 @@ from privaudit.audit.checks.membership.group_pictures import group_exhibits
 from privaudit.audit.checks.membership.pictures import curve_of
 from privaudit.audit.checks.membership.plan import AttackPlan
 from privaudit.audit.checks.membership.privacy_bound import contradiction, epsilons
-from privaudit.audit.flavors.flavor import flavor_of
 from privaudit.audit.inference.context import Context
 from privaudit.audit.inference.figures import curve_figures
 from privaudit.audit.inference.group_verdict import too_small_warning
@@ -41,7 +40,7 @@ SETTLED = {"precision", "references"}  # the causes that the recipe can remove
 def without_non_members(context: Context) -> Finding:
     """The finding where the non-members are none, or too few to attack the version itself."""
     target, plan = context.target, AttackPlan.of(context.target, context.settings)
-    recipe = context.recipe or flavor_of(target.native).recipe(target, context.members)
+    recipe = context.recipe_for(context.members)
     some = context.all_members.sample(MOST_ASKED)
     either = np.arange(len(some)) % 2 == 0
     further = FurtherOutputs.of(target, some, either, measure(target, some, plan.access))

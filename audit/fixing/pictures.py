@@ -1,0 +1,130 @@
+"""The pictures and tables of a fix."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any
+
+from privaudit.audit.checks.membership.groups import EXPOSURE
+from privaudit.audit.data.records import Records
+from privaudit.audit.fixing.comparison import Comparison
+from privaudit.audit.fixing.risk import ANSWERS, FILES
+from privaudit.audit.fixing.search import Search, Tried
+from privaudit.audit.inference.figures import FPRS
+from privaudit.audit.inference.judgement import needed_for_pass
+from privaudit.audit.schema.exhibits import Curve, Line, Table
+from privaudit.audit.schema.result import Estimate, GroupResult, Result
+from privaudit.audit.schema.wording import SKILLS, figure, group_name, measure_name, metric_name
+from privaudit.audit.training.space import Changes
+
+MOST_GROUPS = 40
+
+
+def trials_chart(search: Search, before: Result, chosen: int | None) -> Iterator[Curve]:
+    check = FILES if FILES in search.aims.limits else ANSWERS
+    made = [one for one in search.tried if one.quality is not None]
+    figures = [one.figures.get(check) or one.figures[ANSWERS] for one in made]
+    limits = search.aims.limits[check]
+    names = (name for name in needed_for_pass(limits)[::-1] if all(name in one for one in figures))
+    if not made or (name := next(names, None)) is None:
+        return
+    scale = 100 if name in FPRS else 1
+    points = [
+        (one, max(scale * own[name], 0.1), one.quality.value)
+        for one, own in zip(made, figures, strict=True)
+        if one.quality
+    ]
+
+    def line(title: str, role: Any, fits: Callable[[Tried], bool]) -> Line:
+        x, y = ([round(point[n], 5) for point in points if fits(point[0])] for n in (1, 2))
+        return Line(name=title, role=role, x=x, y=y)
+
+    lines = [
+        line("Within every aim", "trial", lambda one: one.is_complete and one.risk <= 1),
+        line(
+            "Too risky, or stopped early", "hollow", lambda one: not one.is_complete or one.risk > 1
+        ),
+        line("The choice", "chosen", lambda one: one.number == chosen),
+    ]
+    if (own := _finding(before, check).get(name)) is not None:
+        x, y = [max(scale * own.value, 0.1)], [round(search.original.value, 5)]
+        lines.append(Line(name="The original", role="original", x=x, y=y))
+    heights = [min(y for one in lines for y in one.y), max(y for one in lines for y in one.y)]
+    lines.append(Line(name="The limit", role="bound", x=[scale * limits[name]] * 2, y=heights))
+    aim = round(scale * search.aims.figures[check][name], 5)
+    lines.append(Line(name="The aim", role="baseline", x=[aim] * 2, y=heights))
+    yield Curve(
+        title="Quality against risk, for every trial",
+        caption="Each dot is one set of parameters. Higher is a better model, and further left a "
+        "safer one. Trials are trained on half of the members, so their quality is lower than a "
+        "whole model's, as is the original's here. Its risk is from its audit.",
+        x_label=metric_name(name) + " (%)" * (name in FPRS),
+        y_label=measure_name(search.trials.measure.name),
+        lines=[one for one in lines if one.x],
+        log_x=name in FPRS,
+    )
+
+
+def overview(comparison: Comparison, before: Result, after: Result) -> Table:
+    measure, rows = comparison.measure, []
+    shown = [measure, *([replace(measure, name="accuracy")] if measure.has_classes else [])]
+    for one in {one.name: one for one in shown}.values():
+        rows.append([measure_name(one.name), *(f"{x:.4f}" for x in comparison.values(one))])
+    for finding in (one for one in after.findings if one.has_say):
+        old, whose = _finding(before, finding.check), ", from the files" * (finding.check == FILES)
+        for name, found in finding.metrics.items():
+            if found.limit is not None and name in old:
+                cells = (figure(name, one.value) for one in (old[name], found))
+                rows.append([f"{metric_name(name)}{whose}", *cells])
+    return Table(
+        title="Before and after",
+        caption=f"Quality is measured on {comparison.measured_on}. The risks are from full audits.",
+        columns=["Measure", "Before", "After"],
+        rows=rows,
+    )
+
+
+def groups_table(
+    comparison: Comparison, members: Records, before: Result, after: Result
+) -> Iterator[Table]:
+    check = FILES if after.decided_by == "files" else ANSWERS
+    old, new = (
+        {(g.by, g.name): g for one in result.findings if one.check == check for g in one.groups}
+        for result in (before, after)
+    )
+    quality, rows = comparison.by_group(members), []
+    for key in sorted(new, key=lambda key: -_auc(old.get(key)))[:MOST_GROUPS]:
+        risks = [f"{_auc(one):.3f}" if _auc(one) else "–" for one in (old.get(key), new[key])]
+        skills = [f"{one:.3f}" for one in quality[key]] if key in quality else ["–", "–"]
+        name = key[1] if key[0] == EXPOSURE else group_name(new[key])
+        rows.append([name[0].upper() + name[1:], f"{new[key].members:,}", *risks, *skills])
+    metric = SKILLS.get(comparison.measure.task.metric, "Quality")
+    if rows:
+        yield Table(
+            title="By class and group",
+            caption="The attacker's AUC is 0.5 where members cannot be told from others, and 1 "
+            "where they always can. The most exposed records are those that change a model most. "
+            "A dash stands where the records are too few.",
+            columns=[
+                *("Group", "Members", "Attacker's AUC before", "Attacker's AUC after"),
+                *(f"{metric} before", f"{metric} after"),
+            ],
+            rows=rows,
+        )
+
+
+def changes_table(changes: Changes, own: Changes) -> Iterator[Table]:
+    if changes:
+        yield Table(
+            title="The changed parameters",
+            caption="A dash stands where the model does not show its own value.",
+            columns=["Parameter", "Before", "After"],
+            rows=[[name, str(own.get(name, "–")), str(value)] for name, value in changes.items()],
+        )
+
+
+def _finding(result: Result, check: str) -> dict[str, Estimate]:
+    return next((one.metrics for one in result.findings if one.check == check), {})
+
+
+def _auc(group: GroupResult | None) -> float:
+    return group.metrics["auc"].value if group and "auc" in group.metrics else 0.0

@@ -1,0 +1,218 @@
+"""The search for the best parameters that are within the aims."""
+
+import math
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from privaudit.audit.checks.membership.plan import is_quick
+from privaudit.audit.compute.progress import Progress, quiet
+from privaudit.audit.fixing.aims import Aims
+from privaudit.audit.fixing.trials import FAILURE, Quality, Trials
+from privaudit.audit.schema.fix import Figures, FixTrial
+from privaudit.audit.stats.tuning import BoundedStudy
+from privaudit.audit.training.recipe import Recipe
+from privaudit.audit.training.space import Changes, SearchSpace
+
+STEP = "Searching"
+TRIALS, QUICK_TRIALS, FURTHER_TRIALS = 14, 40, 6
+ON_LADDERS, STEPS = 0.7, 4  # the share of the trials, at most; and those on one ladder
+HOPELESS = 1.3  # a risk that more models will not bring down to 1
+TIGHTER = 0.75  # after a model has not been confirmed
+
+
+@dataclass
+class Tried:
+    number: int
+    changes: Changes
+    recipe: Recipe
+    rung: tuple[int, float] | None = None  # the ladder, and the height on it
+    models: int = 0
+    quality: Quality | None = None  # None if its models could not be made
+    figures: Figures = field(default_factory=dict)
+    risk: float = math.inf
+    is_complete: bool = False
+    failure: str = ""
+
+    def summary(self) -> FixTrial:
+        trial = FixTrial(
+            number=self.number, changes=dict(self.changes), state="failed", models=self.models
+        )
+        if self.quality is not None:
+            trial.state = "complete" if self.is_complete else "pruned"
+            trial.quality, trial.risk = round(self.quality.value, 6), round(self.risk, 4)
+            trial.figures = {
+                check: {name: round(value, 6) for name, value in own.items()}
+                for check, own in self.figures.items()
+            }
+        return trial
+
+
+@dataclass
+class Search:
+    """Climbs each ladder to the mildest rung that will do, and then lets Optuna improve on that.
+
+    It is the same for the same seed and workers, and every model is cached. So a search that was
+    stopped finds its way back at next to no cost.
+    """
+
+    trials: Trials
+    recipe: Recipe
+    space: SearchSpace
+    aims: Aims
+    original: Quality
+    max_loss: float
+    most_trials: int | None = None
+    timeout: float | None = None
+    on_trial: Callable[[FixTrial, FixTrial | None], None] = lambda trial, best: None
+    progress: Progress = quiet
+    tried: list[Tried] = field(default_factory=list)
+    timed_out: bool = False
+    _bound: float = 1.0
+    _offered: list[Tried] = field(default_factory=list)
+    _seconds: float = 0.0
+
+    def choices(self, *, unchanged_first: bool = False) -> Iterator[Tried]:
+        """The best trial. If it is not confirmed, ask again for one that is further inside."""
+        members, seed = self.trials.halves.members, self.trials.halves.context.settings.seed
+        quick = is_quick(self.recipe, members)
+        budget = self.most_trials or (QUICK_TRIALS if quick else TRIALS)
+        with BoundedStudy.over(self.space.parameters, seed) as study:
+            if unchanged_first:
+                self._measure([Tried(1, {}, self.recipe)], budget)
+            if self._best() is None:
+                self._climb(study, math.ceil(ON_LADDERS * budget), budget, STEPS)
+                self._improve(study, budget)
+            while (choice := self._choice()) is not None:
+                self._offered.append(choice)
+                yield choice
+                self._bound = TIGHTER * min(choice.risk, self._bound)
+                budget = self.most_trials or len(self.tried) + FURTHER_TRIALS
+                self._climb(study, budget, budget, STEPS + 2 * len(self._offered))
+
+    def _climb(self, study: BoundedStudy, most: int, budget: int, steps: int) -> None:
+        ladders = range(min(len(self.space.ladders), max(budget // 3, 1)))
+        while True:
+            heights = {n: self._next_height(n, steps) for n in ladders}
+            rungs = [(n, height) for n, height in heights.items() if height is not None]
+            # Until something will do, the ladders get the other trials too.
+            if not (rungs := rungs[: self._left(most if self._best() else budget)]):
+                return
+            asked = [study.ask(self.space.rung(self.space.ladders[n], at)) for n, at in rungs]
+            self._run(study, asked, rungs, budget)
+
+    def _next_height(self, ladder: int, steps: int) -> float | None:
+        own = {one.rung[1]: one for one in self.tried if one.rung and one.rung[0] == ladder}
+        low = max((at for at, one in own.items() if one.risk > self._bound), default=0.0)
+        high = min((at for at in own if at > low), default=1.0)
+        milder, best = own.get(low), self._best()
+        is_beaten = milder is not None and best is not None and self._is_worse(milder, best)
+        if len(own) >= steps + (best is None) or low == 1 or is_beaten:
+            return None
+        if high not in own and len(own) >= 2:
+            return 1.0
+        share = 0.5
+        if milder is not None and high in own and milder.quality is not None:
+            share = (milder.risk - 0.95 * self._bound) / (milder.risk - own[high].risk)
+        return float(low + np.clip(share, 0.25, 0.75) * (high - low))
+
+    def _improve(self, study: BoundedStudy, budget: int) -> None:
+        context = self.trials.halves.context
+        together = math.ceil(context.workers().workers / self.trials.stages(self.recipe)[0])
+        together = max(together, 2 if is_quick(self.recipe, context.members) else 1)
+        while count := min(together, self._left(budget)):
+            self._run(study, [study.ask() for _ in range(count)], [None] * count, budget)
+
+    def _left(self, budget: int) -> int:
+        left = max(budget - len(self.tried), 0)
+        self.timed_out |= bool(left and self.timeout is not None and self._seconds >= self.timeout)
+        return 0 if self.timed_out else left
+
+    def _run(
+        self,
+        study: BoundedStudy,
+        asked: Sequence[tuple[Any, Changes]],
+        rungs: Sequence[tuple[int, float] | None],
+        budget: int,
+    ) -> None:
+        batch = []
+        for number, ((_, values), rung) in enumerate(zip(asked, rungs, strict=True), 1):
+            changes = self.space.changes(values)
+            batch.append(
+                Tried(len(self.tried) + number, changes, self.recipe.changed(changes), rung)
+            )
+        self._measure(batch, budget)
+        for (trial, _), one in zip(asked, batch, strict=True):
+            study.tell(trial, self._merit(one), min(one.risk, 100))
+
+    def _measure(self, batch: Sequence[Tried], budget: int) -> None:
+        """Give every trial its first models, and the rest only to those that may be the best."""
+        started, (first, every) = time.perf_counter(), self.trials.stages(self.recipe)
+        self.progress(STEP, len(self.tried), budget)
+        self._stage(batch, first, is_last=False)
+        best = self._best()
+        hopeful = [one for one in batch if one.risk <= HOPELESS * self._bound]
+        hopeful = [one for one in hopeful if best is None or not self._is_worse(one, best)]
+        self._stage(hopeful, every, is_last=True)
+        for one in batch:
+            self.tried.append(one)
+            self.on_trial(one.summary(), (best := self._best()) and best.summary())
+        self.progress(STEP, len(self.tried), budget)
+        self._seconds += time.perf_counter() - started
+
+    def _stage(self, batch: Sequence[Tried], count: int, *, is_last: bool) -> None:
+        made = []
+        every = self.trials.models([one.recipe for one in batch], count)
+        for one, models in zip(batch, every, strict=True):
+            one.models, one.is_complete = count, is_last
+            if failed := [str(model[FAILURE]) for model in models if FAILURE in model]:
+                one.quality, one.risk, one.failure = None, math.inf, failed[0]
+            else:
+                made.append((one, models))
+        risks = self.trials.risks([models for _, models in made], learned=is_last)
+        for (one, models), figures in zip(made, risks, strict=True):
+            one.quality, one.figures = self.trials.quality(models), figures
+            one.risk = self.aims.risk(figures)
+
+    def _merit(self, one: Tried, pairs: int | None = None) -> float:
+        """What is maximised: the measure, less any fall in accuracy that it would not notice."""
+        if one.quality is None:
+            return -math.inf
+        value = float(one.quality.measure[:pairs].mean())
+        if not self.trials.measure.overlooks_decisions:
+            return value
+        fall = self.original.accuracy.mean() - one.quality.accuracy[:pairs].mean()
+        return value - max(float(fall), 0)
+
+    def _is_worse(self, one: Tried, other: Tried) -> bool:
+        return self._rank(one, one.models // 2) <= self._rank(other, one.models // 2)
+
+    def _rank(self, one: Tried, pairs: int | None = None) -> tuple[bool, float]:
+        lost = self.original.value - one.quality.measure[:pairs].mean() if one.quality else math.inf
+        return bool(lost <= self.max_loss), self._merit(one, pairs)
+
+    def _open(self) -> list[Tried]:
+        taken = [one.changes for one in self._offered]
+        return [one for one in self.tried if one.quality and one.changes not in taken]
+
+    def _best(self) -> Tried | None:
+        safe = (one for one in self._open() if one.is_complete and one.risk <= self._bound)
+        return max(safe, key=self._rank, default=None)
+
+    def _choice(self) -> Tried | None:
+        """The best within the bound, or else the safest within the limits."""
+        while True:
+            safe = [one for one in self._open() if one.risk <= self._bound]
+            if self.timed_out and (best := self._best()):
+                return best
+            riskiest = min((one.risk for one in self._offered), default=math.inf)
+            near = [o for o in self._open() if self.aims.allow(o.figures) and o.risk < riskiest]
+            found = max(safe, key=self._rank) if safe else None
+            found = found or min(near, key=lambda one: one.risk, default=None)
+            if found is None or found.is_complete:
+                return found
+            self._stage([found], self.trials.stages(self.recipe)[1], is_last=True)
+            self.on_trial(found.summary(), (best := self._best()) and best.summary())

@@ -1,0 +1,1 @@
+"""`fix`: from a version that fails to one that passes."""
