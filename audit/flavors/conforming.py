@@ -162,7 +162,8 @@ def _as_xgboost(new: Any, old: Any) -> Any:
         ours.set_attr(best_iteration=None)
     if theirs.feature_names is None:
         ours.feature_names = None
-    notes = {k: v for k, v in theirs.attributes().items() if k not in STOPPED}
+    stale = (*STOPPED, *ours.attributes(), "privaudit")  # we note the parameters of stripped trees
+    notes = {k: v for k, v in theirs.attributes().items() if not k.startswith(stale)}
     if theirs.attr("best_iteration") is not None and ours.attr("best_iteration") is None:
         notes["best_iteration"] = str(ours.num_boosted_rounds() - 1)  # serving code may ask for it
     ours.set_attr(**notes)

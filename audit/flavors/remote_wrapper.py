@@ -70,7 +70,7 @@ class HeldModelRecipe(Recipe):
         return self.inner.is_quick
 
     def space(self, records: Records, release: Release) -> SearchSpace | None:
-        return self.served and self.served.space(records, release)
+        return self.served.space(records, release) if self.served else None
 
     def changed(self, changes: Changes) -> Recipe:
         return self.served.changed(changes) if self.served else self

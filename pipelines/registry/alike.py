@@ -73,6 +73,11 @@ def why_not_saved(original: ModelVersion) -> str | None:
         with _explained(original):
             if not _is_saved_whole(original):
                 _replace_parts(original, original.native, original.files, dry=True)
+            elif original.worker is not None and original.code.is_dir():
+                return (
+                    "Its shards were trained by a recipe under other libraries, and can be saved "
+                    "only under those that are installed here. Add --env-manager local."
+                )
             elif "peft_adaptor" in _flavors(original).get("transformers", ()):
                 return f"It is an adapter, which privaudit does not train. {YOURSELF}"
     except InputError as error:

@@ -14,16 +14,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from mlflow.models import Model
+from scipy import stats
 
 from privaudit.audit.compute.imports import loading_model, use_path
 from privaudit.audit.compute.portable import serving
-from privaudit.audit.compute.remote import Remote, Worker
+from privaudit.audit.compute.remote import Remote, Worker, is_instance
 from privaudit.audit.data.records import Inputs, probe, take_inputs
-from privaudit.audit.flavors.flavor import PYFUNC
+from privaudit.audit.flavors.flavor import PYFUNC, adapt
+from privaudit.audit.flavors.parts import Parts
 from privaudit.audit.flavors.rewriting import own_classes
 from privaudit.audit.models.categories import with_own_categories
 from privaudit.audit.models.estimators import with_categories
 from privaudit.audit.models.native import Native
+from privaudit.audit.models.outputs import outputs_of
 from privaudit.audit.models.several import taking_packed
 from privaudit.audit.schema.errors import InputError, ServiceError, described
 from privaudit.audit.tasks.predictor import Predictor
@@ -32,6 +35,7 @@ from privaudit.pipelines.registry.as_served import BY_OWN_FLAVOR
 from privaudit.pipelines.registry.model_version import ModelVersion
 
 COSTLY_RECORDS = 8
+SURE = 4  # standard errors of a correlation
 ROUNDED = 0.005  # the most that rounding to two places changes a score
 AS_TRAINED = "Give a --recipe that prepares the features and the labels as the first training did."
 
@@ -55,10 +59,12 @@ def check_serves_alike(
         native = _loaded(folder, worker)
         if (ours := native.classes) and (theirs := original.native.classes) and ours != theirs:
             raise _unlike("has other classes than the original, or has them in another order")
-        if not _has_values_of(model, _read_as(model, native, sample), sample):
+        if not _has_values_of(model, native, sample):
             raise _unlike("answers otherwise once it is saved in the version's place")
         if original.backbone or original.native.tasks or original.flavor == "transformers":
             return  # they take other inputs than these, and `save_model` settles their form
+        if _is_reversed(original.native, native, sample):
+            raise _unlike("gives high scores where the original gives low ones")
         before, inputs = _first_answers(original, sample)
         if before is not None and _form_of(_served(folder, worker)(inputs)) != _form_of(before):
             raise _unlike("answers in another form than the original, with other columns or types")
@@ -114,10 +120,19 @@ def _read_as(model: Predictor, native: Native, sample: Inputs) -> Predictor:
     return task.bind(with_own_categories(native, sample), sample)
 
 
-def _has_values_of(model: Predictor, saved: Predictor, sample: Inputs) -> bool:
-    """A wrapper may round the scores of a recipe's model, or give only its decisions."""
-    if answers_alike(model, saved, sample):
+def _has_values_of(model: Predictor, loaded: Native, sample: Inputs) -> bool:
+    own = model.native
+    if _is_pyfunc(own.model) and _is_pyfunc(loaded.model):  # all else in it says how it is read
+        held = Parts((own.call, own), sys.maxsize, _is_pyfunc)
+        native = held.shell.filled([loaded.model] * len(held.found))[1]
+        return answers_alike(model, replace(model, native=native), sample)
+    with suppress(Exception):  # its scores may be read on a scale that only the labels showed
+        ours, theirs = (_numbers(one, sample) for one in (adapt(own.model), loaded))
+        if ours.shape == theirs.shape and np.allclose(ours, theirs, 1e-5, 1e-7):
+            return True
+    if answers_alike(model, saved := _read_as(model, loaded, sample), sample):
         return True
+    # A wrapper may round the scores of a recipe's model, or give only its decisions.
     task, ours, theirs = model.task, model(sample), saved(sample)
     if saved.labels_only and not model.labels_only:
         return bool((task.decided(ours) == task.decided(theirs)).mean() > 0.99)
@@ -125,6 +140,27 @@ def _has_values_of(model: Predictor, saved: Predictor, sample: Inputs) -> bool:
         np.abs(task.natural(ours) - task.natural(theirs)).max()
         <= 1.01 * ROUNDED * task.spread(ours)
     )
+
+
+def _is_pyfunc(thing: Any) -> bool:
+    return is_instance(thing, PYFUNC, "PyFuncModel")
+
+
+def _numbers(native: Native, sample: Inputs) -> np.ndarray:
+    """All that the model's library gives, with a column for each text among it."""
+    outputs = outputs_of(with_own_categories(native, sample).call(sample), len(sample))
+    table = pd.concat([pd.DataFrame(one.matrix) for one in outputs if one.by_record], axis=1)
+    return np.asarray(pd.get_dummies(table.set_axis(range(table.shape[1]), axis=1)), float)
+
+
+def _is_reversed(old: Native, new: Native, sample: Inputs) -> bool:
+    """Whether it learned the opposite label. An audit would just read it the other way round."""
+    with suppress(Exception):  # the records may need a form that only the audit gives them
+        before, after = (
+            stats.zscore(stats.rankdata(_numbers(one, sample), axis=0)) for one in (old, new)
+        )
+        return bool(np.nanmean(before * after) < -SURE / len(sample) ** 0.5)
+    return False
 
 
 def _served(folder: Path, worker: Worker | None) -> Any:

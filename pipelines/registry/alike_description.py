@@ -80,8 +80,9 @@ def take_layout(folder: Path, new: Any) -> None:
             own = new.flavors["transformers"]
             entry.update({k: v for k, v in own.items() if re.search("_type$|binary|comp", k)})
         else:
-            own = new.flavors["python_function"]
-            served.update({key: own[key] for key in ("artifacts", "config") if key in own})
+            served.update(
+                {k: v for k, v in new.flavors["python_function"].items() if k == "config"}
+            )
         ours = (key for key in new.metadata if key.startswith("privaudit_"))
         if marks := {key: new.metadata[key] for key in ours}:
             saved["metadata"] = {**(saved.get("metadata") or {}), **marks}

@@ -234,6 +234,12 @@ def test_a_model_that_cannot_take_the_place_is_refused(tmp_path):
     with pytest.raises(InputError, match=r"RandomForestClassifier.*XGBoost"):
         save_like(original, task.bind(adapt(forest()), X), X, tmp_path / "a")
 
+    opposite = xgboost.XGBClassifier(n_estimators=5, n_jobs=1).fit(X, 1 - Y)
+    model = task.bind(adapt(opposite).renamed((1, 0)), X)
+    save_like(original, model, X, tmp_path / "opposite")
+    with pytest.raises(InputError, match="high scores where the original gives low"):
+        check_serves_alike(original, tmp_path / "opposite", model, X)
+
     original = opened(save("sklearn", tmp_path / "forest", forest(), **TREES))
     model = task.bind(adapt(forest(OTHER_X, OTHER_Y)), X)
     save_like(original, None, X, tmp_path / "b")
