@@ -33,7 +33,7 @@ HEADLINES = {
     },
 }
 OUTCOMES = {
-    "fixed": "This new version replaces {}, and passed a confirming audit.",
+    "fixed": "This new version passed a confirming audit, and can take the place of {}.",
     "not_needed": "This version needs no fix.",
     "too_costly": "No new version was registered: a model that passes would cost too much.",
     "not_found": "No new version was registered: none was found that passes.",

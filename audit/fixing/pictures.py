@@ -16,7 +16,7 @@ from privaudit.audit.schema.result import Estimate, GroupResult, Result
 from privaudit.audit.schema.wording import SKILLS, figure, group_name, measure_name, metric_name
 from privaudit.audit.training.space import Changes
 
-MOST_GROUPS = 40
+MOST_GROUPS, ATTACKERS_AUC = 40, "Attacker's AUC"
 
 
 def trials_chart(search: Search, before: Result, chosen: int | None) -> Iterator[Curve]:
@@ -58,7 +58,7 @@ def trials_chart(search: Search, before: Result, chosen: int | None) -> Iterator
         "safer one. Trials are trained on half of the members, so their quality is lower than a "
         "whole model's, as is the original's here. Its risk is from its audit.",
         x_label=metric_name(name) + " (%)" * (name in FPRS),
-        y_label=measure_name(search.trials.measure.name),
+        y_label=_capital(measure_name(search.trials.measure.name)),
         lines=[one for one in lines if one.x],
         log_x=name in FPRS,
     )
@@ -68,13 +68,17 @@ def overview(comparison: Comparison, before: Result, after: Result) -> Table:
     measure, rows = comparison.measure, []
     shown = [measure, *([replace(measure, name="accuracy")] if measure.has_classes else [])]
     for one in {one.name: one for one in shown}.values():
-        rows.append([measure_name(one.name), *(f"{x:.4f}" for x in comparison.values(one))])
+        rows.append(
+            [_capital(measure_name(one.name)), *(f"{x:.4f}" for x in comparison.values(one))]
+        )
     for finding in (one for one in after.findings if one.has_say):
         old, whose = _finding(before, finding.check), ", from the files" * (finding.check == FILES)
         for name, found in finding.metrics.items():
             if found.limit is not None and name in old:
                 cells = (figure(name, one.value) for one in (old[name], found))
-                rows.append([f"{metric_name(name)}{whose}", *cells])
+                rows.append(
+                    [f"{ATTACKERS_AUC if name == 'auc' else metric_name(name)}{whose}", *cells]
+                )
     return Table(
         title="Before and after",
         caption=f"Quality is measured on {comparison.measured_on}. The risks are from full audits.",
@@ -92,11 +96,11 @@ def groups_table(
         for result in (before, after)
     )
     quality, rows = comparison.by_group(members), []
-    for key in sorted(new, key=lambda key: -_auc(old.get(key)))[:MOST_GROUPS]:
+    for key in sorted(new, key=lambda key: (key[0] == EXPOSURE, -_auc(old.get(key))))[:MOST_GROUPS]:
         risks = [f"{_auc(one):.3f}" if _auc(one) else "–" for one in (old.get(key), new[key])]
         skills = [f"{one:.3f}" for one in quality[key]] if key in quality else ["–", "–"]
         name = key[1] if key[0] == EXPOSURE else group_name(new[key])
-        rows.append([name[0].upper() + name[1:], f"{new[key].members:,}", *risks, *skills])
+        rows.append([_capital(name), f"{new[key].members:,}", *risks, *skills])
     metric = SKILLS.get(comparison.measure.task.metric, "Quality")
     if rows:
         yield Table(
@@ -105,7 +109,7 @@ def groups_table(
             "where they always can. The most exposed records are those that change a model most. "
             "A dash stands where the records are too few.",
             columns=[
-                *("Group", "Members", "Attacker's AUC before", "Attacker's AUC after"),
+                *("Group", "Members", f"{ATTACKERS_AUC} before", f"{ATTACKERS_AUC} after"),
                 *(f"{metric} before", f"{metric} after"),
             ],
             rows=rows,
@@ -128,3 +132,7 @@ def _finding(result: Result, check: str) -> dict[str, Estimate]:
 
 def _auc(group: GroupResult | None) -> float:
     return group.metrics["auc"].value if group and "auc" in group.metrics else 0.0
+
+
+def _capital(words: str) -> str:
+    return words[0].upper() + words[1:]

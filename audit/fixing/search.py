@@ -4,7 +4,6 @@ import math
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
@@ -14,12 +13,13 @@ from privaudit.audit.fixing.aims import Aims
 from privaudit.audit.fixing.trials import FAILURE, Quality, Trials
 from privaudit.audit.schema.fix import Figures, FixTrial
 from privaudit.audit.stats.tuning import BoundedStudy
-from privaudit.audit.training.recipe import Recipe
+from privaudit.audit.training.recipe import Recipe, derived_seed
 from privaudit.audit.training.space import Changes, SearchSpace
 
 STEP = "Searching"
 TRIALS, QUICK_TRIALS, FURTHER_TRIALS = 14, 40, 6
 ON_LADDERS, STEPS = 0.7, 4  # the share of the trials, at most; and those on one ladder
+REACH, PATIENCE = 0.12, 12  # around the best, of each range; and trials that find no better one
 HOPELESS = 1.3  # a risk that more models will not bring down to 1
 TIGHTER = 0.75  # after a model has not been confirmed
 
@@ -27,6 +27,7 @@ TIGHTER = 0.75  # after a model has not been confirmed
 @dataclass
 class Tried:
     number: int
+    values: Changes  # of every parameter
     changes: Changes
     recipe: Recipe
     rung: tuple[int, float] | None = None  # the ladder, and the height on it
@@ -77,23 +78,24 @@ class Search:
 
     def choices(self, *, unchanged_first: bool = False) -> Iterator[Tried]:
         """The best trial. If it is not confirmed, ask again for one that is further inside."""
-        members, seed = self.trials.halves.members, self.trials.halves.context.settings.seed
-        quick = is_quick(self.recipe, members)
-        budget = self.most_trials or (QUICK_TRIALS if quick else TRIALS)
-        with BoundedStudy.over(self.space.parameters, seed) as study:
-            if unchanged_first:
-                self._measure([Tried(1, {}, self.recipe)], budget)
-            if self._best() is None:
-                self._climb(study, math.ceil(ON_LADDERS * budget), budget, STEPS)
-                self._improve(study, budget)
-            while (choice := self._choice()) is not None:
-                self._offered.append(choice)
-                yield choice
-                self._bound = TIGHTER * min(choice.risk, self._bound)
-                budget = self.most_trials or len(self.tried) + FURTHER_TRIALS
-                self._climb(study, budget, budget, STEPS + 2 * len(self._offered))
+        budget = self.most_trials or (QUICK_TRIALS if self._is_quick else TRIALS)
+        if unchanged_first:
+            self._measure([Tried(1, {}, {}, self.recipe)], budget)
+        if self._best() is None:
+            self._climb(math.ceil(ON_LADDERS * budget), budget, STEPS)
+            self._improve(budget)
+        while (choice := self._choice()) is not None:
+            self._offered.append(choice)
+            yield choice
+            self._bound = TIGHTER * min(choice.risk, self._bound)
+            budget = self.most_trials or len(self.tried) + FURTHER_TRIALS
+            self._climb(budget, budget, STEPS + 2 * len(self._offered))
 
-    def _climb(self, study: BoundedStudy, most: int, budget: int, steps: int) -> None:
+    @property
+    def _is_quick(self) -> bool:
+        return is_quick(self.recipe, self.trials.halves.members)
+
+    def _climb(self, most: int, budget: int, steps: int) -> None:
         ladders = range(min(len(self.space.ladders), max(budget // 3, 1)))
         while True:
             heights = {n: self._next_height(n, steps) for n in ladders}
@@ -101,8 +103,8 @@ class Search:
             # Until something will do, the ladders get the other trials too.
             if not (rungs := rungs[: self._left(most if self._best() else budget)]):
                 return
-            asked = [study.ask(self.space.rung(self.space.ladders[n], at)) for n, at in rungs]
-            self._run(study, asked, rungs, budget)
+            values = [self.space.rung(self.space.ladders[n], height) for n, height in rungs]
+            self._run(values, rungs, budget)
 
     def _next_height(self, ladder: int, steps: int) -> float | None:
         own = {one.rung[1]: one for one in self.tried if one.rung and one.rung[0] == ladder}
@@ -119,12 +121,26 @@ class Search:
             share = (milder.risk - 0.95 * self._bound) / (milder.risk - own[high].risk)
         return float(low + np.clip(share, 0.25, 0.75) * (high - low))
 
-    def _improve(self, study: BoundedStudy, budget: int) -> None:
-        context = self.trials.halves.context
+    def _improve(self, budget: int) -> None:
+        """Let Optuna search near the best trial, and again near any better one that it finds."""
+        context, best = self.trials.halves.context, self._best()
         together = math.ceil(context.workers().workers / self.trials.stages(self.recipe)[0])
-        together = max(together, 2 if is_quick(self.recipe, context.members) else 1)
-        while count := min(together, self._left(budget)):
-            self._run(study, [study.ask() for _ in range(count)], [None] * count, budget)
+        together = max(together, 1 + self._is_quick)
+        while self._left(budget):
+            space, start = self.space.parameters, len(self.tried)
+            if best is not None and best.values:
+                space = {k: one.around(best.values[k], REACH) for k, one in space.items()}
+            with BoundedStudy.over(space, derived_seed(context.settings.seed, start)) as study:
+                for one in self.tried:
+                    study.recall(one.values, self._merit(one), one.risk)
+                while self._best() is best and (count := min(together, self._left(budget))):
+                    if best and not self.most_trials and len(self.tried) >= start + PATIENCE:
+                        return
+                    asked, values = zip(*(study.ask() for _ in range(count)), strict=True)
+                    batch = self._run(values, [None] * count, budget)
+                    for trial, one in zip(asked, batch, strict=True):
+                        study.tell(trial, self._merit(one), one.risk)
+            best = self._best()
 
     def _left(self, budget: int) -> int:
         left = max(budget - len(self.tried), 0)
@@ -132,21 +148,16 @@ class Search:
         return 0 if self.timed_out else left
 
     def _run(
-        self,
-        study: BoundedStudy,
-        asked: Sequence[tuple[Any, Changes]],
-        rungs: Sequence[tuple[int, float] | None],
-        budget: int,
-    ) -> None:
+        self, asked: Sequence[Changes], rungs: Sequence[tuple[int, float] | None], budget: int
+    ) -> list[Tried]:
         batch = []
-        for number, ((_, values), rung) in enumerate(zip(asked, rungs, strict=True), 1):
+        for number, (values, rung) in enumerate(
+            zip(asked, rungs, strict=True), len(self.tried) + 1
+        ):
             changes = self.space.changes(values)
-            batch.append(
-                Tried(len(self.tried) + number, changes, self.recipe.changed(changes), rung)
-            )
+            batch.append(Tried(number, values, changes, self.recipe.changed(changes), rung))
         self._measure(batch, budget)
-        for (trial, _), one in zip(asked, batch, strict=True):
-            study.tell(trial, self._merit(one), min(one.risk, 100))
+        return batch
 
     def _measure(self, batch: Sequence[Tried], budget: int) -> None:
         """Give every trial its first models, and the rest only to those that may be the best."""

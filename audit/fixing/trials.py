@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Self
 
@@ -51,6 +51,7 @@ class Trials:
     halves: Halves
     measure: Measure
     outsiders: int | None = None  # that the attack on the files will meet, if the files decide
+    _last: dict[str, Arrays] = field(default_factory=dict, init=False)  # a trial's first models
 
     @classmethod
     def of(cls, context: Context, members: Records, measure: Measure, purpose: str) -> Self:
@@ -95,7 +96,11 @@ class Trials:
                 jobs[key] = partial(_tried, recipe, members, inside, rows, held, run, self._access)
                 keys[-1].append(key)
         torch = any(recipe.uses_torch for recipe in recipes)
-        found = dict(zip(jobs, run_cached(context, "", jobs, [members], torch=torch), strict=True))
+        found = {key: self._last[key] for key in jobs if key in self._last}
+        jobs = {key: job for key, job in jobs.items() if key not in found}
+        found |= zip(jobs, run_cached(context, "", jobs, [members], torch=torch), strict=True)
+        self._last.clear()
+        self._last.update(found)
         return [[found[key] for key in own] for own in keys]
 
     def unseen(self, models: Sequence[Arrays]) -> Iterator[np.ndarray]:

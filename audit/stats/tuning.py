@@ -1,5 +1,6 @@
 """Searches for parameters, and for an attack's threshold. The only code that uses Optuna."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -30,6 +31,16 @@ class Range:
         value = min(max(value, self.low), self.high)
         return round(value) if self.whole else float(value)
 
+    def holds(self, value: float) -> bool:
+        return self.low <= value <= self.high
+
+    def around(self, value: float, reach: float) -> "Range":
+        """The part of the range that lies within that share of its width from the value."""
+        step = (self.high / self.low) ** reach if self.log else (self.high - self.low) * reach
+        low, high = (value / step, value * step) if self.log else (value - step, value + step)
+        low, high = (math.floor(low), math.ceil(high)) if self.whole else (low, high)
+        return Range(value, max(low, self.low), min(high, self.high), self.log, self.whole)
+
 
 @dataclass(frozen=True)
 class Choice:
@@ -40,6 +51,15 @@ class Choice:
     @property
     def default(self) -> Any:
         return self.options[0]
+
+    def holds(self, value: Any) -> bool:
+        return value in self.options
+
+    def around(self, value: Any, reach: float) -> "Choice":
+        """That option and those beside it. One that is off, as None, stays so."""
+        place = self.options.index(value)
+        near = self.options[max(place - 1, 0) : place + 2] if value is not None else ()
+        return Choice((value, *(one for one in near if one not in (value, None))))
 
 
 Space = Mapping[str, Range | Choice]
@@ -136,8 +156,13 @@ class BoundedStudy:
         return trial, values | {name: one.within(values[name]) for name, one in ranges.items()}
 
     def tell(self, trial: Any, value: float, risk: float) -> None:
-        trial.set_constraint("risk", risk - 1)
+        trial.set_constraint("risk", min(risk, 1e30) - 1)
         self.study.tell(trial, max(value, -1e30))
+
+    def recall(self, values: Mapping[str, Any], value: float, risk: float) -> None:
+        """Tell it of a trial that was made before, if that lies in its space."""
+        if all(name in values and one.holds(values[name]) for name, one in self.space.items()):
+            self.tell(self.ask(values)[0], value, risk)
 
 
 @contextmanager

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from privaudit.audit.compute.progress import quiet
+from privaudit.audit.compute.remote import Remote
 from privaudit.audit.data.records import probe
 from privaudit.audit.fixing.recipe import as_fixed
 from privaudit.audit.inference.context import Claims, Context
@@ -71,7 +72,8 @@ class Candidate:
             model = edited(target, fixed.repairs, sample)
         folder.mkdir()
         save_like(original.model, model, members.inputs, files)
-        repair_files(files, fixed.repairs, members)
+        worker = original.model.worker if isinstance(target.native.model, Remote) else None
+        repair_files(files, fixed.repairs, members, worker)
         lineage = _lineage(original, fixed, files, folder.parent, claims)
         check_serves_alike(original.model, files, model or target, sample)
 
