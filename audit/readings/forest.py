@@ -209,6 +209,11 @@ class Forest(Reading):
             cells = tree.by_class(self.targets[:, 0], self.drawn, self.class_weights, self.repeats)
         else:
             cells = self._by_leaf(tree, tree.by_leaf(self.drawn), self.means)
+        if self.weights is None and (
+            self.class_weights is None or np.ptp(self.class_weights) < 1e-6
+        ):
+            repeats = self.repeats.mean() if getattr(self.model, "bootstrap", False) else 1
+            cells = replace(cells, units=tree.denominators() / np.float32(repeats))
         if self.samples and self.model.replacement:
             return cells.of_draws(-np.log1p(-self.drawn.clip(max=0.999)))
         return cells

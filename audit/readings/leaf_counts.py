@@ -52,6 +52,7 @@ class Cells:
     midpoints: Midpoints | None = None
     too_far: np.ndarray | None = None  # the candidates that their leaf's impurity rules out
     is_rough: bool = False  # the counts are estimates
+    units: np.ndarray | None = None  # by leaf: its value shows its count to be a multiple of this
 
     def of_draws(self, rates: np.ndarray) -> "Cells":
         """The cells of a tree that was given each row as often as it was drawn, and counted so."""
@@ -64,8 +65,13 @@ class Cells:
         expected = np.bincount(cells, drawn, len(self.counts))
         sizes = np.bincount(cells, minlength=len(self.counts)).clip(1)
         is_filled = 1 - (1 - expected / sizes) ** sizes
-        counts = self.shares * np.bincount(self.leaves, expected)[self.leaves]
-        return np.where(self.shares > 0, np.maximum(counts / is_filled.clip(0.01), 1), 0)
+        totals = np.bincount(self.leaves, expected)
+        counts = self.shares * totals[self.leaves] / is_filled.clip(0.01)
+        if self.units is not None:  # where they are too large for chance to reach the next multiple
+            is_shown = (self.units > np.sqrt(totals).clip(1.5)) & (self.units < 3 * totals + 3)
+            shown = (totals / self.units.clip(1e-9)).round().clip(1) * self.units
+            counts = np.where(is_shown[self.leaves], self.shares * shown[self.leaves], counts)
+        return np.where(self.shares > 0, np.maximum(counts, 1), 0)
 
 
 def log_odds(trees: Sequence[Cells], attacker: Attacker, unseen: float) -> np.ndarray:

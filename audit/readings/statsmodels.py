@@ -22,7 +22,8 @@ def read_results(native: Native, candidates: Candidates) -> Reading:
     model = native.model.model
     has_formula = getattr(model, "formula", None) is not None
     rows = getattr(model.data, "frame", None) if has_formula else model.exog
-    if has_formula and (rows is None or (model.exog is None and len(rows) < native.model.nobs)):
+    # A repair leaves a formula a short table of just its levels.
+    if has_formula and (rows is None or len(rows) < getattr(model, "df_resid", 0)):
         raise UnreadableError("a statsmodels formula without its table")
     if rows is None:
         return _read_weights(native.model, candidates)

@@ -13,6 +13,7 @@ from privaudit.audit.readings.midpoints import Splits
 MOST_OUTPUTS = 8  # whose means are used. All of them rule candidates out
 ROUNDING = 1e-6  # of targets that went through a file or single precision
 SQUARED = ("squared_error", "friedman_mse", "mse")
+MOST_DRAWS = 10_000  # in a leaf whose value is read as a fraction
 SEVERAL, UNKNOWN = 3, 1e30  # a count and an impurity that rule nobody out
 
 
@@ -61,6 +62,11 @@ class Tree:
     @property
     def has_whole_weights(self) -> bool:
         return bool((self.weights % 1 == 0).all())
+
+    def denominators(self) -> np.ndarray:
+        """For each leaf, a divisor of its draws, or 0. Any mean of whole numbers shows one."""
+        values = self.values[self.leaves].reshape(len(self.leaves), -1)[:, :MOST_OUTPUTS]
+        return _after_zero(np.lcm.reduce(_denominators(values), axis=1))
 
     def exact_class_weights(self) -> np.ndarray | None:
         """The weights of the classes, if no more than those turns its rows into its sums."""
@@ -134,6 +140,21 @@ class Tree:
         is_odd = (self.rows[self.ends] == 2) & (np.abs(most - most.round()) > blur)
         too_far = np.flatnonzero(~is_pure & ((most < 1 - blur) | is_odd)).astype(np.int32)
         return replace(cells, means=means, too_far=too_far)
+
+
+def _denominators(values: np.ndarray) -> np.ndarray:
+    """That of each value as a fraction, by continued fractions. 0 if it is too large to tell."""
+    found, places = np.zeros(values.size, int), np.arange(values.size)
+    rest, before, now = values.ravel() % 1, np.zeros(values.size), np.ones(values.size)
+    while len(places):
+        whole = values.flat[places] * now
+        fits = np.abs(whole - whole.round()) <= 1e-13 * np.abs(whole).clip(1)
+        found[places[fits]] = now[fits]
+        steps, rest = np.divmod(1 / rest.clip(1e-300), 1)
+        before, now = now, steps * now + before
+        goes_on = ~fits & (now <= MOST_DRAWS)
+        places, rest, before, now = (one[goes_on] for one in (places, rest, before, now))
+    return found.reshape(values.shape)
 
 
 def _after_zero(values: np.ndarray) -> np.ndarray:

@@ -31,6 +31,7 @@ def strippable(things: Iterable[Any], names: set[str]) -> list[tuple[str, Any]]:
         one for one in things if is_instance(one, "sklearn.feature_selection", "SelectFromModel")
     )
     needed = {id(part) for one in selectors for part in _with_trees(one)}
+    needed |= {id(tree) for _, one in found for tree in _weighted_by_class(one)}
     return [] if names & EXPLAINING else [pair for pair in found if id(pair[1]) not in needed]
 
 
@@ -43,6 +44,16 @@ def _with_trees(selector: Any) -> list[Any]:
     trees = (getattr(one, "estimators_", None) for one in inside)
     found = [tree for some in trees if isinstance(some, np.ndarray) for tree in some.ravel()]
     return [*inside, *found, *(vars(one).get("_Booster") for one in inside)]
+
+
+def _weighted_by_class(model: Any) -> list[Any]:
+    """Trees whose shares would still show their counts, but to no reading of ours."""
+    own = getattr(model, "__dict__", {})
+    weighs_draws = own.get("bootstrap") and "_sample_weight" in own  # from release 1.8
+    setting = own.get("class_weight") if _family(model) == "trees" else None
+    if setting is None or (weighs_draws and setting != "balanced_subsample"):
+        return []
+    return list(own.get("estimators_", [model]))
 
 
 def _family(thing: Any) -> str | None:

@@ -3,6 +3,7 @@
 import json
 import re
 import sys
+from dataclasses import replace
 
 import catboost
 import lightgbm
@@ -89,6 +90,19 @@ def test_the_lines_to_paste_strip_too(name, family):
     exec("\n".join(STRIPS[family].lines), {"np": np, "re": re, "json": json, **given})  # noqa: S102
     assert np.allclose(model.predict_proba(X), answers)
     assert read(model, X, targets).statistics == ()
+
+
+def test_the_shares_in_a_stripped_forest_still_show_its_counts():
+    model = ensemble.ExtraTreesClassifier(30, min_samples_leaf=15, random_state=0)
+    reading = read(stripped(model.fit(X[MEMBER], LABELS[MEMBER])), X, LABELS)
+    with_fractions = auc(reading)
+    reading.trees = [replace(one, units=None) for one in reading.trees]
+    assert with_fractions > auc(reading) + 0.02
+
+
+def test_trees_with_class_weights_keep_the_counts_that_could_be_worked_out():
+    model = ensemble.ExtraTreesClassifier(**TEN, class_weight="balanced").fit(X, RARE)
+    assert stripped(model)[0].tree_.n_node_samples[0] == len(X)
 
 
 def test_stripped_xgboost_still_gives_its_recipe():
