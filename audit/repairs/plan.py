@@ -56,9 +56,10 @@ def plan_repairs(context: Context) -> RepairPlan:
         return RepairPlan()
     planner = Planner(context)
     repairs, obstacles = planner.against_records()
-    return RepairPlan(
-        list({(one.place, one.kind): one for one in repairs}.values()), planner.strips(), obstacles
-    )
+    # One made-up example replaces that of every file.
+    examples = [one for one in repairs if one.kind is RepairKind.MADE_UP]
+    others = {(one.place, one.kind): one for one in repairs if one not in examples}
+    return RepairPlan([*others.values(), *examples[:1]], planner.strips(), obstacles)
 
 
 @dataclass(frozen=True)

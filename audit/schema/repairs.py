@@ -21,14 +21,20 @@ class RepairKind(StrEnum):
 
 
 class Statistics(NamedTuple):
-    place: str
+    holder: str
+    kept: str
     lost: str  # what needs them
     lines: tuple[str, ...]
+
+    @property
+    def place(self) -> str:
+        return f"the statistics of {self.holder}"
 
 
 STATISTICS = {
     "trees": Statistics(
-        "the counts, impurities, inner values, seeds and out-of-bag answers of the trees",
+        "the trees",
+        "counts, impurities, inner values, seeds and out-of-bag answers",
         "feature_importances_, SHAP values and warm starts",
         (
             'for one in np.ravel(getattr(model, "estimators_", model)):',
@@ -41,7 +47,8 @@ STATISTICS = {
         ),
     ),
     "histograms": Statistics(
-        "the counts, gains and inner values of HistGradientBoosting",
+        "HistGradientBoosting",
+        "counts, gains and inner values",
         "SHAP values, partial dependence by recursion and warm starts",
         (
             "for nodes in (tree.nodes for trees in model._predictors for tree in trees):",
@@ -49,7 +56,8 @@ STATISTICS = {
         ),
     ),
     "lightgbm": Statistics(
-        "the counts, weights, gains and inner values of LightGBM",
+        "LightGBM",
+        "counts, weights, gains and inner values",
         "feature importances and SHAP values",
         (
             'text = re.sub(r"tree_sizes=.*\\n", "", booster.model_to_string(num_iteration=-1))',
@@ -59,7 +67,8 @@ STATISTICS = {
         ),
     ),
     "xgboost": Statistics(
-        "the hessians, gains and inner values of XGBoost",
+        "XGBoost",
+        "hessians, gains and inner values",
         "feature importances by gain or cover, and SHAP values",
         (
             'saved = json.loads(booster.save_raw("json"))',
@@ -70,18 +79,21 @@ STATISTICS = {
         ),
     ),
     "catboost": Statistics(
-        "the leaf weights of CatBoost",
-        "feature importances and SHAP values without data",
+        "CatBoost",
+        "leaf weights",
+        "the feature importances and SHAP values that it works out without data",
         ("# CatBoost has no call that clears its leaf weights: fix each new version.",),
     ),
     "mlp": Statistics(
-        "the optimizer's momentum in a multi-layer perceptron",
+        "the multi-layer perceptron",
+        "the optimizer's momentum",
         "warm starts from that momentum",
         ("del model._optimizer",),
     ),
     "keras": Statistics(
-        "the optimizer's momentum in Keras",
-        "further training from that momentum",
+        "the Keras model",
+        "the optimizer's momentum",
+        "warm starts from that momentum",
         (
             "for one in model.optimizer.variables:",
             "    if len(one.shape):",
@@ -89,7 +101,8 @@ STATISTICS = {
         ),
     ),
     "statsmodels": Statistics(
-        "the covariance of the statsmodels weights",
+        "the statsmodels result",
+        "the covariance of the weights",
         "standard errors, tests and intervals",
         (
             "for one in (result._results, result.model):",
@@ -123,8 +136,8 @@ class Repair(Part):
         columns = ", ".join(self.columns)
         match self.kind:
             case RepairKind.STRIPPED:
-                lost = STATISTICS[self.owner or ""].lost
-                return f"Stripped {self.place}. The answers stay, but {lost} no longer work."
+                _, kept, lost, _ = STATISTICS[self.owner or ""]
+                return f"Stripped {self.place} ({kept}). The answers stay. Lost are {lost}."
             case RepairKind.EMPTIED:
                 return f"Removed the training data from {self.place}. Its residuals are gone too."
             case RepairKind.UNFITTED:

@@ -132,7 +132,7 @@ def test_a_wrapper_that_answers_with_the_statistics_is_refused():
     def answer(inputs):
         return forest.predict_proba(inputs)[:, 1] * (0.5 + forest[0].tree_.impurity[0])
 
-    with pytest.raises(InputError, match="answers otherwise without the counts"):
+    with pytest.raises(InputError, match="answers otherwise without the statistics of the trees"):
         edited(TASK.bind(adapt(answer), X), ALL, X)
 
 
