@@ -55,7 +55,7 @@ def _is_within(path: Path, folder: Path) -> bool:
 def _clear_metadata(file: Path, members: Records) -> None:
     with editing(file) as saved:
         plain, metadata = Model.load(str(file)), saved.get("metadata") or {}
-        entries = {f"n{n}": {key: plain.metadata[key]} for n, key in enumerate(metadata)}
+        entries = {f"n{n}": {key: (plain.metadata or {})[key]} for n, key in enumerate(metadata)}
         whole = SimpleNamespace(**entries, flavors=plain.flavors)
         found = search(whole, bundled_data(None), members, members.sample(0)).found
         holding = {place.name.partition(".")[2] for place, hit in found.items() if hit.records}
