@@ -189,14 +189,13 @@ class Search:
             one.risk = self.aims.risk(figures)
 
     def _merit(self, one: Tried, pairs: int | None = None) -> float:
-        """What is maximised: the measure, less any fall in accuracy that it would not notice."""
+        """The change in the measure, or that in accuracy if it is worse and would be overlooked."""
         if one.quality is None:
             return -math.inf
-        value = float(one.quality.measure[:pairs].mean())
-        if not self.trials.measure.overlooks_decisions:
-            return value
-        fall = self.original.accuracy.mean() - one.quality.accuracy[:pairs].mean()
-        return value - max(float(fall), 0)
+        changes = [one.quality.measure[:pairs].mean() - self.original.value]
+        if self.trials.measure.overlooks_decisions:
+            changes.append(one.quality.accuracy[:pairs].mean() - self.original.accuracy.mean())
+        return float(min(changes))
 
     def _is_worse(self, one: Tried, other: Tried) -> bool:
         return self._rank(one, one.models // 2) <= self._rank(other, one.models // 2)

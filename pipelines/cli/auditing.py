@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 from typer import Argument
 
+from privaudit.audit.schema.settings import Settings
 from privaudit.pipelines.cli import terminal
 from privaudit.pipelines.cli.options import ModelUri, with_options
 from privaudit.pipelines.cli.session import exit_by, session
@@ -25,10 +26,10 @@ def demo(
         Path, typer.Option(help="Where to put its data and reports.", metavar="DIR")
     ] = DEMO,
 ) -> None:
-    """Train a model that leaks and one that does not, audit both, and put them to the gate."""
+    """Train a model that fails its audit, fix it, promote the new version, and erase someone."""
     # A store that joins a team's folder of cases holds up each of them until it is purged too.
     settings = {name: value for name, value in os.environ.items() if name != "PRIVAUDIT_CASES"}
-    with session(settings=settings) as workspace:
+    with session(settings=settings, auditing=Settings()) as workspace:
         from privaudit.pipelines.cli.demo import run_demo
 
         run_demo(out, workspace)

@@ -1,6 +1,7 @@
 """Runs, and what is logged to them."""
 
 import hashlib
+import re
 import time
 import uuid
 from collections.abc import Iterator, Mapping
@@ -76,7 +77,9 @@ class OpenRun:
     def log_parameters(self, prefix: str, values: Mapping[str, Any]) -> None:
         """Log under a prefix, since `mlflow run` has logged its own, and none can be repeated."""
         given = ((name, value) for name, value in values.items() if value not in (None, [], {}))
-        self.client.log_batch(self.id, params=[Param(f"{prefix}.{k}", str(v)) for k, v in given])
+        # A name may be that of a user's step or file, with characters that MLflow refuses.
+        named = {re.sub(r"[^\w .-]", "_", f"{prefix}.{k}")[:250]: str(v) for k, v in given}
+        self.client.log_batch(self.id, params=[Param(*pair) for pair in named.items()])
 
     def set_tags(self, tags: Mapping[str, str]) -> None:
         self.client.log_batch(self.id, tags=[RunTag(*pair) for pair in tags.items()])

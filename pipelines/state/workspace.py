@@ -55,7 +55,8 @@ class Workspace:
 
     @contextmanager
     def with_workers(self, settings: Settings) -> Iterator[Self]:
-        with executor_for(settings) as executor:
+        """The workspace with the cores that the settings ask for, unless those have started."""
+        with self.executor if self.executor.started_early else executor_for(settings) as executor:
             yield replace(self, executor=executor)
 
     @property

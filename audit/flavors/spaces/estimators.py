@@ -5,8 +5,6 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from privaudit.audit.compute.remote import is_instance
 from privaudit.audit.data.records import Records
 from privaudit.audit.flavors.spaces.boosting import (
@@ -23,42 +21,49 @@ from privaudit.audit.stats.tuning import Choice, Range
 from privaudit.audit.tasks.task import Task
 from privaudit.audit.training.space import SearchSpace, Slide, together
 
+MOST_FEATURES = 100  # that a forest's split chooses from
 Family = Callable[[Given], SearchSpace | None]
 
 
 def _trees(given: Given) -> SearchSpace:
     size, is_forest = given.share(1, 40), "n_estimators" in given.own
     least = 1e-6 * given.scale
+    # A small tree must find the best feature, but on wide data that would take too long.
+    features = (
+        min(round(max(MOST_FEATURES / given.width, given.width**-0.5), 4), 1) if is_forest else 1
+    )
     parameters: dict[str, Range | Choice] = {
         "min_samples_leaf": counted(1, 1, size / 4),
         "max_depth": counted(given.number("max_depth", 32), 2, 32),
         "min_impurity_decrease": ratio(least, least, 0.05 * given.scale),
-        "max_features": ratio(0.5 if is_forest else 1, 0.05, 1),
+        "max_features": ratio(features, features / 10, features),
     }
     if is_forest:
         parameters |= {"bootstrap": Choice((True,)), "max_samples": ratio(1, 0.02, 1)}
     if is_forest and given.for_files:  # each tree tells more
         trees = given.number("n_estimators", 100)
         parameters["n_estimators"] = counted(trees, 3, max(trees, 10))
-    gain = Slide(2 * given.scale / size, 200 * given.scale / size)
     few = {"n_estimators": Slide(50, 5)}
+    pruned = {
+        "min_impurity_decrease": Slide(2 * given.scale / size, 100 * given.scale / size),
+        "min_samples_leaf": Slide(5, size / 200),
+    }
+    leaves = {"min_samples_leaf": Slide(5, size / 10), "max_depth": Slide(16, 3)}
+    sampled = {"min_samples_leaf": Slide(3, size / 200), "max_samples": Slide(0.3, 0.02)}
     return given.space(
         parameters,
-        {**few, "min_impurity_decrease": gain, "min_samples_leaf": Slide(2, size / 200)}
-        | {"max_samples": 0.5},
-        {**few, "min_samples_leaf": Slide(5, size / 10), "max_depth": Slide(16, 3)},
-        {**few, "min_samples_leaf": Slide(3, size / 200), "max_samples": Slide(0.3, 0.02)}
-        | {"max_depth": Slide(12, 2)},
+        {**few, **pruned, "max_features": 0.8 * features},
+        {**few, **leaves, "max_features": 0.5 * features},
+        {**few, **sampled, "max_depth": Slide(12, 2), "max_features": 0.7 * features},
         rounds=True,
     )
 
 
 def _penalty(name: str, growth: float, given: Given) -> SearchSpace | None:
     """A penalty's strength, from the model's own to `growth` times that."""
-    if name not in given.own or not np.isfinite(own := given.number(name, 1e-4)):
-        own = 100.0
     if name not in given.own:
         return None
+    own = min(given.number(name, 1e-4), 1e4)  # it may be 0, or infinite, for none
     low, high = sorted((own, own * growth))
     return given.space({name: ratio(own, low, high)}, {name: Slide(own, own * growth)})
 

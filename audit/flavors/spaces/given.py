@@ -1,7 +1,10 @@
 """What the space of an estimator depends on."""
 
+import math
 from dataclasses import dataclass
 from typing import Self
+
+import pandas as pd
 
 from privaudit.audit.data.records import Records
 from privaudit.audit.schema.settings import Release
@@ -14,6 +17,7 @@ from privaudit.audit.training.space import Changes, Ladder, SearchSpace
 class Given:
     own: Changes  # the estimator's parameters
     records: int
+    width: int  # roughly how many features the records are encoded as
     scale: float  # of a loss: the variance of the values, or 1 for classes
     for_files: bool
 
@@ -21,7 +25,10 @@ class Given:
     def of(cls, own: Changes, records: Records, task: Task, release: Release) -> Self:
         has_classes = any(one.classes for one in task.parts or [task])
         scale = 1.0 if has_classes else float(task.targets(records.labels).var()) or 1.0
-        return cls(own, len(records), scale, release == "files")
+        width = math.prod(records.inputs.shape[1:])
+        if isinstance(records.inputs, pd.DataFrame):
+            width += int(records.inputs.select_dtypes(exclude="number").nunique().sum())
+        return cls(own, len(records), width, scale, release == "files")
 
     def number(self, name: str, otherwise: float) -> float:
         """The estimator's own value, if that is a positive number."""

@@ -3,7 +3,6 @@
 import logging
 import time
 from collections.abc import Callable
-from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 
@@ -43,10 +42,8 @@ log = logging.getLogger("privaudit")
 
 
 def audit(request: Request, workspace: Workspace, announce: Announce = log.warning) -> Audited:
-    job, settings, store = request.job, request.job.audit, workspace.store
-    has_workers = workspace.executor.started_early
-    workers = nullcontext(workspace) if has_workers else workspace.with_workers(settings)
-    with store.scratch() as folder, workers as workspace:
+    job, store = request.job, workspace.store
+    with store.scratch() as folder, workspace.with_workers(job.audit) as workspace:
         charts = Charts(workspace.executor)
         with preflight(request) as flight:
             policy, client = flight.policy, workspace.client

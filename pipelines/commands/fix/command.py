@@ -1,6 +1,5 @@
 """`fix`: from a version that fails its audit to a registered one that passes."""
 
-from contextlib import nullcontext
 from dataclasses import replace
 
 from privaudit.audit.fixing.quality import Measure
@@ -21,9 +20,10 @@ from privaudit.pipelines.state.workspace import Workspace
 
 
 def fix(request: Request, workspace: Workspace, on_trial: OnTrial = lambda *_: None) -> Audited:
-    has_workers = workspace.executor.started_early
-    workers = nullcontext(workspace) if has_workers else workspace.with_workers(request.job.audit)
-    with workspace.store.scratch() as folder, workers as workspace:
+    with (
+        workspace.store.scratch() as folder,
+        workspace.with_workers(request.job.audit) as workspace,
+    ):
         original, charts = open_original(request, workspace, folder), Charts(workspace.executor)
         request, context, version = original.request, original.context, original.model.version
         measure, plan = _measure(original), plan_repairs(context)

@@ -84,7 +84,7 @@ class Fixer:
         fixed = Fixed(rounding=steps, repairs=repairs, from_model=training.from_model)
         context.progress(STEP, 0, 1)
         trials = Trials.of(context, original.members, self.measure, "search")
-        [models] = trials.models([training.recipe], 2)
+        [models] = trials.models([training.recipe], trials.stages(training.recipe)[0])
         original.check_answers_alike(trials, models)
         check_can_be_saved(original, self.folder / "rehearsal")
         measure = self.measure.name

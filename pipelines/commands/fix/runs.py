@@ -1,12 +1,10 @@
 """A fix in MLflow: its run, a nested run for each trial, and the count of its attempts."""
 
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
-from mlflow.entities import Param
 from mlflow.utils.mlflow_tags import MLFLOW_PARENT_RUN_ID
 
 from privaudit.audit.schema.fix import FixTrial
@@ -40,8 +38,7 @@ class FixRun:
             made = client.create_run(self.experiment, None, tags, f"trial {trial.number}")
             self.trials[trial.number] = run_id = str(made.info.run_id)
             client.set_terminated(run_id, "FAILED" if trial.state == "failed" else "FINISHED")
-            parameters = [Param(_key(name), str(value)) for name, value in trial.changes.items()]
-            client.log_batch(run_id, params=parameters)
+            OpenRun(client, run_id).log_parameters("fix", trial.changes)
         figures = {measure: trial.quality, "risk": trial.risk}
         for check, own in trial.figures.items():
             figures |= {f"{check}.{name}": value for name, value in own.items()}
@@ -94,8 +91,3 @@ def fix_run(original: Original) -> Iterator[FixRun]:
             if TRIAL_TAG in one.data.tags and one.info.lifecycle_stage == "active"
         }
         yield FixRun(run, client.get_run(run.id).info.experiment_id, trials, attempts)
-
-
-def _key(name: str) -> str:
-    """A parameter's name, in the characters that MLflow takes. A step may have any."""
-    return re.sub(r"[^\w. -]", "_", name)[-250:]
