@@ -14,7 +14,6 @@ dependencies:
       - joblib>=1.5
       - matplotlib>=3.10
       - mlflow>=3.19,<4
-      - mlxtend>=0.23
       - numpy>=2.2
       - opacus>=1.6
       - openpyxl>=3.1

@@ -35,8 +35,8 @@ def trials_chart(search: Search, before: Result, chosen: int | None) -> Iterator
     ]
 
     def line(title: str, role: Any, fits: Callable[[Tried], bool]) -> Line:
-        x, y = ([round(point[n], 5) for point in points if fits(point[0])] for n in (1, 2))
-        return Line(name=title, role=role, x=x, y=y)
+        some = [(round(x, 5), round(y, 5)) for one, x, y in points if fits(one)]
+        return Line(name=title, role=role, x=[x for x, _ in some], y=[y for _, y in some])
 
     lines = [
         line("Within every aim", "trial", lambda one: one.is_complete and one.risk <= 1),

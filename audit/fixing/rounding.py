@@ -19,7 +19,7 @@ def steps_for(records: Records) -> dict[str, float]:
     """A round step for each column of numbers in which many records have a value of their own."""
     if not isinstance(records.inputs, pd.DataFrame | np.ndarray):
         return {}
-    steps = {}
+    steps: dict[str, float] = {}
     for name, column in _table(records.inputs).select_dtypes("number").items():
         values = column.dropna().astype(float)
         if (values.map(values.value_counts()) < CROWD).mean() > MOST_ALONE:

@@ -170,9 +170,13 @@ class Search:
         self._stage(hopeful, every, is_last=True)
         for one in batch:
             self.tried.append(one)
-            self.on_trial(one.summary(), (best := self._best()) and best.summary())
+            self._report(one)
         self.progress(STEP, len(self.tried), budget)
         self._seconds += time.perf_counter() - started
+
+    def _report(self, one: Tried) -> None:
+        best = self._best()
+        self.on_trial(one.summary(), best.summary() if best else None)
 
     def _stage(self, batch: Sequence[Tried], count: int, *, is_last: bool) -> None:
         made = []
@@ -225,4 +229,4 @@ class Search:
             if found is None or found.is_complete:
                 return found
             self._stage([found], self.trials.stages(self.recipe)[1], is_last=True)
-            self.on_trial(found.summary(), (best := self._best()) and best.summary())
+            self._report(found)

@@ -6,9 +6,11 @@ from itertools import combinations
 import numpy as np
 
 from privaudit.audit.data.records import Inputs, Records, join
+from privaudit.audit.flavors.boosters import BoosterRecipe
 from privaudit.audit.flavors.clone import CloneRecipe
 from privaudit.audit.flavors.flavor import flavor_of
 from privaudit.audit.flavors.lightgbm import LightGbmRecipe
+from privaudit.audit.flavors.ordering import in_order_of
 from privaudit.audit.tasks.predictor import Predictor
 from privaudit.audit.tasks.task import Task
 from privaudit.audit.training.recipe import Recipe, Run
@@ -21,7 +23,8 @@ def own_recipe(target: Predictor, members: Records) -> Recipe | None:
     # XGBoost's own format keeps no parameters, so a clone would have the defaults.
     if isinstance(found, LightGbmRecipe) and hasattr(model, "get_params"):
         return CloneRecipe.of(target.native, target.task)
-    return found
+    is_numbered = isinstance(found, BoosterRecipe) or target.native.network is not None
+    return in_order_of(target.native, found) if found and is_numbered else found
 
 
 def exact_recipe(

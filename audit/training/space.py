@@ -32,7 +32,7 @@ class SearchSpace:
         """The parameters at a height from 0, the mildest, to 1."""
         values = {}
         for name, choices in self.parameters.items():
-            value = ladder.get(name, choices.default)
+            value: Any = ladder.get(name, choices.default)
             if isinstance(value, Slide) and isinstance(choices, Range):
                 mild, strong = choices.within(value.mild), choices.within(value.strong)
                 step = (strong / mild) ** height * mild if choices.log else None

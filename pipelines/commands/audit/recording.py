@@ -10,7 +10,7 @@ from privaudit.audit.inference.context import Context
 from privaudit.audit.inference.judgement import GROUP_REMEDIES, REMEDIES
 from privaudit.audit.schema.doubts import RETRAIN
 from privaudit.audit.schema.errors import without_credentials
-from privaudit.audit.schema.result import Previous, Result
+from privaudit.audit.schema.result import Finding, Previous, Result
 from privaudit.pipelines.commands.audit.preparation import lacks_data
 from privaudit.pipelines.config.job import Job
 from privaudit.pipelines.config.request import Request
@@ -76,22 +76,34 @@ def record_audit(
 
 def offer_fix(result: Result, request: Request, context: Context, version: VersionRef) -> None:
     """Make the command that mends a model its next step, where that command can work on it."""
-    finding, task = result.decisive, context.target.task
-    is_near = finding.next_step == RETRAIN
-    if not (finding.status == "fail" or is_near) or finding.check not in MENDED:
+    task, files = context.target.task, result.files_finding
+    found = [result.decisive, *([files] if files and files.advisory and files.metrics else [])]
+    found = [one for one in found if one.check in MENDED and _calls_for_retraining(one)]
+    if not found or not (version.number or request.job.name):
         return
-    if not (version.number or request.job.name) or not context.has_inside or task.has_base:
+    if not context.has_inside or task.has_base:
         return
     origins = {one.facts.get("references_from") for one in result.findings}
-    if finding.check != "stored_records" and origins.isdisjoint({"clone", "recipe"}):
-        recipe = context.recipe_for(context.members) if task.needs_members else None
-        if recipe is None:
-            return
+    if origins.isdisjoint({"clone", "recipe"}) and (
+        result.decisive.check != "stored_records" and context.recipe_for(context.members) is None
+    ):
+        return
     words = retyped(request.words or ["audit", request.model], "fix")
-    result.provenance.fix_command = line = command(words, {request.model: version})
-    is_general = finding.next_step in (REMEDIES, GROUP_REMEDIES)
-    before = "Do not release this version." if is_general else "" if is_near else finding.next_step
-    finding.next_step = f"{before} To search for a version that passes, run: {line}".strip()
+    line = command(words, {request.model: version})
+    for finding in found:
+        is_general = finding.next_step in (REMEDIES, GROUP_REMEDIES)
+        before = {RETRAIN: ""}.get(finding.next_step, finding.next_step)
+        before = "Do not release this version." if is_general else before
+        what = f"a version that passes, run: {line}"
+        if finding.advisory:
+            what = f"a version whose files pass, run: {line} --release files"
+        else:
+            result.provenance.fix_command = line
+        finding.next_step = f"{before} To search for {what}".strip()
+
+
+def _calls_for_retraining(finding: Finding) -> bool:
+    return finding.status == "fail" or finding.next_step == RETRAIN
 
 
 def describe(result: Result, request: Request, dataset: Dataset, key: Key) -> None:

@@ -117,8 +117,8 @@ def _without_candidate(fixer: Fixer, *, is_needed: bool) -> tuple[FixOutcome, st
         )
     step = STOPPED if search and search.timed_out else OTHERWISE
     if attempts:
-        tried = count(len(attempts), "model was", "models were")
-        reason = f"{tried} audited, and none was confirmed. Of the last: {attempts[-1].reason}"
+        models = count(len(attempts), "model was", "models were")
+        reason = f"{models} audited, and none was confirmed. Of the last: {attempts[-1].reason}"
         return "not_found", reason, fixer.remedy or step
     tried = search.tried if search else []
     if tried and all(one.quality is None for one in tried):

@@ -20,7 +20,7 @@ from privaudit.audit.training.recipe import Recipe, Run
 from privaudit.audit.training.sharded import fit_on_all_cores
 from privaudit.pipelines.commands.audit.charts import Charts
 from privaudit.pipelines.commands.audit.preparation import lacks_data, prepare
-from privaudit.pipelines.commands.audit.recording import Subject, describe, record_audit
+from privaudit.pipelines.commands.audit.recording import Subject, describe, offer_fix, record_audit
 from privaudit.pipelines.commands.fix.original import Original
 from privaudit.pipelines.commands.train.command import claims_of
 from privaudit.pipelines.commands.train.fitting import explaining_failures
@@ -32,7 +32,7 @@ from privaudit.pipelines.output.mlflow import retyped
 from privaudit.pipelines.registry.alike import check_serves_alike, save_like
 from privaudit.pipelines.registry.dataset_inputs import inputs_of
 from privaudit.pipelines.registry.digests import files_digest
-from privaudit.pipelines.registry.model_version import open_version
+from privaudit.pipelines.registry.model_version import ModelVersion, open_version
 from privaudit.pipelines.registry.publish import publish
 from privaudit.pipelines.registry.repairing import repair_files
 from privaudit.pipelines.registry.tags import METHOD_TAG, PARENT_TAG
@@ -101,10 +101,7 @@ class Candidate:
         workspace, job, name = original.workspace, original.request.job, name_of(original)
         assert model.lineage is not None
         if lacks_data(Job(), model):  # its audits find the data as the original's do
-            for source in {
-                one.run_id for one in inputs_of(original.model.version, original.model.files)
-            }:
-                run.client.log_inputs(run.id, run.client.get_run(source).inputs.dataset_inputs)
+            _copy_inputs(original.model, run)
         parent = model.lineage.manifest.parent_version
         tags = {METHOD_TAG: "fix"} | ({PARENT_TAG: parent} if parent else {})
 
@@ -117,6 +114,7 @@ class Candidate:
         words = [version.uri if word == original.request.model else word for word in words]
         request = original.request.model_copy(update={"words": words, "model": version.uri})
         describe(result, request, self.dataset, workspace.key)
+        offer_fix(result, request, self.context, version)
         subject = Subject.of(version, self.dataset, job, scratch, workspace.key)
         job = job.model_copy(update={"out": None})
         record_audit(result, version, subject, self.dataset, job, workspace, charts.svg)
@@ -205,3 +203,9 @@ def _data(original: Original, scratch: Path) -> Data:
     files = filter(None, (data.members, data.non_members))
     is_fetched = any(path.is_relative_to(scratch.resolve()) for path in files)
     return data.model_copy(update=dict.fromkeys(paths)) if is_fetched else data
+
+
+def _copy_inputs(original: ModelVersion, run: OpenRun) -> None:
+    for source in {one.run_id for one in inputs_of(original.version, original.files)}:
+        if inputs := run.client.get_run(source).inputs:
+            run.client.log_inputs(run.id, inputs.dataset_inputs)
