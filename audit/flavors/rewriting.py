@@ -57,7 +57,7 @@ def pairs_of(new: Any, old: Any, folders: Sequence[str]) -> list[Any]:
     """Each part of the old wrapper that was trained anew, with the new one as it must be saved."""
     olds = held_by(old, folders)
     news = olds if new is old else held_by(new, folders)
-    if not any(map(is_model, olds)):
+    if new is old and not any(map(is_model, olds)):
         raise UnwritableError(
             f"The wrapper holds no model that privaudit could train anew. {AS_ARTIFACTS}"
         )

@@ -35,9 +35,10 @@ def is_weights(thing: Any) -> bool:
     """Whether it is the `state_dict` of a torch module."""
     if not isinstance(thing, dict) or not thing:
         return False
-    return all(
+    is_plain = all(
         isinstance(k, str) and is_instance(v, "torch", "Tensor") for k, v in thing.items()
-    ) and any("weight" in name for name in thing)
+    )
+    return is_plain and any(re.search(r"(^|\.)weight(_\w+)?$", name) for name in thing)
 
 
 class _Collector(cloudpickle.Pickler):  # type: ignore[misc]

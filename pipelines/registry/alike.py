@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from mlflow.environment_variables import MLFLOW_ALLOW_MODEL_CODE_EXECUTION
 from mlflow.models import Model
 
 from privaudit.audit.compute.imports import importing_from
@@ -16,6 +17,7 @@ from privaudit.audit.data.records import Inputs
 from privaudit.audit.flavors import rewriting
 from privaudit.audit.flavors.conforming import UnwritableError
 from privaudit.audit.flavors.flavor import first_flavor
+from privaudit.audit.flavors.formats import format_of
 from privaudit.audit.flavors.sklearn import import_skops
 from privaudit.audit.models.native import Native
 from privaudit.audit.schema.errors import InputError, ServiceError, described, is_disk_full
@@ -135,12 +137,12 @@ def _replace_whole(
                 f"The new model is a {type(model.native.model).__name__}, which is not saved as "
                 "the version is. Have the recipe return the kind of model that the version holds."
             )
-        for one in saved.iterdir():
-            if one.is_dir() and one.name not in ("code", "metadata"):
-                shutil.rmtree(folder / one.name, ignore_errors=True)
-                shutil.move(one, folder / one.name)
+        names = {one.name for one in saved.iterdir() if one.is_dir()} - {"code", "metadata"}
+        for name in names:
+            shutil.rmtree(folder / name, ignore_errors=True)
+            shutil.move(saved / name, folder / name)
     description.take_layout(folder, new)
-    return []
+    return sorted(names)
 
 
 def _kind_of(saved: Any) -> tuple[set[str], set[str]]:
@@ -170,6 +172,7 @@ def _replace_parts(original: ModelVersion, new: Native, folder: Path, *, dry: bo
         file = _weights_file(folder / flavors[original.flavor][key])
         run(rewriting.write_model, str(file), model, old, library, dry)
         names.remove(own := str(file.relative_to(folder)))
+        _check_may_open(folder, names)
         copies = [] if old is None else [(old, model)]
         return [own, *run(rewriting.rewrite, str(folder), names, copies, False, dry)]
     served = flavors.get("python_function", {})
@@ -183,6 +186,16 @@ def _replace_parts(original: ModelVersion, new: Native, folder: Path, *, dry: bo
         )
     pairs = run(rewriting.pairs_of, model, old, list(original.imports_from))
     return list(run(rewriting.rewrite, str(folder), names, pairs, True, dry))
+
+
+def _check_may_open(folder: Path, names: list[str]) -> None:
+    """Further files are opened to look for copies of the weights, and a pickle runs code then."""
+    found = (name for name in names if format_of(folder / name))
+    if not MLFLOW_ALLOW_MODEL_CODE_EXECUTION.get() and (name := next(found, None)):
+        raise InputError(
+            f"The version's file {name} may hold the old weights, and is not opened while "
+            "MLFLOW_ALLOW_MODEL_CODE_EXECUTION is false. Log the model without it."
+        )
 
 
 def _here(function: Callable[..., Any], *arguments: Any) -> Any:

@@ -86,8 +86,6 @@ def take_layout(folder: Path, new: Any) -> None:
         ours = (key for key in new.metadata if key.startswith("privaudit_"))
         if marks := {key: new.metadata[key] for key in ours}:
             saved["metadata"] = {**(saved.get("metadata") or {}), **marks}
-        files = (one for one in folder.rglob("*") if one.is_file() and one != folder / MLMODEL)
-        saved["model_size_bytes"] = sum(one.stat().st_size for one in files)
 
 
 def pin_releases(original: ModelVersion, folder: Path) -> None:

@@ -54,10 +54,11 @@ class Keeper(LogisticRegression):
 
 save("sklearn", "linear", piped(LogisticRegression()))
 save("sklearn", "stumps", stumps := piped(GradientBoostingClassifier(n_estimators=10, max_depth=1)))
-save("sklearn", "forest", piped(RandomForestClassifier(20, random_state=0)))
+save("sklearn", "forest", forest := piped(RandomForestClassifier(20, random_state=0)))
 save("sklearn", "keeper", piped(Keeper()))
 signature = mlflow.models.infer_signature(x.dropna())
 save("pyfunc", "wrapper", python_model=Scorer(stumps), signature=signature)
+save("pyfunc", "wrapped_forest", python_model=Scorer(forest), signature=signature)
 save("pyfunc", "crasher", python_model=Crasher(), signature=signature)
 deep = xgboost.XGBClassifier(max_depth=8).fit(x[numbers], y == "yes")
 save("xgboost", "xgboost", deep, signature=mlflow.models.infer_signature(x[numbers]))

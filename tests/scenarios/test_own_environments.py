@@ -5,6 +5,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
+import mlflow
 import pytest
 
 from privaudit.pipelines.state.environments import Environments, Specification
@@ -105,3 +106,21 @@ def test_verify_asks_both_versions_there(workspace):
         f"verify forest --original forest --ids ids.txt {FILES} --references 2 --workers 1"
     )
     assert ran.code == 1, ran.text
+
+
+@pytest.mark.parametrize("model", ["forest", "xgboost", "wrapped_forest"])
+def test_a_fix_is_trained_and_written_there(workspace, model):
+    workspace.client.create_registered_model(model)
+    workspace.client.create_model_version(model, str(Path(model).resolve()))
+    ran = workspace.with_result(f"fix models:/{model}/1 {FILES} {QUICK} --trials 5 --max-loss 0.2")
+    assert ran.code == 0, ran.text
+    new = Path(mlflow.artifacts.download_artifacts(f"models:/{model}/2", dst_path=f"{model}2"))
+    assert (new / "requirements.txt").read_text() == Path(model, "requirements.txt").read_text()
+    script = (
+        "import sys, mlflow, pandas; x = pandas.read_csv('others.csv').dropna();"
+        "load = mlflow.pyfunc.load_model; old, new = map(load, sys.argv[1:]);"
+        "x = x.drop(columns=['id', 'outcome']); a, b = old.predict(x), new.predict(x);"
+        "assert type(a) is type(b) and a.shape == b.shape"
+    )
+    then = next(Path("then").glob("*/bin/python"))
+    subprocess.run([then, "-W", "error::UserWarning:sklearn", "-c", script, model, new], check=True)

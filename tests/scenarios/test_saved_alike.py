@@ -3,6 +3,8 @@
 import gzip
 import pickle
 import shutil
+import subprocess
+import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,6 +15,7 @@ import mlflow
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn
 import statsmodels.api as sm
 import torch
 import xgboost
@@ -32,12 +35,14 @@ from privaudit.audit.inference.jobs import stand_in
 from privaudit.audit.schema.errors import InputError
 from privaudit.audit.tasks.inferring import infer_task
 from privaudit.audit.training.recipe import Run
+from privaudit.pipelines.config.job import Job
+from privaudit.pipelines.config.recipes import load_recipe
 from privaudit.pipelines.registry import versions
 from privaudit.pipelines.registry.alike import check_serves_alike, save_like, why_not_saved
 from privaudit.pipelines.registry.digests import weights_digest
 from privaudit.pipelines.registry.model_version import open_version
-from tests.support.samples import blobs, people
-from tests.support.sandbox import client
+from tests.support.samples import FEATURES, blobs, people, records
+from tests.support.sandbox import FILES, QUICK, client
 
 pytestmark = pytest.mark.usefixtures("workspace")
 
@@ -201,17 +206,18 @@ def test_without_a_model_the_weights_stay_byte_for_byte(tmp_path):
     assert not (new / "registered_model_meta").exists()
 
 
-def test_a_copy_of_the_weights_among_the_extra_files_is_replaced_too(tmp_path):
+def test_a_copy_of_the_weights_among_the_extra_files_is_replaced_too(tmp_path, monkeypatch):
     joblib.dump(model := forest(), copy := tmp_path / "backup.joblib")
     old = save("sklearn", tmp_path / "model", model, extra_files=[str(copy)], **TREES)
     new = retrained(old)
     backup = joblib.load(next(new.rglob("backup.joblib")))
     assert np.array_equal(backup.predict(X), answers(new))
+    original = opened(new)
+    monkeypatch.setenv("MLFLOW_ALLOW_MODEL_CODE_EXECUTION", "false")
+    assert "is not opened" in why_not_saved(original)
 
 
 def test_the_requirements_name_the_release_that_trained_the_new_model(tmp_path):
-    import sklearn
-
     pins = ["scikit-learn==1.2.2", "numpy<2  # old", "unheard-of==1.0"]
     old = save("sklearn", tmp_path / "model", forest(), pip_requirements=pins, **TREES)
     original = opened(old)
@@ -250,6 +256,67 @@ def test_a_model_that_cannot_take_the_place_is_refused(tmp_path):
     save_like(original, model, X, tmp_path / "c")
     with pytest.raises(InputError, match="other classes"):
         check_serves_alike(original, tmp_path / "c", model, X)
+
+
+def test_a_network_that_scores_the_first_class_still_does(tmp_path):
+    fitted, layer = LogisticRegression().fit(ARRAY, 1 - Y), torch.nn.Linear(4, 1)
+    layer.weight.data = torch.tensor(fitted.coef_, dtype=torch.float32)
+    old = save("pytorch", tmp_path / "model", layer, serialization_format="pickle")
+    new = retrained(old, (ARRAY, Y), (OTHER_ARRAY, OTHER_Y))
+    assert np.corrcoef(answers(old, ARRAY)[:, 0], answers(new, ARRAY)[:, 0])[0, 1] > 0.5
+
+
+RECIPE = """
+from helper_of_recipe import doubled
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
+
+class Own(LogisticRegression): ...
+
+def fit(features, labels, seed):
+    return make_pipeline(FunctionTransformer(doubled), Own()).fit(features, labels)
+"""
+
+
+def test_a_recipes_own_classes_are_saved_whole_or_refused(tmp_path):
+    (tmp_path / "helper_of_recipe.py").write_text("def doubled(x): return 2 * x")
+    (tmp_path / "recipe.py").write_text(RECIPE)
+
+    def by_recipe(old):
+        task = target_of(original := opened(old), X, Y).task
+        recipe = load_recipe(f"{tmp_path}/recipe.py:fit").recipe(task)
+        return saved(original, stand_in(recipe, Records(X, Y), Run(0), X), X, old)
+
+    new = by_recipe(save("sklearn", tmp_path / "a", forest(), serialization_format="pickle"))
+    script = "import pickle; pickle.load(open('model.pkl', 'rb'))"
+    subprocess.run([sys.executable, "-I", "-c", script], check=True, cwd=new)
+    with pytest.raises(InputError, match="skops, which cannot hold"):
+        by_recipe(save("sklearn", tmp_path / "b", forest(), **TREES))
+
+
+@pytest.mark.parametrize(
+    ("name", "model", "more"),
+    [
+        ("shards", "{kind: logistic_regression}", "shards: 2"),
+        ("network", "{kind: mlp, params: {epochs: 3}}", ""),
+    ],
+)
+def test_what_train_saved_in_several_files_is_saved_so_again(workspace, name, model, more):
+    people(300).to_csv("people.csv", index=False)
+    data = "{path: people.csv, label: outcome, id: id}"
+    ran = workspace.train(name, data, model, f"{more}\naudit: {{workers: 1}}")
+    assert ran.code == 0, ran.text
+    old = Path(mlflow.artifacts.download_artifacts(f"models:/{name}/1", dst_path=name))
+    original = open_version(
+        versions.resolve(client(), f"models:/{name}/1"), Path(f"{name}.1"), "cpu"
+    )
+    assert why_not_saved(original) is None
+    others = records(people(300, 1))
+    task = target_of(original, others.inputs, others.labels).task
+    model = stand_in(original.recipe(Job(), task), others, Run(0), others.inputs)
+    new = saved(original, model, others.inputs, old)
+    assert not np.allclose(answers(new, others.inputs), answers(old, others.inputs))
 
 
 def wrapper(answer, load=None, **held):
@@ -333,6 +400,20 @@ def of_two(file):
     return {"python_model": wrapper(mean, models=models)}
 
 
+def of_a_search(file):
+    joblib.dump(GridSearchCV(forest(), {"max_depth": [3, None]}, cv=2).fit(X, Y), file)
+
+    def load(path):
+        return {"model": joblib.load(path).best_estimator_}
+
+    return {"python_model": wrapper(lambda self, x: self.model.predict_proba(x), load)}
+
+
+def as_a_function(file):
+    model = forest()
+    return {"python_model": lambda model_input: model.predict_proba(model_input)}
+
+
 def from_a_checkpoint(file):
     module, optimizer = network()
     torch.save({"weights": module.state_dict(), "optimizer": optimizer.state_dict()}, file)
@@ -363,7 +444,10 @@ def pyfunc(build, tmp_path):
 
 @pytest.mark.parametrize(
     "build",
-    [in_attributes, by_joblib, by_gzip, nested, of_lightgbm, of_xgboost, of_two, from_a_checkpoint],
+    [
+        *(in_attributes, by_joblib, by_gzip, nested, of_lightgbm, of_xgboost, of_two),
+        *(of_a_search, as_a_function, from_a_checkpoint),
+    ],
 )
 def test_a_wrapper_gets_its_model_back_where_it_came_from(tmp_path, build):
     old = pyfunc(build, tmp_path)
@@ -373,10 +457,7 @@ def test_a_wrapper_gets_its_model_back_where_it_came_from(tmp_path, build):
     recipe = own_recipe(target_of(original, X, Y), Records(X, Y))
     space = recipe.space(Records(X, Y), "answers")
     changes = space.changes(space.rung(space.ladders[0], 0))
-    assert (
-        all(any(name.split(".")[-1] in one for one in recipe.lines(changes)) for name in changes)
-        or build is from_a_checkpoint
-    )
+    assert "in the wrapper" in recipe.lines(changes)[0]
     model = stand_in(recipe.changed(changes), Records(OTHER_X, OTHER_Y), Run(0), X)
     new = saved(original, model, X, old)
     after = answers(new)
@@ -447,3 +528,35 @@ def by_a_formula(file):
 )
 def test_a_wrapper_that_cannot_be_written_whole_is_refused_beforehand(tmp_path, build, cause):
     assert cause in why_not_saved(opened(pyfunc(build, tmp_path)))
+
+
+def test_a_fixed_wrapper_is_served_as_the_old_one_and_passes_again(workspace):
+    members, others = people(2500, 0), people(2500, 1)
+    members.to_csv("members.csv", index=False)
+    others.to_csv("others.csv", index=False)
+
+    def prepared(x):
+        return pd.DataFrame({"age": x.age, "hours": x.hours, "north": x.region == "north"})
+
+    def answer(self, x):
+        chance = self.model.predict_proba(prepared(x))[:, 1]
+        return pd.DataFrame({"chance": chance, "band": np.where(chance > 0.5, "high", "low")})
+
+    model = RandomForestClassifier(20, random_state=0).fit(prepared(members), members.outcome)
+    joblib.dump({"model": model}, "forest.joblib")
+    features = others[FEATURES].dropna()
+    old = workspace.register(
+        "pyfunc",
+        "bands",
+        python_model=wrapper(answer, joblib.load),
+        artifacts={"part": "forest.joblib"},
+        signature=infer_signature(others[FEATURES]),
+    )
+    ran = workspace.with_result(f"fix {old} {FILES} {QUICK} --trials 5 --max-loss 0.2")
+    assert ran.code == 0, ran.text
+    before, after = (answers(one, features) for one in (old, "models:/bands/2"))
+    assert after.dtypes.equals(before.dtypes)
+    assert 0.5 < after.chance.corr(before.chance) < 0.99
+    again = workspace.audit(f"models:/bands/2 {QUICK}")
+    assert again.code == 0, again.text
+    assert "copies of the wrapper" in str(again.finding)
