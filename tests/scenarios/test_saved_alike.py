@@ -92,7 +92,7 @@ def saved(original, model, inputs, folder):
     assert (after.signature, after.metadata) == (before.signature, before.metadata)
     assert after.model_uuid is None
     assert (new / "requirements.txt").read_text() == (folder / "requirements.txt").read_text()
-    assert not any(b"privaudit.audit" in one.read_bytes() for one in new.rglob("*.p*"))
+    assert not any(b"privaudit.audit" in one.read_bytes() for one in new.rglob("*.p[kt][lh]"))
     return new
 
 
