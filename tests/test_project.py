@@ -35,7 +35,7 @@ def test_conda_installs_what_pip_does():
 
 @pytest.mark.parametrize(
     ("entry", "command"),
-    [("main", "demo"), *((name, name) for name in ("train", "audit", "unlearn", "verify"))],
+    [("main", "demo"), *((name, name) for name in ("train", "audit", "fix", "unlearn", "verify"))],
 )
 def test_an_entry_point_passes_on_every_option_of_its_command(entry, command):
     point = loaded("MLproject")["entry_points"][entry]

@@ -28,7 +28,7 @@ from privaudit.audit.tasks.task import Signals
 from privaudit.audit.training.fingerprint import fingerprint
 from privaudit.audit.training.recipe import Recipe, Run, derived_seed
 
-SCORES_WANTED, MOST_MODELS = 60_000, 24
+SCORES_WANTED, MOST_MODELS = 60_000, 16
 FAILURE = "failure"
 
 
@@ -77,7 +77,7 @@ class Trials:
         if not is_quick(recipe, self.halves.members) or self._access.labels_only:
             return 2, 4
         wanted = int(np.clip(SCORES_WANTED / len(self.halves.rows), 6, MOST_MODELS)) // 2 * 2
-        return (2, max(wanted // 4 * 2, 4)) if self.outsiders else (max(wanted // 6 * 2, 4), wanted)
+        return (2, max(wanted // 4 * 2, 4)) if self.outsiders else (4, wanted)
 
     def models(self, recipes: Sequence[Recipe], count: int) -> list[list[Arrays]]:
         """Train that many models by each recipe, side by side, unless they are in the cache."""

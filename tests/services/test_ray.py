@@ -113,3 +113,12 @@ def test_a_cluster_that_is_not_there_is_named(workspace):
     ran = workspace.audit(f"models:/m/1 --ray {servers.HOST}:{servers.free_port()}")
     assert (ran.code, "No Ray cluster" in ran.text) == (4, True)
     assert workspace.audit("models:/m/1 --ray local").code == 2
+
+
+def test_a_fix_finds_the_same_on_the_cluster(workspace, address):
+    x, y = blobs(4000, width=3)
+    np.savez("fix.npz", x=x, y=y)
+    assert workspace.train("f", "{path: fix.npz, holdout: 0.5}", "{kind: decision_tree}").code == 0
+    line = "fix models:/f/1 --trials 3 --fresh --workers 2 --skip-advisory"
+    here, there = (workspace.with_result(f"{line} {more}") for more in ("", f"--ray {address}"))
+    assert (there.code, there.result["fix"]["trials"]) == (0, here.result["fix"]["trials"])

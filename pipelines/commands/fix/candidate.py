@@ -180,6 +180,8 @@ def _lineage(
         "removal": None,
     }
     if claims is None:
+        built_on = old.manifest.built_on
+        changes["built_on"] = built_on and [*built_on, old.manifest.model_digest]
         return replace(old, manifest=old.manifest.model_copy(update=changes))
     rest, recipe = original.deletion.rest, original.training.recipe
     changes |= {"claims": claims, "shards": shard_digests(recipe, rest.training, key)}

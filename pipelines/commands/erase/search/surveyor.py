@@ -20,7 +20,7 @@ from privaudit.pipelines.registry.model_files import MLMODEL, Sizes, model_folde
 from privaudit.pipelines.state.lineage import Lineage
 from privaudit.pipelines.state.workspace import Workspace
 
-RUNS_WITH_LINEAGE = ("train", "unlearn", "lineage")
+RUNS_WITH_LINEAGE = ("train", "fix", "unlearn", "lineage")
 
 
 def scope_of(cases: Sequence[Case]) -> tuple[list[str] | None, list[Sizes]]:
