@@ -81,7 +81,7 @@ def _aim(
         aim = FOR_GROUPS * reach
     else:
         direct = reach - ERRORS * _error(name, limit, min(members, 4 * non_members), non_members)
-        scores = min(members, MOST_SCORED) * references
+        scores = min(members, MOST_SCORED) * 2 * references  # at its second look
         by_recipe = reach / GROWTH - ERRORS * _error(name, limit, scores / 2, scores / 7)
         aim = max(direct, by_recipe, LEAST * reach)
     return float(special.ndtr(special.ndtri(FPRS.get(name, 0.5)) + aim))

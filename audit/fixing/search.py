@@ -21,6 +21,7 @@ TRIALS, QUICK_TRIALS, FURTHER_TRIALS = 14, 40, 6
 ON_LADDERS, STEPS = 0.7, 4  # the share of the trials, at most; and those on one ladder
 REACH, PATIENCE = 0.12, 12  # around the best, of each range; and trials that find no better one
 HOPELESS = 1.3  # a risk that more models will not bring down to 1
+FAR = 0.2  # behind the best, as a share of the original's quality
 TIGHTER = 0.75  # after a model has not been confirmed
 
 
@@ -112,6 +113,8 @@ class Search:
         high = min((at for at in own if at > low), default=1.0)
         milder, best = own.get(low), self._best()
         is_beaten = milder is not None and best is not None and self._is_worse(milder, best)
+        if best is not None and high in own and not self._is_quick:  # a dear trial needs a chance
+            is_beaten |= self._merit(best) - self._merit(own[high]) > FAR * abs(self.original.value)
         if len(own) >= steps + (best is None) or low == 1 or is_beaten:
             return None
         if high not in own and len(own) >= 2:

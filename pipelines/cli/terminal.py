@@ -1,6 +1,7 @@
 """Progress bars and summaries. Users' text is printed as text: no markup, no control codes."""
 
 import re
+import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
     from privaudit.pipelines.output.audited import Audited
 
 COLOURS = {"pass": "bold green", "fail": "bold red", "inconclusive": "bold yellow"}
+QUIET_SECONDS = 30
 
 
 def say(text: str = "", style: str | None = None, *, error: bool = False) -> None:
@@ -136,19 +138,24 @@ def show_audit(audited: "Audited") -> None:
 
 
 def trial_reporter() -> Callable[["FixTrial", "FixTrial | None", str], None]:
-    """Says each time that the best trial so far is another."""
+    """Says each time that the best trial so far is another, and now and then that it is not."""
     from privaudit.audit.schema import wording
 
-    shown: set[int] = set()
+    shown: object = None
+    last = time.monotonic()
 
     def report(trial: "FixTrial", best: "FixTrial | None", measure: str) -> None:
-        if best is not None and best.number not in shown:
-            shown.add(best.number)
+        nonlocal shown, last
+        if (best and best.number) == shown and time.monotonic() < last + QUIET_SECONDS:
+            return
+        shown, last, said = best and best.number, time.monotonic(), "none is safe enough yet"
+        if best is not None:
             own = best.figures.get("model_file") or best.figures["membership"]
             name = "tpr_at_fpr_0.01" if "tpr_at_fpr_0.01" in own else "auc"
             quality = f"{wording.measure_name(measure)} {best.quality:.4f}"
             risk = f"{wording.metric_name(name)}: {wording.figure(name, own[name])}"
-            say(f"  Best so far: trial {best.number}, with {quality}. {risk}.", error=True)
+            said = f"trial {best.number}, with {quality}. {risk}"
+        say(f"  After trial {trial.number}. Best so far: {said}.", error=True)
 
     return report
 

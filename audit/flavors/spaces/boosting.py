@@ -1,6 +1,7 @@
 """One space for boosted trees, under each library's names."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from privaudit.audit.flavors.spaces.given import Given, counted, ratio
 from privaudit.audit.stats.tuning import Choice, Range
@@ -19,6 +20,7 @@ LIGHTGBM: Names = {
     "every": "subsample_freq bagging_freq",
     "features": "colsample_bytree feature_fraction sub_feature",
     "bins": "max_bin max_bins",
+    "random": "extra_trees extra_tree",
 }
 XGBOOST: Names = {
     "rounds": "n_estimators",
@@ -46,6 +48,7 @@ HISTOGRAMS: Names = {
     "leaf": "min_samples_leaf",
     "penalty": "l2_regularization",
     "features": "max_features",
+    "bins": "max_bins",
 }
 PLAIN: Names = {
     "rounds": "n_estimators",
@@ -60,8 +63,6 @@ def boosting(names: Names, given: Given) -> SearchSpace:
     named = {part: _name(options.split(), given.own) for part, options in names.items()}
     if "goss" in map(given.own.get, ("boosting_type", "boosting", "data_sample_strategy")):
         del named["rows"], named["every"]  # it samples in its own way
-    if not given.for_files:
-        named.pop("bins", None)  # the answers hardly show a threshold, and categories need bins
     rounds, size, scale = given.number(named["rounds"], 100), given.share(1, 100), given.scale
     parts: dict[str, Range | Choice] = {
         "rounds": counted(min(rounds, 200), 3, max(rounds, 200)),
@@ -75,7 +76,8 @@ def boosting(names: Names, given: Given) -> SearchSpace:
         "rows": ratio(1, 0.05, 1),
         "every": Choice((1,)),
         "features": ratio(1, 0.1, 1),
-        "bins": counted(63, 8, 255),
+        "bins": counted(255, 4, 255),
+        "random": Choice((False, True)),
     }
     ladders = [
         {named[part]: value for part, value in ladder.items() if part in named}
@@ -84,23 +86,36 @@ def boosting(names: Names, given: Given) -> SearchSpace:
         )
     ]
     parameters = {name: parts[part] for part, name in named.items()}
+    if "random" in named:  # LightGBM's estimator does not list these
+        given = replace(given, own={named["bins"]: 255, named["random"]: False, **given.own})
     return given.space(parameters, *ladders, rounds="bins" not in named)
 
 
 def _for_answers(size: int, scale: float, has_gain: bool) -> Iterator[Ladder]:
-    small = {"leaves": Slide(10, 2), "depth": Slide(4, 1)}
-    leaf = {"leaf": Slide(10, size / 40), "hessian": Slide(1, size / 200)}
-    if has_gain:  # splits that only fit noise are what leaks
-        gain = {"gain": Slide(2 * scale, 100 * scale), "penalty": Slide(5, size / 20)}
-        yield {**gain, "rounds": 200, "leaves": 8, "depth": 4, "rows": 0.8, "features": 0.5}
-    yield {**small, "rounds": Slide(200, 60), "penalty": Slide(5, size / 4), "rows": 0.5}
-    yield {**small, **leaf, "rounds": Slide(100, 10), "rate": 0.2, "rows": Slide(0.5, 0.2)}
+    """What leaks is a split or a value that fits single records."""
+    small = {"leaves": Slide(8, 2), "depth": Slide(4, 1), "leaf": 10}
+    if has_gain:
+        gain = {"gain": Slide(1.5 * scale, 60 * scale), "penalty": Slide(3, size / 40)}
+        yield {
+            **gain,
+            "rounds": 200,
+            "leaves": 8,
+            "depth": 4,
+            "rows": Slide(0.8, 0.2),
+            "features": 0.5,
+        }
+    else:
+        yield {**small, "rounds": Slide(200, 40), "penalty": Slide(5, size / 4), "rows": 0.5}
+    yield {**small, "bins": Slide(32, 4), "rounds": Slide(100, 8), "rate": 0.2, "rows": 0.4}
+    blurred = {"random": True, "rows": Slide(0.4, 0.05), "features": Slide(0.6, 0.15)}
+    yield {**small, **blurred, "rounds": Slide(200, 10), "rate": 0.2}
 
 
 def _for_files(size: int, scale: float, has_gain: bool) -> Iterator[Ladder]:
     """Each leaf is an equation about the members, so leaves must be few, or blurred by sampling."""
     few = {"rounds": Slide(100, 3), "rate": Slide(0.15, 0.6), "penalty": Slide(5, size / 100)}
     leaf = {"leaf": Slide(20, size / 40), "hessian": Slide(2, size / 200)}
+    few["bins"] = Slide(64, 8)
     yield {**few, **leaf, "leaves": Slide(6, 3), "depth": Slide(3, 2), "rows": Slide(0.5, 0.2)}
     yield {**few, "leaves": Slide(4, 2), "depth": Slide(2, 1), "rows": Slide(0.2, 0.05)}
 
