@@ -13,20 +13,25 @@ import io
 import lzma
 import re
 import sys
+import tarfile
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import cloudpickle
 
-from privaudit.audit.compute.portable.calls import is_instance
 from privaudit.audit.flavors.conforming import UnwritableError, maker_of
 
 HEAD = 64
 PACKERS: dict[bytes, Any] = {b"\x1f\x8b": gzip, b"BZh": bz2, b"\xfd7zXZ": lzma, b"\x78": zlib}
+DAMAGED = (
+    *(OSError, EOFError, ValueError, RuntimeError),
+    *(zlib.error, lzma.LZMAError, zipfile.BadZipFile, tarfile.TarError),
+)
 OUR_CLASS = re.compile(rb"privaudit\.(audit|pipelines)\.")
 
 
@@ -38,6 +43,12 @@ class Format(NamedTuple):
 
 def format_of(file: Path) -> Format | None:
     """The format that the file's first bytes show, if a model may be in it."""
+    return _own_format(file) or (
+        PACKED if any(_own_format(one) for one in _unpacked(file)) else None
+    )
+
+
+def _own_format(file: Path) -> Format | None:
     with file.open("rb") as stream:
         head = stream.read(HEAD)
     if head.startswith(b"PK\3\4") and zipfile.is_zipfile(file):
@@ -47,7 +58,7 @@ def format_of(file: Path) -> Format | None:
     if (packer := _packer(head)) is not None:
         try:
             head = packer.decompress(file.read_bytes())[:HEAD]
-        except (OSError, EOFError, ValueError, zlib.error, lzma.LZMAError):
+        except DAMAGED:
             return None
     fitting = (one for sign, one in BY_HEAD.items() if re.match(sign, head, re.DOTALL))
     found = next(fitting, None)
@@ -70,6 +81,39 @@ def misfit(model: Any, library: str) -> UnwritableError:
 
 def _packer(head: bytes) -> Any:
     return next((one for sign, one in PACKERS.items() if head.startswith(sign)), None)
+
+
+def _unpacked(file: Path) -> Iterator[Path]:
+    """Each file in an archive, for as long as it is looked at. A wheel is someone's library."""
+    with tempfile.TemporaryDirectory() as folder, suppress(*DAMAGED):
+        for name, content in () if file.suffix == ".whl" else _members(file):
+            (member := Path(folder, f"member{Path(name).suffix}")).write_bytes(content)
+            yield member
+
+
+def _members(file: Path) -> Iterator[tuple[str, bytes]]:
+    with file.open("rb") as stream:
+        head = stream.read(HEAD)
+    if head.startswith(b"PK\3\4"):
+        with zipfile.ZipFile(file) as archive:
+            yield from ((name, archive.read(name)) for name in archive.namelist())
+    elif tarfile.is_tarfile(file):
+        with tarfile.open(file) as tar:
+            streams = ((one.name, tar.extractfile(one)) for one in tar if one.isfile())
+            yield from ((name, one.read()) for name, one in streams if one)
+    elif (packer := _packer(head)) is not None:
+        yield file.stem, packer.decompress(file.read_bytes())
+
+
+def _from_packed(file: Path) -> list[Any]:
+    return [form.read(one) for one in _unpacked(file) if (form := _own_format(one))]
+
+
+def _packed(models: Any, file: Path) -> bytes:
+    raise UnwritableError(
+        f"The version's archive {file.name} holds the old weights, and privaudit writes no "
+        "archives. Log the model without it, or with its files unpacked."
+    )
 
 
 def _standalone(content: bytes) -> bytes:
@@ -161,9 +205,12 @@ def _torch(model: Any, file: Path) -> bytes:
 
 
 def _script(model: Any, file: Path) -> bytes:
-    is_script = is_instance(model, "torch.jit", "ScriptModule")
-    is_mlflows = (file.parent / "pickle_module_info.txt").exists()  # which it loads either way
-    return _torch(model if is_script or is_mlflows else _module("torch").jit.script(model), file)
+    try:
+        model = _module("torch").jit.script(model)
+    except Exception:  # not all code can be compiled, and MLflow loads a plain module too
+        if not (file.parent / "pickle_module_info.txt").exists():
+            raise
+    return _torch(model, file)
 
 
 def _program(model: Any, file: Path) -> bytes:
@@ -227,6 +274,7 @@ def _keras(suffix: str) -> Format:
 
 
 PICKLE = Format(lambda file: _module("joblib").load(file), _pickled)
+PACKED = Format(_from_packed, _packed)
 SKOPS, TORCH = Format(_from_skops, _skops), Format(_from_torch, _torch)
 # By the name of a file in the archive. The first that fits is taken.
 IN_ARCHIVE = {

@@ -53,6 +53,7 @@ class WrapperRecipe(Recipe):
     digest: str
     is_guess: bool = False  # also if what it keeps is not surely too little to know anyone
     is_whole: bool = True  # its copies lack no model, and no table that the answers need
+    keeps_numbers: bool = False  # beside its parts and a threshold, such as the members' means
     keeps_parts = True
 
     @classmethod
@@ -128,8 +129,8 @@ class WrapperRecipe(Recipe):
 
     @property
     def privacy(self) -> Privacy | None:
-        """That of its model, unless anything else in it was fitted on the records."""
-        is_alone = sum(map(_is_fitted, self.parts)) == 1
+        """That of its model, unless anything else in it may have been fitted on the records."""
+        is_alone = len(self.parts) == 1 and not self.keeps_numbers
         return self._recipes[0].privacy if is_alone else None
 
     @property
@@ -252,9 +253,9 @@ class Survey:
         is_guess = self.is_guess or not is_same or len(models) > 1 or any(guesses)
         digest = self._digest(models, [found[place] for place in refitted], served)
         is_whole = bool(is_same) and all(n in self.questions for n in fitted if _is_model(found[n]))
-        return WrapperRecipe(
-            self.held.shell, tuple(parts), models, tuple(refitted), task, digest, is_guess, is_whole
-        )
+        recipe = WrapperRecipe(self.held.shell, tuple(parts), models, tuple(refitted), task, digest)
+        keeps_numbers = self.is_guess or self.held.fractions > 1
+        return replace(recipe, is_guess=is_guess, is_whole=is_whole, keeps_numbers=keeps_numbers)
 
     def _with(self, parts: Sequence[Any]) -> Predictor:
         return replace(self.target, native=self.held.shell.filled(parts)[1], repeats=1)

@@ -47,6 +47,8 @@ class Forest(Reading):
         self.is_stripped = not self.first.tree_.n_node_samples.any()
         self.statistics = (*COUNTS * (not self.is_stripped), *out_of_bag)
         self.unread = tuple(f"the out-of-bag answers for each row in {one}" for one in out_of_bag)
+        if self.is_stripped and any(_keeps_statistics(one.tree_) for one in self.estimators):
+            self.unread += ("the statistics of trees that were stripped only in part",)
         self.by_weight = self._stored_weights()
         self.trees = list(self._read(as_matrix(candidates.inputs, np.float32)))
 
@@ -224,6 +226,12 @@ class Forest(Reading):
         if self.has_classes:
             return tree.with_labels(cells, self.targets, means)
         return tree.with_values(cells, self.targets, means, self.first.criterion)
+
+
+def _keeps_statistics(tree: Any) -> bool:
+    return any(
+        one.any() for one in (tree.n_node_samples, tree.weighted_n_node_samples, tree.impurity)
+    )
 
 
 class AdaBoost(Forest):

@@ -40,6 +40,7 @@ NEEDED = re.compile(r"\.(_fit_X|support_vectors_|feature_names_in_|_\w*feature_n
 TABLES = {".csv", ".tsv", ".parquet", ".feather", ".xlsx", ".jsonl", ".txt", ".npy", ".db"}
 FEWEST_WORDS = 4  # in a text, as opposed to a name
 MOST_ASKED = 20_000
+LOADED_EXAMPLE = "PyFuncModel._input_example"  # MLflow reads it from the file, and never saves it
 # XGBoost refuses a category that it never saw, so it cannot do without the column's values.
 XGBOOST_CATEGORIES = "the booster's categories"
 
@@ -59,6 +60,7 @@ def plan_repairs(context: Context) -> RepairPlan:
     # One made-up example replaces that of every file.
     examples = [one for one in repairs if one.kind is RepairKind.MADE_UP]
     others = {(one.place, one.kind): one for one in repairs if one not in examples}
+    others.pop((LOADED_EXAMPLE, RepairKind.REMOVED), None)
     return RepairPlan([*others.values(), *examples[:1]], planner.strips(), obstacles)
 
 

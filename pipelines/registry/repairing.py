@@ -37,7 +37,7 @@ def repair_files(
     pairs = [(one, folder / one.file) for one in repairs if one.file]
     found = [(one, path) for one, path in pairs if path.is_file() and _is_within(path, folder)]
     if any(one.kind is RepairKind.MADE_UP for one in repairs):
-        make_up_examples(folder, members.inputs)
+        make_up_examples(folder, members)
     for path in (path for one, path in found if one.is_of_metadata):
         _clear_metadata(path, members)
     removed = [p for one, p in found if one.kind is RepairKind.REMOVED and not one.is_of_metadata]

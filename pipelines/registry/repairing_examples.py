@@ -9,10 +9,11 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from privaudit.audit.checks.stored.cells import DATE
-from privaudit.audit.data.records import Inputs
+from privaudit.audit.data.records import Records
 from privaudit.pipelines.registry.bundled import EXAMPLES
 
 TEXT = "anything"  # which is base 64 too, as a binary column must be
@@ -20,9 +21,10 @@ SETTINGS = ("columns", "shape", "params", "role")  # they describe an example, a
 MANY = 20  # people who share a value, or values that a column of amounts has
 
 
-def make_up_examples(folder: Path, members: Inputs) -> None:
+def make_up_examples(folder: Path, members: Records) -> None:
     """Replace the examples in a model's folder, also those of models among its artifacts."""
-    usual = {n: _usual(c) for n, c in members.items()} if isinstance(members, pd.DataFrame) else {}
+    columns = members.inputs.items() if isinstance(members.inputs, pd.DataFrame) else ()
+    usual = {name: _usual(column, members.person_numbers) for name, column in columns}
     for file in (file for name in EXAMPLES for file in folder.rglob(name)):
         example = json.loads(file.read_text("utf-8"))
         file.write_text(json.dumps(_made_up(example, usual)), "utf-8")
@@ -30,9 +32,10 @@ def make_up_examples(folder: Path, members: Inputs) -> None:
         _zero_example(file)
 
 
-def _usual(column: pd.Series) -> Any:
+def _usual(column: pd.Series, people: np.ndarray) -> Any:
     """A category that many share, so that the model accepts it, or an amount that is nobody's."""
-    counts = column.value_counts()
+    pairs = pd.DataFrame({"value": column.array, "person": people})
+    counts = pairs.drop_duplicates()["value"].value_counts()
     if column.dtype.kind in "iuf" and len(counts) > MANY:
         middle, step = float(f"{column.median():.1g}"), 1 if column.dtype.kind != "f" else 0.5
         return next(one for one in count(middle, step) if one not in counts.index)

@@ -187,6 +187,22 @@ def test_the_example_and_the_metadata_lose_their_rows():
     assert len(mlflow.models.validate_serving_input(str(folder), request)) == 5
 
 
+def test_a_made_up_example_has_no_value_of_one_person_with_many_records():
+    table = MEMBERS.copy()
+    table.loc[:30, ["id", "city"]] = "c0", "Own Town"
+    table.loc[31:, "city"] = table.name[31:]
+    folder = saved(LINE, input_example=MEMBERS[FEATURES][:1])
+    members = replace(records(table), subjects=table.id.to_numpy(dtype=object))
+    repair_files(folder, [Repair(place="the example", kind="made_up")], members)
+    assert "Own Town" not in (folder / "input_example.json").read_text()
+
+
+def test_the_example_of_a_wrapper_is_one_repair():
+    old = opened(folder := saved(wrapper(), "pyfunc", input_example=MEMBERS[FEATURES][:3]))
+    repair_files(folder, planned(old, "made_up"), old.members)
+    passes_alike(old, folder)
+
+
 def test_an_exported_network_loses_its_example():
     import torch
 

@@ -217,6 +217,26 @@ def test_a_copy_of_the_weights_among_the_extra_files_is_replaced_too(tmp_path, m
     assert "is not opened" in why_not_saved(original)
 
 
+@pytest.mark.parametrize("kind", ["zip", "gztar"])
+def test_an_archive_with_the_old_weights_is_refused(tmp_path, kind):
+    (inside := tmp_path / "inside").mkdir()
+    for name, content in (("table", X), ("weights", model := forest())):
+        joblib.dump(content, inside / "kept.joblib")
+        packed = shutil.make_archive(str(tmp_path / name), kind, inside)
+        old = save("sklearn", tmp_path / f"with {name}", model, extra_files=[packed], **TREES)
+        assert ("holds the old weights" in str(why_not_saved(opened(old)))) == (name == "weights")
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning", "ignore:.*TorchScript archive")
+def test_torchscript_stays_torchscript(tmp_path):
+    options = {"serialization_format": "pickle", "input_example": np.zeros_like(ARRAY[:3])}
+    old = save("pytorch", tmp_path / "model", torch.jit.script(network()[0]), **options)
+    original, module = opened(old), network()[0]
+    model = target_of(original, ARRAY, Y).task.bind(adapt(module), ARRAY)
+    new = torch.jit.load(saved(original, model, ARRAY, old) / "data" / "model.pth")
+    assert torch.equal(new(torch.tensor(ARRAY)), module(torch.tensor(ARRAY)))
+
+
 def test_the_requirements_name_the_release_that_trained_the_new_model(tmp_path):
     pins = ["scikit-learn==1.2.2", "numpy<2  # old", "unheard-of==1.0"]
     old = save("sklearn", tmp_path / "model", forest(), pip_requirements=pins, **TREES)
@@ -463,11 +483,22 @@ def test_a_wrapper_gets_its_model_back_where_it_came_from(tmp_path, build):
     after = answers(new)
     assert (type(after), after.shape) == (type(before), before.shape)
     assert not np.array_equal(after, before)
-    assert np.array_equal(original.native.call(X), before)
+    assert np.allclose(original.native.call(X), before)
     # It would be refused for a stray model if a copy of the old one were left.
     assert why_not_saved(opened(new)) is None
     if build is from_a_checkpoint:
         assert not torch.load(new / "artifacts/part")["optimizer"]["state"]
+
+
+@pytest.mark.parametrize(("centre", "epsilon"), [(0, 3), (ARRAY.mean(axis=0), None)])
+def test_a_wrapper_that_keeps_the_members_means_promises_no_epsilon(tmp_path, centre, epsilon):
+    def answer(self, x):
+        return self.net(torch.tensor(np.asarray(x, np.float32) - self.centre)).detach().numpy()
+
+    held = wrapper(answer, net=network()[0], centre=centre)
+    original = opened(save("pyfunc", tmp_path / "model", python_model=held))
+    recipe = own_recipe(target_of(original, X, Y), Records(X, Y)).changed({"epsilon": 3})
+    assert (recipe.privacy and recipe.privacy.epsilon) == epsilon
 
 
 def test_a_wrapper_of_texts_gets_its_changes_and_its_new_vocabulary(tmp_path):

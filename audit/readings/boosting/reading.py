@@ -37,7 +37,8 @@ class Scales(NamedTuple):
 
 def with_listed_weights(ensemble: Ensemble, model: Any, candidates: Candidates) -> Ensemble:
     """With the weights that an estimator lists for its classes. Stripped trees hide their scale."""
-    if not isinstance(listed := getattr(model, "class_weight", None), dict):
+    listed = getattr(model, "class_weight", None)
+    if not isinstance(listed, dict) or not candidates.classes:
         return ensemble
     found = matrices.class_weights(listed, model.classes_, candidates)
     others = 1 if ensemble.class_weights is None else ensemble.class_weights
@@ -109,9 +110,7 @@ class BoostedReading(Reading):
             self.unread = self.unread or (f"the sums in {self.description} {MISREAD}",)
             if total is None:  # nothing tells whether the members or the reading is wrong
                 return None
-        if (
-            total is None and expected[0] > 0
-        ):  # splits follow the rows that were drawn, which sways it
+        if total is None and expected[0] > 0:  # splits follow the drawn rows, which sways it
             return None
         fitting = 1 - (seen[0] - expected[0]) if seen[0] > 1.5 * expected[0] + 0.004 else 1.0
         if abs(ratio - 1) < 0.002 and seen[0] < 0.004:  # so none was set aside

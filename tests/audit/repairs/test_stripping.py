@@ -105,6 +105,18 @@ def test_trees_with_class_weights_keep_the_counts_that_could_be_worked_out():
     assert stripped(model)[0].tree_.n_node_samples[0] == len(X)
 
 
+def test_trees_that_lost_only_some_statistics_count_as_unread():
+    model = ensemble.RandomForestClassifier(**TEN).fit(X[MEMBER], LABELS[MEMBER])
+    for one in model:
+        one.tree_.n_node_samples[:] = 0
+    assert "only in part" in read(model, X, LABELS).unread[0]
+
+
+def test_a_regression_that_lists_class_weights_is_read():
+    model = lightgbm.LGBMRegressor(**LIGHT, class_weight={1: 5})
+    assert auc(fit_and_read(model, X, GRADES.astype(float))) > 0.5
+
+
 def test_stripped_xgboost_still_gives_its_recipe():
     model = xgboost.XGBClassifier(**TEN, learning_rate=0.1, max_depth=3, subsample=0.8)
     target = TASK.bind(adapt(reloaded(stripped(model.fit(X, LABELS)))), X)
