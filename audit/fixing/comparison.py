@@ -1,5 +1,6 @@
 """The original and a new model side by side, on records that neither was trained on."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Self
 
@@ -11,11 +12,12 @@ from privaudit.audit.fixing.trials import FAILURE, Trials
 from privaudit.audit.inference.groupings import groupings_of
 from privaudit.audit.schema.errors import InputError
 from privaudit.audit.schema.result import Estimate
-from privaudit.audit.schema.wording import count
+from privaudit.audit.schema.wording import count, measure_name
 from privaudit.audit.tasks.predictor import Predictor
 from privaudit.audit.training.recipe import Recipe
 
 MOST_COMPARED, FEWEST_COMPARED, FEWEST_IN_GROUP = 100_000, 100, 20
+NOTICEABLE = 0.01
 
 
 @dataclass(frozen=True)
@@ -42,9 +44,24 @@ class Comparison:
         said = "members, under new models of the other half, as there are too few non-members"
         return cls(trials.measure, trials.halves.scored, outputs[0], outputs[1], said)
 
-    def values(self, measure: Measure | None = None) -> tuple[float, float]:
-        measure, labels = measure or self.measure, self.records.labels
-        return measure(labels, self.before), measure(labels, self.after)
+    def values(self) -> tuple[float, float]:
+        labels = self.records.labels
+        return self.measure(labels, self.before), self.measure(labels, self.after)
+
+    def beside(self) -> dict[str, tuple[float, float]]:
+        labels = self.records.labels
+        before, after = (self.measure.beside(labels, one) for one in (self.before, self.after))
+        return {name: (before[name], after[name]) for name in before if name != self.measure.name}
+
+    def warnings(self, most: float) -> Iterator[str]:
+        """Of what got worse by more than the measure may."""
+        for name, (before, after) in self.beside().items():
+            if before - after > max(most, NOTICEABLE):
+                yield (
+                    f"Its {measure_name(name)} got worse, from {abs(before):.3f} to "
+                    f"{abs(after):.3f}. Check any threshold that is set on its scores, or search "
+                    f"with --measure {name}."
+                )
 
     def loss(self, limit: float) -> Estimate:
         return Estimate.of(self.measure.loss(self.records, self.before, self.after), limit)

@@ -1,12 +1,12 @@
 """The pictures and tables of a fix."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from typing import Any
 
 from privaudit.audit.checks.membership.groups import EXPOSURE
 from privaudit.audit.data.records import Records
 from privaudit.audit.fixing.comparison import Comparison
+from privaudit.audit.fixing.quality import BRIER
 from privaudit.audit.fixing.risk import ANSWERS, FILES
 from privaudit.audit.fixing.search import Search, Tried
 from privaudit.audit.inference.figures import FPRS
@@ -65,12 +65,15 @@ def trials_chart(search: Search, before: Result, chosen: int | None) -> Iterator
 
 
 def overview(comparison: Comparison, before: Result, after: Result) -> Table:
-    measure, rows = comparison.measure, []
-    shown = [measure, *([replace(measure, name="accuracy")] if measure.has_classes else [])]
-    for one in {one.name: one for one in shown}.values():
-        rows.append(
-            [_capital(measure_name(one.name)), *(f"{x:.4f}" for x in comparison.values(one))]
-        )
+    rows = [
+        [
+            _capital(measure_name(comparison.measure.name)),
+            *map("{:.4f}".format, comparison.values()),
+        ]
+    ]
+    for name, values in comparison.beside().items():
+        title = _capital(measure_name(name)) + " (lower is better)" * (name == BRIER)
+        rows.append([title, *(f"{abs(one):.4f}" for one in values)])
     for finding in (one for one in after.findings if one.has_say):
         old, whose = _finding(before, finding.check), ", from the files" * (finding.check == FILES)
         for name, found in finding.metrics.items():

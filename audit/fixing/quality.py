@@ -19,6 +19,7 @@ from privaudit.audit.tasks.several import Several
 from privaudit.audit.tasks.task import Task
 
 PARTS = 20  # of the people, each left out in turn, for an interval
+BRIER = "neg_brier_score"
 
 
 @dataclass(frozen=True)
@@ -38,30 +39,39 @@ class Measure:
         return cls(usual if most else "r2", task, is_default=True)
 
     def __call__(self, labels: np.ndarray, outputs: np.ndarray) -> float:
-        task = self.task
-        each = [(task, labels, outputs)]
-        if isinstance(task, Several):
-            each = [*zip(task.parts, task.apart(labels), task.apart(outputs), strict=True)]
         try:
             with warnings.catch_warnings(action="ignore"):
-                scores = [self._score(*one) for one in each]
+                scores = [self._score(*one) for one in self._each(labels, outputs)]
         except (ValueError, AttributeError, TypeError) as error:
             raise InputError(self._misfit(f" ({described(error)})")) from error
         if not (known := [one for one in scores if np.isfinite(one)]):
             raise InputError(self._misfit(""))
         return float(np.mean(known))
 
-    def accuracy(self, labels: np.ndarray, outputs: np.ndarray) -> float | None:
-        return Measure("accuracy", self.task)(labels, outputs) if self.has_classes else None
+    def beside(self, labels: np.ndarray, outputs: np.ndarray) -> dict[str, float]:
+        """What a measure can overlook: worse decisions, and flattened probabilities.
+
+        Higher is better, so the Brier score has a minus sign.
+        """
+        if not self.has_classes:
+            return {}
+        errors = [
+            ((np.exp(scores) - task.as_columns(own)) ** 2).sum(axis=1).mean() / 2
+            for task, own, scores in self._each(labels, outputs)
+        ]
+        accuracy = Measure("accuracy", self.task)(labels, outputs)
+        return {"accuracy": accuracy, BRIER: -float(np.mean(errors))}
+
+    def _each(
+        self, labels: np.ndarray, outputs: np.ndarray
+    ) -> list[tuple[Task, np.ndarray, np.ndarray]]:
+        if not isinstance(task := self.task, Several):
+            return [(task, labels, outputs)]
+        return [*zip(task.parts, task.apart(labels), task.apart(outputs), strict=True)]
 
     @property
     def has_classes(self) -> bool:
         return any(one.classes for one in self.task.parts or [self.task])
-
-    @property
-    def overlooks_decisions(self) -> bool:
-        """Whether it was not chosen, and would not notice that the predicted classes got worse."""
-        return self.is_default and self.name == "roc_auc"
 
     def loss(self, records: Records, before: np.ndarray, after: np.ndarray) -> Interval:
         """How much worse the outputs `after` are, with a jackknife over people."""

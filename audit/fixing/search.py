@@ -196,20 +196,19 @@ class Search:
             one.risk = self.aims.risk(figures)
 
     def _merit(self, one: Tried, pairs: int | None = None) -> float:
-        """The change in the measure, or that in accuracy if it is worse and would be overlooked."""
+        """The change in the measure, or in a figure beside it if that is worse."""
         if one.quality is None:
             return -math.inf
-        changes = [one.quality.measure[:pairs].mean() - self.original.value]
-        if self.trials.measure.overlooks_decisions:
-            changes.append(one.quality.accuracy[:pairs].mean() - self.original.accuracy.mean())
-        return float(min(changes))
+        beside = one.quality.beside[:pairs].mean(axis=0) - self.original.beside.mean(axis=0)
+        return float(min([one.quality.measure[:pairs].mean() - self.original.value, *beside]))
 
     def _is_worse(self, one: Tried, other: Tried) -> bool:
-        return self._rank(one, one.models // 2) <= self._rank(other, one.models // 2)
+        return self._merit(one, one.models // 2) <= self._merit(other, one.models // 2)
 
-    def _rank(self, one: Tried, pairs: int | None = None) -> tuple[bool, float]:
-        lost = self.original.value - one.quality.measure[:pairs].mean() if one.quality else math.inf
-        return bool(lost <= self.max_loss), self._merit(one, pairs)
+    def _rank(self, one: Tried) -> tuple[bool, float]:
+        """Only the choice goes by the loss that is allowed, so another needs no new search."""
+        lost = self.original.value - one.quality.value if one.quality else math.inf
+        return lost <= self.max_loss, self._merit(one)
 
     def _open(self) -> list[Tried]:
         taken = [one.changes for one in self._offered]
@@ -217,7 +216,7 @@ class Search:
 
     def _best(self) -> Tried | None:
         safe = (one for one in self._open() if one.is_complete and one.risk <= self._bound)
-        return max(safe, key=self._rank, default=None)
+        return max(safe, key=self._merit, default=None)
 
     def _choice(self) -> Tried | None:
         """The best within the bound, or else the safest within the limits."""

@@ -37,7 +37,7 @@ class Quality:
     """Under each pair of models, on the records that they lacked."""
 
     measure: np.ndarray
-    accuracy: np.ndarray
+    beside: np.ndarray  # a column for each figure that a default measure is not to overlook
 
     @property
     def value(self) -> float:
@@ -113,8 +113,11 @@ class Trials:
 
     def quality(self, models: Sequence[Arrays]) -> Quality:
         labels, pairs = self.halves.scored.labels, list(self.unseen(models))
-        accuracy = [self.measure.accuracy(labels, one) or 0 for one in pairs]
-        return Quality(np.array([self.measure(labels, one) for one in pairs]), np.array(accuracy))
+        beside = [
+            [*self.measure.beside(labels, one).values()] if self.measure.is_default else []
+            for one in pairs
+        ]
+        return Quality(np.array([self.measure(labels, one) for one in pairs]), np.array(beside))
 
     def risks(self, each: Sequence[Sequence[Arrays]], *, learned: bool) -> list[Figures]:
         """The figures of each recipe's models, by check."""

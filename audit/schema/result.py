@@ -204,6 +204,7 @@ class Fix(Part):
     after: float | None = None
     loss: Estimate | None = None  # its limit is --max-loss
     measured_on: str = ""
+    warnings: list[str] = []  # of what else got worse
     aims: Figures = {}
     trials: list[FixTrial] = []
     attempts: list[FixAttempt] = []

@@ -42,7 +42,8 @@ def metric_name(metric: str) -> str:
 
 
 def measure_name(scorer: str) -> str:
-    return {"roc_auc": "ROC AUC", "r2": "R²"}.get(scorer, scorer.replace("_", " "))
+    names = {"roc_auc": "ROC AUC", "r2": "R²", "neg_brier_score": "Brier score"}
+    return names.get(scorer, scorer.replace("_", " "))
 
 
 def figure(metric: str, value: float) -> str:

@@ -170,6 +170,7 @@ def show_fix(done: "Audited") -> None:
         "not_needed": f"Nothing to fix in {wording.model_name(fix.original)}.",
     }.get(fix.outcome, "Nothing was registered.")
     say(f"{said} {fix.reason}", "bold" if fix.is_done else COLOURS["fail"])
+    show_notes(fix.warnings)
     if fix.outcome == "too_costly" and fix.repairs:
         say("  In that model:")
     for sentence in fix.repairs:

@@ -54,6 +54,7 @@ def account(fixer: Fixer, before: Result, candidate: Candidate | None, *, is_nee
         comparison.loss(original.request.job.fix.max_loss),
         comparison.measured_on,
     )
+    done.warnings = list(comparison.warnings(original.request.job.fix.max_loss))
     done.changes = fixed.changes | {f"step of {k}": one for k, one in fixed.rounding.items()}
     done.changes |= {one.place: one.kind.value for one in fixed.repairs}
     done.repairs = [one.sentence for one in fixed.repairs]

@@ -13,6 +13,7 @@ from sklearn.ensemble import RandomForestClassifier
 
 from privaudit.audit.data.records import Records
 from privaudit.audit.fixing.aims import Aims
+from privaudit.audit.fixing.comparison import Comparison
 from privaudit.audit.fixing.confirmation import allowance, objection
 from privaudit.audit.fixing.quality import Measure
 from privaudit.audit.fixing.rounding import RoundedRecipe, rounding_lines, steps_for
@@ -124,3 +125,17 @@ def test_rounded_trees_have_no_threshold_between_single_values_and_the_lines_do_
         assert not (tree.threshold[tree.feature == 0] % 1000).any()
     exec("\n".join(rounding_lines(steps, records)), names := {"X_train": table.copy()})  # noqa: S102
     assert np.allclose(names["X_train"], recipe.as_learned(records).inputs)
+
+
+def test_flattened_probabilities_are_noticed_although_the_ranking_stays():
+    rng = np.random.default_rng(2)
+    odds = rng.normal(0, 2, 2000)
+    truth = rng.logistic(size=2000) < odds
+    labels, measure = np.where(truth, "yes", "no"), Measure.of(None, BINARY)
+    sharp, flat = (special.log_expit(np.column_stack([-odds, odds]) / by) for by in (1, 50))
+    brier = metrics.brier_score_loss(truth, special.expit(odds))
+    assert measure.beside(labels, sharp)["neg_brier_score"] == pytest.approx(-brier)
+    found = Comparison(measure, Records(odds[:, None], labels), sharp, flat, "")
+    assert found.loss(0.01).value == 0
+    [warning] = found.warnings(0.01)
+    assert "Brier score got worse" in warning
