@@ -96,7 +96,8 @@ def as_result(audit: Result, done: Fix, before: Result, fixer: Fixer) -> Result:
     )
     if done.outcome == "fixed":
         metrics = {one.check: one.metrics for one in before.findings}
-        result.previous = Previous(name=str(version), verdict=before.verdict, metrics=metrics)
+        name = str(version) if version.number else before.model.name
+        result.previous = Previous(name=name, verdict=before.verdict, metrics=metrics)
         result.warnings += original.deletion.notes
         if original.model.lineage is None:
             result.warnings.append(

@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
+
 from privaudit.audit.compute.progress import quiet
 from privaudit.audit.compute.remote import Remote
 from privaudit.audit.data.records import probe
@@ -39,8 +41,8 @@ from privaudit.pipelines.registry.tags import METHOD_TAG, PARENT_TAG
 from privaudit.pipelines.registry.tracking import OpenRun
 from privaudit.pipelines.registry.versions import VersionRef
 from privaudit.pipelines.state.environments import Environments
-from privaudit.pipelines.state.lineage import Lineage, shard_digests, spellings_of
-from privaudit.pipelines.state.pseudonyms import in_order
+from privaudit.pipelines.state.lineage import TRAINING_ROLES, Lineage, shard_digests, spellings_of
+from privaudit.pipelines.state.pseudonyms import NOBODY, among, in_order
 
 SAMPLE = 256
 
@@ -77,7 +79,7 @@ class Candidate:
         lineage = _lineage(original, fixed, files, folder.parent, claims)
         check_serves_alike(original.model, files, model or target, sample)
 
-        version = VersionRef(workspace.client, str(files), name_of(original))
+        version = VersionRef(workspace.client, str(files), original.training_set.name)
         own = Environments.of(workspace, job.audit)
         opened = open_version(version, folder / "model", job.audit.device, environments=own)
         digests = {"model_digest": opened.info.digest, "weights_digest": opened.info.weights_digest}
@@ -98,7 +100,7 @@ class Candidate:
     def register(self, run: OpenRun, scratch: Path, charts: Charts) -> VersionRef:
         """Register it, and leave its audit on the new version."""
         original, model, result = self.original, self.dataset.model, self.result
-        workspace, job, name = original.workspace, original.request.job, name_of(original)
+        workspace, job, name = original.workspace, original.request.job, original.training_set.name
         assert model.lineage is not None
         if lacks_data(Job(), model):  # its audits find the data as the original's do
             _copy_inputs(original.model, run)
@@ -133,11 +135,6 @@ def check_can_be_saved(original: Original, folder: Path) -> None:
     check_serves_alike(original.model, folder, model, probe(some.inputs))
 
 
-def name_of(original: Original) -> str:
-    version = original.model.version
-    return version.name if version.number else str(original.request.job.name)
-
-
 def _trained(original: Original, recipe: Recipe) -> Predictor:
     workspace, job, members = original.workspace, original.request.job, original.members
     trained = original.training_set.lineage.manifest.job
@@ -163,7 +160,7 @@ def _lineage(
     training_set, job, key = original.training_set, original.request.job, original.workspace.key
     old, version = training_set.lineage, original.model.version
     trained, references = old.manifest.job.model_copy(deep=True), old.manifest.references
-    trained.name, trained.data = name_of(original), _data(original, scratch)
+    trained.name, trained.data = original.training_set.name, _data(original, scratch)
     if job.model is not None and job.model.recipe is not None and not fixed.from_model:
         references = Model(recipe=load_recipe(job.model.recipe).copy_to(files / "code"))
     elif job.model not in (None, trained.model) and not fixed.from_model:
@@ -185,18 +182,31 @@ def _lineage(
         return replace(old, manifest=old.manifest.model_copy(update=changes))
     rest, recipe = original.deletion.rest, original.training.recipe
     changes |= {"claims": claims, "shards": shard_digests(recipe, rest.training, key)}
+    changes["fixed"] = _with_epochs(changes["fixed"], trained.model, references)
     if not recipe.keeps_parts:
         changes |= {"built_on": [], "declared": False}
     roles = original.deletion.roles(training_set, key, exact=True)
     if recipe.keeps_parts:  # which may have seen anyone whom the original saw
-        roles["inherited"] = in_order(old.of("inherited", "validation", "unlearned"))
+        trained_on = np.concatenate([roles.get(role, NOBODY) for role in TRAINING_ROLES])
+        seen = old.of(*TRAINING_ROLES, "unlearned")
+        dropped = seen[~among(seen, trained_on)]
+        roles["inherited"] = in_order(np.append(old.of("inherited"), dropped))
     roles = {role: rows for role, rows in roles.items() if len(rows)}
     return Lineage(old.manifest.model_copy(update=changes), roles, spellings_of(rest, key, old))
+
+
+def _with_epochs(fixed: Fixed, job: Model | None, references: Model | None) -> Fixed:
+    """Note the best epoch, which a retraining cannot find again without validation records."""
+    asked, settled = (one.network if one else None for one in (job, references))
+    if fixed.from_model or asked is None or settled is None or not asked.keep_best:
+        return fixed
+    return fixed.model_copy(update={"changes": {"epochs": settled.epochs, **fixed.changes}})
 
 
 def _data(original: Original, scratch: Path) -> Data:
     """Where its audits will find the records. Copies that were fetched just now will be gone."""
     data, given = original.training_set.lineage.manifest.job.data, original.request.job.data
+    data = data.model_copy(update={"weight": original.training_set.data.weight})
     if data.path is not None:
         moved = {"path": given.path} if given.path else {}
         return data.model_copy(update=moved)

@@ -16,6 +16,7 @@ from privaudit.pipelines.config.request import Request
 from privaudit.pipelines.output.audited import Audited
 from privaudit.pipelines.output.mlflow import record
 from privaudit.pipelines.output.private import write_private
+from privaudit.pipelines.registry.erased import erasure_bar
 from privaudit.pipelines.state.workspace import Workspace
 
 
@@ -46,13 +47,16 @@ def fix(request: Request, workspace: Workspace, on_trial: OnTrial = lambda *_: N
             if candidate is not None and done.outcome == "fixed":
                 logged.run.log_parameters("fix", done.changes)
                 workspace.progress("Registering", 0, 1)
-                candidate.register(logged.run, folder, charts)
+                version = candidate.register(logged.run, folder, charts)
                 workspace.progress("Registering", 1, 1)
                 done.audit_run_id, outcome = candidate.result.run_id, candidate.outcome
                 context = candidate.context
             else:
                 describe(before.result, request, dataset, workspace.key)
             result = as_result(outcome.result, done, before.result, fixer)
+            if done.is_done and version.number:  # no audit shows what else `promote` will say
+                barred, doubts = erasure_bar(workspace, version, result.model)
+                result.warnings += [barred] if barred else doubts
             out = request.job.out
             private = write_private(outcome, context, request, workspace.store, out) if out else []
             return Audited(result, record(logged.run, result, out, charts.svg), private)

@@ -20,6 +20,7 @@ from privaudit.audit.schema.errors import ServiceError
 from privaudit.audit.schema.fix import FixAttempt, Fixed, FixTrial
 from privaudit.audit.schema.repairs import Repair
 from privaudit.audit.schema.result import Result
+from privaudit.audit.training.fingerprint import fingerprint
 from privaudit.pipelines.commands.audit.charts import Charts
 from privaudit.pipelines.commands.fix.candidate import Candidate, check_can_be_saved
 from privaudit.pipelines.commands.fix.original import WRITE_RECIPE, Original
@@ -124,7 +125,8 @@ class Fixer:
             raise ServiceError(f"Nothing was registered. {result.decisive.reason}")
         number, reason = 0, None if result.verdict == "pass" else result.decisive.reason
         if candidate.is_retrained:
-            number = self.logged.attempt(str(result.model.weights_digest or result.model.digest))
+            weights = result.model.weights_digest or result.model.digest
+            number = self.logged.attempt(fingerprint(weights, result.provenance.settings))
             reason = reason or objection(result, number)
         if reason is None and standing(result, candidate.dataset.model.version, self.original):
             reason = "An earlier audit of the same weights stands against it."

@@ -28,7 +28,7 @@ from privaudit.pipelines.commands.audit.preparation import lacks_data, prepare
 from privaudit.pipelines.commands.unlearn.deletion import Deletion, by_pseudonyms
 from privaudit.pipelines.config.request import Request
 from privaudit.pipelines.dataset.categories import OwnValues, rows_of
-from privaudit.pipelines.dataset.dataset import LOADING
+from privaudit.pipelines.dataset.dataset import LOADING, Dataset
 from privaudit.pipelines.dataset.training_set import TrainingSet, read_training_set
 from privaudit.pipelines.output.files import output_folder
 from privaudit.pipelines.registry import versions
@@ -36,6 +36,8 @@ from privaudit.pipelines.registry.alike import why_not_saved
 from privaudit.pipelines.registry.model_version import ModelVersion, open_version
 from privaudit.pipelines.registry.versions import VersionRef
 from privaudit.pipelines.state.environments import Environments
+from privaudit.pipelines.state.lineage import pseudonyms_of
+from privaudit.pipelines.state.pseudonyms import NOBODY, Key, among
 from privaudit.pipelines.state.workspace import Workspace
 
 WRITE_RECIPE = (
@@ -61,6 +63,7 @@ class Original:
     context: Context  # of its audit
     notes: list[str]
     workspace: Workspace
+    left_out: np.ndarray  # training records that `train` would take for erased people's
 
     @property
     def model(self) -> ModelVersion:
@@ -70,7 +73,11 @@ class Original:
     def deletion(self) -> Deletion:
         """Of the erased people, if it still holds any. The new version trains on the rest."""
         training_set, key = self.training_set, self.workspace.key
-        deletion = by_pseudonyms(training_set.of_erased, training_set, key)
+        deletion = by_pseudonyms(
+            lambda rows: training_set.of_erased(rows) | among(rows, self.left_out),
+            training_set,
+            key,
+        )
         nobody = deletion.rest.validation.take(np.arange(0))  # the search settles the epochs
         return replace(deletion, rest=replace(deletion.rest, validation=nobody))
 
@@ -146,6 +153,8 @@ def open_original(request: Request, workspace: Workspace, folder: Path) -> Origi
         model = flight.model = open_version(
             version, folder / "model", job.audit.device, workspace.executor, environments=own
         )
+        if version.number is None:  # erasures go by the name that the new version will have
+            model = replace(model, version=replace(version, name=str(job.name)))
         if (task := declared_task(model.native)).has_base:
             raise InputError(f"A language model cannot be fixed. {TEXT_REMEDIES}")
         if job.audit.checks:
@@ -160,9 +169,18 @@ def open_original(request: Request, workspace: Workspace, folder: Path) -> Origi
     if lacks_data(job, model):
         job = job.model_copy(update={"data": dataset.data})
     training_set = read_training_set(model, job, workspace, dataset)
-    return Original(
-        request.model_copy(update={"job": job}), training_set, context, notes, workspace
-    )
+    request = request.model_copy(update={"job": job})
+    left_out = _left_out(training_set, dataset, workspace.key)
+    return Original(request, training_set, context, notes, workspace, left_out)
+
+
+def _left_out(training_set: TrainingSet, audited: Dataset, key: Key) -> np.ndarray:
+    """What the audit's reading dropped. A file can show erased people whom a lineage cannot."""
+    if not audited.register:
+        return NOBODY
+    rows = np.concatenate(list(pseudonyms_of(training_set.parts, key).values()))
+    kept = np.concatenate([key.rows(some) for some in audited.records.values()])
+    return np.asarray(rows[~among(rows, kept)])
 
 
 def _version(request: Request, workspace: Workspace) -> VersionRef:

@@ -27,7 +27,7 @@ class FixRun:
     run: OpenRun
     experiment: str
     trials: dict[int, str]  # their runs
-    attempts: dict[str, int]  # on the same non-members, by the weights, also in earlier runs
+    attempts: dict[str, int]  # on the same non-members, by weights and settings, in any run
 
     def log_trial(self, trial: FixTrial, measure: str) -> None:
         """Log its parameters and figures. It has no artifact."""
@@ -45,12 +45,12 @@ class FixRun:
         nested = OpenRun(client, self.trials[trial.number])
         nested.log_metrics({k: one for k, one in figures.items() if one is not None}, trial.models)
 
-    def attempt(self, weights: str) -> int:
-        """The number of the attempt with those weights. The same weights are no new attempt."""
-        if weights not in self.attempts:
-            self.attempts[weights] = max(self.attempts.values(), default=0) + 1
-            self.run.set_tags({f"{ATTEMPT_TAG}.{weights}": str(self.attempts[weights])})
-        return self.attempts[weights]
+    def attempt(self, audited: str) -> int:
+        """The attempt's number. Only the same weights under the same settings are no new one."""
+        if audited not in self.attempts:
+            self.attempts[audited] = max(self.attempts.values(), default=0) + 1
+            self.run.set_tags({f"{ATTEMPT_TAG}.{audited}": str(self.attempts[audited])})
+        return self.attempts[audited]
 
 
 @contextmanager
