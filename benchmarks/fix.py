@@ -123,7 +123,7 @@ def cost(options: argparse.Namespace) -> None:
 def again(options: argparse.Namespace) -> None:
     """Each round draws other records. The second audit has new non-members and another seed."""
     tables = {name: SETS[name](options.data) for name in {case[0] for case in AGAIN}}
-    print_header("Data", "Model", "Records", "Attempts", "Loss", "Found", "Again", "Fix")
+    print_header("Data", "Model", "Records", "Attempts", "Loss", "Found", "Again")
     passes = []
     for round_ in range(options.rounds):
         for number, (name, make, size, others) in enumerate(AGAIN):
@@ -132,7 +132,7 @@ def again(options: argparse.Namespace) -> None:
             with scratch_registry():
                 logged(model := make(random_state=seed), table[:size], table[size:-others])
                 table[-others:].to_csv("fresh.csv", index=False)
-                fixed, seconds = result_of(f"fix models:/m/1 {FILES} --max-loss 1 --skip-advisory")
+                fixed, _ = result_of(f"fix models:/m/1 {FILES} --max-loss 1 --skip-advisory")
                 cells = [name, type(model).__name__, f"{size:,} + {others:,}"]
                 cells.append(str(len((done := fixed["fix"])["attempts"])))
                 if done["outcome"] != "fixed":
@@ -144,13 +144,7 @@ def again(options: argparse.Namespace) -> None:
                 )
             passes.append(second["verdict"] == "pass")
             loss = f"{done['loss']['value']:.4f} {done['measure']}"
-            print_row(
-                *cells,
-                loss,
-                found(fixed),
-                f"{second['verdict']}, {found(second)}",
-                f"{seconds:.0f} s",
-            )
+            print_row(*cells, loss, found(fixed), f"{second['verdict']}, {found(second)}")
     print(f"{sum(passes)} of {len(passes)} were fixed and passed again.")
 
 

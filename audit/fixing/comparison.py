@@ -57,8 +57,9 @@ class Comparison:
         """Of what got worse by more than the measure may."""
         for name, (before, after) in self.beside().items():
             if before - after > max(most, NOTICEABLE):
+                title = measure_name(name.removeprefix("neg_"))
                 yield (
-                    f"Its {measure_name(name)} got worse, from {abs(before):.3f} to "
+                    f"Its {title} got worse, from {abs(before):.3f} to "
                     f"{abs(after):.3f}. Check any threshold that is set on its scores, or search "
                     f"with --measure {name}."
                 )

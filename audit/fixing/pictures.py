@@ -72,7 +72,9 @@ def overview(comparison: Comparison, before: Result, after: Result) -> Table:
         ]
     ]
     for name, values in comparison.beside().items():
-        title = _capital(measure_name(name)) + " (lower is better)" * (name == BRIER)
+        title = _capital(measure_name(name.removeprefix("neg_"))) + " (lower is better)" * (
+            name == BRIER
+        )
         rows.append([title, *(f"{abs(one):.4f}" for one in values)])
     for finding in (one for one in after.findings if one.has_say):
         old, whose = _finding(before, finding.check), ", from the files" * (finding.check == FILES)

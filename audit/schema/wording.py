@@ -42,7 +42,7 @@ def metric_name(metric: str) -> str:
 
 
 def measure_name(scorer: str) -> str:
-    names = {"roc_auc": "ROC AUC", "r2": "R²", "neg_brier_score": "Brier score"}
+    names = {"roc_auc": "ROC AUC", "r2": "R²", "brier_score": "Brier score"}
     return names.get(scorer, scorer.replace("_", " "))
 
 

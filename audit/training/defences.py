@@ -136,7 +136,7 @@ def _ladders(
     else:  # the leak is then in a few odd records, where clipping costs least
         dropped = {"dropout": max(own.dropout, 0.3)} if "dropout" in options else {}
         likeliest = [private, early, relaxed, steady | dropped]
-    return [ladder for ladder in likeliest if ladder][:MOST_LADDERS]
+    return list[Ladder](filter(None, likeliest))[:MOST_LADDERS]
 
 
 def untrained_heads() -> InputError:
