@@ -24,6 +24,7 @@ from privaudit.audit.tasks.predictor import Predictor
 from privaudit.audit.tasks.task import Task
 from privaudit.audit.training.ensemble import Ensemble
 from privaudit.audit.training.fingerprint import fingerprint
+from privaudit.audit.training.private import Privacy
 from privaudit.audit.training.recipe import Recipe, Run, derived_seed
 from privaudit.audit.training.space import Changes, SearchSpace
 
@@ -73,6 +74,10 @@ class ShardedRecipe(Recipe):
     @property
     def fingerprint(self) -> str:
         return fingerprint(self.base.fingerprint, self.count, self.slices, self.seed)
+
+    @property
+    def privacy(self) -> Privacy | None:
+        return self.base.privacy  # each record is in one shard
 
     def space(self, records: Records, release: Release) -> SearchSpace | None:
         space = self.base.space(self.shards(records)[0].records, release)

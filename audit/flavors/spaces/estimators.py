@@ -40,10 +40,10 @@ def _trees(given: Given) -> SearchSpace:
     }
     if is_forest:
         parameters |= {"bootstrap": Choice((True,)), "max_samples": ratio(1, 0.02, 1)}
-    if is_forest and given.for_files:  # each tree tells more
+        # In the files each tree tells more, and in the answers the noise of a few hides members.
         trees = given.number("n_estimators", 100)
         parameters["n_estimators"] = counted(trees, 3, max(trees, 10))
-    few = {"n_estimators": Slide(50, 5)}
+    few = {"n_estimators": Slide(50, 5) if given.for_files else Slide(60, 12)}
     pruned = {
         "min_impurity_decrease": Slide(2 * given.scale / size, 100 * given.scale / size),
         "min_samples_leaf": Slide(5, size / 200),

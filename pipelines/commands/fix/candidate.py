@@ -69,7 +69,7 @@ class Candidate:
         if retrain:
             recipe = as_fixed(original.training.recipe, fixed)
             model: Predictor | None = _trained(original, recipe)
-            claims = _claims(original, recipe, model or target)
+            claims = claims_of(model or target, recipe, original.deletion.rest)
         else:
             model = edited(target, fixed.repairs, sample)
         folder.mkdir()
@@ -145,12 +145,6 @@ def _trained(original: Original, recipe: Recipe) -> Predictor:
     workspace.progress(step, 1, 1)
     sample, task = probe(members.inputs), original.training_set.task
     return task.bind(task.oriented(native, sample, members.labels[: len(sample)]), members.inputs)
-
-
-def _claims(original: Original, recipe: Recipe, model: Predictor) -> Claims:
-    claims = claims_of(model, None, original.deletion.rest)
-    promised = recipe.privacy.model_dump(include={"epsilon", "delta"}) if recipe.privacy else {}
-    return claims.model_copy(update=promised)
 
 
 def _lineage(

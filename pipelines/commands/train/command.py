@@ -15,6 +15,7 @@ from privaudit.audit.schema.errors import InputError
 from privaudit.audit.tasks.predictor import Predictor
 from privaudit.audit.tasks.task import Task
 from privaudit.audit.training.parameters import TimmParameters
+from privaudit.audit.training.recipe import Recipe
 from privaudit.audit.training.split import Split
 from privaudit.pipelines.commands.train.fitting import History, fit
 from privaudit.pipelines.config.job import Job, Model
@@ -110,7 +111,7 @@ def train(job: Job, workspace: Workspace) -> Trained:
             source_digest=source_digest(source),
             model_digest="",
             key_fingerprint=store.key.fingerprint,
-            claims=claims_of(model, spec, parts),
+            claims=claims_of(model, recipe, parts),
             shards=shards,
         )
         package = Package(model, parts.members.inputs, code, backbone, images)
@@ -130,8 +131,8 @@ def as_it_turned_out(spec: Model, history: History, run: OpenRun) -> Model:
     return references
 
 
-def claims_of(model: Predictor, spec: Model | None, parts: Split) -> Claims:
-    privacy = spec and spec.network and spec.network.dp
+def claims_of(model: Predictor, recipe: Recipe | None, parts: Split) -> Claims:
+    privacy = recipe and recipe.privacy
     claims = Claims(**privacy.model_dump(include={"epsilon", "delta"})) if privacy else Claims()
     if parts.canaries is not None:
         claims.canaries = guess_canaries(model, parts.canaries)

@@ -220,6 +220,7 @@ class Unlearner:
             job.model = given.model
         if given.data.path is not None:  # the file has moved
             job.data.path, job.data.members = given.data.path, None
+        recipe = self.request.recipe
         label = [] if removal.label is None else [removal.label]
         changes = {
             "job": job,
@@ -231,8 +232,8 @@ class Unlearner:
             "built_on": [] if removal.exact else [*old.built_on, old.model_digest],
             "forgotten_classes": [*old.forgotten_classes, *label],
             "declared": old.declared and not removal.exact,
-            "shards": shard_digests(self.request.recipe, rest.training, self.workspace.key),
-            "claims": claims_of(draft.model, references, rest) if removal.exact else Claims(),
+            "shards": shard_digests(recipe, rest.training, self.workspace.key),
+            "claims": claims_of(draft.model, recipe, rest) if removal.exact else Claims(),
             "model_digest": "",
             "weights_digest": None,
         }
