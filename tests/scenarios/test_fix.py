@@ -83,6 +83,7 @@ def test_the_old_version_is_untouched_and_the_new_one_is_promoted_at_once(worksp
     assert tags["privaudit.run_id"] == fixed[2].result["fix"]["audit_run_id"]
     assert workspace.run("promote models:/m/2 --alias staging").code == 0
     assert workspace.run("promote models:/m/1 --alias staging").code == 1
+    assert "Audited now: 0." in workspace.run("scan m --out index").text
 
 
 def test_it_serves_like_the_old_one_and_its_lines_train_it_again(workspace, fixed):
@@ -288,3 +289,7 @@ def test_files_pass_without_the_erased_and_an_erasure_keeps_the_fix(own_workspac
     for one in (member.tree_ for member in erased.estimators_):
         assert not one.n_node_samples.any()
         assert not (one.threshold[one.feature == 1] % 1).any()
+
+    workspace.run("promote models:/f/3 --alias production --release answers")
+    assert "Weights of f version 2" in workspace.run("purge --case B --yes").text
+    assert [str(one.version) for one in workspace.versions("f")] == ["3"]

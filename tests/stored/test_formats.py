@@ -7,9 +7,16 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from sklearn.tree import DecisionTreeClassifier
 
+from privaudit.audit.data.records import Records
+from privaudit.audit.fixing.recipe import fixed_own_recipe
+from privaudit.audit.flavors.flavor import adapt
+from privaudit.audit.schema.fix import Fixed
 from privaudit.audit.schema.policy import Policy
 from privaudit.audit.schema.result import Result
+from privaudit.audit.tasks.classification import Classification
+from privaudit.audit.training.recipe import Run
 from privaudit.pipelines.config.job import Job
 from privaudit.pipelines.data.readers.results import read_result
 from privaudit.pipelines.output.stamps import Stamp
@@ -89,3 +96,13 @@ def test_the_digest_of_weights_stays_as_it_is(tmp_path):
     (tmp_path / "MLmodel").write_text("flavors: {sklearn: {pickled_model: model.pkl}}")
     (tmp_path / "model.pkl").write_bytes(pickle.dumps({"a": np.arange(3.0), "b": ["x", 1]}))
     assert weights_digest(tmp_path)[:16] == "c9944aec842fbb27"
+
+
+def test_a_lineage_s_fix_trains_as_it_did():
+    fixed = Fixed.model_validate_json((STORED / "fixed-1.json").read_bytes())
+    members = Records(TABLE[["age", "hours"]], TABLE.outcome.to_numpy())
+    model = DecisionTreeClassifier().fit(members.inputs, members.labels)
+    target = Classification.of(members.labels).bind(adapt(model), members.inputs)
+    tree = fixed_own_recipe(fixed, target, members).fit(members, Run(0)).model.tree_
+    assert (tree.max_depth, tree.n_node_samples.any()) == (3, False)
+    assert {*tree.threshold[tree.feature == 1] % 1} == {0}

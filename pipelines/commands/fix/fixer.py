@@ -29,9 +29,8 @@ from privaudit.pipelines.registry.audits import Audits
 from privaudit.pipelines.registry.versions import VersionRef
 
 MOST_ATTEMPTS, PASSING = 3, ("pass", "info")
-OnTrial = Callable[
-    [FixTrial, FixTrial | None, str], None
-]  # the trial, the best so far, the measure
+# It is told of a trial, the best so far, and the measure's name.
+OnTrial = Callable[[FixTrial, FixTrial | None, str], None]
 
 
 @dataclass
@@ -54,7 +53,7 @@ class Fixer:
         repairs = [*self.plan.repairs, *strips]
         learns_anew = self.original.holds_erased or any(one.retrains for one in repairs)
         may_do = against <= {"stored_records", *[FILES] * (bool(strips) and _strips_do(before))}
-        if may_do and (repairs or not self.plan.repairs):
+        if may_do:
             # Statistics are of use, so they go only if the files call for it.
             only = repairs if FILES in against or learns_anew else self.plan.repairs
             retrain = learns_anew or not repairs
