@@ -1,6 +1,7 @@
 """DP-SGD, through Opacus."""
 
 import functools
+import logging
 import warnings
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
@@ -44,7 +45,7 @@ class Privacy(Part):
 
 @functools.cache
 def _noise_multiplier(epsilon: float, delta: float, steps: int, epochs: int) -> float:
-    opacus = require("opacus", "Training with differential privacy")
+    opacus = _opacus()
     try:
         with warnings.catch_warnings(action="ignore"):  # that a bound could be tighter still
             noise: float = opacus.accountants.utils.get_noise_multiplier(
@@ -58,3 +59,11 @@ def _noise_multiplier(epsilon: float, delta: float, steps: int, epochs: int) -> 
             f"An epsilon of {epsilon} is out of reach. Raise it, or train fewer epochs."
         ) from error
     return noise
+
+
+def _opacus() -> Any:
+    """Import it, and undo its set-up of logging, under which every library would talk."""
+    handlers = list(logging.root.handlers)
+    opacus = require("opacus", "Training with differential privacy")
+    logging.root.handlers[:] = handlers
+    return opacus
