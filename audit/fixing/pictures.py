@@ -54,9 +54,9 @@ def trials_chart(search: Search, before: Result, chosen: int | None) -> Iterator
     lines.append(Line(name="The aim", role="baseline", x=[aim] * 2, y=heights))
     yield Curve(
         title="Quality against risk, for every trial",
-        caption="Each dot is one set of parameters. Higher is a better model, and further left a "
-        "safer one. Trials are trained on half of the members, so their quality is lower than a "
-        "whole model's, as is the original's here. Its risk is from its audit.",
+        caption="Each dot is one set of parameters. Higher is better, and further left is safer. "
+        "Quality is that of models of half of the members, also for the original. The choice need "
+        "not be the highest dot, since accuracy, probabilities and larger models count too.",
         x_label=metric_name(name) + " (%)" * (name in FPRS),
         y_label=_capital(measure_name(search.trials.measure.name)),
         lines=[one for one in lines if one.x],

@@ -196,19 +196,29 @@ class Search:
             one.risk = self.aims.risk(figures)
 
     def _merit(self, one: Tried, pairs: int | None = None) -> float:
-        """The change in the measure, or in a figure beside it if that is worse."""
-        if one.quality is None:
-            return -math.inf
-        beside = one.quality.beside[:pairs].mean(axis=0) - self.original.beside.mean(axis=0)
-        return float(min([one.quality.measure[:pairs].mean() - self.original.value, *beside]))
+        return one.quality.gain(self.original, pairs) if one.quality else -math.inf
 
     def _is_worse(self, one: Tried, other: Tried) -> bool:
         return self._merit(one, one.models // 2) <= self._merit(other, one.models // 2)
 
-    def _rank(self, one: Tried) -> tuple[bool, float]:
-        """Only the choice goes by the loss that is allowed, so another needs no new search."""
-        lost = self.original.value - one.quality.value if one.quality else math.inf
-        return lost <= self.max_loss, self._merit(one)
+    def _finest(self, safe: Sequence[Tried]) -> Tried:
+        """The best of those trials. Of quick ones, a few are compared on more of the members.
+
+        Only this goes by the loss that is allowed, so another limit needs no new search.
+        """
+        ranked = sorted(safe, key=self._merit, reverse=True)
+        of_ladders = {one.rung[0]: one for one in ranked[::-1] if one.rung}
+        finalists = list({one.number: one for one in [*ranked[:2], *of_ladders.values()]}.values())
+        before, found = self.original, [(one, one.quality) for one in ranked if one.quality]
+        recipes = [self.recipe, *(one.recipe for one in finalists)]
+        is_open = self._is_quick and not self.timed_out and len(finalists) > 1
+        if is_open and (whole := self.trials.nearly_whole(recipes)):
+            before, found = whole[0], [*zip(finalists, whole[1:], strict=True)]
+
+        def rank(quality: Quality) -> tuple[bool, float]:
+            return before.value - quality.value <= self.max_loss, quality.gain(before)
+
+        return max(found, key=lambda pair: rank(pair[1]))[0]
 
     def _open(self) -> list[Tried]:
         taken = [one.changes for one in self._offered]
@@ -226,7 +236,7 @@ class Search:
                 return best
             riskiest = min((one.risk for one in self._offered), default=math.inf)
             near = [o for o in self._open() if self.aims.allow(o.figures) and o.risk < riskiest]
-            found = max(safe, key=self._rank) if safe else None
+            found = self._finest(safe) if safe else None
             found = found or min(near, key=lambda one: one.risk, default=None)
             if found is None or found.is_complete:
                 return found

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Self
 
@@ -28,7 +28,7 @@ from privaudit.audit.tasks.task import Signals
 from privaudit.audit.training.fingerprint import fingerprint
 from privaudit.audit.training.recipe import Recipe, Run, derived_seed
 
-SCORES_WANTED, MOST_MODELS = 60_000, 16
+SCORES_WANTED, MOST_MODELS, FOLDS = 60_000, 16, 5
 FAILURE = "failure"
 
 
@@ -42,6 +42,11 @@ class Quality:
     @property
     def value(self) -> float:
         return float(self.measure.mean())
+
+    def gain(self, before: "Quality", pairs: int | None = None) -> float:
+        """The change in the measure, or in a figure beside it if that is worse."""
+        beside = self.beside[:pairs].mean(axis=0) - before.beside.mean(axis=0)
+        return float(min([self.measure[:pairs].mean() - before.value, *beside]))
 
 
 @dataclass(frozen=True)
@@ -80,13 +85,32 @@ class Trials:
         return (2, max(wanted // 4 * 2, 4)) if self.outsiders else (4, wanted)
 
     def models(self, recipes: Sequence[Recipe], count: int) -> list[list[Arrays]]:
-        """Train that many models by each recipe, side by side, unless they are in the cache."""
+        """Train that many models of halves by each recipe."""
+        return self._trained(recipes, self.insides[:count])
+
+    def nearly_whole(self, recipes: Sequence[Recipe]) -> list[Quality]:
+        """Each recipe's quality on four fifths of the members, or none if one cannot be trained.
+
+        Some parameters gain far more than others from twice the records.
+        """
+        halves = self.halves
+        fifth = halves.places(np.ones(len(halves.members), bool), "fifths") % FOLDS
+        insides = [fifth != number for number in range(FOLDS)]
+        each = replace(self, outsiders=None)._trained(recipes, insides)
+        if any(FAILURE in model for models in each for model in models):
+            return []
+        return [self._quality([self._lacked(models, insides)]) for models in each]
+
+    def _trained(
+        self, recipes: Sequence[Recipe], insides: Sequence[np.ndarray]
+    ) -> list[list[Arrays]]:
+        """Train them side by side, unless they are in the cache."""
         context, members = self.halves.context, self.halves.members
         common = (VERSION, members.digest, self.halves.scored.digest, repr(self._access))
         jobs, keys = {}, list[list[str]]()
         for recipe in recipes:
             keys.append([])
-            for number, inside in enumerate(self.insides[:count]):
+            for number, inside in enumerate(insides):
                 seed, held = derived_seed(context.settings.seed, number), self._held(inside)
                 key = fingerprint(
                     *(common, recipe.fingerprint, recipe.task.key, seed, inside.tobytes()),
@@ -104,15 +128,23 @@ class Trials:
         return [[found[key] for key in own] for own in keys]
 
     def unseen(self, models: Sequence[Arrays]) -> Iterator[np.ndarray]:
-        """For each pair, every scored record's outputs from the model that lacked it."""
+        """The outputs of each pair of halves."""
         for first in range(0, len(models), 2):
-            outputs = models[first]["outputs"].copy()
-            inside = self.insides[first][self.halves.rows]
-            outputs[inside] = models[first + 1]["outputs"][inside]
-            yield outputs
+            yield self._lacked(models[first : first + 2], self.insides[first : first + 2])
+
+    def _lacked(self, models: Sequence[Arrays], insides: Sequence[np.ndarray]) -> np.ndarray:
+        """Every scored record's outputs, from the one of those models that lacked it."""
+        outputs = models[0]["outputs"].copy()
+        for model, inside in zip(models, insides, strict=True):
+            rows = ~inside[self.halves.rows]
+            outputs[rows] = model["outputs"][rows]
+        return np.asarray(outputs)
 
     def quality(self, models: Sequence[Arrays]) -> Quality:
-        labels, pairs = self.halves.scored.labels, list(self.unseen(models))
+        return self._quality(list(self.unseen(models)))
+
+    def _quality(self, pairs: Sequence[np.ndarray]) -> Quality:
+        labels = self.halves.scored.labels
         beside = [
             [*self.measure.beside(labels, one).values()] if self.measure.is_default else []
             for one in pairs

@@ -113,3 +113,11 @@ def test_no_trial_starts_after_the_timeout():
     search = search_of(audit_of(), timeout=1e-9)
     next(search.choices(), None)
     assert (search.timed_out, len(search.tried)) == (True, len(search.space.ladders))
+
+
+def test_a_large_leaf_is_worth_more_on_four_fifths_than_on_halves(searched):
+    _, search, *_ = searched
+    recipe, trials = search.recipe.changed({"min_samples_leaf": 800}), search.trials
+    [whole] = trials.nearly_whole([recipe])
+    assert trials.quality(trials.models([recipe], 2)[0]).value == pytest.approx(0.5, abs=0.02)
+    assert whole.value > 0.55
