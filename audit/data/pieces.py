@@ -32,6 +32,8 @@ class Place:
     name: str  # never a dictionary's key or a name inside an archive, which may be someone's id
     holder: Holder = Holder.OBJECT
     file: str | None = None  # its path below the folder that was read
+    owner: str = ""  # among objects: the class or the function
+    attribute: str = ""  # or the variable
 
 
 @dataclass(frozen=True, eq=False)

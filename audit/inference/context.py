@@ -68,8 +68,6 @@ class Context:
     members: Records
     non_members: Records
     recipe: Recipe | None = None
-    # Of a fixed version, whose recipe is more than its model shows.
-    own_recipe: Callable[[Predictor, Records], Recipe | None] | None = None
     settings: Settings = field(default_factory=Settings)
     policy: Policy = field(default_factory=Policy.default)
     claims: Claims = field(default_factory=Claims)
@@ -82,6 +80,8 @@ class Context:
     change: Change | None = None
     bundled: Bundle = field(default_factory=Bundle)  # the files that ship with the model
     models_shipped: Callable[[], int] = int  # counts the models in those, if they are several
+    # Of a fixed version, whose recipe is more than its model shows.
+    own_recipe: Callable[[Predictor, Records], Recipe | None] | None = None
     has_inside: bool = True  # not if only its answers are to be had, as from an endpoint
     waived: tuple[str, ...] = ()  # default checks that cannot run, and do not bar a pass
     earlier: Mapping[str, "Outcome"] = field(default_factory=dict)  # of the checks so far

@@ -19,6 +19,7 @@ from privaudit.audit.checks.stored.check import (
     searched,
     without_repeats,
 )
+from privaudit.audit.checks.stored.objects import XGBOOST_CATEGORIES
 from privaudit.audit.checks.stored.search import together
 from privaudit.audit.compute.remote import anywhere
 from privaudit.audit.data.pieces import Holder, Place
@@ -32,17 +33,13 @@ from privaudit.audit.schema.wording import count
 
 log = logging.getLogger("privaudit")
 
-NAMED = re.compile(r"the variable (?P<name>\w+) of (?P<owner>\S+)|(?P<kind>\w+)\.(?P<part>\w+)")
-LEARNED = re.compile(r"Encoder\.|(?<!feature_names_in)_$")  # by a transformer, as it is fitted
-FEATURE_NAMES = re.compile(r"feature_name|^Booster\.")
 # Attributes that an estimator answers with, if only for some records.
-NEEDED = re.compile(r"\.(_fit_X|support_vectors_|feature_names_in_|_\w*feature_names\w*)$")
+NEEDED = re.compile(r"_fit_X|support_vectors_|feature_names_in_|_\w*feature_names\w*")
 TABLES = {".csv", ".tsv", ".parquet", ".feather", ".xlsx", ".jsonl", ".txt", ".npy", ".db"}
 FEWEST_WORDS = 4  # in a text, as opposed to a name
 MOST_ASKED = 20_000
-LOADED_EXAMPLE = "PyFuncModel._input_example"  # MLflow reads it from the file, and never saves it
-# XGBoost refuses a category that it never saw, so it cannot do without the column's values.
-XGBOOST_CATEGORIES = "the booster's categories"
+# MLflow reads it from the file, and never saves it.
+LOADED_EXAMPLE = "PyFuncModel", "_input_example"
 
 
 @dataclass(frozen=True)
@@ -59,8 +56,11 @@ def plan_repairs(context: Context) -> RepairPlan:
     repairs, obstacles = planner.against_records()
     # One made-up example replaces that of every file.
     examples = [one for one in repairs if one.kind is RepairKind.MADE_UP]
-    others = {(one.place, one.kind): one for one in repairs if one not in examples}
-    others.pop((LOADED_EXAMPLE, RepairKind.REMOVED), None)
+    others = {
+        (one.place, one.kind): one
+        for one in repairs
+        if one not in examples and (one.owner, one.name) != LOADED_EXAMPLE
+    }
     return RepairPlan([*others.values(), *examples[:1]], planner.strips(), obstacles)
 
 
@@ -115,7 +115,7 @@ class Planner:
             yield from self._of_columns(place, hit)
         elif (edit := _edit(place)) and self._keeps_answers(edit, self._sample):
             yield edit
-        elif hit and place.holder is Holder.OBJECT and LEARNED.search(place.name):
+        elif hit and place.holder is Holder.OBJECT and _is_learned(place):
             yield from self._of_columns(place, hit)
 
     def _of_file(self, place: Place, file: str) -> Iterator[Repair]:
@@ -127,7 +127,8 @@ class Planner:
 
     def _of_columns(self, place: Place, hit: Hit) -> Iterator[Repair]:
         table = self.context.members.inputs
-        if not isinstance(table, pd.DataFrame) or place.name == XGBOOST_CATEGORIES:
+        # XGBoost refuses a category that it never saw, so it needs the column's values.
+        if not isinstance(table, pd.DataFrame) or place == XGBOOST_CATEGORIES:
             return
         texts = [
             name
@@ -137,7 +138,7 @@ class Planner:
         named = [name for name in table if name in hit.columns and name not in texts]
         if place.holder is Holder.OBJECT:  # a table that it answers with has numbers too
             named = [
-                name for name in named if "Encoder" in place.name or table[name].dtype.kind == "O"
+                name for name in named if "Encoder" in place.owner or table[name].dtype.kind == "O"
             ]
         if named and len(named) < table.shape[1]:
             yield Repair(place=place.name, kind=RepairKind.LEFT_OUT, columns=named)
@@ -156,7 +157,7 @@ class Planner:
             for place, hit in (self._after(every) if edits_among(every) else stored).items()
             if place.file is None and place not in retrained
             # Later steps are given the categories and words as the names of their features.
-            if not (FEATURE_NAMES.search(place.name) and hit.columns and hit.columns <= withheld)
+            if not (_names_features(place) and hit.columns and hit.columns <= withheld)
         }
         # The file of a model is written anew, with whatever becomes of its objects.
         has_objects = any(place.file is None for place in stored)
@@ -221,11 +222,22 @@ class Planner:
         return f"{held}, which no repair takes out. {remedy}"
 
 
+def _is_learned(place: Place) -> bool:
+    """Whether a transformer makes it as it is fitted."""
+    is_fitted = place.attribute.endswith("_") and place.attribute != "feature_names_in_"
+    return is_fitted or place.owner.endswith("Encoder")
+
+
+def _names_features(place: Place) -> bool:
+    return "feature_name" in place.attribute or place.owner == "Booster"
+
+
 def _edit(place: Place) -> Repair | None:
     if place.holder in (Holder.SAMPLER, Holder.STATSMODELS):
         kind = RepairKind.UNFITTED if place.holder is Holder.SAMPLER else RepairKind.EMPTIED
-        return Repair(place=place.name, kind=kind, owner=place.name)
-    if NEEDED.search(place.name) or not (found := NAMED.fullmatch(place.name)):
+        return Repair(place=place.name, kind=kind, owner=place.owner) if place.owner else None
+    if not place.attribute or NEEDED.fullmatch(place.attribute):
         return None
-    owner, name = found["owner"] or found["kind"], found["name"] or found["part"]
-    return Repair(place=place.name, kind=RepairKind.REMOVED, owner=owner, name=name)
+    return Repair(
+        place=place.name, kind=RepairKind.REMOVED, owner=place.owner, name=place.attribute
+    )

@@ -44,6 +44,7 @@ HOLDERS = {"statsmodels": Holder.STATSMODELS, "category_encoders": Holder.ENCODE
 TREE_NODES = ({"left_child", "threshold"}, {"left", "num_threshold", "bin_threshold", "is_leaf"})
 SHORTEST_DOCUMENT = 200  # a text or bytes of this length may be a file's contents
 FEWEST_IN_COLUMN, LARGE_TENSOR = 3, 2**18
+XGBOOST_CATEGORIES = Place("the booster's categories", Holder.ENCODER)
 plain_form = anywhere(insides.plain_form)
 
 
@@ -91,7 +92,7 @@ class Walk:
     def hashed(self, inputs: Inputs) -> Contents:
         """The categories of these records that a model keeps as hashes, found by asking it."""
         for at in self._hashing:
-            place = _moved(at.place, "CatBoost's categories", Holder.ENCODER)
+            place = _moved(at.place, Place("CatBoost's categories", Holder.ENCODER))
             try:
                 columns = anywhere(catboost_known)(at.thing, (at.view or in_memory)(inputs))
             except ServiceError:
@@ -161,11 +162,12 @@ class Walk:
             yield from self._attributes(at)
         elif is_instance(thing, "types", "FunctionType"):
             for name, value in anywhere(insides.variables_of)(thing):
-                variable = f"the variable {name} of {thing.__qualname__.rpartition('>.')[2]}"
-                yield _At(value, _moved(at.place, variable, Holder.GLOBAL), at.view)
+                owner = thing.__qualname__.rpartition(">.")[2]
+                place = Place(f"the variable {name} of {owner}", Holder.GLOBAL, None, owner, name)
+                yield _At(value, _moved(at.place, place), at.view)
         elif is_instance(thing, "builtins", "type"):
             for name, value in anywhere(insides.members_of)(thing):
-                yield _At(value, _moved(at.place, f"{thing.__name__}.{name}"), at.view)
+                yield _At(value, _moved(at.place, _attribute(thing.__name__, name)), at.view)
         elif steps := self.views.steps_of(thing, at.view):
             yield from (_At(step, at.place, view) for step, view in steps)
             yield from self._attributes(at)
@@ -256,13 +258,13 @@ class Walk:
         self.views.note(at.thing, own, at.view)
         owner = kind.__name__
         holder = Holder.SAMPLER if hasattr(kind, "fit_resample") else HOLDERS.get(package)
-        outer = at.place if holder is None else _moved(at.place, owner, holder)
+        outer = at.place if holder is None else _moved(at.place, Place(owner, holder, None, owner))
         # The rows that count by design go first, since a search tree shares them.
         for name in sorted(own, key=lambda name: name not in ROWS_BY_DESIGN):
             if isinstance(own[name], str) or not isinstance(own[name], CELLS):
                 by_design = name in ROWS_BY_DESIGN
                 holder = Holder.ESTIMATOR if by_design else KEYS.get(name, Holder.OBJECT)
-                place = _moved(outer, f"{owner}.{name}", holder)
+                place = _moved(outer, _attribute(owner, name, holder))
                 yield _At(own[name], place, at.view, name in KEYS, by_design)
         yield at.to(kind)
 
@@ -271,16 +273,19 @@ class Walk:
         if is_instance(at.thing, "catboost", "CatBoost"):
             self._hashing.append(at)
         if is_instance(at.thing, "xgboost", "Booster"):
-            place = _moved(at.place, "the booster's categories", Holder.ENCODER)
+            place = _moved(at.place, XGBOOST_CATEGORIES)
             for values in anywhere(insides.booster_categories)(at.thing):
                 yield _At(values, place, keys=True)
 
 
-def _moved(place: Place, name: str, holder: Holder = Holder.OBJECT) -> Place:
+def _moved(place: Place, to: Place) -> Place:
     """What lies in a file, a sampler or the like is named after that."""
-    if place.file is not None or place.holder in (Holder.SAMPLER, Holder.STATSMODELS):
-        return place
-    return Place(name, holder)
+    stays = place.file is not None or place.holder in (Holder.SAMPLER, Holder.STATSMODELS)
+    return place if stays else to
+
+
+def _attribute(owner: str, name: str, holder: Holder = Holder.OBJECT) -> Place:
+    return Place(f"{owner}.{name}", holder, None, owner, name)
 
 
 def _is_document(thing: Any) -> bool:
