@@ -56,7 +56,8 @@ def trials_chart(search: Search, before: Result, chosen: int | None) -> Iterator
         title="Quality against risk, for every trial",
         caption="Each dot is one set of parameters. Higher is better, and further left is safer. "
         "Quality is that of models of half of the members, also for the original. The choice need "
-        "not be the highest dot, since accuracy, probabilities and larger models count too.",
+        "not be the highest dot, since accuracy, probabilities and larger models count too. "
+        "A trial that was stopped early met a weaker attack, and may look safer than it is.",
         x_label=metric_name(name) + " (%)" * (name in FPRS),
         y_label=_capital(measure_name(search.trials.measure.name)),
         lines=[one for one in lines if one.x],

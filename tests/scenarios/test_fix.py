@@ -291,5 +291,6 @@ def test_files_pass_without_the_erased_and_an_erasure_keeps_the_fix(own_workspac
         assert not (one.threshold[one.feature == 1] % 1).any()
 
     workspace.run("promote models:/f/3 --alias production --release answers")
+    assert workspace.run("erase --pending --workers 1").code == 0
     assert "Weights of f version 2" in workspace.run("purge --case B --yes").text
     assert [str(one.version) for one in workspace.versions("f")] == ["3"]

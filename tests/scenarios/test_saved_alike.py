@@ -483,7 +483,8 @@ def test_a_wrapper_gets_its_model_back_where_it_came_from(tmp_path, build):
     after = answers(new)
     assert (type(after), after.shape) == (type(before), before.shape)
     assert not np.array_equal(after, before)
-    assert np.allclose(original.native.call(X), before)
+    still, was = (pd.DataFrame(np.asarray(one)) for one in (original.native.call(X), before))
+    pd.testing.assert_frame_equal(still, was, check_dtype=False)
     # It would be refused for a stray model if a copy of the old one were left.
     assert why_not_saved(opened(new)) is None
     if build is from_a_checkpoint:
