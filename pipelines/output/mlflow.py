@@ -65,6 +65,7 @@ def retyped(words: Sequence[str], name: str) -> list[str]:
         and one.flag not in ("--policy", "--release", "--checks")
         and (one.option.panel in (SEARCH, OUTPUT, ATTACKS) or one.option.masked or one.kind is bool)
     }
+    dropped |= {"--workers": True, "--ray": True}  # a finding is the same wherever it was made
     kept, rest = [name], iter(words[1:])
     for word in rest:
         if dropped.get(word):

@@ -59,12 +59,12 @@ def fixed(workspace):
     failed = workspace.audit(f"{uri} {FILES} --sensitive region --workers 1 --skip-advisory")
     tags = workspace.tags("m")
     line = failed.finding["next_step"].partition("run: privaudit ")[2]
-    return failed, tags, workspace.with_result(f"{line} --trials 6")
+    return failed, tags, workspace.with_result(f"{line} --trials 6 --workers 1")
 
 
 def test_a_failed_audit_names_the_command_that_fixes_it(fixed):
     failed, _, ran = fixed
-    line = f"privaudit fix models:/m/1 {FILES} --sensitive region --workers 1"
+    line = f"privaudit fix models:/m/1 {FILES} --sensitive region"
     assert (failed.code, failed.result["provenance"]["fix_command"]) == (1, line)
     assert f"<code>{line}</code>" in (failed.folder / "report.html").read_text()
     assert ran.code == 0, ran.text
