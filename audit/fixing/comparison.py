@@ -8,7 +8,7 @@ import numpy as np
 
 from privaudit.audit.data.records import Records
 from privaudit.audit.fixing.quality import Measure
-from privaudit.audit.fixing.trials import FAILURE, Trials
+from privaudit.audit.fixing.trials import Trials, failures
 from privaudit.audit.inference.groupings import groupings_of
 from privaudit.audit.schema.errors import InputError
 from privaudit.audit.schema.result import Estimate
@@ -38,7 +38,7 @@ class Comparison:
     def of_recipes(cls, trials: Trials, before: Recipe, after: Recipe) -> Self:
         """Without non-members: each member, under new models of the other half."""
         pairs = trials.models([before, after], 2)
-        if failed := [str(one[FAILURE]) for pair in pairs for one in pair if FAILURE in one]:
+        if failed := failures([*pairs[0], *pairs[1]]):
             raise InputError(f"The recipe fails on half of the members ({failed[0]}). Mend that.")
         outputs = [next(trials.unseen(pair)) for pair in pairs]
         said = "members, under new models of the other half, as there are too few non-members"

@@ -10,7 +10,7 @@ import numpy as np
 from privaudit.audit.checks.membership.plan import is_quick
 from privaudit.audit.compute.progress import Progress, quiet
 from privaudit.audit.fixing.aims import Aims
-from privaudit.audit.fixing.trials import FAILURE, Quality, Trials
+from privaudit.audit.fixing.trials import Quality, Trials, failures
 from privaudit.audit.schema.fix import Figures, FixTrial
 from privaudit.audit.stats.tuning import BoundedStudy
 from privaudit.audit.training.recipe import Recipe, derived_seed
@@ -186,7 +186,7 @@ class Search:
         every = self.trials.models([one.recipe for one in batch], count)
         for one, models in zip(batch, every, strict=True):
             one.models, one.is_complete = count, is_last
-            if failed := [str(model[FAILURE]) for model in models if FAILURE in model]:
+            if failed := failures(models):
                 one.quality, one.risk, one.failure = None, math.inf, failed[0]
             else:
                 made.append((one, models))

@@ -97,7 +97,7 @@ class Trials:
         fifth = halves.places(np.ones(len(halves.members), bool), "fifths") % FOLDS
         insides = [fifth != number for number in range(FOLDS)]
         each = replace(self, outsiders=None)._trained(recipes, insides)
-        if any(FAILURE in model for models in each for model in models):
+        if any(failures(models) for models in each):
             return []
         return [self._quality([self._lacked(models, insides)]) for models in each]
 
@@ -180,6 +180,11 @@ class Trials:
     @property
     def _access(self) -> Access:
         return Access(self.halves.context.target.labels_only)
+
+
+def failures(models: Sequence[Arrays]) -> list[str]:
+    """Why some of these models could not be made."""
+    return [str(model[FAILURE]) for model in models if FAILURE in model]
 
 
 def _tried(

@@ -65,9 +65,7 @@ def account(fixer: Fixer, before: Result, candidate: Candidate | None, *, is_nee
         )
         done.lines += rounding_lines(fixed.rounding, original.members)
     if fixed.changes:
-        earlier = original.model.fixed.changes if original.model.fixed else {}
-        is_same = original.model.fixed and original.model.fixed.from_model == fixed.from_model
-        done.lines += original.training.recipe.lines((earlier if is_same else {}) | fixed.changes)
+        done.lines += original.training.recipe.lines(fixed.after(original.model.fixed).changes)
     done.lines += [line for one in fixed.repairs for line in one.lines]
     done.exhibits += [
         overview(comparison, before, candidate.result),

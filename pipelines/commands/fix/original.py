@@ -11,7 +11,7 @@ from scipy import stats
 from privaudit.audit.checks.membership.plan import AttackPlan
 from privaudit.audit.data.records import Records, join
 from privaudit.audit.fixing.quality import scorer_name
-from privaudit.audit.fixing.trials import FAILURE, Trials
+from privaudit.audit.fixing.trials import Trials, failures
 from privaudit.audit.flavors.reproduction import own_recipe
 from privaudit.audit.inference.assessment import FEWEST_PEOPLE
 from privaudit.audit.inference.context import Context
@@ -113,7 +113,7 @@ class Original:
 
     def check_answers_alike(self, trials: Trials, models: Sequence[Arrays]) -> None:
         """Refuse a recipe whose models answer otherwise on average, or cannot be made at all."""
-        if failed := [str(one[FAILURE]) for one in models if FAILURE in one]:
+        if failed := failures(models):
             cause = f"its recipe fails on half of the members ({failed[0]})"
             raise self.refusal(cause, "Mend that." if self.context.recipe else WRITE_RECIPE)
         if not self.training.from_model or self.training.recipe.uses_torch:
