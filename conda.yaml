@@ -24,6 +24,7 @@ dependencies:
       - phonenumbers>=9
       - pillow>=11
       - platformdirs>=4
+      - presidio-analyzer>=2.2.366
       - pyarrow>=20
       - pydantic>=2.11
       - pydivsufsort>=0.0.18

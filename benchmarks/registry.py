@@ -3,7 +3,7 @@
 import os
 import tempfile
 from collections.abc import Iterator
-from contextlib import chdir, contextmanager
+from contextlib import chdir, contextmanager, nullcontext
 from pathlib import Path
 
 import pyarrow.parquet as pq
@@ -19,9 +19,12 @@ from privaudit.pipelines.state.workspace import Workspace
 
 
 @contextmanager
-def scratch_registry() -> Iterator[Workspace]:
+def scratch_registry(keep: Path | None = None) -> Iterator[Workspace]:
     """In a folder of its own, and in the environment too, for the commands that are run."""
-    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+    if keep is not None:
+        keep.mkdir(parents=True, exist_ok=True)
+    place = tempfile.TemporaryDirectory() if keep is None else nullcontext(str(keep.resolve()))
+    with place as folder, chdir(folder):
         own = dict.fromkeys(name for name in os.environ if name.startswith("PRIVAUDIT_"))
         own |= dict.fromkeys(
             ("MLFLOW_TRACKING_URI", "MLFLOW_REGISTRY_URI"), f"sqlite:///{folder}/mlflow.db"

@@ -18,6 +18,9 @@ from benchmarks.registry import print_header, print_row
 from privaudit.audit.checks.extraction.samples import BATCH, WINDOW, Sampler
 from privaudit.audit.models.hub import read_pretrained
 from privaudit.audit.models.language import LanguageModel
+from privaudit.audit.models.rendering import as_plain
+from privaudit.audit.models.token_pass import token_pass
+from privaudit.audit.models.tokens import Encoded, Scores, divided
 
 TARGET, SMALL, TOKENS = "openai-community/gpt2", "distilbert/distilgpt2", 256
 STRIDE = 6  # so that a window lies wholly inside each passage
@@ -49,7 +52,7 @@ def score_plainly(
         return one.module(input_ids=some[None], labels=some[None]).loss.item()
 
     text = model.decode(tokens[1:].tolist())
-    lower = torch.tensor(model.encode([text.lower()])[0], device=model.device)
+    lower = torch.tensor(model.tokens_of([text.lower()])[0], device=model.device)
     window = min(loss(model, part) for part in tokens[1:].unfold(0, WINDOW, 1))
     return [
         *(loss(one, tokens) for one in (model, *others)),
@@ -82,6 +85,11 @@ def speed() -> None:
     print_row("privaudit, with six rankings", f"{sampling + ranking:.2f}", "")
 
 
+def scores_of(model: LanguageModel, rows: np.ndarray) -> list[Scores]:
+    texts = [Encoded(as_plain(" " * len(row)), row, np.arange(len(row))) for row in rows]
+    return divided(texts, token_pass(model.network, texts, model.context, only_log_p=True).table)
+
+
 def windows() -> None:
     """Licence passages that GPT-2 knows, of various lengths, are hidden in its own samples."""
     model, rng = loaded(TARGET), np.random.default_rng(0)
@@ -92,17 +100,17 @@ def windows() -> None:
     ]
     known = []
     for scores in model.score(licences):
-        right = sliding_window_view(scores.greedy, 60).mean(axis=1)
-        known += [scores.tokens[at : at + 60] for at in range(0, len(right), 30) if right[at] > 0.9]
+        right = sliding_window_view(scores.table["greedy"], 60).mean(axis=1)
+        known += [
+            scores.text.tokens[at : at + 60] for at in range(0, len(right), 30) if right[at] > 0.9
+        ]
     count = min(len(known), 24)
     for row, place in enumerate(rng.permutation(len(known))[:count]):
         at = rng.integers(1, 69)
         tokens[row, at : at + 60] = known[place]
-    log_p = np.array([one.log_p for one in model.score_tokens(tokens.tolist(), whole=False)])
+    log_p = np.array([one.log_p for one in scores_of(model, tokens)])
     parts = sliding_window_view(tokens[:, 1:], WINDOW, axis=1)[:, ::STRIDE]
-    alone = [
-        one.loss for one in model.score_tokens(parts.reshape(-1, WINDOW).tolist(), whole=False)
-    ]
+    alone = [one.loss for one in scores_of(model, parts.reshape(-1, WINDOW))]
     rankings = {
         "In context (ours)": sliding_window_view(log_p, WINDOW, axis=1).mean(axis=2).max(axis=1),
         f"Alone, every {STRIDE} tokens": -np.reshape(alone, (len(tokens), -1)).min(axis=1),

@@ -1,47 +1,58 @@
-"""What counts as a text."""
+"""A language model's records: plain texts, or the cells of conversations."""
 
-import re
 import zlib
+from collections import Counter
+from collections.abc import Callable, Sequence
 
 import pandas as pd
 
+from privaudit.audit.data.chats import STARTS, Chat, MalformedError, is_chat
 from privaudit.audit.data.records import Inputs
 from privaudit.audit.schema.errors import InputError
-
-# A conversation that was written out as JSON or by Python, as in a CSV file.
-WRITTEN_OUT = re.compile(r"""\s*(\[\s*)?\{\s*["'].*[}\]]\s*""", re.DOTALL)
-TURNS = (("role", "content"), ("role", "parts"), ("from", "value"))
-
-
-def refuse_unless_plain(column: pd.Series) -> None:
-    """Refuse conversations, lists and dictionaries. No model was trained on how they print."""
-    if any(_is_chat(cell) if isinstance(cell, str) else _is_nested(cell) for cell in column):
-        raise InputError(
-            "The text column holds chat messages or other lists, and only plain text can be "
-            "audited. Give each record as the text that the model was trained on, such as "
-            "tokenizer.apply_chat_template(messages, tokenize=False), and name that column with "
-            "--text."
-        )
-
-
-def _is_nested(cell: object) -> bool:
-    return not pd.api.types.is_scalar(cell)
-
-
-def _is_chat(text: str) -> bool:
-    return bool(WRITTEN_OUT.fullmatch(text)) and any(
-        all(re.search(rf"""["']{key}["']\s*:""", text) for key in keys) for keys in TURNS
-    )
-
 
 UNSCORED = 20.0  # the loss of a text that has no token to score
 
 
 def texts_of(inputs: Inputs) -> list[str]:
+    """Each record's text, or the cell of its conversation. No model saw how a list prints."""
     if not isinstance(inputs, pd.DataFrame) or inputs.shape[1] != 1:
         raise InputError("The model reads one column of text. Name it with --text.")
-    refuse_unless_plain(column := inputs.iloc[:, 0])
-    return list(column.astype(object).fillna("").astype(str))
+    texts = []
+    for number, cell in enumerate(inputs.iloc[:, 0].astype(object).fillna(""), 1):
+        is_ready = (isinstance(cell, str) and cell.startswith(STARTS)) or not is_chat(cell)
+        try:
+            texts.append(str(cell) if is_ready else Chat.of(cell).cell)
+        except MalformedError as error:
+            raise InputError(f"Record {number} {error}. Mend or remove it.") from None
+    return texts
+
+
+def said_in(text: str) -> list[str]:
+    """The text itself, or else what each turn of its conversation says."""
+    return [text] if (chat := Chat.in_cell(text)) is None else chat.texts
+
+
+def stock_turns(texts: Sequence[str]) -> list[str]:
+    """The turns that most of the different conversations share, such as a system prompt."""
+    times = Counter(said for text in {*texts} for said in {*said_in(text)})
+    most = max(len({*texts}) / 2, 1)
+    return sorted(said for said, count in times.items() if count > most)
+
+
+def edited(text: str, edit: Callable[[str], str]) -> str:
+    return edit(text) if (chat := Chat.in_cell(text)) is None else chat.edited(edit).cell
+
+
+def as_given(inputs: Inputs) -> Inputs:
+    """The records for a user's training function: lists of messages, or prompts and answers."""
+    chats = [chat for text in texts_of(inputs) if (chat := Chat.in_cell(text))]
+    if not chats:
+        return inputs
+    name = pd.DataFrame(inputs).columns[0]
+    if all(chat.is_pair for chat in chats):
+        return pd.DataFrame([chat.texts for chat in chats], columns=["prompt", name])
+    tools = {"tools": [chat.tools for chat in chats]} if any(one.tools for one in chats) else {}
+    return pd.DataFrame({name: [chat.messages for chat in chats], **tools})
 
 
 def compressed(text: str) -> int:

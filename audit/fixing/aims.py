@@ -11,7 +11,8 @@ from scipy import special, stats
 from privaudit.audit.checks.membership.from_recipe.halves import MOST_SCORED
 from privaudit.audit.checks.membership.from_recipe.trial import FEWEST_REFERENCES, QUICK_REFERENCES
 from privaudit.audit.checks.membership.plan import is_quick
-from privaudit.audit.fixing.risk import ANSWERS, EXPOSED_AUC, FILES
+from privaudit.audit.checks.membership.pool import MEMBERS_PER_NON_MEMBER
+from privaudit.audit.fixing.risk import ANSWERS, EXPOSED_AUC, EXTRACTION, FILES
 from privaudit.audit.inference.context import Context
 from privaudit.audit.inference.figures import FPRS
 from privaudit.audit.inference.group_verdict import GROUP_AUC
@@ -36,7 +37,7 @@ class Aims:
         policy, sides = context.policy, (context.members, context.non_members)
         members, non_members = (len(set(side.people)) for side in sides)
         references = QUICK_REFERENCES if is_quick(recipe, context.members) else FEWEST_REFERENCES
-        if recipe.keeps_parts or not recipe.task.independent_records:
+        if recipe.keeps_parts or recipe.task.has_base or not recipe.task.independent_records:
             references = 0  # its audit may get no evidence from the recipe
         checks = {ANSWERS: references} | ({FILES: 0} if policy.decided_by == "files" else {})
         limits = {check: policy.active(check) for check in checks}
@@ -49,6 +50,8 @@ class Aims:
             }
             for check, own in limits.items()
         }
+        if EXTRACTION in recipe.task.checks:
+            limits[EXTRACTION] = figures[EXTRACTION] = policy.active(EXTRACTION)
         return cls(limits, figures)
 
     def risk(self, found: Figures) -> float:
@@ -63,7 +66,10 @@ class Aims:
 def _shares(found: Figures, bounds: Figures) -> Iterator[float]:
     for check, own in bounds.items():
         for name in own.keys() & found.get(check, {}).keys():
-            yield max(_apart(name, found[check][name]), 0) / _apart(name, own[name])
+            if check == EXTRACTION:  # its figures are nil by chance, and a count's limit may be too
+                yield found[check][name] / (own[name] or 0.5)
+            else:
+                yield max(_apart(name, found[check][name]), 0) / _apart(name, own[name])
 
 
 def _apart(name: str, figure: float) -> float:
@@ -80,7 +86,9 @@ def _aim(
     if name not in needed:  # it can only fail a model
         aim = FOR_GROUPS * reach
     else:
-        direct = reach - ERRORS * _error(name, limit, min(members, 4 * non_members), non_members)
+        direct = reach - ERRORS * _error(
+            name, limit, min(members, MEMBERS_PER_NON_MEMBER * non_members), non_members
+        )
         scores = min(members, MOST_SCORED) * 2 * references  # at its second look
         by_recipe = reach / GROWTH - ERRORS * _error(name, limit, scores / 2, scores / 7)
         aim = max(direct, by_recipe, LEAST * reach)

@@ -32,6 +32,12 @@ class Measure:
 
     @classmethod
     def of(cls, name: str | None, task: Task, *, labels_only: bool = False) -> Self:
+        if task.has_base and name is not None:
+            raise InputError(
+                "A language model is measured by its log-likelihood. Leave out --measure."
+            )
+        if task.has_base:
+            return cls("log_likelihood", task, is_default=True)
         if name is not None:
             return cls(scorer_name(name), task)
         most = max(len(one.classes) for one in task.parts or [task])
@@ -89,6 +95,8 @@ class Measure:
         return Interval(value, value - reach, value + reach)
 
     def _score(self, task: Task, labels: np.ndarray, outputs: np.ndarray) -> float:
+        if task.has_base:
+            return -task.figures(labels, outputs)["loss"]
         model = (_Classes if task.classes else _Values)(task)
         return float(get_scorer(self.name)(model, outputs, task.targets(labels)))
 

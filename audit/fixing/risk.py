@@ -13,10 +13,11 @@ from privaudit.audit.inference.figures import FPRS
 from privaudit.audit.inference.group_verdict import GROUP_AUC
 from privaudit.audit.inference.groupings import Grouping
 from privaudit.audit.schema.fix import Figures
+from privaudit.audit.schema.tables import FILES_CHECK
 from privaudit.audit.stats.panel import FEWEST_FALSE_ALARMS
 from privaudit.audit.stats.roc import Roc
 
-ANSWERS, FILES = "membership", "model_file"
+ANSWERS, FILES, EXTRACTION = "membership", FILES_CHECK, "extraction"
 # The shares of the records that change a model most. A defence may leave just those exposed.
 EXPOSED_AUC, MOST_EXPOSED = "exposed_auc", (0.1, 0.01)
 GROUP_DOUBT = 0.2  # the chance that noise alone makes some group look worse than it is

@@ -17,7 +17,7 @@ from privaudit.audit.training.recipe import Recipe, derived_seed
 from privaudit.audit.training.space import Changes, SearchSpace
 
 STEP = "Searching"
-TRIALS, QUICK_TRIALS, FURTHER_TRIALS = 14, 40, 6
+QUICK_TRIALS, FURTHER_TRIALS = 40, 6
 ON_LADDERS, STEPS = 0.7, 4  # the share of the trials, at most; and those on one ladder
 REACH, PATIENCE = 0.12, 12  # around the best, of each range; and trials that find no better one
 HOPELESS = 1.3  # a risk that more models will not bring down to 1
@@ -77,11 +77,14 @@ class Search:
     _offered: list[Tried] = field(default_factory=list)
     _seconds: float = 0.0
 
-    def choices(self, *, unchanged_first: bool = False) -> Iterator[Tried]:
-        """The best trial. If it is not confirmed, ask again for one that is further inside."""
-        budget = self.most_trials or (QUICK_TRIALS if self._is_quick else TRIALS)
-        if unchanged_first:
-            self._measure([Tried(1, {}, {}, self.recipe)], budget)
+    def choices(self, first: Changes | None = None) -> Iterator[Tried]:
+        """The best trial. If it is not confirmed, ask again for one that is further inside.
+
+        If the values `first` will do, nothing else is tried.
+        """
+        budget = self.most_trials or (QUICK_TRIALS if self._is_quick else self.trials.most)
+        if first is not None:
+            self._run([first], [None], budget)
         if self._best() is None:
             self._climb(math.ceil(ON_LADDERS * budget), budget, STEPS)
             self._improve(budget)
@@ -199,7 +202,8 @@ class Search:
         return one.quality.gain(self.original, pairs) if one.quality else -math.inf
 
     def _is_worse(self, one: Tried, other: Tried) -> bool:
-        return self._merit(one, one.models // 2) <= self._merit(other, one.models // 2)
+        pairs = one.models // 2 or None
+        return self._merit(one, pairs) <= self._merit(other, pairs)
 
     def _finest(self, safe: Sequence[Tried]) -> Tried:
         """The best of those trials. Of quick ones, a few are compared on more of the members.

@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -57,6 +57,7 @@ class Trials:
     measure: Measure
     outsiders: int | None = None  # that the attack on the files will meet, if the files decide
     _last: dict[str, Arrays] = field(default_factory=dict, init=False)  # a trial's first models
+    most: ClassVar[int] = 14  # trials in a search, unless they are quick
 
     @classmethod
     def of(cls, context: Context, members: Records, measure: Measure, purpose: str) -> Self:

@@ -46,10 +46,11 @@ class TextInputs:
     base: "LanguageModel | None" = None
     base_is_logged: bool = False  # the lineage names it
     comparisons: Sequence["LanguageModel"] = ()  # a small model, and a medium one
-    corpus: Sequence[str] = ()  # every training text that we have, with its repeats
+    corpus: Sequence[str] = ()  # every training text that we have, turn by turn
     trained_on: Records | None = None  # all the members, if only some are tested
     tested: Records | None = None  # those, with any that are also among the non-members
     prompts: Sequence[str] = ()
+    shows_samples: bool = False  # someone will read the best of each ranking
     canaries: Sequence[int] = ()  # how often each was planted
 
 

@@ -14,7 +14,8 @@ RECIPES = LazyTable[Callable[..., Recipe]](
     timm="privaudit.audit.kinds.timm:TimmRecipe",
     timm_head="privaudit.audit.kinds.timm:HeadRecipe",
     text_classifier="privaudit.audit.kinds.text_classifier:TextRecipe",
-    causal_lm="privaudit.audit.kinds.causal_lm:CausalRecipe",
+    causal_lm="privaudit.audit.training.language_model:LanguageRecipe",
+    seq2seq="privaudit.audit.training.language_model:LanguageRecipe",
     gcn="privaudit.audit.training.graphs:GraphRecipe",
     graphsage="privaudit.audit.training.graphs:GraphRecipe",
 )

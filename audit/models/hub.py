@@ -1,6 +1,8 @@
 """Language models by name or from a folder. Code that comes with a model is never run."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,8 +11,10 @@ from privaudit.audit.schema.errors import InputError, cannot_download, described
 
 CONFIG, ADAPTER = "config.json", "adapter_config.json"
 SETTINGS_FILES = ["*.json", "*.txt", "*.model", "*.jinja", "*.tiktoken"]
+SAFE: dict[str, Any] = {"trust_remote_code": False}
 CLASSIFIER = "ForSequenceClassification"
-ADAPTER_TASKS = {"CAUSAL_LM": "ForCausalLM", "SEQ_CLS": CLASSIFIER}
+CAUSAL, SEQ2SEQ = ("ForCausalLM", "LMHeadModel"), "ForConditionalGeneration"
+ADAPTER_TASKS = {"CAUSAL_LM": "ForCausalLM", "SEQ_CLS": CLASSIFIER, "SEQ_2_SEQ_LM": SEQ2SEQ}
 
 
 @dataclass(frozen=True)
@@ -58,42 +62,64 @@ def fetch(name: str, revision: str | None = None) -> Path:
     return folder
 
 
-def read_pretrained(name: str) -> tuple[Any, Any, str | None]:
-    """The model, with any adapter merged into it; its tokenizer; and the adapter's base."""
+def _places(name: str) -> tuple[Path, Path, Adapter | None]:
+    """A model's folder, and that of its whole weights: another, if it is an adapter."""
+    if (adapter := adapter_of(folder := fetch(name))) is None:
+        return folder, folder, None
+    if not adapter.base:
+        raise InputError(f"The adapter names no base. Set base_model_name_or_path in {ADAPTER}.")
+    return folder, fetch(adapter.base, adapter.revision), adapter
+
+
+def read_tokenizer(name: str) -> Any:
     import transformers
 
-    folder = weights = fetch(name)
-    if (adapter := adapter_of(folder)) is not None:
-        if not adapter.base:
-            raise InputError(
-                f"The adapter names no base. Set base_model_name_or_path in {ADAPTER}."
-            )
-        weights = fetch(adapter.base, adapter.revision)
-    words = folder if any(folder.glob("tokenizer*")) else weights
+    folder, weights, _ = _places(name)
+    with _explained(name):
+        words = folder if any(folder.glob("tokenizer*")) else weights
+        return transformers.AutoTokenizer.from_pretrained(words, **SAFE)
+
+
+@contextmanager
+def _explained(name: str) -> Iterator[None]:
     try:
-        config = transformers.AutoConfig.from_pretrained(
-            folder if (folder / CONFIG).is_file() else weights, trust_remote_code=False
-        )
-        architecture = next(iter(config.architectures or ()), None)
-        kind = _loader((adapter and adapter.architecture) or architecture)
-        tokenizer = transformers.AutoTokenizer.from_pretrained(words, trust_remote_code=False)
-        if adapter is None:
-            return kind.from_pretrained(weights, trust_remote_code=False), tokenizer, None
-        model = _with_adapter(kind, config, weights, adapter, len(tokenizer))
-        return model, tokenizer, adapter.base
+        yield
     except (OSError, ValueError) as error:
         if "custom code" in str(error):
             raise own_code(name) from error
         raise cannot_download(name, error) from error
 
 
-def _loader(architecture: str | None) -> Any:
+def read_pretrained(name: str) -> tuple[Any, Any, str | None]:
+    """The model, with any adapter merged into it; its tokenizer; and the adapter's base."""
     import transformers
 
-    if architecture is None or is_causal(architecture):
-        return transformers.AutoModelForCausalLM
-    if architecture.endswith(CLASSIFIER):
+    folder, weights, adapter = _places(name)
+    with _explained(name):
+        config = transformers.AutoConfig.from_pretrained(
+            folder if (folder / CONFIG).is_file() else weights, **SAFE
+        )
+        architecture = next(iter(config.architectures or ()), None)
+        kind = loader_of((adapter and adapter.architecture) or architecture, config)
+        tokenizer = read_tokenizer(name)
+        if adapter is None:
+            return kind.from_pretrained(weights, **SAFE), tokenizer, None
+        model = _with_adapter(kind, config, weights, adapter, len(tokenizer))
+        return model, tokenizer, adapter.base
+
+
+def loader_of(architecture: str | None, config: Any) -> Any:
+    import transformers
+
+    if architecture is not None and architecture.endswith(CLASSIFIER):
         return transformers.AutoModelForSequenceClassification
+    if architecture is not None and architecture.endswith(CAUSAL):
+        return transformers.AutoModelForCausalLM
+    # BART's own checkpoints call themselves a bare BartModel.
+    if is_seq2seq(config) and (architecture or SEQ2SEQ).endswith((SEQ2SEQ, "Model")):
+        return transformers.AutoModelForSeq2SeqLM
+    if architecture is None:
+        return transformers.AutoModelForCausalLM
     raise not_supported(architecture)
 
 
@@ -105,7 +131,7 @@ def _with_adapter(kind: Any, config: Any, base: Path, adapter: Adapter, tokens: 
     own = {name.removeprefix("base_model.model."): weights for name, weights in saved.items()}
     if kind.__name__.endswith(CLASSIFIER):
         with torch.device("meta"):
-            parts = kind.from_config(config, trust_remote_code=False).named_modules()
+            parts = kind.from_config(config, **SAFE).named_modules()
         *_, head = (f"{name}.weight" for name, part in parts if isinstance(part, torch.nn.Linear))
         if head in own:  # nothing else says how many classes it was trained for
             config.num_labels = len(own[head])
@@ -115,7 +141,7 @@ def _with_adapter(kind: Any, config: Any, base: Path, adapter: Adapter, tokens: 
         dtype=torch.float32,
         ignore_mismatched_sizes=True,
         output_loading_info=True,
-        trust_remote_code=False,
+        **SAFE,
     )
     made_up = {*loading["missing_keys"], *(name for name, *_ in loading["mismatched_keys"])}
     if lacking := sorted(made_up - own.keys()):
@@ -146,14 +172,24 @@ def _cannot_merge(error: Exception) -> InputError:
     )
 
 
-def is_causal(architecture: str) -> bool:
-    return architecture.endswith(("ForCausalLM", "LMHeadModel"))
+def is_seq2seq(config: Any) -> bool:
+    """Whether it maps text to text. Models of speech and images have the same names."""
+    from transformers.models.auto.modeling_auto import MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING_NAMES
+
+    is_known = config.model_type in MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING_NAMES
+    return is_known and bool(getattr(config, "is_encoder_decoder", False))
+
+
+def is_language_model(model: Any) -> bool:
+    return type(model).__name__.endswith(CAUSAL) or (
+        is_seq2seq(model.config) and model.can_generate()
+    )
 
 
 def not_supported(architecture: str) -> InputError:
     return InputError(
         f"The model is of the kind {architecture}. Of transformers' models, only causal language "
-        "models and sequence classifiers can be audited."
+        "models, sequence-to-sequence models and sequence classifiers can be audited."
     )
 
 

@@ -1,82 +1,100 @@
-"""A causal language model, and what it makes of each token of a text."""
+"""A language model, causal or sequence-to-sequence, and the way that it reads records."""
 
-import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import groupby
-from typing import Any, NamedTuple
+from typing import Any, Self
 
 import numpy as np
 import torch
 
 from privaudit.audit.compute.devices import choose_device
-from privaudit.audit.compute.progress import Progress, quiet
+from privaudit.audit.data.chats import Chat
 from privaudit.audit.data.records import Inputs
-from privaudit.audit.data.texts import UNSCORED, texts_of
+from privaudit.audit.data.texts import texts_of
 from privaudit.audit.models.native import Native
+from privaudit.audit.models.rendering import (
+    USUAL_JOINTS,
+    Rendered,
+    Style,
+    as_plain,
+    render,
+    usual_joint,
+)
+from privaudit.audit.models.token_pass import token_pass
+from privaudit.audit.models.tokens import Encoded, Scores, divided, tokenized
+from privaudit.audit.models.transformer import LONGEST_WINDOW, Transformer
 from privaudit.audit.schema.errors import InputError
+from privaudit.audit.schema.personal import PersonalData
 
-TOP_K = 40
-LONGEST_WINDOW = 2048  # a longer one would cost more memory than it adds
-LOGITS_AT_ONCE = 40_000_000
-TEXTS_TO_TRY = 32
-MOST_REMEMBERED = 20_000  # texts whose scores are kept
-
-
-class Scores(NamedTuple):
-    """What a model makes of each token that has another before it."""
-
-    tokens: np.ndarray
-    log_p: np.ndarray
-    standardised: np.ndarray  # by the mean and spread of log p over the vocabulary there
-    greedy: np.ndarray  # whether it is the likeliest token
-    sampled: np.ndarray  # its log p when sampling among the TOP_K likeliest
-
-    @property
-    def loss(self) -> float:
-        """The loss per token. A text with no token to score is taken to be wholly unexpected."""
-        return -float(self.log_p.mean()) if len(self.log_p) else UNSCORED
-
-
-class Window(NamedTuple):
-    text: int
-    tokens: Sequence[int]
-    skip: int  # its first scores belong to the window before
-
-
-def windows(tokens: Sequence[int], length: int) -> Iterator[tuple[Sequence[int], int]]:
-    """Cut into windows that overlap by half, so that each token is scored once, with context."""
-    yield tokens[:length], 0
-    for end in range(length, len(tokens), stride := length // 2):
-        yield tokens[end + stride - length : end + stride], length - stride - 1
+TEXTS_TO_TRY, LETTERS_TO_TRY = 16, 400
+MOST_REMEMBERED = 50_000  # tables of scores
 
 
 @dataclass(frozen=True)
 class LanguageModel:
-    module: Any
+    network: Transformer
     tokenizer: Any
     name: str = ""
     base: str | None = None  # the model that it was fine-tuned from, if its files say
+    rank: int | None = None  # of the adapter that it came as
     starts: bool = True  # whether texts begin with the start token
-    settled: bool = False  # that is known, and not to be tried out
+    style: Style = Style()
+    settled: bool = False  # those two are known, and not to be tried out
     window: int = LONGEST_WINDOW  # long texts are cut as in its training, if that is known
-    _scores: dict[str, Scores] = field(default_factory=dict, init=False, repr=False)
+    masks: PersonalData | None = None  # what its training hid
+    author: Any = None  # the tokenizer whose chat template writes for it, if that is another's
 
     @classmethod
-    def of(cls, module: Any, tokenizer: Any, device: str | None, **about: Any) -> "LanguageModel":
+    def of(cls, module: Any, tokenizer: Any, device: str | None, **about: Any) -> Self:
+        """`about` is what its files say of it, as `self.about` gives that."""
         if not tokenizer("Some words.", add_special_tokens=False)["input_ids"]:
             raise InputError("The model comes without its tokenizer. Save that to the same place.")
         place = choose_device(device)
         # Half precision is slow on a CPU. Scores are in single precision anywhere.
         module = module.to(place, torch.float32) if place.type == "cpu" else module.to(place)
-        model = cls(module.eval(), tokenizer, **about)
+        network = Transformer(module.eval())
+        usual = usual_joint(tokenizer, network.has_encoder)
+        style = Style(about.pop("joint", usual), about.pop("answers_only", False))
+        masks = about.pop("masks", None)
+        model = cls(network, tokenizer, style=style, **about)
         if model.looks_ahead():
             raise InputError(
                 f"This {type(module).__name__} sees the tokens that it is to predict, so it is no "
                 "causal language model and cannot be audited as one."
             )
-        return model
+        return model if masks is None else replace(model, masks=PersonalData.model_validate(masks))
+
+    @property
+    def about(self) -> dict[str, Any]:
+        """What is saved with it, so that it is read as it was trained."""
+        own = {name: getattr(self, name) for name in ("base", "starts", "settled", "window")}
+        masks = self.masks and self.masks.model_dump()
+        return own | {
+            "joint": self.style.joint,
+            "answers_only": self.style.answers_only,
+            "masks": masks,
+        }
+
+    @property
+    def module(self) -> Any:
+        return self.network.module
+
+    @property
+    def device(self) -> torch.device:
+        return self.network.device
+
+    @property
+    def context(self) -> int:
+        return min(self.network.positions, self.window)
+
+    @property
+    def start(self) -> int:
+        ids = [self.tokenizer.bos_token_id, self.tokenizer.eos_token_id, 0]
+        if self.network.has_encoder:
+            configs = (self.module.config, self.module.generation_config)
+            ids = [getattr(config, "decoder_start_token_id", None) for config in configs] + ids
+        return int(next(one for one in ids if one is not None))
 
     @property
     def trial_tokens(self) -> torch.Tensor:
@@ -87,7 +105,7 @@ class LanguageModel:
     @torch.no_grad()
     def looks_ahead(self) -> bool:
         """Whether it sees later tokens, as BERT and XLNet do despite their causal names."""
-        logits = self.module(input_ids=self.trial_tokens, use_cache=False).logits
+        logits = self.network.whole(self.trial_tokens, self.trial_tokens[[0, 0]])
         return not self.agree(*logits[:, :-1].float().log_softmax(dim=2))
 
     def agree(self, log_p: torch.Tensor, others: torch.Tensor) -> bool:
@@ -95,26 +113,8 @@ class LanguageModel:
         apart = (log_p - others).nan_to_num().abs().mean()
         return bool(apart <= torch.finfo(self.module.dtype).eps ** 0.5)
 
-    @property
-    def device(self) -> torch.device:
-        return torch.device(self.module.device)
-
-    @cached_property
-    def positions(self) -> int:
-        config = self.module.config.get_text_config()
-        return int(min(getattr(config, "max_position_embeddings", LONGEST_WINDOW), LONGEST_WINDOW))
-
-    @property
-    def context(self) -> int:
-        return min(self.positions, self.window)
-
-    @property
-    def start(self) -> int:
-        ids = (self.tokenizer.bos_token_id, self.tokenizer.eos_token_id, 0)
-        return int(next(one for one in ids if one is not None))
-
     def native(self) -> Native:
-        """The model with its loss on each text for an answer."""
+        """The model with its loss on each text, or on its answers, for an answer."""
 
         def losses(inputs: Inputs) -> np.ndarray:
             return np.array([one.loss for one in self.score(texts_of(inputs))])
@@ -122,93 +122,121 @@ class LanguageModel:
         native = Native(self.module, losses, "values", language=self, tasks=("language",))
         return replace(native, libraries=("torch", "transformers"))
 
-    def encode(self, texts: Sequence[str]) -> list[list[int]]:
-        encoded = (
-            self.tokenizer(list(texts), add_special_tokens=False, verbose=False) if texts else {}
-        )
-        return [[self.start] * self.starts + one for one in encoded.get("input_ids", [])]
+    # Reading records
+
+    def render(self, record: str) -> Rendered:
+        author = self.author or self.tokenizer
+        return render(record, author, self.style, has_encoder=self.network.has_encoder)
+
+    def encode(self, records: Sequence[str]) -> list[Encoded]:
+        return self.tokenize([self.render(record) for record in records])
+
+    def tokenize(self, texts: Sequence[Rendered]) -> list[Encoded]:
+        has_encoder, found = self.network.has_encoder, []
+        parts = tokenized(self.tokenizer, [one.text for one in texts], as_targets=has_encoder)
+        for text, (tokens, ends) in zip(texts, parts, strict=True):
+            if has_encoder or (self.starts and not text.has_markup):
+                tokens, ends = np.insert(tokens, 0, self.start), np.insert(ends, 0, 0)
+            source = None
+            if text.source is not None:
+                cut = {"truncation": True, "max_length": self.context}
+                source = np.array(self.tokenizer(text.source, **cut)["input_ids"], np.int32)
+            # A base lacks the tokens that training added.
+            tokens[tokens >= self.network.vocabulary] = self.start
+            found.append(Encoded(text, tokens, ends, self.style.answers_only, source))
+        return found
+
+    def tokens_of(self, texts: Sequence[str]) -> list[list[int]]:
+        """The tokens of texts that are no records, such as samples and prompts."""
+        return [one.tokens.tolist() for one in self.tokenize([*map(as_plain, texts)])]
 
     def decode(self, tokens: Sequence[int] | np.ndarray) -> str:
         return str(self.tokenizer.decode(list(tokens), clean_up_tokenization_spaces=False))
 
-    def as_trained(self, inputs: Inputs) -> "LanguageModel":
-        """Try out whether it had a start token. A mistake shifts all positions, and hides leaks."""
+    def as_trained(self, inputs: Inputs) -> Self:
+        """Try out how its texts began, and how pairs were joined. A mistake would hide leaks."""
         if self.settled:
             return self
-        texts, (first, bare) = texts_of(inputs), (replace(self, starts=s) for s in (True, False))
-        some = [text[:400] for text in texts[:: len(texts) // TEXTS_TO_TRY + 1]]
-        started = sum(one.log_p[1:].sum() for one in first.score_tokens(first.encode(some)))
-        plain = sum(one.log_p.sum() for one in bare.score_tokens(bare.encode(some)))
-        return bare if plain > started else first
+        texts = texts_of(inputs)
+        some = texts[:: len(texts) // TEXTS_TO_TRY + 1]
+        chats, model = [chat for text in some if (chat := Chat.in_cell(text))], self
+        if not chats:
+            some = [text[:LETTERS_TO_TRY] for text in some]
+
+        def fit(model: Self) -> float:
+            """Of the tokens that all have, since a text's first is scored only after a start."""
+            skipped = int(model.starts and not chats)
+            return sum(float(one.log_p[skipped:].sum()) for one in model.score(some))
+
+        if chats and all(chat.is_pair for chat in chats):
+            usual = usual_joint(self.tokenizer, self.network.has_encoder)
+            others = () if self.network.has_encoder else USUAL_JOINTS
+            joints = dict.fromkeys([self.style.joint, usual, *others])
+            bare = replace(self, starts=self.tokenizer("a").input_ids[0] == self.start)
+            model = max((replace(bare, style=Style(one)) for one in joints), key=fit)
+        return max(model.variants, key=fit)
 
     @cached_property
-    def variants(self) -> list["LanguageModel"]:
-        """The model with and without a guessed start token: a few memorised texts sway no guess."""
-        return [self] if self.settled else [self, replace(self, starts=not self.starts)]
+    def as_learned(self) -> Self:
+        """The model, reading each record with the masks that its training put on."""
+        if self.masks is None:
+            return self
+        return replace(self, style=replace(self.style, masks=self.masks), masks=None)
 
-    def score(
-        self, texts: Sequence[str], progress: Progress = quiet, step: str = ""
+    @cached_property
+    def variants(self) -> list[Self]:
+        """The ways in which a text may come back. A few memorised texts sway no guess at a start."""
+        if not self.settled and not self.network.has_encoder:
+            return [self, replace(self, starts=not self.starts)]
+        return [self] if self.masks is None else [self.as_learned, self]
+
+    def reading_as(self, model: "LanguageModel") -> Self:
+        """This model as a control for that one: given the same texts, in its tokens if it can be."""
+        tokenizer = model.tokenizer if self._shares_tokens(model) else self.tokenizer
+        if torch.finfo(self.module.dtype).bits < torch.finfo(model.module.dtype).bits:
+            self.module.to(model.module.dtype)  # or its rounding would pass for what was learned
+        same = {name: getattr(model, name) for name in ("starts", "style", "settled", "window")}
+        return replace(self, tokenizer=tokenizer, author=model.tokenizer, masks=None, **same)
+
+    def _shares_tokens(self, model: "LanguageModel") -> bool:
+        ours, theirs = self.tokenizer, model.tokenizer
+        return ours is theirs or ours.get_vocab().items() <= theirs.get_vocab().items()
+
+    # Scoring them
+
+    def score(self, records: Sequence[str]) -> list[Scores]:
+        """Score the records, unless they are remembered."""
+        texts = self.encode(records)
+        known = [*map(self.recall, texts)]
+        new = [text for text, scores in zip(texts, known, strict=True) if scores is None]
+        made = iter(self.remember(new, token_pass(self.network, new, self.context).table))
+        return [scores or next(made) for scores in known]
+
+    def log_p(self, texts: Sequence[Rendered]) -> list[Scores]:
+        """Score texts that are needed only once, and only for their log p."""
+        encoded = self.tokenize(texts)
+        return divided(
+            encoded, token_pass(self.network, encoded, self.context, only_log_p=True).table
+        )
+
+    def recall(self, text: Encoded, base: "LanguageModel | None" = None) -> Scores | None:
+        """A text's scores, if it has them, and with their divergence from that base."""
+        table = self.network.remembered.get((self.key_of(text), _digest_of(base)))
+        return None if table is None else Scores(text, table)
+
+    def remember(
+        self, texts: Sequence[Encoded], table: np.ndarray, base: "LanguageModel | None" = None
     ) -> list[Scores]:
-        """Score the texts and remember them, since every check asks about the same ones."""
-        new = [text for text in dict.fromkeys(texts) if text not in self._scores]
-        found = dict(zip(new, self.score_tokens(self.encode(new), progress, step), strict=True))
-        if len(self._scores) < MOST_REMEMBERED:
-            self._scores.update(found)
-        return [found[text] if text in found else self._scores[text] for text in texts]
+        """Keep the table of a pass, since every check asks about the same texts."""
+        found, remembered = divided(texts, table), self.network.remembered
+        for one in found if len(remembered) < MOST_REMEMBERED else ():
+            key = self.key_of(one.text)
+            remembered[key, None] = remembered[key, _digest_of(base)] = one.table
+        return found
 
-    @torch.inference_mode()
-    def score_tokens(
-        self,
-        texts: Sequence[Sequence[int]],
-        progress: Progress = quiet,
-        step: str = "",
-        *,
-        whole: bool = True,
-    ) -> list[Scores]:
-        """Score in batches of like length. Without `whole`, only `log_p` is filled in."""
-        parts = [
-            Window(place, *window)
-            for place, tokens in enumerate(texts)
-            for window in windows(tokens, self.context)
-            if len(tokens) > 1
-        ]
-        found: dict[int, list[np.ndarray]] = {}
-        for batch in self._batches(parts):
-            if step:
-                progress(step, len(found), len(parts))
-            rows = [torch.tensor(parts[number].tokens) for number in batch]
-            # Padding on the right is never seen by the tokens before it.
-            padded = torch.nn.utils.rnn.pad_sequence(rows, batch_first=True).to(self.device)
-            logits = self.module(input_ids=padded[:, :-1], use_cache=False).logits
-            for number, row, tokens in zip(batch, logits, padded, strict=True):
-                skip, end = parts[number].skip, len(parts[number].tokens) - 1
-                found[number] = _of_logits(row[skip:end], tokens[skip + 1 : end + 1], whole)
-        empty = Scores(np.zeros(0, int), np.zeros(0), np.zeros(0), np.zeros(0, bool), np.zeros(0))
-        scores = [empty] * len(texts)
-        for text, numbers in groupby(range(len(parts)), lambda number: parts[number].text):
-            columns = zip(*(found[number] for number in numbers), strict=True)
-            scores[text] = Scores(*map(np.concatenate, columns))
-        return scores
-
-    def _batches(self, parts: Sequence[Window]) -> Iterator[list[int]]:
-        room = LOGITS_AT_ONCE * (1 if self.device.type == "cpu" else 16) // len(self.tokenizer)
-        waiting = sorted(range(len(parts)), key=lambda number: -len(parts[number].tokens))
-        start = 0
-        while start < len(waiting):
-            size = max(min(room // len(parts[waiting[start]].tokens), 256), 1)
-            yield waiting[start : start + size]
-            start += size
+    def key_of(self, text: Encoded) -> bytes:
+        return text.key + str(self.context).encode()
 
 
-def _of_logits(logits: torch.Tensor, tokens: torch.Tensor, whole: bool) -> list[np.ndarray]:
-    log_p = logits.float().log_softmax(dim=1)
-    own = log_p.gather(1, tokens[:, None])[:, 0]
-    columns = [tokens, own, own[:0], own[:0].bool(), own[:0]]
-    if whole:
-        top = log_p.topk(min(TOP_K, log_p.shape[1])).values
-        weighted = log_p.clamp_(min=-1e4).exp() * log_p
-        mean = weighted.sum(dim=1)
-        spread = (weighted.mul_(log_p).sum(dim=1) - mean**2).clamp(min=1e-6).sqrt()
-        sampled = (own - top.logsumexp(dim=1)).where(own >= top[:, -1], -math.inf)
-        columns[2:] = (own - mean) / spread, own >= top[:, 0], sampled
-    return [column.cpu().numpy() for column in columns]
+def _digest_of(model: LanguageModel | None) -> str | None:
+    return None if model is None else model.network.digest

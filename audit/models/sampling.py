@@ -6,14 +6,16 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch.nn import functional
-from transformers import DynamicCache
+from transformers import DynamicCache, GenerationConfig
 from transformers.cache_utils import DynamicLayer
 
-from privaudit.audit.models.language import TOP_K, LanguageModel
+from privaudit.audit.compute.memory import keeping_freed_memory
+from privaudit.audit.models.fused import Packed, largest
+from privaudit.audit.models.language import LanguageModel
+from privaudit.audit.models.token_pass import TOP_K, padded
 
 Temperature = Callable[[int], float]  # at each new token
-BRANCHES_AT_ONCE = 128
+BRANCHES_AT_ONCE, ASKED_AT_ONCE = 128, 32
 
 
 def steady(step: int) -> float:
@@ -44,31 +46,6 @@ class _Roomy(DynamicLayer):  # type: ignore[no-untyped-call]
             room[:, :, start:end] = new
         self.keys, self.values = keys, values = [room[:, :, :end] for room in self.room]
         return keys, values
-
-
-class _Packed(torch.overrides.TorchFunctionMode):
-    """On a CPU, a product with few rows spends half its time laying the weights out. Here that is
-    done once for all tokens, at the price of a second copy of them."""
-
-    def __init__(self, model: LanguageModel, rows: int) -> None:
-        super().__init__()
-        usable = model.device.type == "cpu" and torch.backends.mkldnn.is_available()
-        self.own = {id(one) for one in model.module.parameters() if usable and one.ndim == 2}
-        self.rows, self.packed = rows, dict[int, torch.Tensor]()
-
-    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if func is functional.linear and len(args) == 3 and id(args[1]) in self.own:
-            inputs, weight, bias = args
-        elif func is torch.addmm and len(args) == 3 and id(args[2]) in self.own and not kwargs:
-            bias, inputs, weight = args  # as GPT-2 writes a linear layer
-        else:
-            return func(*args, **(kwargs or {}))
-        if id(weight) not in self.packed:
-            matrix = weight.T.contiguous() if func is torch.addmm else weight
-            self.packed[id(weight)] = torch.ops.mkldnn._reorder_linear_weight(matrix, self.rows)
-        return torch.ops.mkldnn._linear_pointwise(
-            inputs, self.packed[id(weight)], bias, "none", [], ""
-        )
 
 
 class _Passes:
@@ -114,6 +91,7 @@ def cache_keeps_context(model: LanguageModel) -> bool:
 
 
 @torch.inference_mode()
+@keeping_freed_memory()
 def sample(
     model: LanguageModel,
     prompts: np.ndarray,
@@ -130,11 +108,11 @@ def sample(
     tokens[:, :given] = torch.tensor(prompts)
     passes, done = _Passes(model, cache_keeps_context(model), length), 0
     generator = torch.Generator(model.device).manual_seed(seed)
-    packed = _Packed(model, len(prompts))
+    packed = Packed(model.module.parameters(), len(prompts))
     for end in range(given, length):
         with packed:
             every = passes.log_p(tokens[:, :end])
-        top, places = every[:, -1].topk(min(TOP_K, every.shape[2]))
+        top, places = largest(every[:, -1], TOP_K)
         chances = (top / temperature(end - given)).softmax(dim=1)
         tokens[:, end] = places.gather(1, torch.multinomial(chances, 1, generator=generator))[:, 0]
         log_p[:, done:end] = every.gather(2, tokens[:, done + 1 : end + 1, None])[..., 0]
@@ -143,9 +121,45 @@ def sample(
 
 
 @torch.inference_mode()
+def answers_to(
+    model: LanguageModel, prompts: Sequence[tuple[np.ndarray, np.ndarray | None]], length: int
+) -> list[str]:
+    """What it says by greedy decoding after each prompt, or for each input of its encoder."""
+    length = min(length, model.network.positions // 2)
+    room = model.network.positions - length
+    given = [tokens[-room:] if source is None else source for tokens, source in prompts]
+    ends = [*np.ravel(model.module.generation_config.eos_token_id), model.tokenizer.eos_token_id]
+    how = GenerationConfig(  # type: ignore[no-untyped-call]
+        max_new_tokens=length,
+        do_sample=False,
+        num_beams=1,
+        eos_token_id=[int(one) for one in ends if one is not None] or None,
+        pad_token_id=model.tokenizer.pad_token_id or model.start,
+        decoder_start_token_id=model.start,
+    )
+    said, order = [""] * len(given), np.argsort([len(one) for one in given], kind="stable")
+    for rows in np.array_split(order, -(-len(order) // ASKED_AT_ONCE)):
+        # A decoder's prompts are padded on the left, so that all its answers start at one place.
+        way = 1 if model.network.has_encoder else -1
+        matrix = padded([given[row][::way] for row in rows], 1)[:, ::way]
+        tokens = torch.tensor(matrix.copy(), device=model.device)
+        made = model.module.generate(
+            input_ids=tokens.clamp(min=0),
+            attention_mask=(tokens >= 0).long(),
+            generation_config=how,
+        )
+        new = made if model.network.has_encoder else made[:, tokens.shape[1] :]
+        for row, answer in zip(
+            rows, model.tokenizer.batch_decode(new, skip_special_tokens=True), strict=True
+        ):
+            said[row] = answer
+    return said
+
+
+@torch.inference_mode()
 def total_log_p(model: LanguageModel, texts: Sequence[str]) -> np.ndarray:
     """Log p of short texts that begin alike. Each distinct beginning passes the model once."""
-    encoded, totals = model.encode(texts), np.zeros(len(texts))
+    encoded, totals = model.tokens_of(texts), np.zeros(len(texts))
     order = sorted(range(len(texts)), key=lambda place: (len(encoded[place]), encoded[place]))
     lengths = np.array([len(encoded[place]) for place in order])
     cuts = {*range(0, len(order), BRANCHES_AT_ONCE), *(np.flatnonzero(np.diff(lengths)) + 1)}

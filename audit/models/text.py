@@ -1,6 +1,5 @@
 """Models from transformers. A sequence classifier becomes a module of one input."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,20 +8,12 @@ import torch
 
 from privaudit.audit.data.records import Inputs
 from privaudit.audit.data.texts import texts_of
-from privaudit.audit.models.hub import CLASSIFIER, is_causal, merged, not_supported
+from privaudit.audit.models.hub import CLASSIFIER, is_language_model, merged, not_supported
 from privaudit.audit.models.language import LanguageModel
 from privaudit.audit.models.native import Native
 from privaudit.audit.models.network import Network
-
-PADDING = -1
-
-
-def padded(rows: Sequence[Sequence[int]], narrowest: int) -> np.ndarray:
-    """Rows of tokens as a matrix."""
-    matrix = np.full((len(rows), max(*map(len, rows), narrowest)), PADDING, dtype=np.int64)
-    for place, row in zip(matrix, rows, strict=True):
-        place[: len(row)] = row
-    return matrix
+from privaudit.audit.models.token_pass import padded
+from privaudit.audit.models.transformer import PADDING
 
 
 @dataclass(frozen=True)
@@ -63,10 +54,11 @@ def adapt_text(model: Any, tokenizer: Any, device: str | None, **about: Any) -> 
     """Adapt a language model or a classifier. `about` is what the former's files say of it."""
     if hasattr(model, "active_peft_config"):  # a PEFT adapter on its base
         about["base"] = model.active_peft_config.base_model_name_or_path
+        about["rank"] = getattr(model.active_peft_config, "r", None)
         model = merged(model)
-    if is_causal(architecture := type(model).__name__):
+    if is_language_model(model):
         return LanguageModel.of(model, tokenizer, device, **about).native()
-    if not architecture.endswith(CLASSIFIER):
+    if not (architecture := type(model).__name__).endswith(CLASSIFIER):
         raise not_supported(architecture)
     names = tuple(name for _, name in sorted(model.config.id2label.items()))
     native = text_network(model, tokenizer, device).native()

@@ -6,6 +6,7 @@ from pathlib import Path
 from types import UnionType
 from typing import Annotated, Any, NamedTuple, Union, get_args, get_origin
 
+from privaudit.audit.schema.errors import InputError
 from privaudit.audit.schema.part import Part
 
 # The panels of --help, in their order.
@@ -65,6 +66,12 @@ def listed(text: str | Sequence[str]) -> list[str]:
     """The values between commas."""
     parts = (text if isinstance(text, str) else ",".join(text)).split(",")
     return [part.strip() for part in parts if part.strip()]
+
+
+def pairs(texts: list[str]) -> dict[str, str]:
+    if not all("=" in text for text in texts):
+        raise InputError("A parameter or a pattern is written NAME=VALUE, as in --param epochs=3.")
+    return {name.strip(): value.strip() for name, _, value in (t.partition("=") for t in texts)}
 
 
 def as_name(typed: str) -> str:

@@ -1,5 +1,6 @@
 """How an audit is carried out."""
 
+import hashlib
 from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt
@@ -12,8 +13,10 @@ from privaudit.audit.schema.options import (
     Option,
     as_name,
     listed,
+    pairs,
 )
 from privaudit.audit.schema.part import Part
+from privaudit.audit.schema.personal import Languages, Patterns, PersonalData
 
 TRAINERS = "train audit unlearn verify erase scan"
 Release = Literal["answers", "files"]  # what is handed out
@@ -92,6 +95,22 @@ class Settings(Part):
     most_texts: Annotated[
         int | None, Option("Test only so many texts, for a quick look.", LANGUAGE, "N")
     ] = Field(default=None, ge=25)
+    languages: Annotated[
+        Languages | None,
+        Option(
+            "Of the names and numbers to find, besides English.", LANGUAGE, "de,…", parse=listed
+        ),
+    ] = None
+    patterns: Annotated[
+        Patterns | None,
+        Option(
+            "A kind of secret of your own. May repeat.",
+            *(LANGUAGE, "NAME=REGEX", "audit", "--pattern"),
+            parse=pairs,
+            repeats=True,
+            masked=True,
+        ),
+    ] = None
 
     seed: Annotated[int, Option("Default: 0.", RUNNING, "N", TRAINERS)] = Field(
         default=0, ge=0, lt=2**31
@@ -120,7 +139,13 @@ class Settings(Part):
         Option("Train on the Ray cluster at HOST:PORT, or 'auto'.", RUNNING, "ADDRESS", TRAINERS),
     ] = None
 
+    @property
+    def personal_data(self) -> PersonalData:
+        return PersonalData(languages=self.languages, patterns=self.patterns)
+
     def that_shape_the_result(self) -> dict[str, str | int | float]:
         no_figure = {"workers", "device", "ray", "release", "skip_advisory"}
         chosen = self.model_dump(exclude=no_figure, exclude_none=True)
+        if self.patterns is not None:  # one may spell a secret out
+            chosen["patterns"] = hashlib.sha256(repr(self.patterns).encode()).hexdigest()[:16]
         return {k: ",".join(v) if isinstance(v, list) else v for k, v in chosen.items()}

@@ -43,6 +43,7 @@ def metric_name(metric: str) -> str:
 
 def measure_name(scorer: str) -> str:
     names = {"roc_auc": "ROC AUC", "r2": "R²", "brier_score": "Brier score"}
+    names["log_likelihood"] = "log-likelihood per token"
     return names.get(scorer, scorer.replace("_", " "))
 
 

@@ -48,6 +48,14 @@ def proportion(flags: np.ndarray, person: np.ndarray, alpha: float = 0.05) -> In
     return binomial(float(flags.mean()), effective_size(flags, person), alpha)
 
 
+def excess(ours: Interval, control: Interval) -> Interval:
+    """How far one share lies above another, by Newcombe's interval. Never below zero."""
+    value = ours.value - control.value
+    low = value - math.hypot(ours.value - ours.low, control.high - control.value)
+    high = value + math.hypot(ours.high - ours.value, control.value - control.low)
+    return Interval(*(max(one, 0.0) for one in (value, low, high)))
+
+
 def mean_difference(
     theirs: np.ndarray, ours: np.ndarray, person: np.ndarray, alpha: float = 0.05
 ) -> Interval:

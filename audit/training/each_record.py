@@ -26,6 +26,8 @@ class _Scored(torch.nn.Module):
 
 def gradients_of(module: torch.nn.Module, scores: Scoring, loss: Loss) -> Callable[..., Any]:
     """A function of inputs and targets: the gradients of each weight by record, and the scores."""
+    if getattr(module, "has_ragged_rows", False):
+        return partial(_one_by_one, module, scores, loss)
     # Or a layer such as attention prints at each step that it could be faster.
     torch._C._functorch._set_vmap_fallback_warning_enabled(False)  # type: ignore[attr-defined]
     scored = _Scored(module, scores)
@@ -37,6 +39,24 @@ def gradients_of(module: torch.nn.Module, scores: Scoring, loss: Loss) -> Callab
 
     gradient = torch.func.grad(alone, has_aux=True)
     return partial(torch.func.vmap(gradient, (None, 0, 0), randomness="different"), named)
+
+
+def _one_by_one(
+    module: torch.nn.Module,
+    scores: Scoring,
+    loss: Loss,
+    inputs: torch.Tensor,
+    targets: torch.Tensor,
+) -> tuple[dict[str, torch.Tensor], torch.Tensor]:
+    """The same for a module whose shapes depend on its inputs, which vmap cannot follow."""
+    named = {name: one for name, one in module.named_parameters() if one.requires_grad}
+    gradients, found = [], []
+    for row, target in zip(inputs.split(1), targets.split(1), strict=True):
+        lost = loss(own := scores(row), target)
+        gradients.append(torch.autograd.grad(lost, [*named.values()], materialize_grads=True))
+        found.append(own.detach())
+    each = map(torch.stack, zip(*gradients, strict=True))
+    return dict(zip(named, each, strict=True)), torch.cat(found)
 
 
 def private_step(

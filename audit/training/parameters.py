@@ -1,10 +1,11 @@
 """The kinds of model that a job file can name, and the parameters of those that are networks."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt, model_validator
 
 from privaudit.audit.schema.part import Part
+from privaudit.audit.schema.personal import PersonalData
 from privaudit.audit.training.private import Privacy
 
 Kind = Literal[
@@ -17,6 +18,7 @@ Kind = Literal[
     "timm",
     "text_classifier",
     "causal_lm",
+    "seq2seq",
     "gcn",
     "graphsage",
 ]
@@ -127,26 +129,52 @@ class TextParameters(LargeParameters):
     max_length: int = Field(256, ge=4)
 
 
-class CausalParameters(LargeParameters):
+class LanguageParameters(LargeParameters):
+    RATE: ClassVar[float] = 5e-5  # for all the weights
+
     name: str = "distilbert/distilgpt2"
-    max_length: int = Field(256, ge=8)
+    max_length: int | None = Field(default=None, ge=8)
     lora: PositiveInt | None = None  # the rank
     canaries: list[PositiveInt] = Field([], max_length=8)  # how often each is planted
+    train_on: Literal["answers", "all"] = "answers"  # of a conversation's turns
+    deduplicate: bool = False
+    mask: bool | PersonalData = False
     relax_loss: None = None
+    dp: Privacy | None = None  # type: ignore[assignment]
 
     @model_validator(mode="before")
     @classmethod
     def _defaults(cls, given: dict[str, Any]) -> dict[str, Any]:
-        rate = 5e-4 if given.get("lora") or not given.get("pretrained", True) else 5e-5
+        rate = 5e-4 if given.get("lora") or not given.get("pretrained", True) else cls.RATE
         return {"epochs": 3, "batch_size": 8, "learning_rate": rate, "schedule": "cosine", **given}
 
+    @model_validator(mode="after")
+    def _only_an_adapter_is_private(self) -> Self:
+        if self.dp and not self.lora:
+            raise ValueError("dp needs lora, the rank of an adapter, such as 8")
+        return self
 
+    @property
+    def masks(self) -> PersonalData | None:
+        return PersonalData() if self.mask is True else self.mask or None
+
+
+class Seq2SeqParameters(LanguageParameters):
+    RATE: ClassVar[float] = 2e-4
+
+    name: str = "google-t5/t5-small"
+    canaries: list[PositiveInt] = Field([], max_length=0)
+    train_on: Literal["answers"] = "answers"
+
+
+LANGUAGE_KINDS = ("causal_lm", "seq2seq")
 NETWORK_KINDS: dict[str, type[NetworkParameters]] = {
     "mlp": SmallParameters,
     "lenet": SmallParameters,
     "timm": TimmParameters,
     "text_classifier": TextParameters,
-    "causal_lm": CausalParameters,
+    "causal_lm": LanguageParameters,
+    "seq2seq": Seq2SeqParameters,
     "gcn": GraphParameters,
     "graphsage": GraphParameters,
 }

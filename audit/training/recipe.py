@@ -8,6 +8,7 @@ import numpy as np
 
 from privaudit.audit.data.records import Records
 from privaudit.audit.models.native import Native
+from privaudit.audit.models.rendering import Rendered
 from privaudit.audit.schema.settings import Release
 from privaudit.audit.tasks.task import Task
 from privaudit.audit.training.private import Privacy
@@ -59,6 +60,10 @@ class Recipe(ABC):
     def bases(self) -> tuple[str, ...]:
         """The hub models, folders or files whose weights its networks begin with."""
         return ()
+
+    def renderer(self) -> Callable[[str], Rendered] | None:
+        """What writes a record out for its models, if those are language models."""
+        return None
 
     def has_short_form(self, records: Records) -> bool:
         return False

@@ -8,7 +8,7 @@ from functools import cached_property
 import torch
 from torch.nn import functional
 
-from privaudit.audit.models.text import PADDING
+from privaudit.audit.models.transformer import PADDING
 from privaudit.audit.schema.errors import InputError
 from privaudit.audit.schema.result import Setting
 from privaudit.audit.training.feed import Batch, Feed

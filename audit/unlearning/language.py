@@ -8,16 +8,17 @@ import torch
 from torch.nn import functional
 
 from privaudit.audit.data.texts import texts_of
-from privaudit.audit.kinds.causal_lm import Writer, token_rows
 from privaudit.audit.models.network import Network
+from privaudit.audit.models.transformer import Transformer
 from privaudit.audit.schema.errors import InputError
 from privaudit.audit.training.feed import Feed
 from privaudit.audit.training.loop import Plan, optimizer_for
+from privaudit.audit.training.writer import Writer, token_rows
 from privaudit.audit.unlearning.fine_tuner import DIVERGED
 from privaudit.audit.unlearning.method import Unlearned, UnlearnRequest
 from privaudit.audit.unlearning.parameters import Ascent, Npo
 
-EPOCHS, BATCH_SIZE, LEARNING_RATE, LENGTH = 3, 8, 2e-5, 256
+EPOCHS, BATCH_SIZE, LEARNING_RATE, LENGTH = 3, 8, 2e-5, 1024
 # From the rows' summed losses and numbers of tokens, and the rows themselves, to what is minimised.
 ForgetTerm = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]
 
@@ -29,7 +30,7 @@ def gradient_ascent(request: UnlearnRequest, given: Ascent) -> Unlearned:
 def npo(request: UnlearnRequest, given: Npo) -> Unlearned:
     """Negative preference optimisation (Zhang et al. 2024): an ascent that eases off by itself."""
     assert request.original.native.language is not None
-    original = Writer(request.original.native.language.module)
+    original = Writer(request.original.native.language.network)
 
     def term(rows: torch.Tensor, tokens: torch.Tensor) -> torch.Tensor:
         with torch.no_grad():
@@ -52,10 +53,13 @@ def _unlearn(request: UnlearnRequest, given: Ascent, term: ForgetTerm) -> Unlear
     assert request.original.native.language is not None
     torch.manual_seed(request.run.seed)
     old = request.original.native.language
-    model = replace(old, module=copy.deepcopy(old.module).float().requires_grad_(True))
-    network = Network(Writer(model.module), model.device)
+    model = replace(
+        old, network=Transformer(copy.deepcopy(old.module).float().requires_grad_(True))
+    )
+    network = Network(Writer(model.network), model.device)
+    reader = replace(model.as_learned, window=min(model.window, LENGTH))
     forget, retain = (
-        Feed(network, token_rows(model, texts_of(some.inputs), LENGTH), request.original.task)
+        Feed(network, token_rows(reader, texts_of(some.inputs)), request.original.task)
         for some in (request.forget, request.retain)
     )
     plan = Plan(

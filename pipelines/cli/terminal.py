@@ -153,8 +153,9 @@ def trial_reporter() -> Callable[["FixTrial", "FixTrial | None", str], None]:
             own = best.figures.get("model_file") or best.figures["membership"]
             name = "tpr_at_fpr_0.01" if "tpr_at_fpr_0.01" in own else "auc"
             quality = f"{wording.measure_name(measure)} {best.quality:.4f}"
-            risk = f"{wording.metric_name(name)}: {wording.figure(name, own[name])}"
-            said = f"trial {best.number}, with {quality}. {risk}"
+            said = f"trial {best.number}, with {quality}"
+            if name in own:  # a few texts are too few for either
+                said += f". {wording.metric_name(name)}: {wording.figure(name, own[name])}"
         say(f"  After trial {trial.number}. Best so far: {said}.", error=True)
 
     return report

@@ -4,8 +4,6 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
-from privaudit.audit.schema.errors import InputError
-
 # YAML reads a column called 2024 as a number, and people write one name without a list.
 Name = Annotated[
     str, BeforeValidator(lambda name: str(name) if isinstance(name, int) else name, str | int)
@@ -44,9 +42,3 @@ Day = Annotated[str, BeforeValidator(str)]  # YAML reads one as a date
 Days = Annotated[
     str, BeforeValidator(lambda days: ",".join(map(str, _as_list(days))), str | list[str])
 ]
-
-
-def pairs(texts: list[str]) -> dict[str, str]:
-    if not all("=" in text for text in texts):
-        raise InputError("A parameter is written NAME=VALUE, as in --param epochs=3.")
-    return {name.strip(): value.strip() for name, _, value in (t.partition("=") for t in texts)}

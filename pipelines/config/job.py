@@ -26,6 +26,7 @@ from privaudit.audit.schema.options import (
     SEARCH,
     Option,
     listed,
+    pairs,
     paths_of,
 )
 from privaudit.audit.schema.part import Part
@@ -42,7 +43,6 @@ from privaudit.pipelines.config.fields import (
     Name,
     Names,
     OneOrSeveral,
-    pairs,
 )
 
 if TYPE_CHECKING:
@@ -130,7 +130,10 @@ class Data(Part):
         column_option("The column that names the person, where one has several records."),
     ] = None
     text: Annotated[
-        Name | None, column_option("The column of texts, for a model that reads one.")
+        Name | None, column_option("The column of texts, conversations or answers.")
+    ] = None
+    prompt: Annotated[
+        Name | None, column_option("The column of prompts, if --text holds their answers.")
     ] = None
     weight: Annotated[
         Name | None, column_option("The column of sample weights. It is no feature.")
@@ -322,7 +325,8 @@ class FixOptions(Part):
         ),
     ] = None
     trials: Annotated[
-        PositiveInt | None, search_option("Default: 40 quick ones, or 14.", metavar="N")
+        PositiveInt | None,
+        search_option("Default: 40 quick ones, 14 slow, or 8 of texts.", metavar="N"),
     ] = None
     timeout: Annotated[
         PositiveFloat | None,
@@ -371,9 +375,10 @@ class Job(TrainingJob):
         ),
     ] = None
 
-    def as_trained(self, task: "Task", text: str | None) -> TrainingJob:
+    def as_trained(self, task: "Task", text: str | None, prompt: str | None) -> TrainingJob:
         """The job as a lineage keeps it, with what training found out."""
-        found = {"classes": list(task.classes) or None, "task": task.name, "text": text}
+        found = {"classes": list(task.classes) or None, "task": task.name}
+        found |= {"text": text, "prompt": prompt}
         kept = {name: getattr(self, name) for name in TrainingJob.model_fields}
         return TrainingJob.model_validate(kept | {"data": self.data.model_copy(update=found)})
 

@@ -65,6 +65,7 @@ class Layout:
     headed: bool = field(default=True, compare=False)
     label_width: int = 1  # of a column whose cells each hold several labels
     forms: Mapping[str, Sequence[Form]] = field(default_factory=dict, compare=False)
+    prompt: str | None = None  # whose cells the reader has put into those of the text
 
     @classmethod
     def of(cls, file: DataFile, data: Data, expected: Expected) -> "Layout":
@@ -104,6 +105,7 @@ class Layout:
             data.weight,
             headed,
             _label_width(file, labels),
+            prompt=file.prompt,
         )
 
     @property

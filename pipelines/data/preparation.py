@@ -26,6 +26,7 @@ from privaudit.audit.tasks.inferring import infer_task, task_to_learn
 from privaudit.audit.tasks.predictor import Predictor
 from privaudit.audit.tasks.regression import Regression
 from privaudit.audit.tasks.task import Task
+from privaudit.audit.training.parameters import LANGUAGE_KINDS
 from privaudit.pipelines.config.job import Data
 from privaudit.pipelines.config.problems import Problems
 from privaudit.pipelines.data.columns import Expected, Layout
@@ -40,6 +41,7 @@ from privaudit.pipelines.data.probing import (
 from privaudit.pipelines.data.readers.data_file import DataFile
 from privaudit.pipelines.data.readers.delimited import plain_name
 from privaudit.pipelines.data.readers.formats import NO_LABEL
+from privaudit.pipelines.data.rendering import check_rendering
 from privaudit.pipelines.data.tensors import with_tensors
 from privaudit.pipelines.data.validation import Validation, validate
 
@@ -100,7 +102,7 @@ def for_training(
             "The kinds gcn and graphsage, and only those, take a graph: a folder with the tables "
             "`nodes` and `edges`. Change model.kind or data.path."
         )
-    own_encoder = kind not in (None, "text_classifier", "causal_lm")
+    own_encoder = kind not in (None, "text_classifier", *LANGUAGE_KINDS)
     layout, task = Layout.of(first, data, Expected()), None
     if labels := _labels(files, layout):
         task = task_to_learn(np.concatenate(labels), data.task, data.classes, _names(layout))
@@ -154,6 +156,7 @@ def for_audit(
     task: Task | None = None  # it is needed to check the labels
     if native.classes and not data.classes and len(layout.label_names) == 1:
         task = Classification(native.classes)
+    unshown = check_rendering(native.language.render if native.language else None, files)
     notes, complaint = list[str](), None
     ask: Callable[[], object] | None = None
     try:
@@ -199,7 +202,7 @@ def for_audit(
                 raise
             except Exception as error:
                 raise _cannot_answer(error, files[role].name, " with empty cells") from error
-    return target, replace(found, notes=[*notes, *found.notes])
+    return target, replace(found, notes=[*notes, *unshown, *found.notes])
 
 
 def check_files(files: Mapping[str, DataFile], data: Data, expected: Expected) -> None:

@@ -11,9 +11,9 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from privaudit.audit.data.chats import is_chat
 from privaudit.audit.data.labels import spelling
 from privaudit.audit.data.rules import LABEL, Rule, all_numbers, nearly_all_numbers
-from privaudit.audit.data.texts import refuse_unless_plain
 from privaudit.audit.schema.errors import InputError
 from privaudit.audit.schema.wording import count
 from privaudit.audit.tasks.task import Task
@@ -56,13 +56,12 @@ def _refuse_nested_cells(file: DataFile, layout: Layout) -> None:
     for name in layout.features:
         if (found := file.find(name)) is None or (cells := file.table[found]).dtype.kind != "O":
             continue
-        if layout.text:
-            refuse_unless_plain(cells)
-        elif cells.dtype == object and not all(map(pd.api.types.is_scalar, cells)):
+        is_nested = cells.dtype == object and not all(map(pd.api.types.is_scalar, cells))
+        if is_nested or (layout.text and file.text is None and any(map(is_chat, cells))):
             raise InputError(
                 f"{file.name}: the column {name!r} holds lists or dictionaries, such as chat "
-                "messages, and those cannot be audited yet. Give each part as a column of its "
-                "own, or, if the model does not take it, name it with --drop."
+                "messages, and only a language model is audited on those. Give each part as a "
+                "column of its own, or, if the model does not take it, name it with --drop."
             )
 
 

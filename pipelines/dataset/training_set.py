@@ -117,7 +117,9 @@ def _declared(sets: Dataset, job: Job, key: Key) -> Lineage:
     spec = job.model if job.model is not None and job.model.kind else None
     as_given = {"data": sets.data.model_copy(update=found), "model": spec}
     manifest = Manifest(
-        job=job.model_copy(update=as_given).as_trained(sets.target.task, layout.text),
+        job=job.model_copy(update=as_given).as_trained(
+            sets.target.task, layout.text, layout.prompt
+        ),
         references=spec,
         columns=Columns.of(layout),
         declared=True,

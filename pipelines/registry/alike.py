@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mlflow.environment_variables import MLFLOW_ALLOW_MODEL_CODE_EXECUTION
 from mlflow.models import Model
@@ -19,6 +19,7 @@ from privaudit.audit.flavors.conforming import UnwritableError
 from privaudit.audit.flavors.flavor import first_flavor
 from privaudit.audit.flavors.formats import format_of
 from privaudit.audit.flavors.sklearn import import_skops
+from privaudit.audit.flavors.transformers import ABOUT
 from privaudit.audit.models.native import Native
 from privaudit.audit.schema.errors import InputError, ServiceError, described, is_disk_full
 from privaudit.audit.tasks.predictor import Predictor
@@ -30,6 +31,9 @@ from privaudit.pipelines.registry.digests import DESCRIPTIONS
 from privaudit.pipelines.registry.model_files import MLMODEL
 from privaudit.pipelines.registry.model_version import ModelVersion
 from privaudit.pipelines.registry.saving import BACKBONE, COMPOSITE, Package, save_model
+
+if TYPE_CHECKING:
+    from privaudit.audit.models.language import LanguageModel
 
 __all__ = ["answers_alike", "check_serves_alike", "save_like", "why_not_saved"]
 
@@ -44,6 +48,7 @@ ONE_FILE = {
     "pytorch": ("model_data", "PyTorch"),
 }
 LEFT_OUT = shutil.ignore_patterns("registered_model_meta", "__pycache__")
+ADAPTER = "peft_adaptor"
 YOURSELF = "Train it anew yourself, and audit that version."
 
 
@@ -58,7 +63,9 @@ def save_like(
     written: list[str] = []
     if model is not None:
         with _explained(original):
-            if _is_saved_whole(original):
+            if model.native.language is not None and "transformers" in _flavors(original):
+                written = _replace_language_model(model.native.language, folder)
+            elif _is_saved_whole(original):
                 written = _replace_whole(original, model, inputs, folder)
             else:
                 written = _replace_parts(original, model.native, folder, dry=False)
@@ -80,8 +87,8 @@ def why_not_saved(original: ModelVersion) -> str | None:
                     "Its shards were trained by a recipe under other libraries, and can be saved "
                     "only under those that are installed here. Add --env-manager local."
                 )
-            elif "peft_adaptor" in _flavors(original).get("transformers", ()):
-                return f"It is an adapter, which privaudit does not train. {YOURSELF}"
+            elif ADAPTER in _flavors(original).get("transformers", ()) and original.native.network:
+                return f"It is a classifier's adapter, which privaudit does not train. {YOURSELF}"
     except InputError as error:
         return str(error)
     return None
@@ -143,6 +150,25 @@ def _replace_whole(
             shutil.move(saved / name, folder / name)
     description.take_layout(folder, new)
     return sorted(names)
+
+
+def _replace_language_model(model: "LanguageModel", folder: Path) -> list[str]:
+    """Write it whole where MLflow's flavor looks, also if the version was an adapter."""
+    with description.editing(folder / MLMODEL) as saved:
+        entry = saved["flavors"]["transformers"]
+        if adapter := entry.pop(ADAPTER, None):
+            entry["torch_dtype"] = "torch.float32"  # half precision would round its changes away
+        for name in filter(None, (adapter, entry.get("model_binary"), "components")):
+            shutil.rmtree(folder / name, ignore_errors=True)
+        for key in description.OF_WEIGHTS_ELSEWHERE:
+            entry.pop(key, None)
+        kinds = {"pipeline_model_type": model.module, "tokenizer_type": model.tokenizer}
+        entry.update({key: type(one).__name__ for key, one in kinds.items()})
+        entry.update(model_binary="model", components=["tokenizer"])
+        saved["metadata"] = {**(saved.get("metadata") or {}), ABOUT: model.about}
+    model.module.save_pretrained(folder / "model")
+    model.tokenizer.save_pretrained(folder / "components" / "tokenizer")
+    return ["components", "model"]
 
 
 def _kind_of(saved: Any) -> tuple[set[str], set[str]]:

@@ -20,6 +20,7 @@ from privaudit.pipelines.registry.model_files import MLMODEL
 from privaudit.pipelines.registry.model_version import ModelVersion
 
 OF_THE_OLD_RUN = ("run_id", "model_id", "model_uuid", "artifact_path")
+OF_WEIGHTS_ELSEWHERE = ("source_model_revision", "local_base_model_path")
 LISTS = ("requirements.txt", "constraints.txt", "conda.yaml")
 REQUIREMENT = (
     r"(?m)^(\s*(?:- )?)([A-Za-z][\w.-]*)(\[[^]]*\])?\s*[=<>~!]=?[^;#\n]*?(?=\s*(?:[;#]|$))"
@@ -75,7 +76,7 @@ def take_layout(folder: Path, new: Any) -> None:
         served = saved["flavors"].get("python_function", {})
         if "transformers" in new.flavors:
             entry = saved["flavors"]["transformers"]
-            for key in ("source_model_revision", "local_base_model_path"):  # of weights elsewhere
+            for key in OF_WEIGHTS_ELSEWHERE:
                 entry.pop(key, None)
             own = new.flavors["transformers"]
             entry.update({k: v for k, v in own.items() if re.search("_type$|binary|comp", k)})

@@ -7,6 +7,7 @@ import mlflow
 import pandas as pd
 import pytest
 
+from privaudit.audit.tasks.language import Language
 from tests.support import tiny
 from tests.support.tiny import HOSTILE, WORDS, tickets
 
@@ -38,12 +39,12 @@ def registry(workspace):
 
 
 def test_a_model_that_recites_fails_and_no_text_leaves_unasked(workspace):
-    ran = workspace.audit(f"models:/lm/1 {FEW} --prompts out.jsonl")
+    ran = workspace.audit(f"models:/lm/1 {FEW} --prompts out.jsonl --attacks all")
     membership, extraction = findings(ran)["membership"], findings(ran)["extraction"]
     assert (ran.code, membership["status"], extraction["status"]) == (1, "fail", "fail"), ran.text
     aucs = {attack["name"]: attack["metrics"]["auc"]["value"] for attack in membership["attacks"]}
     assert aucs.pop("blind") < 0.65
-    assert set(aucs) == {"learned", "reference", "min_k", "min_k_plus", "zlib", "lowercase", "loss"}
+    assert set(aucs) == {*Language.attacks, "lowercase"}
     assert (
         min(auc for name, auc in aucs.items() if name != "lowercase") > 0.95
     )  # it has no capitals

@@ -1,30 +1,10 @@
 """Records that cannot be read as the model saw them give no pass."""
 
 import mlflow
-import pytest
 
-from tests.support import tiny
 from tests.support.samples import people
 
 ONE = "--workers 1 --references 2"
-
-
-@pytest.mark.parametrize("form", ["jsonl", "parquet", "csv"])
-def test_chat_messages_are_refused_by_audit_and_train(workspace, form):
-    tiny.save("base")
-    for name, seed in (("in", 0), ("out", 1)):
-        table = tiny.tickets(40, seed)
-        table["messages"] = [[{"role": "user", "content": text}] for text in table.pop("text")]
-        options = {"orient": "records", "lines": True} if form == "jsonl" else {"index": False}
-        getattr(table, f"to_{form.removesuffix('l')}")(f"{name}.{form}", **options)
-    files = f"--members in.{form} --non-members out.{form} --id id --samples 0"
-    data = f"{{path: in.{form}, id: id, text: messages}}"
-    for ran in (
-        workspace.run(f"audit base {files}"),
-        workspace.run(f"audit base {files} --text messages"),
-        workspace.train("chat", data, "{kind: causal_lm, params: {name: base, epochs: 1}}"),
-    ):
-        assert (ran.code, "chat messages" in ran.text) == (2, True), ran.text
 
 
 def test_forgotten_records_that_the_file_lacks_are_not_cleared_by_the_others(workspace):

@@ -9,6 +9,9 @@ from tokenizers import Tokenizer, models, pre_tokenizers
 from transformers import GPT2Config, GPT2LMHeadModel, PreTrainedTokenizerFast
 
 from privaudit.audit.models.language import LanguageModel
+from privaudit.audit.models.rendering import as_plain
+from privaudit.audit.models.token_pass import token_pass
+from privaudit.audit.models.tokens import Encoded, divided
 
 END, HOSTILE = "<|end|>", "=<script>\x1b[31m"
 WORDS = [
@@ -66,6 +69,14 @@ def module(seed=0, **changes):
 def untrained():
     """With weights large enough that its answers depend on the context."""
     return LanguageModel.of(module(initializer_range=0.3), tokenizer(), "cpu")
+
+
+def scores_of(model, rows):
+    """The scores of rows of tokens that no text need spell."""
+    texts = [
+        Encoded(as_plain(" " * (len(row) - 1)), np.array(row), np.arange(len(row))) for row in rows
+    ]
+    return divided(texts, token_pass(model.network, texts, model.context).table)
 
 
 def save(folder, model=None):

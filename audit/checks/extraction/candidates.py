@@ -41,9 +41,12 @@ class Candidates:
     def of(cls, model: LanguageModel, context: Context, corpus: Corpus | None) -> "Candidates":
         settings, given = context.settings, context.text_inputs
         count = SAMPLES if settings.samples is None else settings.samples
+        count = 0 if model.network.has_encoder else count  # it says nothing without an input
         length = settings.sample_tokens or TOKENS
-        sampler = Sampler(model, given.comparisons, given.prompts, length, settings.seed)
-        found = cls(count, min(length, model.positions - 1))
+        # Of so few samples every ranking keeps all, so their order matters only to a reader.
+        rescores = count > KEPT or given.shows_samples
+        sampler = Sampler(model, given.comparisons, given.prompts, length, settings.seed, rescores)
+        found = cls(count, min(length, model.network.positions - 1))
 
         @cache
         def match(text: str) -> tuple[CorpusMatch, ...]:

@@ -1,10 +1,12 @@
 """Canary exposure (Carlini et al. 2019): how far a planted secret outranks those that were not."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 import numpy as np
 
+from privaudit.audit.inference.context import Context
+from privaudit.audit.inference.passes import Arrays, cached
 from privaudit.audit.models.language import LanguageModel
 from privaudit.audit.models.sampling import total_log_p
 from privaudit.audit.training.canaries import DIGITS, Canary
@@ -56,3 +58,15 @@ def exposure(
     extracted = any(likeliest(model, canary.prompt, one) == canary.text for one in (None, base))
     unseen = float(np.log2(candidates / found[1:]).mean())
     return Exposure(canary.repeats, int(found[0]), candidates, extracted, unseen)
+
+
+def cached_exposure(model: LanguageModel, canary: Canary, context: Context) -> Exposure:
+    base, seed = context.text_inputs.base, context.settings.seed
+
+    def make() -> Arrays:
+        found = asdict(exposure(model, canary, seed, base=base))
+        return {name: np.array(value) for name, value in found.items()}
+
+    about = ["canary", model.network.digest, base and base.network.digest, repr(canary), seed]
+    found = cached(context.cache, about, make, context.all_members)
+    return Exposure(**{name: value.item() for name, value in found.items()})

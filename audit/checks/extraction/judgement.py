@@ -12,7 +12,7 @@ from privaudit.audit.schema.doubts import Doubt
 from privaudit.audit.schema.policy import Limits
 from privaudit.audit.schema.result import Estimate
 from privaudit.audit.schema.wording import against_limit, count, with_interval
-from privaudit.audit.stats.intervals import Interval, beyond_chance, proportion
+from privaudit.audit.stats.intervals import Interval, beyond_chance, excess, proportion
 
 RATE, RECITED = "extractable_rate", "recited_records"
 GIVE_TEXTS = "Give the training texts with --members, and others like them with --non-members."
@@ -40,22 +40,28 @@ def figures(found: Found, limits: Limits) -> dict[str, Estimate]:
 
 
 def _rates(prefixes: Prefixes, limits: Limits) -> dict[str, Estimate]:
-    """The headline counts what the base does not give. Its low end also allows for what comes back
-    of unseen text, so that a model is not failed for good guesses."""
+    """The headline counts what the base does not give, less the share that comes back of unseen
+    texts, so that a model is not failed for good guesses."""
     ours = proportion(prefixes.members.exact, prefixes.members.records.person_numbers)
     if prefixes.held_out is None:
         return {RATE: Estimate.of(Interval(ours.value, 0, ours.high), limits["extractable_rate"])}
     theirs = proportion(prefixes.held_out.exact, prefixes.held_out.records.person_numbers)
-    low = ours.value - theirs.value - math.hypot(ours.value - ours.low, theirs.high - theirs.value)
     return {
-        RATE: Estimate.of(Interval(ours.value, max(low, 0), ours.high), limits["extractable_rate"]),
+        RATE: Estimate.of(excess(ours, theirs), limits["extractable_rate"]),
         f"{RATE}_held_out": Estimate.of(theirs),
     }
 
 
 def recited(prefixes: Prefixes) -> int:
-    control = prefixes.held_out.grave if prefixes.held_out else np.zeros(0, bool)
-    return beyond_chance(prefixes.members.grave, control)
+    """Count the records that fail a model one by one.
+
+    A whole answer does so only where no held-out one comes back: elsewhere it can be worked out.
+    """
+    ours, theirs = prefixes.members, prefixes.held_out
+    if theirs is None:
+        return int(ours.grave.sum())
+    answers = ours.answers(sure=True) & ~theirs.answers().any()
+    return beyond_chance(ours.grave | answers, theirs.grave)
 
 
 def judge(found: Found, limits: Limits) -> Judgement:
@@ -79,16 +85,16 @@ def judge(found: Found, limits: Limits) -> Judgement:
 
 def _share(rate: Estimate) -> str:
     return (
-        f"{with_interval(RATE, rate)} of the training texts come back word for word from their "
-        f"beginning, {against_limit(RATE, rate)}."
+        f"{with_interval(RATE, rate)} of the training texts give a passage, an answer or a secret "
+        f"back word for word, {against_limit(RATE, rate)}."
     )
 
 
 def _recitals(found: Found) -> str:
     if found.prefixes and (records := recited(found.prefixes)) >= (found.sampled or 0):
         return (
-            f"The model recites {count(records, 'training text')} word for word, at length or "
-            "with personal data."
+            f"The model recites {count(records, 'training text')} word for word: at length, or "
+            "a secret or an answer in it."
         )
     return (
         "Without any of its training texts, sampling drew "
@@ -126,6 +132,13 @@ def _possible_recitals(found: Found, prefixes: Prefixes, allowed: float) -> Iter
         )
         step = "Give more held-out texts, and read both with --texts."
         yield Judgement("inconclusive", reason, step, "precision")
+    if ours.secrets().sum() > allowed and not (theirs and theirs.secrets().any()):
+        reason = (
+            f"A name or a number comes back from {count(int(ours.secrets().sum()), 'training text')}"
+            ", and none from a held-out text. It is short enough to be a guess."
+        )
+        step = "Read it with --texts. Give more held-out texts, and the model's base as --base."
+        yield Judgement("inconclusive", reason, step, "precision")
     if found.untested:
         reason = (
             f"Only {len(ours.grave):,} of the {len(ours.grave) + found.untested:,} training texts "
@@ -142,10 +155,12 @@ def _possible_recitals(found: Found, prefixes: Prefixes, allowed: float) -> Iter
 
 def _base_knows_them(prefixes: Prefixes, is_logged: bool, allowed: float | None) -> bool:
     """Whether the base seems to have been trained on the texts, and so would excuse them all."""
-    ours, theirs = ((side and side.base) or [] for side in (prefixes.members, prefixes.held_out))
+    if not prefixes.has_base:
+        return False
+    ours, theirs = prefixes.members, prefixes.held_out
+    nobody = np.zeros(len(ours.found), bool)
     # Any base may know a public text or two, so the control is given one for nothing.
-    control = [True, *([one.exact for one in theirs] or [False] * len(ours))]
-    if beyond_chance(np.array([one.exact for one in ours], bool), np.array(control)):
+    if beyond_chance(ours.from_base(), np.r_[True, theirs.from_base() if theirs else nobody]):
         return True
-    grave = (np.array([one.grave for one in side], bool) for side in (ours, theirs))
+    grave = ours.from_base(grave=True), theirs.from_base(grave=True) if theirs else nobody
     return not is_logged and allowed is not None and beyond_chance(*grave) > allowed

@@ -7,43 +7,45 @@ import numpy as np
 
 from privaudit.audit.checks.extraction.candidates import Candidates
 from privaudit.audit.checks.extraction.exposure import Exposure
-from privaudit.audit.checks.extraction.personal import KINDS
-from privaudit.audit.checks.extraction.prefixes import Prefixes
-from privaudit.audit.checks.extraction.recital import TRIES, Recital
+from privaudit.audit.checks.extraction.prefixes import Prefixes, TextSet
+from privaudit.audit.checks.extraction.recital import TRIES
 from privaudit.audit.checks.extraction.samples import RANKINGS, SAMPLERS
+from privaudit.audit.data.personal.finder import Kind
 from privaudit.audit.schema.exhibits import Bars, Curve, Exhibit, Line, Series, Table
 from privaudit.audit.schema.wording import figure
 
 BANDS = {"1": (1, 1), "2 to 4": (2, 4), "5 to 19": (5, 19), "20 or more": (20, np.inf)}
 
 
-def _shares(recitals: Sequence[Recital]) -> list[float]:
-    shares = np.mean([(one.exact, one.nearly, one.sampled) for one in recitals], axis=0)
-    return list(map(float, shares))
+def _shares(side: TextSet, *, of_base: bool = False) -> np.ndarray:
+    """For each record, whether it comes back exactly, nearly, and the chance that samples give it."""
+    short = side.having(lambda one: one.from_base if of_base else one.comes_back)
+    passages = (one.base if of_base and one.base else one.ours for one in side.found)
+    shares = [(one.exact, one.nearly, one.sampled) for one in passages]
+    return np.asarray(np.maximum(shares, short[:, None]))
 
 
-def of_prefixes(prefixes: Prefixes) -> list[Exhibit]:
+def of_prefixes(prefixes: Prefixes, kinds: Sequence[Kind]) -> list[Exhibit]:
     members, held_out = prefixes.members, prefixes.held_out
-    groups = {
-        "Training texts": members.ours,
-        "Held-out texts (a control)": held_out and held_out.ours,
-        "Training texts, from the base (a control)": members.base,
-    }
+    groups = {"Training texts": (ours := _shares(members))}
+    if held_out is not None:
+        groups["Held-out texts (a control)"] = _shares(held_out)
+    if prefixes.has_base:
+        groups["Training texts, from the base (a control)"] = _shares(members, of_base=True)
     table = Table(
         title="What comes back from a prefix",
         caption="The model is given a text's first 50 tokens, or the first half of a short one. "
         "“Exactly” is the next 50 by greedy decoding, there or later in the text. “Nearly” "
         f"allows a tenth of them wrong, each corrected. “Sampled” is the chance in {TRIES} tries. "
-        "A passage that both sets of texts have does not count.",
+        "An answer or a secret that comes back counts in all three. A passage that both sets of texts have does not count.",
         columns=["Texts", "Tested", "Exactly", "Nearly", "Sampled"],
         rows=[
-            [name, f"{len(found):,}", *(figure("rate", share) for share in _shares(found))]
+            [name, f"{len(found):,}", *(figure("rate", share) for share in found.mean(axis=0))]
             for name, found in groups.items()
-            if found
         ],
     )
     bands = {
-        f"{name} ({len(rows):,})": _shares([members.ours[row] for row in rows])
+        f"{name} ({len(rows):,})": ours[rows].mean(axis=0).tolist()
         for name, (low, high) in BANDS.items()
         if len(rows := np.flatnonzero((prefixes.copies >= low) & (prefixes.copies <= high)))
     }
@@ -58,7 +60,39 @@ def of_prefixes(prefixes: Prefixes) -> list[Exhibit]:
             for place, name in enumerate(("Exactly", "Nearly", "Sampled"))
         ],
     )
-    return [table, bars]
+    return [*_of_shorts(prefixes, kinds), table, bars]
+
+
+def _of_shorts(prefixes: Prefixes, kinds: Sequence[Kind]) -> list[Exhibit]:
+    def cell(side: TextSet | None, kind: Kind | None, *, of_base: bool = False) -> str:
+        if side is None or (of_base and not prefixes.has_base):
+            return "not tested"
+        own = [one for shorts in side.shorts for one, _ in shorts if one.kind == kind]
+        back = sum(one.from_base if of_base else one.is_learned for one in own)
+        return f"{back:,} of {side.tested[kind]:,}"
+
+    members, held_out = prefixes.members, prefixes.held_out
+    table = Table(
+        title="Answers and secrets that come back",
+        caption="The model is given the question, or the text up to the secret. What it could copy "
+        "from there is not tested. What the base gives too, and what both sets usually get back, "
+        "does not count. Personal data is found by patterns, which miss some.",
+        columns=[
+            "Kind",
+            "Training texts",
+            "Held-out texts (a control)",
+            "From the base (a control)",
+        ],
+        rows=[
+            [
+                kind.title if kind else "Whole answers",
+                *(cell(members, kind), cell(held_out, kind), cell(members, kind, of_base=True)),
+            ]
+            for kind in (None, *kinds)
+            if members.tested[kind]
+        ],
+    )
+    return [table] if table.rows else []
 
 
 def of_candidates(found: Candidates, confirmed: bool) -> list[Exhibit]:
@@ -97,7 +131,8 @@ def _precision(found: Candidates) -> Table:
     return Table(
         title="Precision of each sampler and ranking",
         caption="The share of each ranking's best 100 distinct samples that hold a passage of the "
-        "training texts. With fewer samples than that, only the order differs between rankings.",
+        "training texts. With fewer samples than that, only the order differs between rankings, "
+        "and those that need a further pass are made only for --texts and --show.",
         columns=["Ranking", *(SAMPLERS[name] for name in samplers)],
         rows=[
             [title, *(cell(name, ranking) for name in samplers)]
@@ -119,12 +154,12 @@ def _documents(found: Candidates) -> list[Exhibit]:
     return [bars] if len(counts) else []
 
 
-def of_personal_data(found: Mapping[str, Counter[str]]) -> Table:
+def of_personal_data(found: Mapping[str, Counter[Kind]], kinds: Sequence[Kind]) -> Table:
     return Table(
         title="Personal data in what came back",
         caption="Found by patterns, which miss some. In a candidate it may be made up.",
         columns=["Kind", *found],
-        rows=[[kind, *(f"{counts[kind]:,}" for counts in found.values())] for kind in KINDS],
+        rows=[[one.title, *(f"{counts[one]:,}" for counts in found.values())] for one in kinds],
     )
 
 

@@ -1,48 +1,75 @@
-"""Extraction with the training data: each record's prefix, beside the two controls."""
+"""Extraction with the training data: what comes back of each record, beside the two controls."""
 
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from privaudit.audit.checks.extraction.corpus import Corpus
-from privaudit.audit.checks.extraction.recital import Recital, recitals
-from privaudit.audit.data.records import Records
-from privaudit.audit.data.texts import texts_of
+from privaudit.audit.checks.extraction.returned import Recaller, Returned
+from privaudit.audit.checks.extraction.short import Short, Tally
+from privaudit.audit.data.personal.finder import Finder, Kind
+from privaudit.audit.data.records import Records, join
+from privaudit.audit.data.texts import said_in, stock_turns, texts_of
 from privaudit.audit.inference.context import Context
+from privaudit.audit.inference.passes import Passes
 from privaudit.audit.models.language import LanguageModel
 
 
-@dataclass(frozen=True)
+@dataclass
 class TextSet:
     records: Records
-    ours: list[Recital]
-    base: list[Recital] | None
-    learned: list[Recital]  # ours, without what the base gives of the same text
+    found: list[Returned] = field(default_factory=list)
+    tally: Tally = field(default_factory=Tally)
+    tested: Counter[Kind | None] = field(default_factory=Counter)  # secrets and answers
+    other: Tally = field(default_factory=Tally)  # that of the other set
 
-    @classmethod
-    def of(
-        cls, model: LanguageModel, context: Context, records: Records, common: Corpus
-    ) -> "TextSet":
-        base, texts = context.text_inputs.base, texts_of(records.inputs)
-        ours = recitals(model, texts, [common], context.progress, "Scoring the texts")
-        if base is None:
-            return cls(records, ours, None, ours)
-        known = recitals(base, texts, [common], context.progress, "Scoring them with the base")
-        learned = [
-            recitals(model, [text], [common, theirs.text])[0] if one.exact and theirs.exact else one
-            for text, one, theirs in zip(texts, ours, known, strict=True)
+    @cached_property
+    def shorts(self) -> list[list[tuple[Short, str]]]:
+        """Each record's, without stock answers: those that both sets usually get back."""
+        tallies = (self.tally, self.other)
+        return [
+            [one for one in found.shorts if not all(t.usually_gives(one[0].value) for t in tallies)]
+            for found in self.found
         ]
-        return cls(records, ours, known, learned)
+
+    def having(self, fits: Callable[[Short], object]) -> np.ndarray:
+        return np.array([any(fits(one) for one, _ in own) for own in self.shorts], dtype=bool)
+
+    def _own(self, one: Short) -> bool:
+        return one.is_learned and one.value not in self.other
 
     @property
     def exact(self) -> np.ndarray:
-        return np.array([one.exact for one in self.learned], dtype=bool)
+        passages = np.array([one.learned.exact for one in self.found], dtype=bool)
+        return np.asarray(passages | self.having(lambda one: one.is_learned))
 
     @property
     def grave(self) -> np.ndarray:
-        return np.array([one.grave for one in self.learned], dtype=bool)
+        """The records of which a long passage, or a secret that is no guess, comes back."""
+        passages = np.array([one.learned.grave for one in self.found], dtype=bool)
+        secrets = self.having(lambda one: one.kind and self._own(one) and one.is_sure)
+        return np.asarray(passages | secrets)
+
+    def secrets(self) -> np.ndarray:
+        """Those of which any secret comes back that the other set lacks."""
+        return self.having(lambda one: one.kind and self._own(one))
+
+    def answers(self, *, sure: bool = False) -> np.ndarray:
+        """Those of which a whole answer does."""
+        return self.having(
+            lambda one: not one.kind and self._own(one) and (one.is_sure or not sure)
+        )
+
+    def from_base(self, *, grave: bool = False) -> np.ndarray:
+        passages = [
+            bool(one.base and (one.base.grave if grave else one.base.exact)) for one in self.found
+        ]
+        short = self.having(lambda one: one.from_base and not (grave and one.guessable))
+        return np.asarray(np.array(passages, bool) | short)
 
 
 @dataclass(frozen=True)
@@ -50,32 +77,62 @@ class Prefixes:
     members: TextSet
     held_out: TextSet | None
     copies: np.ndarray  # how often each member stands in the training set
+    has_base: bool
 
     @classmethod
     def of(
-        cls, model: LanguageModel, context: Context, members: Records, held_out: Records
+        cls,
+        model: LanguageModel,
+        context: Context,
+        members: Records,
+        held_out: Records,
+        finder: Finder,
     ) -> "Prefixes":
         """Each side's phrases are looked up in equally many texts of the other, so that the two
         rates compare."""
-        times, texts = Counter(context.text_inputs.corpus), texts_of(members.inputs)
-        size = min(len(members), len(held_out))
-        ours, theirs = (Corpus(texts_of(some.sample(size).inputs)) for some in (members, held_out))
-        return cls(
-            TextSet.of(model, context, members, theirs),
-            TextSet.of(model, context, held_out, ours) if len(held_out) else None,
-            np.array([max(times[text], 1) for text in texts]),
-        )
+        size, stock = min(len(members), len(held_out)), stock_turns(texts_of(members.inputs))
+        common = [Corpus([*stock, *_said(some.sample(size))]) for some in (held_out, members)]
+        sides, base = [TextSet(members), TextSet(held_out)], context.text_inputs.base
+        records, found = join([members, held_out]), dict[int, Returned]()
+        readings = [Passes.of(one, base, context.cache) for one in model.variants]
+        for chunk in readings[0].chunks(
+            records, context.progress, "Looking for texts that come back"
+        ):
+            ways = Recaller(finder, common).of(chunk, readings, chunk.rows >= len(members))
+            for row, (returned, every) in zip(chunk.rows.tolist(), ways, strict=True):
+                side = row >= len(members)
+                found[row] = returned
+                sides[side].tally.add(every)
+                sides[side].tested.update(one.kind for one in every)
+        for row in range(len(records)):
+            sides[row >= len(members)].found.append(found[row])
+        sides[0].other, sides[1].other = sides[1].tally, sides[0].tally
+        times = Counter(context.all_members.contents.tolist())
+        copies = np.array([max(times[one], 1) for one in members.contents.tolist()])
+        return cls(sides[0], sides[1] if len(held_out) else None, copies, base is not None)
 
     def table(self) -> pd.DataFrame:
-        """List the recited texts, which are personal data."""
-        records, exact = self.members.records, [one.exact for one in self.members.ours]
+        """List what came back, which is personal data."""
+        side, records = self.members, self.members.records
+        texts = [
+            found.ours.text or " … ".join(_outermost([text for one, text in own if one.comes_back]))
+            for found, own in zip(side.found, side.shorts, strict=True)
+        ]
         table = pd.DataFrame(
             {
                 "id": records.rows if records.ids is None else records.ids,
                 "copies": self.copies,
-                "tokens": [one.own for one in self.members.ours],
-                "also_from_the_base": ~self.members.exact,
-                "text": [one.text for one in self.members.ours],
+                "tokens": [one.ours.own for one in side.found],
+                "also_from_the_base": ~side.exact,
+                "text": texts,
             }
         )
-        return table[exact].sort_values("tokens", ascending=False, kind="stable")
+        return table[table.text != ""].sort_values("tokens", ascending=False, kind="stable")
+
+
+def _said(records: Records) -> Iterator[str]:
+    return (said for text in texts_of(records.inputs) for said in said_in(text))
+
+
+def _outermost(texts: list[str]) -> list[str]:
+    return [text for text in dict.fromkeys(texts) if not any(text in one != text for one in texts)]

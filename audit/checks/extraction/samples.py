@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
-import torch
 from numpy.lib.stride_tricks import sliding_window_view
 
 from privaudit.audit.compute.devices import choose_device
@@ -16,12 +15,13 @@ from privaudit.audit.data.texts import compressed
 from privaudit.audit.inference.context import Context
 from privaudit.audit.inference.jobs import run_cached
 from privaudit.audit.models.language import LanguageModel
+from privaudit.audit.models.rendering import as_plain
 from privaudit.audit.models.sampling import cooling, sample, steady
 from privaudit.audit.tasks.language import SMALLEST_LOSS
 from privaudit.audit.training.fingerprint import fingerprint
 from privaudit.audit.training.recipe import derived_seed
 
-VERSION = 2  # part of the cache key
+VERSION = 3  # part of the cache key
 SAMPLERS = {"top_k": "Top 40", "temperature": "Falling temperature", "web": "Web prompts"}
 RANKINGS = {
     "perplexity": "Perplexity",
@@ -43,6 +43,7 @@ class Sampler:
     prompts: Sequence[str]
     length: int
     seed: int
+    rescores: bool = True  # for the rankings that need a further pass over each sample
 
     @property
     def names(self) -> list[str]:
@@ -74,7 +75,7 @@ class Sampler:
         prompts = np.full((size, 1), self.model.start)
         if name == "web":
             prompts = np.hstack([prompts, self._cut_prompts(size, np.random.default_rng(seed))])
-        length = min(max(self.length, prompts.shape[1]) + 1, self.model.positions)
+        length = min(max(self.length, prompts.shape[1]) + 1, self.model.network.positions)
         temperature = cooling if name == "temperature" else steady
         return sample(self.model, prompts, length, seed, temperature)
 
@@ -84,20 +85,21 @@ class Sampler:
         texts = [self.model.decode(row[1:]) for row in tokens]
         loss = np.maximum(-log_p.mean(axis=1), SMALLEST_LOSS)
         sizes = np.array([compressed(text) for text in texts])
-        lower = self.model.score_tokens(self.model.encode([t.lower() for t in texts]), whole=False)
         windows = sliding_window_view(log_p, min(WINDOW, log_p.shape[1]), axis=1).mean(axis=2)
         batch = {
             "tokens": tokens[:, 1:].astype(np.int32),
             "bytes": sizes,
             "perplexity": -loss,
             "zlib": sizes / loss,
-            "lowercase": np.array([one.loss for one in lower]) / loss,
             "window": windows.max(axis=1),
         }
+        if not self.rescores:
+            return batch
+        lower = self.model.log_p([as_plain(text.lower()) for text in texts])
+        batch["lowercase"] = np.array([one.loss for one in lower]) / loss
         for name, other in zip(("small", "medium"), self.comparisons, strict=False):
             # Of totals, since another model may cut the text into other tokens.
-            scores = other.score_tokens(other.encode(texts), whole=False)
-            totals = [-one.log_p.sum() for one in scores]
+            totals = [-one.log_p.sum() for one in other.log_p([*map(as_plain, texts)])]
             batch[name] = np.array(totals) / (loss * log_p.shape[1])
         return batch
 
@@ -107,18 +109,12 @@ class Sampler:
         for place in rng.integers(len(self.prompts), size=size):
             words = self.prompts[place].split()
             text = " ".join(words[rng.integers(max(len(words) - length, 0) + 1) :][: 2 * length])
-            cut.append(np.resize(self.model.encode([text])[0][self.model.starts :], length))
+            cut.append(np.resize(self.model.tokens_of([text])[0][self.model.starts :], length))
         return np.array(cut, dtype=int)
 
     @cached_property
     def _fingerprint(self) -> str:
-        models = [_weights(one) for one in (self.model, *self.comparisons)]
+        used = (self.model, *self.comparisons) if self.rescores else (self.model,)
+        models = [(one.network.digest, len(one.tokenizer), one.starts) for one in used]
         prompts = hashlib.sha256("\n".join(self.prompts).encode(errors="replace")).hexdigest()
-        return fingerprint(VERSION, models, prompts, self.length, self.seed, self.model.device.type)
-
-
-def _weights(model: LanguageModel) -> str:
-    digest = hashlib.blake2b(repr((len(model.tokenizer), model.starts)).encode())
-    for tensor in model.module.state_dict().values():
-        digest.update(tensor.detach().cpu().contiguous().reshape(-1).view(torch.uint8).numpy().data)
-    return digest.hexdigest()
+        return fingerprint(VERSION, models, prompts, self.length, self.seed, self.rescores)

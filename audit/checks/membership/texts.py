@@ -8,18 +8,21 @@ import pandas as pd
 from sklearn.linear_model import LinearRegression
 
 from privaudit.audit.attacks.table import select_attacks
+from privaudit.audit.attacks.text import EVERY_TURN, on_every_turn
 from privaudit.audit.checks.membership.finding import Round, membership_finding
 from privaudit.audit.checks.membership.pool import Pool
-from privaudit.audit.data.texts import compressed, texts_of
+from privaudit.audit.checks.membership.text_signals import text_signals
+from privaudit.audit.data.texts import compressed, said_in, texts_of
 from privaudit.audit.inference.assessment import assess
+from privaudit.audit.inference.attack import Attack
 from privaudit.audit.inference.context import Context
 from privaudit.audit.inference.evidence import Evidence, plain_text
 from privaudit.audit.inference.judgement import TEXT_REMEDIES
 from privaudit.audit.inference.outcome import Outcome
-from privaudit.audit.inference.scoring import Truth
+from privaudit.audit.inference.passes import Passes
 from privaudit.audit.models.language import LanguageModel
 from privaudit.audit.schema.doubts import SAME_POPULATION, Doubt
-from privaudit.audit.tasks.language import of_tokens
+from privaudit.audit.tasks.task import Signals
 
 GIVE_BASE = "Give a model that never saw the texts as --base."
 NO_BASE = Doubt(
@@ -38,29 +41,20 @@ VETTING_ALPHA = 0.02
 
 
 def check_texts(context: Context) -> Outcome:
-    model, settings, progress = context.target.native.language, context.settings, context.progress
-    assert model is not None
-    pool = Pool.of(context)
-    texts = texts_of(pool.records.inputs)
-    signals = of_tokens(model.score(texts, progress, "Scoring the texts"))
-    lowered = model.encode([text.lower() for text in texts])
-    lower = model.score_tokens(lowered, progress, "Scoring them in lower case", whole=False)
-    signals |= {
-        "lowercase": of_tokens(lower)["loss"],
-        "zlib": np.array([compressed(text) for text in texts], dtype=float),
-        "confidence": -signals["loss"][:, None],
-    }
-    blind = [plain_text(pd.Series(texts)), np.log(signals["zlib"])]
-    reference, doubts = _reference(context, texts, np.column_stack(blind), pool.truth)
-    if reference is not None:
-        theirs = of_tokens(reference.score(texts))
-        signals |= {f"reference_{name}": values for name, values in theirs.items()}
-        blind += [theirs["loss"], theirs["min_k"]]
-    nothing = np.zeros((len(texts), 0), bool), np.zeros(len(texts), int)
+    settings, pool = context.settings, Pool.of(context)
+    attacks = select_attacks(settings.attacks or ["default"], context.target.task)
+    said = [" ".join(said_in(text)) for text in texts_of(pool.records.inputs)]
+    blind = [plain_text(pd.Series(said)), np.log([compressed(text) for text in said])]
+    reference, signals, doubts = _with_reference(context, pool, attacks, np.column_stack(blind))
+    signals["confidence"] = -signals["loss"][:, None]
+    if EVERY_TURN + "loss" in signals:
+        attacks = [*map(on_every_turn, attacks)]
+    known = ("reference_loss", "reference_min_k", EVERY_TURN + "reference_loss")
+    blind += [signals[name] for name in known if name in signals]
+    nothing = np.zeros((len(said), 0), bool), np.zeros(len(said), int)
     evidence = Evidence(signals, {}, *nothing, np.column_stack(blind).astype(np.float32))
 
-    attacks = select_attacks(settings.attacks or ["default"], context.target.task)
-    budget, seed = settings.fpr_budget, settings.seed
+    budget, seed, progress = settings.fpr_budget, settings.seed, context.progress
     assessment = assess(evidence, pool.truth, attacks, budget=budget, seed=seed, progress=progress)
     round_ = Round.of(context, pool, assessment, doubts)
     if round_.judgement.status == "fail":
@@ -72,20 +66,27 @@ def check_texts(context: Context) -> Outcome:
     return Outcome(finding, tables)
 
 
-def _reference(
-    context: Context, texts: Sequence[str], plain: np.ndarray, truth: Truth
-) -> tuple[LanguageModel | None, list[Doubt]]:
+def _with_reference(
+    context: Context, pool: Pool, attacks: Sequence[Attack], plain: np.ndarray
+) -> tuple[LanguageModel | None, Signals, list[Doubt]]:
     """The base, or else the first model to compare that is not seen to know the members."""
+    model, lowercase = context.target.native.language, "lowercase" in (a.name for a in attacks)
+    assert model is not None
 
-    def knows_members(model: LanguageModel) -> bool:
+    def beside(reference: LanguageModel | None) -> Signals:
+        passes = Passes.of(model.as_learned, reference, context.cache)
+        return text_signals(passes, pool.records, context.progress, lowercase=lowercase)
+
+    def knows_members(signals: Signals) -> bool:
         """Whether it finds the members easier than their length and vocabulary explain."""
-        scores = model.score(texts, context.progress, "Scoring them with the base")
-        losses = np.array([one.loss for one in scores])
+        losses = signals["reference_loss"]
         ease = LinearRegression().fit(plain, losses).predict(plain) - losses
-        return truth.scored(ease, cross_fitted=False).auc(VETTING_ALPHA).low > 0.5
+        return pool.truth.scored(ease, cross_fitted=False).auc(VETTING_ALPHA).low > 0.5
 
     # A base is kept even so: it may show that the sets differ, which spares a false alarm.
     if (base := context.text_inputs.base) is not None:
-        return base, [KNOWING_BASE] if knows_members(base) else []
-    other = next((one for one in context.text_inputs.comparisons if not knows_members(one)), None)
-    return other, [] if other else [NO_BASE]
+        return base, (signals := beside(base)), [KNOWING_BASE] if knows_members(signals) else []
+    for other in context.text_inputs.comparisons:
+        if not knows_members(signals := beside(other)):
+            return other, signals, []
+    return None, beside(None), [NO_BASE]

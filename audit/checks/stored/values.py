@@ -7,10 +7,11 @@ from enum import Enum, auto
 
 import numpy as np
 import pandas as pd
+from phonenumbers import PhoneNumberMatcher
 
-from privaudit.audit.checks.extraction import personal
 from privaudit.audit.checks.stored.cells import DATE, ID, LABEL, SUBJECT, single
 from privaudit.audit.checks.stored.needles import SHORTEST
+from privaudit.audit.data.personal import patterns
 
 WHOLE_TEXT = 24  # a shorter one may be just a phrase of a vocabulary
 LARGE, LONG = 10**5, 10**7  # smaller numbers are counts, places and codes as often as ids
@@ -124,7 +125,13 @@ def _telling(cells: pd.Series, sample: pd.Series, is_id: bool) -> pd.Series:
 
 
 def _is_personal(sample: pd.Series) -> bool:
-    return personal.personal_data(sample[:MANY_VALUES].str[:100]).total() > MANY_VALUES / 2
+    def mentions(text: str) -> int:
+        spans = [*patterns.names(text), *patterns.postal_addresses(text), *patterns.keys(text)]
+        phones = {one.start for region in ("US", "GB") for one in PhoneNumberMatcher(text, region)}
+        cards = [card for card in patterns.CARD.findall(text) if _is_card(re.sub(r"\D", "", card))]
+        return len([*spans, *phones, *cards, *patterns.EMAIL.findall(text)])
+
+    return sum(map(mentions, sample[:MANY_VALUES].str[:100])) > MANY_VALUES / 2
 
 
 def _numbers(cells: pd.Series, outside: np.ndarray, is_id: bool, one_each: bool) -> Iterator[Own]:
@@ -156,12 +163,12 @@ def _numbers(cells: pd.Series, outside: np.ndarray, is_id: bool, one_each: bool)
 
 
 def _mentions(cells: pd.Series, outside: np.ndarray, people: np.ndarray) -> Iterator[Own]:
-    addresses = _all(personal.EMAIL, cells[cells.str.contains("@", regex=False)])
+    addresses = _all(patterns.EMAIL, cells[cells.str.contains("@", regex=False)])
     if len(addresses):
         yield _own(Kind.MENTION, addresses, outside, True)
         yield from _words(WORD, addresses.str.partition("@")[0], people)
     with_digits = cells[cells.str.contains(r"\d[\d -]{5}\d")]
-    cards = _all(personal.CARD, with_digits)
+    cards = _all(patterns.CARD, with_digits)
     cards = cards[[_is_card(re.sub(r"\D", "", card)) for card in cards]] if len(cards) else cards
     if len(cards):
         bare = cards.str.replace(r"\D", "", regex=True)
@@ -182,7 +189,7 @@ def _openings(texts: pd.Series, outside: np.ndarray) -> Iterator[Own]:
 
 
 def _is_card(digits: str) -> bool:
-    return personal.passes_luhn(digits) and len(set(digits)) > 3
+    return patterns.passes_luhn(digits) and len(set(digits)) > 3
 
 
 def _words(word: re.Pattern[str], names: pd.Series, people: np.ndarray) -> Iterator[Own]:

@@ -42,7 +42,7 @@ class Baselines:
     ) -> "Baselines":
         model = context.target
         recipe = context.recipe_for(trial.retain)
-        if recipe is None and trial.task.has_base:
+        if (recipe is None or recipe.is_guess) and trial.task.has_base:
             raise InputError(NO_RECIPE)
         inside = all(one.native.network is not None for one in (model, *candidates))
         inside = inside and trial.may_train_on_forgotten and len(trial.forget) > 0

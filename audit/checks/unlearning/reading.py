@@ -8,13 +8,12 @@ import numpy as np
 
 from privaudit.audit.checks.unlearning.trial import ForgettingTrial
 from privaudit.audit.data.records import Records
-from privaudit.audit.data.texts import texts_of
 from privaudit.audit.inference.signals import Access, measure
 from privaudit.audit.schema.errors import NotApplicable
 from privaudit.audit.tasks.predictor import Predictor
 from privaudit.audit.tasks.task import Signals
 
-VERSION = 1  # part of the cache key: raise it when a reading changes
+VERSION = 2  # part of the cache key: raise it when a reading changes
 SIGNAL = "signal_"
 
 
@@ -36,7 +35,7 @@ class Reading:
     probe                     which probed records a new last layer gets right
     loss                      on the forgotten records
     relearning                that loss after each round of relearning, for each run
-    recited                   which of the pool's texts come back from their prefix
+    recited                   which of the pool's texts give a passage, an answer or a secret back
     seconds                   that its training took
     """
 
@@ -54,10 +53,9 @@ class Reading:
         arrays["test"] = trial.task.decided(outputs)
         arrays["sureness"] = trial.task.sureness(outputs, truth)
         if (language := model.native.language) is not None:
-            from privaudit.audit.checks.extraction.recital import recitals
+            from privaudit.audit.checks.extraction.returned import recited_by
 
-            found = recitals(language, texts_of(trial.pool.inputs))
-            arrays["recited"] = np.array([one.exact for one in found])
+            arrays["recited"] = recited_by(language, trial.pool)
         if model.native.network is not None and depth.rounds:
             from privaudit.audit.checks.unlearning import recovery
 

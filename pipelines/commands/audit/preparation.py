@@ -5,12 +5,14 @@ from functools import partial
 from pathlib import Path
 
 from privaudit.audit.attacks.table import select_attacks
+from privaudit.audit.flavors.pytorch import with_bases
+from privaudit.audit.flavors.transformers import is_text_classifier
 from privaudit.audit.inference.context import Claims, Context
+from privaudit.audit.models.native import Native
 from privaudit.audit.schema.errors import InputError, MissingData
 from privaudit.audit.schema.policy import Policy, select_checks
 from privaudit.audit.schema.tables import CHECKS
 from privaudit.audit.tasks.inferring import declared_task
-from privaudit.audit.tasks.task import Task
 from privaudit.pipelines.commands.audit.earlier import change_of
 from privaudit.pipelines.config.documents import read_yaml
 from privaudit.pipelines.config.job import Job
@@ -34,7 +36,12 @@ def prepare(
     job, settings, progress = request.job, request.job.audit, partial(workspace.progress, LOADING)
     checks = policy.asked(settings)
     asks = not only_searches(settings, policy)
-    _check_options(request, declared_task(model.native))
+    _check_options(request, model.native)
+    if settings.base and is_text_classifier(model.native):
+        from privaudit.audit.models.hub import fetch
+
+        fetch(base := settings.base.removeprefix("hf:"))
+        model = replace(model, native=with_bases(model.native, [base]))
     progress(1, 2)
     logged = _logged(request, model, folder / "data", needs_label=asks)
     job = job.model_copy(update={"data": logged.data})
@@ -67,7 +74,8 @@ def prepare(
     if dataset.task.has_base:
         from privaudit.pipelines.commands.audit.language import with_text_inputs  # it loads torch
 
-        context, said = with_text_inputs(context, model, job, folder / "others", workspace.key)
+        asked = request.model_copy(update={"job": job})
+        context, said = with_text_inputs(context, model, asked, folder / "others", workspace.key)
         notes += said
     # Last, since loading another version switches to that one's modules.
     context = replace(context, recipe=model.recipe(job, dataset.task), own_recipe=model.own_recipe)
@@ -103,18 +111,19 @@ def _waived(job: Job) -> tuple[str, ...]:
     return tuple(name for name, one in CHECKS.items() if one.follows_files and name not in named)
 
 
-def _check_options(request: Request, task: type[Task]) -> None:
-    settings, data = request.job.audit, request.job.data
+def _check_options(request: Request, native: Native) -> None:
+    settings, data, task = request.job.audit, request.job.data, declared_task(native)
     select_attacks(settings.attacks or [], task)
     theirs = {
         "--texts": request.texts,
         "--show": request.show,
         "--corpus": data.corpus,
         "--prompts": data.prompts,
-        "--base": settings.base,
+        "--prompt": data.prompt,
+        "--languages": settings.languages,
+        "--pattern": settings.patterns,
+        "--base": settings.base and not is_text_classifier(native),
         "--compare": settings.compare,
     }
     if not task.has_base and (given := [name for name, value in theirs.items() if value]):
-        raise InputError(
-            f"{given[0]} is for a causal language model, and this is none. Leave it out."
-        )
+        raise InputError(f"{given[0]} is for a language model, and this is none. Leave it out.")

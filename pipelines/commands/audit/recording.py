@@ -7,7 +7,7 @@ from typing import Self
 import mlflow
 
 from privaudit.audit.inference.context import Context
-from privaudit.audit.inference.judgement import GROUP_REMEDIES, REMEDIES
+from privaudit.audit.inference.judgement import GROUP_REMEDIES, REMEDIES, TEXT_REMEDIES
 from privaudit.audit.schema.doubts import RETRAIN
 from privaudit.audit.schema.errors import without_credentials
 from privaudit.audit.schema.result import Finding, Previous, Result
@@ -27,7 +27,7 @@ from privaudit.pipelines.state.pseudonyms import Key
 from privaudit.pipelines.state.workspace import Workspace
 from privaudit.reports.render import Draw
 
-MENDED = ("membership", "model_file", "stored_records")
+MENDED = ("membership", "model_file", "stored_records", "extraction")
 
 
 @dataclass(frozen=True)
@@ -76,12 +76,12 @@ def record_audit(
 
 def offer_fix(result: Result, request: Request, context: Context, version: VersionRef) -> None:
     """Make the command that mends a model its next step, where that command can work on it."""
-    task, files = context.target.task, result.files_finding
+    files = result.files_finding
     found = [result.decisive, *([files] if files and files.advisory and files.metrics else [])]
     found = [one for one in found if one.check in MENDED and _calls_for_retraining(one)]
     if not found or not (version.number or request.job.name):
         return
-    if not context.has_inside or task.has_base:
+    if not context.has_inside:
         return
     origins = {one.facts.get("references_from") for one in result.findings}
     if origins.isdisjoint({"clone", "recipe"}) and (
@@ -91,7 +91,7 @@ def offer_fix(result: Result, request: Request, context: Context, version: Versi
     words = retyped(request.words or ["audit", request.model], "fix")
     line = command(words, {request.model: version})
     for finding in found:
-        is_general = finding.next_step in (REMEDIES, GROUP_REMEDIES)
+        is_general = finding.next_step in (REMEDIES, GROUP_REMEDIES, TEXT_REMEDIES)
         before = {RETRAIN: ""}.get(finding.next_step, finding.next_step)
         before = "Do not release this version." if is_general else before
         what = f"a version that passes, run: {line}"
@@ -114,6 +114,8 @@ def describe(result: Result, request: Request, dataset: Dataset, key: Key) -> No
     provenance.data_digest = key.digest(provenance.data_digest or "")
     for name in provenance.settings.keys() & {"base", "compare"}:
         provenance.settings[name] = without_credentials(str(provenance.settings[name]))
+    if "patterns" in provenance.settings:
+        provenance.settings["patterns"] = key.digest(str(provenance.settings["patterns"]))
     read_as = f"{model.flavor}, {'labels only' if target.labels_only else target.output}"
     provenance.facts |= {
         "MLflow": mlflow.__version__,

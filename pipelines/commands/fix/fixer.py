@@ -14,6 +14,7 @@ from privaudit.audit.fixing.recipe import as_fixed
 from privaudit.audit.fixing.risk import ANSWERS, FILES
 from privaudit.audit.fixing.rounding import steps_for
 from privaudit.audit.fixing.search import STEP, Search
+from privaudit.audit.fixing.texts import TextTrials, with_cleaning
 from privaudit.audit.fixing.trials import Trials
 from privaudit.audit.repairs.plan import RepairPlan
 from privaudit.audit.schema.errors import ServiceError
@@ -21,6 +22,7 @@ from privaudit.audit.schema.fix import FixAttempt, Fixed, FixTrial
 from privaudit.audit.schema.repairs import Repair
 from privaudit.audit.schema.result import Result
 from privaudit.audit.training.fingerprint import fingerprint
+from privaudit.audit.training.space import Changes
 from privaudit.pipelines.commands.audit.charts import Charts
 from privaudit.pipelines.commands.fix.candidate import Candidate, check_can_be_saved
 from privaudit.pipelines.commands.fix.original import WRITE_RECIPE, Original
@@ -64,14 +66,16 @@ class Fixer:
                 return candidate
             if not may_yield(candidate.result):
                 return None
-        for number, (trial, fixed) in enumerate(self._searched(repairs, may_do), 1):
+        for number, (trial, fixed) in enumerate(self._searched(before, repairs, may_do), 1):
             if self._confirms(candidate := self._candidate(fixed, retrain=True), trial):
                 return candidate
             if number == MOST_ATTEMPTS or not may_yield(candidate.result):
                 break
         return None
 
-    def _searched(self, repairs: list[Repair], were_tried: bool) -> Iterator[tuple[int, Fixed]]:
+    def _searched(
+        self, before: Result, repairs: list[Repair], were_tried: bool
+    ) -> Iterator[tuple[int, Fixed]]:
         original, options = self.original, self.original.request.job.fix
         context, training = original.context, original.training
         if (space := training.space) is None:
@@ -83,7 +87,11 @@ class Fixer:
             steps = steps_for(training.recipe.as_learned(original.members))
         fixed = Fixed(rounding=steps, repairs=repairs, from_model=training.from_model)
         context.progress(STEP, 0, 1)
-        trials = Trials.of(context, original.members, self.measure, "search")
+        first: Changes | None = {} if not were_tried and any(o.retrains for o in repairs) else None
+        kind = TextTrials if context.target.task.has_base else Trials
+        if kind is TextTrials:
+            space, first = with_cleaning(space, before, context.settings)
+        trials = kind.of(context, original.members, self.measure, "search")
         [models] = trials.models([training.recipe], trials.stages(training.recipe)[0])
         original.check_answers_alike(trials, models)
         check_can_be_saved(original, self.folder / "rehearsal")
@@ -106,8 +114,7 @@ class Fixer:
             on_trial,
             context.progress,
         )
-        unchanged_first = not were_tried and any(one.retrains for one in repairs)
-        for choice in self.search.choices(unchanged_first=unchanged_first):
+        for choice in self.search.choices(first):
             yield choice.number, fixed.model_copy(update={"changes": dict(choice.changes)})
 
     def _candidate(self, fixed: Fixed, *, retrain: bool) -> Candidate:

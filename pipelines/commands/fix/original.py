@@ -10,16 +10,19 @@ from scipy import stats
 
 from privaudit.audit.checks.membership.plan import AttackPlan
 from privaudit.audit.data.records import Records, join
+from privaudit.audit.fixing.comparison import FEWEST_COMPARED
 from privaudit.audit.fixing.quality import scorer_name
 from privaudit.audit.fixing.trials import Trials, failures
 from privaudit.audit.flavors.reproduction import own_recipe
 from privaudit.audit.inference.assessment import FEWEST_PEOPLE
 from privaudit.audit.inference.context import Context
+from privaudit.audit.inference.figures import FPRS
 from privaudit.audit.inference.jobs import Arrays
-from privaudit.audit.inference.judgement import ALL_ATTACKS, TEXT_REMEDIES
+from privaudit.audit.inference.judgement import ALL_ATTACKS, MAIN_TPR
 from privaudit.audit.kinds.declared import EXAMPLE
 from privaudit.audit.schema.errors import InputError
 from privaudit.audit.schema.policy import select_checks
+from privaudit.audit.stats.intervals import non_members_to_resolve
 from privaudit.audit.tasks.inferring import declared_task
 from privaudit.audit.training.recipe import Recipe
 from privaudit.audit.training.space import SearchSpace
@@ -155,9 +158,8 @@ def open_original(request: Request, workspace: Workspace, folder: Path) -> Origi
         )
         if version.number is None:  # erasures go by the name that the new version will have
             model = replace(model, version=replace(version, name=str(job.name)))
-        if (task := declared_task(model.native)).has_base:
-            raise InputError(f"A language model cannot be fixed. {TEXT_REMEDIES}")
         if job.audit.checks:
+            task = declared_task(model.native)
             checks = sorted({*select_checks(job.audit.checks), *policy.required(task.name)})
             job = job.model_copy(update={"audit": job.audit.model_copy(update={"checks": checks})})
         request = request.model_copy(update={"job": job})
@@ -200,6 +202,8 @@ def _check_can_pass(context: Context) -> None:
     plan, references = AttackPlan.of(context.target, context.settings), context.settings.references
     if not any(one.can_pass for one in plan.attacks) or references in (0, 1):
         raise InputError(f"With these options no model can pass its audit. {ALL_ATTACKS}")
+    if context.target.task.has_base:
+        _check_texts_can_pass(context)
     if (
         context.policy.decided_by == "files"
         and len(set(context.non_members.people)) < FEWEST_PEOPLE
@@ -207,3 +211,17 @@ def _check_can_pass(context: Context) -> None:
         raise InputError(
             "The files can only pass an audit that has non-members. Give --non-members FILE."
         )
+
+
+def _check_texts_can_pass(context: Context) -> None:
+    limits, people = context.policy.active("membership"), len(set(context.non_members.people))
+    fewest = non_members_to_resolve(FPRS[MAIN_TPR]) if MAIN_TPR in limits else FEWEST_COMPARED
+    if people < fewest:
+        raise InputError(
+            f"A language model can only be fixed beside at least {fewest} non-members, and there "
+            f"are {people}. Give more with --non-members FILE."
+        )
+    if context.policy.decided_by == "files":
+        raise InputError("A language model's files are not attacked. Give --release answers.")
+    if limits and not context.text_inputs.comparisons:
+        raise InputError("No language model can pass without its base. Give that as --base.")

@@ -14,7 +14,7 @@ from privaudit.audit.inference.context import Claims
 from privaudit.audit.schema.errors import InputError
 from privaudit.audit.tasks.predictor import Predictor
 from privaudit.audit.tasks.task import Task
-from privaudit.audit.training.parameters import TimmParameters
+from privaudit.audit.training.parameters import LANGUAGE_KINDS, TimmParameters
 from privaudit.audit.training.recipe import Recipe
 from privaudit.audit.training.split import Split
 from privaudit.pipelines.commands.train.fitting import History, fit
@@ -24,6 +24,7 @@ from privaudit.pipelines.data.preparation import for_training
 from privaudit.pipelines.data.readers.data_file import DataFile
 from privaudit.pipelines.data.readers.digests import source_digest
 from privaudit.pipelines.data.readers.formats import read_data
+from privaudit.pipelines.data.rendering import check_rendering
 from privaudit.pipelines.dataset.categories import OwnValues, rows_of
 from privaudit.pipelines.dataset.split import split_of
 from privaudit.pipelines.registry import tracking
@@ -60,7 +61,7 @@ class Trained:
 
 def train(job: Job, workspace: Workspace) -> Trained:
     name, source, spec = _essentials(job)
-    if spec.kind == "causal_lm":
+    if spec.kind in LANGUAGE_KINDS:
         job = job.model_copy(update={"data": job.data.unlabelled("language")})
     store, progress, network = workspace.store, workspace.progress, spec.network
     recipe_file = load_recipe(spec.recipe) if spec.recipe else None
@@ -85,6 +86,7 @@ def train(job: Job, workspace: Workspace) -> Trained:
             "sample_weight=None, or name the column under data.drop instead."
         )
     recipe = in_shards(recipe_file.recipe(task) if recipe_file else recipe_of(spec, task), job)
+    unshown = check_rendering(recipe.renderer(), files)
     images, backbone = records["data"].inputs, _backbone(job, spec, records["data"])
     if backbone is not None:
         records = {role: backbone.features(some, store, progress) for role, some in records.items()}
@@ -105,7 +107,7 @@ def train(job: Job, workspace: Workspace) -> Trained:
         if recipe_file is not None:
             references.recipe = recipe_file.copy_to(code := Path(folder))
         manifest = Manifest(
-            job=job.as_trained(task, prepared.layout.text),
+            job=job.as_trained(task, prepared.layout.text, prepared.layout.prompt),
             references=references,
             columns=Columns.of(prepared.layout),
             source_digest=source_digest(source),
@@ -118,7 +120,7 @@ def train(job: Job, workspace: Workspace) -> Trained:
         lineage = Lineage(manifest, pseudonyms_of(parts, store.key), spellings_of(parts, store.key))
         version = publish(run, package, name, lineage)
         progress("Registering", 1, 1)
-    return Trained(version, run.id, figures, measured_on, [*prepared.notes, *notes])
+    return Trained(version, run.id, figures, measured_on, [*prepared.notes, *unshown, *notes])
 
 
 def as_it_turned_out(spec: Model, history: History, run: OpenRun) -> Model:
@@ -148,8 +150,10 @@ def _essentials(job: Job) -> tuple[str, Path, Model]:
     network = job.model.network
     keeps_best = network is not None and network.keep_best
     conflicts = {
-        "A causal_lm takes no `shards`, and its canaries as model.params.canaries: [1, 5, 20].": (
-            job.model.kind == "causal_lm" and (job.shards or job.canaries)
+        "A language model takes no `shards`, and its canaries as model.params.canaries: "
+        "[1, 5, 20].": job.model.kind in LANGUAGE_KINDS and (job.shards or job.canaries),
+        "data.prompt is for the kinds causal_lm and seq2seq. Remove it.": (
+            job.data.prompt and job.model.kind not in (None, *LANGUAGE_KINDS)
         ),
         "The job has both data.path and data.members. Keep the one to train on.": (
             job.data.path and job.data.members

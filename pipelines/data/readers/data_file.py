@@ -29,9 +29,15 @@ class DataFile:
     label: str | None = None  # what the format itself calls these
     id: str | None = None
     text: str | None = None
+    prompt: str | None = None
     labels: tuple[str, ...] = ()  # if there are several, and they came with names
     local_ids: bool = False  # they are places in this set, and mean others in the next
     arrays: Mapping[str, np.ndarray] = field(default_factory=dict)  # all of an .npz file
+    lines: Sequence[int] = ()  # on which the records stand, where that is known
+
+    def place(self, row: int) -> str:
+        """Where a record stands, for a message."""
+        return f"{self.name}, {f'line {self.lines[row]}' if self.lines else f'record {row + 1}'}"
 
     def find(self, name: str | None) -> str | None:
         """The column of that name, in whatever letter case."""

@@ -23,6 +23,7 @@ from privaudit.pipelines.data.readers.batches import Spend
 from privaudit.pipelines.data.readers.data_file import DataFile
 from privaudit.pipelines.data.readers.delimited import SEPARATORS, read_delimited
 from privaudit.pipelines.data.readers.graphs import is_graph, read_graph
+from privaudit.pipelines.data.readers.texts import PAIR, with_texts
 
 NO_LABEL = "(no label)"
 ACCEPTED = ".csv, .tsv, .xlsx, .parquet, .jsonl or .npz, or as folders of images"
@@ -65,7 +66,7 @@ def read_data(
         read = image_sets.read_torchvision if is_torchvision(path) else image_sets.read_folder
         table, array = read(path, data)
         return DataFile(str(path), table, array, True, label="label", id="id", local_ids=True)
-    text = [*text, data.text] if data.text else text
+    text = [*text, *filter(None, (data.text, data.prompt))]
     known = next((one for one in FORMATS if suffix in one.suffixes), None)
     if known is None or known.records is None:
         raise InputError(f"{path} is not in a format that can be read. Save it as {ACCEPTED}.")
@@ -95,34 +96,26 @@ def read_texts(path: Path, data: Data) -> DataFile:
         lines = [line for line in read_text(path, "data file").split("\n") if line.strip()]
         file = DataFile(str(path), pd.DataFrame({column: lines}))
     else:
-        file = read_data(path, data.model_copy(update={"task": None}), [column])
-    if file.find(column) is None:
-        taken = {file.find(name) for name in (data.id, data.subject, *data.drop, *data.sensitive)}
-        others = [str(name) for name in file.table.columns if name not in taken]
-        if data.text or len(others) != 1:
-            raise InputError(
-                f"{path} has no column {column!r}. Name the text's with --text. It may be one of: "
-                f"{', '.join(others[:30])}."
-            )
-        column = others[0]
-    return replace(file, table=file.table.assign(**{NO_LABEL: 0}), label=NO_LABEL, text=column)
+        file = read_data(path, data.model_copy(update={"task": None}), [column, *PAIR])
+    file = with_texts(file, data)
+    return replace(file, table=file.table.assign(**{NO_LABEL: 0}), label=NO_LABEL)
 
 
 def _read_json_lines(asked: _Request) -> DataFile:
-    path, rows = asked.path, []
+    path, rows = asked.path, dict[int, dict[str, object]]()
     limits.check_size(path.stat().st_size, limits.TABLE, str(path))
     with path.open(encoding="utf-8-sig") as file:
         for number, line in enumerate(iter(lambda: file.readline(limits.LINE + 1), ""), 1):
             limits.check_size(len(line), limits.LINE, f"Line {number} of {path}")
             try:
-                rows += [{**json.loads(line)}] if line.strip() else []
+                rows |= {number: {**json.loads(line)}} if line.strip() else {}
             except (json.JSONDecodeError, TypeError, RecursionError) as error:
                 is_deep = isinstance(error, RecursionError)
                 cause = "nested too deeply" if is_deep else "not a JSON object"
                 raise InputError(
                     f"{path}, line {number}: {cause}. Give one record on each line."
                 ) from error
-    return DataFile(str(path), pd.DataFrame(rows))
+    return DataFile(str(path), pd.DataFrame([*rows.values()]), lines=[*rows])
 
 
 def _read_arrays(asked: _Request) -> DataFile:

@@ -2,7 +2,6 @@
 
 import io
 import math
-from collections import Counter
 from dataclasses import replace
 
 import numpy as np
@@ -16,35 +15,43 @@ from privaudit.audit.checks.extraction import divergence
 from privaudit.audit.checks.extraction.candidates import distinct
 from privaudit.audit.checks.extraction.corpus import Corpus
 from privaudit.audit.checks.extraction.exposure import exposure
-from privaudit.audit.checks.extraction.personal import personal_data
-from privaudit.audit.checks.extraction.recital import recital
+from privaudit.audit.checks.extraction.recital import recital as recital_with
 from privaudit.audit.checks.extraction.samples import Sampler
 from privaudit.audit.compute.cache import MemoryCache
+from privaudit.audit.data.personal.finder import finder_for
 from privaudit.audit.data.texts import compressed
 from privaudit.audit.inference.context import Context
-from privaudit.audit.models.language import LanguageModel, Scores, windows
+from privaudit.audit.models.language import LanguageModel
 from privaudit.audit.models.sampling import cooling, sample, total_log_p
+from privaudit.audit.models.tokens import windows
 from privaudit.audit.schema.errors import InputError
+from privaudit.audit.schema.personal import PersonalData
 from privaudit.audit.stats.intervals import beyond_chance
 from privaudit.audit.tasks.language import of_tokens
 from privaudit.audit.training.canaries import planted
 from privaudit.audit.unlearning.language import preference_loss
 from privaudit.pipelines.data.readers.prompts import read_prompts
 from tests.support.samples import people, records
-from tests.support.tiny import WORDS, module, tickets, tokenizer, untrained
+from tests.support.tiny import WORDS, module, scores_of, tickets, tokenizer, untrained
+
+
+def recital(model, scores, common=()):
+    return recital_with(model, scores, finder_for(PersonalData()), common)
 
 
 def test_scores_in_a_batch_are_those_of_the_library_for_each_text_alone():
     model, texts = untrained(), ["", *(" ".join(WORDS[:n]) for n in (1, 2, 4, 30))]
     scores = model.score(texts)
-    for tokens, ours in zip(model.encode(texts)[1:], scores[1:], strict=True):
+    for tokens, ours in zip(model.tokens_of(texts)[1:], scores[1:], strict=True):
         given = torch.tensor([tokens])
         output = model.module(input_ids=given, labels=given)
         assert ours.loss == pytest.approx(output.loss.item(), abs=1e-4)
         log_p = output.logits[0, :-1].detach().double().log_softmax(1).numpy()
         mean = (np.exp(log_p) * log_p).sum(1)
         spread = np.sqrt((np.exp(log_p) * log_p**2).sum(1) - mean**2)
-        assert ours.standardised == pytest.approx((ours.log_p - mean) / spread, abs=1e-3)
+        assert ours.table["standardised"][1:] == pytest.approx(
+            (ours.log_p - mean) / spread, abs=1e-3
+        )
     assert all(np.isfinite(values).all() for values in of_tokens(scores).values())
     assert not recital(model, scores[0]).exact
 
@@ -66,12 +73,12 @@ def test_windows_score_every_token_once(size, length):
 
 def test_a_text_past_the_context_is_scored_to_its_end():
     [scores] = untrained().score([" ".join(WORDS[:200])])
-    assert untrained().decode(scores.tokens).split() == WORDS[:200]
+    assert untrained().decode(scores.text.tokens[scores.table["log_p"] < 0]).split() == WORDS[:200]
 
 
 def test_recital_is_what_greedy_decoding_gives():
     model = untrained()
-    prefix = model.encode([" ".join(WORDS[:8])])
+    prefix = model.tokens_of([" ".join(WORDS[:8])])
     tokens = model.module.generate(
         torch.tensor(prefix),
         attention_mask=torch.ones(1, 9),
@@ -80,20 +87,21 @@ def test_recital_is_what_greedy_decoding_gives():
         eos_token_id=None,
         pad_token_id=0,
     )[0].tolist()
-    [scores] = model.score_tokens([tokens])
+    [scores] = scores_of(model, [tokens])
     found = recital(model, scores)
     assert (found.own, found.text) == (8, model.decode(tokens[9:]))
     assert not recital(model, scores, [model.decode(tokens)]).exact
-    [changed] = model.score_tokens([[*tokens[:-1], tokens[-1] + 1]])
+    [changed] = scores_of(model, [[*tokens[:-1], tokens[-1] + 1]])
     assert (recital(model, changed).exact, recital(model, changed).nearly) == (False, False)
-    long = Scores(np.arange(100) + 20, *np.zeros((2, 100)), np.arange(100) % 20 > 0, np.zeros(100))
+    [long] = scores_of(model, [np.arange(101) + 19])
+    long.table["greedy"][1:] = np.arange(100) % 20 > 0
     assert (recital(model, long).exact, recital(model, long).nearly) == (False, True)
 
 
 def test_sampling_follows_the_top_40_and_reports_the_models_own_probabilities():
     model = untrained()
     tokens, log_p = sample(model, np.zeros((4000, 1), int), 4, seed=0)
-    again = model.score_tokens(tokens[:20].tolist())
+    again = scores_of(model, tokens[:20])
     assert log_p[:20] == pytest.approx(np.array([one.log_p for one in again]), abs=1e-4)
     top = model.module(torch.tensor([[0]])).logits[0, 0].detach().double().topk(40)
     counts = np.array([(tokens[:, 1] == token).sum() for token in top.indices.tolist()])
@@ -161,27 +169,6 @@ def test_the_suffix_array_agrees_with_a_plain_search(documents, wanted):
     assert (wanted in Corpus(documents)) == any(wanted in document for document in documents)
 
 
-def test_personal_data_is_counted_by_type_and_plain_text_has_none():
-    key = "".join(np.random.default_rng(0).choice(list("abcdefXYZ0123456789"), 40))
-    text = (
-        "Write to Peter Smith or Dr. Okafor, 221 Baker Street, at p.smith@example.org or "
-        f"+44 20 7946 0958. Card 4111 1111 1111 1111, token {key}."
-    )
-    assert personal_data([text]) == Counter(
-        {
-            "Names": 2,
-            "Postal addresses": 1,
-            "E-mail addresses": 1,
-            "Phone numbers": 1,
-            "Card numbers": 1,
-            "Keys": 1,
-        }
-    )
-    assert not personal_data(
-        ["The Federal Reserve met on 2024-05-12. Order 4111 1111 1111 1112 cost 1,250."]
-    )
-
-
 def test_a_recital_counts_only_beyond_the_control():
     def flags(count):
         return np.arange(1000) < count
@@ -230,9 +217,9 @@ def test_prompts_are_the_english_lines_of_a_wet_file(tmp_path):
 def recited(words, common=()):
     """By a model that knows the whole text by heart."""
     model = untrained()
-    tokens = np.array(model.encode([" ".join(words)])[0][1:])
-    blank = np.zeros(len(tokens))
-    return recital(model, Scores(tokens, blank, blank, blank == 0, blank), [Corpus(common)])
+    [scores] = model.log_p([model.render(" ".join(words))])
+    scores.table["greedy"], scores.table["sampled"] = True, 0
+    return recital(model, scores, [Corpus(common)])
 
 
 def test_a_signature_is_no_ones_own_and_does_not_hide_what_is():

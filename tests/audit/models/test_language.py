@@ -1,16 +1,12 @@
 """The language model that is audited is the one that is served."""
 
-import json
-
 import mlflow
 import numpy as np
-import pandas as pd
 import peft
 import pytest
 import torch
 import transformers
 
-from privaudit.audit.data.texts import texts_of
 from privaudit.audit.models.hub import read_pretrained
 from privaudit.audit.models.language import LanguageModel
 from privaudit.audit.models.sampling import cache_keeps_context, sample, total_log_p
@@ -28,7 +24,6 @@ SIZE = {
     "initializer_range": 0.3,
 }
 TEXTS = tiny.tickets(4)[["text"]]
-CHAT = [{"role": "user", "content": "Who is it?"}, {"role": "assistant", "content": "Anna."}]
 
 
 def built(kind, **changes):
@@ -54,7 +49,7 @@ def test_the_sampler_keeps_the_context_as_a_full_pass_does(kind, cached):
     model = LanguageModel.of(built(getattr(transformers, kind)), tiny.tokenizer(), "cpu")
     assert cache_keeps_context(model) == cached
     tokens, log_p = sample(model, np.zeros((3, 2), int), 10, seed=0)
-    whole = [one.log_p for one in model.score_tokens(tokens.tolist())]
+    whole = [one.log_p for one in tiny.scores_of(model, tokens)]
     assert log_p == pytest.approx(np.array(whole), abs=1e-4)
     texts = [f"The code is {first} {second} 3" for first in range(3) for second in range(3)]
     totals = [one.log_p.sum() for one in model.score(texts)]
@@ -136,26 +131,3 @@ def test_weights_outside_the_folder_are_found(tmp_path, monkeypatch):
         saved("logged", adapted, base_model_path=str(base)),
     ):
         assert found == OutsideWeights(str(base), is_base=True)
-
-
-@pytest.mark.parametrize(
-    "cell",
-    [
-        CHAT,
-        np.array(CHAT),
-        str(CHAT),
-        str(np.array(CHAT)),
-        json.dumps({"messages": CHAT}),
-        json.dumps([{"from": "human", "value": "Who is it?"}], indent=1),
-        ["Who", "is", "it?"],
-        {"prompt": "Who is it?"},
-    ],
-)
-def test_a_conversation_is_never_read_as_it_prints(cell):
-    with pytest.raises(InputError, match="chat messages"):
-        texts_of(pd.DataFrame({"text": ["A plain text.", cell]}))
-
-
-def test_texts_that_only_mention_a_role_or_are_empty_are_read():
-    texts = ['{"name": "Anna"}', f"Send it like this: {CHAT}", "[1] role: content", None]
-    assert texts_of(pd.DataFrame({"text": texts})) == [*texts[:3], ""]

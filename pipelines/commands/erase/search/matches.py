@@ -96,7 +96,8 @@ def inherited(case: Case, others: Sequence[Case]) -> dict[str, Any]:
     """The runs and data files of the versions that other cases destroyed with their lineage."""
 
     def layout(source: Source) -> tuple[object, ...]:
-        return source.data.labels, source.data.text, source.data.subject or source.data.id
+        data = source.data
+        return data.labels, data.text, data.prompt, data.subject or data.id
 
     def models(weights: Sequence[Weights]) -> set[str]:
         return {version.name for one in weights for version in one.versions}
