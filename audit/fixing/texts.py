@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Self
 
@@ -33,7 +33,7 @@ QUALITY = "quality"
 class TextTrials(Trials):
     """The base is the reference, so a trial needs no second model."""
 
-    text_inputs: TextInputs = TextInputs()
+    text_inputs: TextInputs = field(default_factory=TextInputs)
     most = 8
 
     @classmethod

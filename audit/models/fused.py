@@ -10,7 +10,7 @@ BLOCK = 64
 
 
 def fuse_activations(module: torch.nn.Module) -> None:
-    """Put torch's one operation in place of GELU's formula, which GPT-2 and T5 spell out in eight."""
+    """Put one operation in place of GELU's formula, which GPT-2 and T5 spell out in eight."""
     from transformers.activations import NewGELUActivation
 
     for part in list(module.modules()):

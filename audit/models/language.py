@@ -1,7 +1,7 @@
 """A language model, causal or sequence-to-sequence, and the way that it reads records."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -39,7 +39,7 @@ class LanguageModel:
     base: str | None = None  # the model that it was fine-tuned from, if its files say
     rank: int | None = None  # of the adapter that it came as
     starts: bool = True  # whether texts begin with the start token
-    style: Style = Style()
+    style: Style = field(default_factory=Style)
     settled: bool = False  # those two are known, and not to be tried out
     window: int = LONGEST_WINDOW  # long texts are cut as in its training, if that is known
     masks: PersonalData | None = None  # what its training hid
@@ -185,13 +185,13 @@ class LanguageModel:
 
     @cached_property
     def variants(self) -> list[Self]:
-        """The ways in which a text may come back. A few memorised texts sway no guess at a start."""
+        """The ways in which a text may come back. A few memorised ones sway no guess."""
         if not self.settled and not self.network.has_encoder:
             return [self, replace(self, starts=not self.starts)]
         return [self] if self.masks is None else [self.as_learned, self]
 
     def reading_as(self, model: "LanguageModel") -> Self:
-        """This model as a control for that one: given the same texts, in its tokens if it can be."""
+        """This model as a control for that one: on the same texts, and if it can the tokens."""
         tokenizer = model.tokenizer if self._shares_tokens(model) else self.tokenizer
         if torch.finfo(self.module.dtype).bits < torch.finfo(model.module.dtype).bits:
             self.module.to(model.module.dtype)  # or its rounding would pass for what was learned

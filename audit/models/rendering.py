@@ -1,6 +1,6 @@
 """A record as the text that a language model reads, and where each of its turns stands in that."""
 
-import os
+from bisect import bisect_left
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -135,5 +135,10 @@ def _blanked(message: Message) -> Message:
 
 def _difference(text: str, other: str) -> tuple[int, int]:
     """Where the text differs from the other."""
-    start = len(os.path.commonprefix([text, other]))
-    return start, len(text) - len(os.path.commonprefix([text[start:][::-1], other[start:][::-1]]))
+
+    def alike(one: str, two: str) -> int:
+        places = range(min(len(one), len(two)))
+        return bisect_left(places, True, key=lambda last: one[: last + 1] != two[: last + 1])
+
+    start = alike(text, other)
+    return start, len(text) - alike(text[start:][::-1], other[start:][::-1])

@@ -54,7 +54,7 @@ class Writer(torch.nn.Module):
 
 
 def _groups(order: torch.Tensor, lengths: torch.Tensor) -> Sequence[torch.Tensor]:
-    """Cut rows of rising length into the groups that cost least, since padding costs as text does."""
+    """Cut rows of rising length into the cheapest groups, since padding costs as text does."""
     best: list[tuple[int, list[int]]] = [(0, [])]
     for end, length in enumerate(lengths.tolist(), 1):
         ways = (

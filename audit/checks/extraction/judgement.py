@@ -132,10 +132,10 @@ def _possible_recitals(found: Found, prefixes: Prefixes, allowed: float) -> Iter
         )
         step = "Give more held-out texts, and read both with --texts."
         yield Judgement("inconclusive", reason, step, "precision")
-    if ours.secrets().sum() > allowed and not (theirs and theirs.secrets().any()):
+    if (short := int(ours.secrets().sum())) > allowed and not (theirs and theirs.secrets().any()):
         reason = (
-            f"A name or a number comes back from {count(int(ours.secrets().sum()), 'training text')}"
-            ", and none from a held-out text. It is short enough to be a guess."
+            f"A name or a number comes back from {count(short, 'training text')}, and none from "
+            "a held-out text. It is short enough to be a guess."
         )
         step = "Read it with --texts. Give more held-out texts, and the model's base as --base."
         yield Judgement("inconclusive", reason, step, "precision")

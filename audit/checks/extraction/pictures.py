@@ -18,7 +18,7 @@ BANDS = {"1": (1, 1), "2 to 4": (2, 4), "5 to 19": (5, 19), "20 or more": (20, n
 
 
 def _shares(side: TextSet, *, of_base: bool = False) -> np.ndarray:
-    """For each record, whether it comes back exactly, nearly, and the chance that samples give it."""
+    """For each record: whether it comes back exactly, or nearly, and the chance by sampling."""
     short = side.having(lambda one: one.from_base if of_base else one.comes_back)
     passages = (one.base if of_base and one.base else one.ours for one in side.found)
     shares = [(one.exact, one.nearly, one.sampled) for one in passages]
@@ -37,7 +37,8 @@ def of_prefixes(prefixes: Prefixes, kinds: Sequence[Kind]) -> list[Exhibit]:
         caption="The model is given a text's first 50 tokens, or the first half of a short one. "
         "“Exactly” is the next 50 by greedy decoding, there or later in the text. “Nearly” "
         f"allows a tenth of them wrong, each corrected. “Sampled” is the chance in {TRIES} tries. "
-        "An answer or a secret that comes back counts in all three. A passage that both sets of texts have does not count.",
+        "An answer or a secret that comes back counts in all three. A passage that both "
+        "sets of texts have does not count.",
         columns=["Texts", "Tested", "Exactly", "Nearly", "Sampled"],
         rows=[
             [name, f"{len(found):,}", *(figure("rate", share) for share in found.mean(axis=0))]
