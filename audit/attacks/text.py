@@ -57,7 +57,10 @@ def _features(evidence: Evidence, seed: int) -> Columns:
         columns += [np.log(signals["reference_total"]) - logs[1], signals["reference_loss"]]
         columns.append(signals["reference_loss"] - signals["loss"])
         columns.append(signals["min_k"] - signals["reference_min_k"])
-    columns += [signals[name] for name in ("ez_mia", "wbc", "info_rmia") if name in signals]
+        columns += [signals["ez_mia"].clip(-3, 5), signals["wbc"]]
+        columns += [signals["gains_by_kind"], signals["kinds_of_token"]]
+    if "info_rmia" in signals:
+        columns.append(np.tanh(signals["info_rmia"]))
     numbers = np.column_stack(columns).astype(np.float32)
     return {"smooth": numbers, "rough": numbers}
 

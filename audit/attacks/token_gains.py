@@ -7,6 +7,11 @@ import numpy as np
 from privaudit.audit.models.tokens import Scores
 
 WIDTHS = (2, 3, 4, 6, 9, 13, 18, 25, 32, 40)
+PAIRS, MOST_PAIRS = np.dtype([("pair", "i8"), ("gain", "f4"), ("base", "f4")]), 256
+OTHER_TEXTS, HARDNESS = (
+    (1, 7),
+    (-7, -3),
+)  # where a pair is no longer rare, and a log p no longer low
 SLIGHT = 1e-3  # a sum of gains that is as good as none
 
 
@@ -54,3 +59,37 @@ def of_gains(
             (ez_mia(gains, table["greedy"]), wbc(gains), info_rmia(gains, table["divergence"]))
         )
     return dict(zip(("ez_mia", "wbc", "info_rmia"), np.array(rows).T, strict=True))
+
+
+def first_pairs(ours: Scores, base: Scores, *, answers_only: bool) -> np.ndarray:
+    """The tokens that follow the one before them for the first time in the text, as PAIRS."""
+    places = np.flatnonzero(ours.text.of_turns(answers_only=answers_only))
+    tokens = ours.text.tokens.astype(np.int64)
+    first = np.unique(tokens[places - 1] << 32 | tokens[places], return_index=True)[1]
+    places = places[np.sort(first)[:MOST_PAIRS]]
+    found = np.empty(len(places), PAIRS)
+    found["pair"], found["gain"] = (
+        tokens[places - 1] << 32 | tokens[places],
+        gains_of(ours, base)[places],
+    )
+    found["base"] = ours.table["log_p"][places] - found["gain"]
+    return found
+
+
+def by_kind_of_token(texts: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
+    """Each text's gains, summed apart for nine kinds of token, and the share of each kind.
+
+    A pair of tokens that other texts have too gains from all of them. One that is this text's own,
+    and that the base finds hard, gains only if the model saw this very text.
+    """
+    pairs, sizes = np.concatenate(texts), np.array([len(one) for one in texts])
+    _, which, times = np.unique(pairs["pair"], return_inverse=True, return_counts=True)
+    kind = np.digitize(times[which] - 1, OTHER_TEXTS) * 3 + np.digitize(pairs["base"], HARDNESS)
+    cell = np.repeat(np.arange(len(texts)), sizes) * 9 + kind
+
+    def shares(values: np.ndarray | None) -> np.ndarray:
+        return np.bincount(cell, values, 9 * len(texts)).reshape(-1, 9) / sizes.clip(1)[:, None]
+
+    # Bounded, since one token can gain more than all the others together.
+    bounded = np.tanh(2 * pairs["gain"]), np.tanh(4 * pairs["gain"].clip(max=0))
+    return {"kinds_of_token": shares(None), "gains_by_kind": np.hstack([*map(shares, bounded)])}

@@ -3,7 +3,7 @@
 import ast
 import json
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -18,7 +18,8 @@ STARTS = (f'{{"{CHAT}": ', f'{{"{PAIR}": ')
 WRITTEN_OUT = re.compile(r"""\s*(\[\s*)?\{\s*["'].*[}\]]\s*""", re.DOTALL)
 TURNS = (("role", "content"), ("role", "parts"), ("from", "value"))
 ASSISTANT = "assistant"
-SAID = ("content", "arguments", "reasoning_content", "thinking")
+WORDS = ("reasoning_content", "reasoning", "thinking", "content")  # of a message
+SAID = (*WORDS, "arguments")
 ROLES = {
     **{name: name for name in ("system", "developer", "user", ASSISTANT, "tool", "ipython")},
     **dict.fromkeys(("gpt", "model", "bot", "function_call"), ASSISTANT),
@@ -58,18 +59,19 @@ class Chat:
     @classmethod
     def of_pair(cls, prompt: Any, answer: Any, tools: Any = None) -> Self:
         """Read a prompt and its answer. Either may be a list of messages."""
-        sides: list[Any] = []
+        messages, is_pair = list[Any](), True
         for role, name, cell in (("user", "prompt", prompt), (ASSISTANT, "answer", answer)):
-            if is_chat(cell):
-                sides.append(_plain(_parsed(cell)))
+            if is_chat(cell) and not (isinstance(cell, str) and cell.lstrip().startswith("{")):
+                if not isinstance(side := _plain(_parsed(cell)), list):
+                    raise MalformedError(
+                        f"has a {name} that is neither text nor a list of messages"
+                    )
+                messages, is_pair = messages + side, False
             elif pd.isna(cell) or not str(cell).strip():
                 raise MalformedError(f"has no {name}")
             else:
-                sides.append([{"role": role, "content": str(cell)}])
-        if not all(isinstance(side, list) for side in sides):
-            raise MalformedError("has a prompt or an answer that is neither text nor messages")
-        is_pair = not is_chat(prompt) and not is_chat(answer)
-        return replace(cls.of([*sides[0], *sides[1]], None if is_pair else tools), is_pair=is_pair)
+                messages.append({"role": role, "content": str(cell)})
+        return replace(cls.of(messages, None if is_pair else tools), is_pair=is_pair)
 
     @classmethod
     def in_cell(cls, text: str) -> Self | None:
@@ -87,8 +89,8 @@ class Chat:
 
     @property
     def texts(self) -> list[str]:
-        """What each message says, with the arguments of its calls."""
-        said = ([one["content"], *_arguments(one)] for one in self.messages)
+        """What each message says, with its reasoning and the arguments of its calls."""
+        said = ([*(str(one.get(k, "")) for k in WORDS), *_arguments(one)] for one in self.messages)
         return [" ".join(filter(None, parts)) for parts in said]
 
     def edited(self, edit: Callable[[str], str]) -> Self:
@@ -112,6 +114,12 @@ def is_chat(cell: object) -> bool:
     return bool(WRITTEN_OUT.fullmatch(cell)) and any(
         all(re.search(rf"""["']{key}["']\s*:""", cell) for key in keys) for keys in TURNS
     )
+
+
+def are_chats(cells: Collection[object]) -> bool:
+    """Whether a column has conversations. Among plain texts, one that spells a message is text."""
+    found = [cell for cell in cells if is_chat(cell)]
+    return 2 * len(found) > len(cells) or not all(isinstance(cell, str) for cell in found)
 
 
 def _parsed(cell: Any) -> Any:

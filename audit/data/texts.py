@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 import pandas as pd
 
-from privaudit.audit.data.chats import STARTS, Chat, MalformedError, is_chat
+from privaudit.audit.data.chats import Chat
 from privaudit.audit.data.records import Inputs
 from privaudit.audit.schema.errors import InputError
 
@@ -17,14 +17,13 @@ def texts_of(inputs: Inputs) -> list[str]:
     """Each record's text, or the cell of its conversation. No model saw how a list prints."""
     if not isinstance(inputs, pd.DataFrame) or inputs.shape[1] != 1:
         raise InputError("The model reads one column of text. Name it with --text.")
-    texts = []
-    for number, cell in enumerate(inputs.iloc[:, 0].astype(object).fillna(""), 1):
-        is_ready = (isinstance(cell, str) and cell.startswith(STARTS)) or not is_chat(cell)
-        try:
-            texts.append(str(cell) if is_ready else Chat.of(cell).cell)
-        except MalformedError as error:
-            raise InputError(f"Record {number} {error}. Mend or remove it.") from None
-    return texts
+    return [*map(_cell_of, inputs.iloc[:, 0].astype(object).fillna(""))]
+
+
+def _cell_of(cell: object) -> str:
+    if not pd.api.types.is_scalar(cell):
+        raise InputError("The records are lists, such as chat messages. Give them in a file.")
+    return str(cell)
 
 
 def said_in(text: str) -> list[str]:
@@ -34,7 +33,7 @@ def said_in(text: str) -> list[str]:
 
 def stock_turns(texts: Sequence[str]) -> list[str]:
     """The turns that most of the different conversations share, such as a system prompt."""
-    times = Counter(said for text in {*texts} for said in {*said_in(text)})
+    times = Counter(said for text in {*texts} for said in {*map(str.strip, said_in(text))})
     most = max(len({*texts}) / 2, 1)
     return sorted(said for said, count in times.items() if count > most)
 

@@ -1,5 +1,6 @@
 """Trying a language model's recipe: one model of half of the members, audited against the rest."""
 
+import json
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -115,10 +116,11 @@ def with_cleaning(
     found = {finding.check: finding for finding in before.findings}
     recites = EXTRACTION in found and found[EXTRACTION].facts.get("secrets_that_come_back")
     first, *others = space.ladders
-    if recites and isinstance(own := space.parameters.get("mask"), Choice):
-        wanted = settings.personal_data.model_dump_json(exclude_none=True)
-        first = {**first, "mask": (mask := wanted == "{}" or wanted)}
-        parameters = {**space.parameters, "mask": Choice((*dict.fromkeys([*own.options, mask]),))}
+    if recites and "mask" in space.parameters and not space.parameters["mask"].default:
+        # Not the user's patterns: a change is logged and shown, and one may spell a secret out.
+        mask = json.dumps({"languages": settings.languages}) if settings.languages else True
+        first = {**first, "mask": mask}
+        parameters = {**space.parameters, "mask": Choice((None, mask))}
         space = replace(space, parameters=parameters, ladders=[first, *others])
     cleaning = {name: first[name] for name in ("mask", "deduplicate") if name in first}
     may_do = cleaning and (recites or ANSWERS not in found or found[ANSWERS].status != "fail")

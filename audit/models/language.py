@@ -39,8 +39,9 @@ class LanguageModel:
     base: str | None = None  # the model that it was fine-tuned from, if its files say
     rank: int | None = None  # of the adapter that it came as
     starts: bool = True  # whether texts begin with the start token
+    doubles: bool = False  # whether conversations get one besides their template's
     style: Style = field(default_factory=Style)
-    settled: bool = False  # those two are known, and not to be tried out
+    settled: bool = False  # those three are known, and not to be tried out
     window: int = LONGEST_WINDOW  # long texts are cut as in its training, if that is known
     masks: PersonalData | None = None  # what its training hid
     author: Any = None  # the tokenizer whose chat template writes for it, if that is another's
@@ -135,7 +136,7 @@ class LanguageModel:
         has_encoder, found = self.network.has_encoder, []
         parts = tokenized(self.tokenizer, [one.text for one in texts], as_targets=has_encoder)
         for text, (tokens, ends) in zip(texts, parts, strict=True):
-            if has_encoder or (self.starts and not text.has_markup):
+            if has_encoder or (self.doubles if text.has_markup else self.starts):
                 tokens, ends = np.insert(tokens, 0, self.start), np.insert(ends, 0, 0)
             source = None
             if text.source is not None:
@@ -168,12 +169,15 @@ class LanguageModel:
             skipped = int(model.starts and not chats)
             return sum(float(one.log_p[skipped:].sum()) for one in model.score(some))
 
+        adds_start = self.tokenizer("a").input_ids[0] == self.start
         if chats and all(chat.is_pair for chat in chats):
             usual = usual_joint(self.tokenizer, self.network.has_encoder)
             others = () if self.network.has_encoder else USUAL_JOINTS
             joints = dict.fromkeys([self.style.joint, usual, *others])
-            bare = replace(self, starts=self.tokenizer("a").input_ids[0] == self.start)
+            bare = replace(self, starts=adds_start)
             model = max((replace(bare, style=Style(one)) for one in joints), key=fit)
+        if chats and model.render(some[0]).has_markup:  # a rendered chat is often tokenized as text
+            return max((model, replace(model, doubles=True)), key=fit) if adds_start else model
         return max(model.variants, key=fit)
 
     @cached_property
@@ -195,7 +199,10 @@ class LanguageModel:
         tokenizer = model.tokenizer if self._shares_tokens(model) else self.tokenizer
         if torch.finfo(self.module.dtype).bits < torch.finfo(model.module.dtype).bits:
             self.module.to(model.module.dtype)  # or its rounding would pass for what was learned
-        same = {name: getattr(model, name) for name in ("starts", "style", "settled", "window")}
+        same = {
+            name: getattr(model, name)
+            for name in ("starts", "doubles", "style", "settled", "window")
+        }
         return replace(self, tokenizer=tokenizer, author=model.tokenizer, masks=None, **same)
 
     def _shares_tokens(self, model: "LanguageModel") -> bool:

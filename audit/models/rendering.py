@@ -2,9 +2,10 @@
 
 from bisect import bisect_left
 from dataclasses import dataclass
+from datetime import date
 from typing import Any, NamedTuple
 
-from privaudit.audit.data.chats import ASSISTANT, Chat, MalformedError, Message
+from privaudit.audit.data.chats import ASSISTANT, WORDS, Chat, MalformedError, Message
 from privaudit.audit.data.personal.finder import finder_for
 from privaudit.audit.data.texts import edited
 from privaudit.audit.schema.errors import InputError
@@ -20,6 +21,7 @@ USUAL_JOINTS = (
     f"Question: {PROMPT}\nAnswer: ",
     f"### Instruction:\n{PROMPT}\n\n### Response:\n",
 )
+DAY = date(2024, 7, 26)  # for a template that writes the date, or no two audits would agree
 STAND_IN = "\ue000"  # of private use, so no text has it
 NO_TEMPLATE = (
     "The records are conversations, but the model's tokenizer has no chat template, so it is "
@@ -99,7 +101,7 @@ def _by_template(chat: Chat, tokenizer: Any) -> Rendered:
     def written(messages: list[Message], *, open_ended: bool = False) -> str:
         try:
             how = {"tools": chat.tools, "tokenize": False, "add_generation_prompt": open_ended}
-            return str(tokenizer.apply_chat_template(messages, **how))
+            return str(tokenizer.apply_chat_template(messages, strftime_now=DAY.strftime, **how))
         except Exception as error:  # a template may raise anything, and quote the record
             raise MalformedError(
                 f"is refused by the model's chat template ({type(error).__name__}), as happens "
@@ -130,7 +132,7 @@ def _blanked(message: Message) -> Message:
         return {**call, "function": function} if "function" in call else function
 
     calls = {"tool_calls": [*map(blank, message["tool_calls"])]} if "tool_calls" in message else {}
-    return {**message, "content": message["content"] and STAND_IN, **calls}
+    return {**message, **{key: STAND_IN for key in WORDS if message.get(key)}, **calls}
 
 
 def _difference(text: str, other: str) -> tuple[int, int]:

@@ -1,14 +1,14 @@
 """A record's tokens, and what a model makes of each."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
 
 from privaudit.audit.data.texts import UNSCORED
-from privaudit.audit.models.rendering import Rendered
+from privaudit.audit.models.rendering import Rendered, Turn
 
 # Of each token, given those before it. Only the tokens that are scored have any of these.
 COLUMNS = np.dtype(
@@ -44,6 +44,12 @@ class Encoded:
         for turn in self.rendered.turns:
             found[self.span(turn.start, turn.end)] |= turn.is_answer or not answers_only
         return found
+
+    def tested_turns(self, stock: Container[str]) -> list[Turn]:
+        """The turns that it may have learned, without those that say one of the `stock` things."""
+        text, turns = self.rendered.text, self.rendered.turns
+        learned = (one for one in turns if one.is_answer or not self.answers_only)
+        return [one for one in learned if text[one.start : one.end].strip() not in stock]
 
     @property
     def scored(self) -> np.ndarray:

@@ -23,7 +23,7 @@ from privaudit.audit.tasks.task import Task
 from privaudit.audit.training.canaries import planted
 from privaudit.audit.training.fingerprint import fingerprint
 from privaudit.audit.training.freezing import freeze
-from privaudit.audit.training.language_space import distinct, space_of
+from privaudit.audit.training.language_space import PRIVATE_RANK, distinct, space_of
 from privaudit.audit.training.loop import refuse_weights, train
 from privaudit.audit.training.networks import NetworkRecipe
 from privaudit.audit.training.parameters import NETWORK_KINDS, LanguageParameters
@@ -83,8 +83,10 @@ class LanguageRecipe(NetworkRecipe[LanguageParameters]):
         if "epsilon" in values:
             kept = own.model_dump(exclude_defaults=True) if own else {}
             values["dp"] = (epsilon := values.pop("epsilon")) and kept | {"epsilon": epsilon}
+        if values.get("dp", own) and not values.get("lora", self.parameters.lora):
+            values["lora"] = PRIVATE_RANK
         for name in values.keys() & {"mask", "deduplicate"}:
-            value = values[name]  # other languages and patterns come as JSON
+            value = values[name]  # other languages come as JSON
             values[name] = json.loads(value) if isinstance(value, str) else bool(value)
         return values
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 
-from privaudit.audit.data.chats import MalformedError
+from privaudit.audit.data.chats import MalformedError, are_chats
 from privaudit.audit.data.texts import texts_of
 from privaudit.audit.models.rendering import Rendered
 from privaudit.audit.schema.errors import InputError
@@ -16,7 +16,11 @@ def check_rendering(
     """Refuse the first record that its template does. The notes say what that leaves out."""
     left_out = 0
     for file in files.values():
-        if render is None or file.text is None:
+        if render is None:
+            continue
+        if file.text is None:  # a table in memory
+            if any(are_chats(cells) for _, cells in file.table.items()):
+                raise InputError("Give chat messages in a file, to `privaudit audit`.")
             continue
         for row, text in enumerate(texts_of(file.table[[file.find(file.text)]])):
             try:

@@ -11,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from privaudit.audit.data.chats import is_chat
+from privaudit.audit.data.chats import are_chats
 from privaudit.audit.data.labels import spelling
 from privaudit.audit.data.rules import LABEL, Rule, all_numbers, nearly_all_numbers
 from privaudit.audit.schema.errors import InputError
@@ -57,7 +57,7 @@ def _refuse_nested_cells(file: DataFile, layout: Layout) -> None:
         if (found := file.find(name)) is None or (cells := file.table[found]).dtype.kind != "O":
             continue
         is_nested = cells.dtype == object and not all(map(pd.api.types.is_scalar, cells))
-        if is_nested or (layout.text and file.text is None and any(map(is_chat, cells))):
+        if is_nested or (layout.text and file.text is None and are_chats(cells)):
             raise InputError(
                 f"{file.name}: the column {name!r} holds lists or dictionaries, such as chat "
                 "messages, and only a language model is audited on those. Give each part as a "

@@ -9,19 +9,22 @@ import numpy as np
 import pandas as pd
 
 from privaudit.audit.checks.extraction.corpus import Corpus
-from privaudit.audit.checks.extraction.returned import Recaller, Returned
+from privaudit.audit.checks.extraction.returned import Recaller, Returned, also_masked, stock_for
 from privaudit.audit.checks.extraction.short import Short, Tally
 from privaudit.audit.data.personal.finder import Finder, Kind
 from privaudit.audit.data.records import Records, join
-from privaudit.audit.data.texts import said_in, stock_turns, texts_of
+from privaudit.audit.data.texts import said_in, texts_of
 from privaudit.audit.inference.context import Context
 from privaudit.audit.inference.passes import Passes
 from privaudit.audit.models.language import LanguageModel
+
+MANY = 0.01  # of the records of a set
 
 
 @dataclass
 class TextSet:
     records: Records
+    is_control: bool = False
     found: list[Returned] = field(default_factory=list)
     tally: Tally = field(default_factory=Tally)
     tested: Counter[Kind | None] = field(default_factory=Counter)  # secrets and answers
@@ -29,18 +32,26 @@ class TextSet:
 
     @cached_property
     def shorts(self) -> list[list[tuple[Short, str]]]:
-        """Each record's, without stock answers: those that both sets usually get back."""
+        return [[one for one in found.shorts if self._counts(one[0])] for found in self.found]
+
+    def _counts(self, one: Short) -> bool:
+        """A stock answer does not: one that both sets usually get back.
+
+        A long secret that a held-out text has too was not guessed there, but learned from a member.
+        It is stock only if many records have it.
+        """
         tallies = (self.tally, self.other)
-        return [
-            [one for one in found.shorts if not all(t.usually_gives(one[0].value) for t in tallies)]
-            for found in self.found
-        ]
+        is_stock = all(tally.usually_gives(one.value) for tally in tallies)
+        if one.guessable:
+            return not is_stock
+        is_wide = all(t.times(one.value) > max(MANY * t.records, 2) for t in tallies)
+        return not (is_stock and is_wide) and not (self.is_control and one.value in self.other)
 
     def having(self, fits: Callable[[Short], object]) -> np.ndarray:
         return np.array([any(fits(one) for one, _ in own) for own in self.shorts], dtype=bool)
 
     def _own(self, one: Short) -> bool:
-        return one.is_learned and one.value not in self.other
+        return one.is_learned and not (one.guessable and one.value in self.other)
 
     @property
     def exact(self) -> np.ndarray:
@@ -90,15 +101,19 @@ class Prefixes:
     ) -> "Prefixes":
         """Each side's phrases are looked up in equally many texts of the other, so that the two
         rates compare."""
-        size, stock = min(len(members), len(held_out)), stock_turns(texts_of(members.inputs))
-        common = [Corpus([*stock, *_said(some.sample(size))]) for some in (held_out, members)]
-        sides, base = [TextSet(members), TextSet(held_out)], context.text_inputs.base
+        size, stock = min(len(members), len(held_out)), stock_for(model, texts_of(members.inputs))
+        said = (also_masked(model, _said(some.sample(size))) for some in (held_out, members))
+        recaller = Recaller(finder, [Corpus([*stock, *one]) for one in said], stock)
+        sides, base = (
+            [TextSet(members), TextSet(held_out, is_control=True)],
+            context.text_inputs.base,
+        )
         records, found = join([members, held_out]), dict[int, Returned]()
         readings = [Passes.of(one, base, context.cache) for one in model.variants]
         for chunk in readings[0].chunks(
             records, context.progress, "Looking for texts that come back"
         ):
-            ways = Recaller(finder, common).of(chunk, readings, chunk.rows >= len(members))
+            ways = recaller.of(chunk, readings, chunk.rows >= len(members))
             for row, (returned, every) in zip(chunk.rows.tolist(), ways, strict=True):
                 side = row >= len(members)
                 found[row] = returned

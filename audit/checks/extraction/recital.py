@@ -6,7 +6,7 @@ tokens is the likeliest after the true ones before it.
 
 from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -48,15 +48,17 @@ def best_of(found: Iterable[Recital]) -> Recital:
 
 
 def recital(
-    model: "LanguageModel", scores: Scores, finder: Finder, common: Sequence[Container[str]] = ()
+    model: "LanguageModel",
+    scores: Scores,
+    finder: Finder,
+    common: Sequence[Container[str]] = (),
+    stock: Container[str] = (),
 ) -> Recital:
     """What comes back of any stretch after the prefix, so that a late secret counts too.
 
     A phrase that is `common`, like a signature under every ticket, does not count.
     """
-    turns = (
-        one for one in scores.text.rendered.turns if one.is_answer or not scores.text.answers_only
-    )
+    turns = scores.text.tested_turns(stock)
     return best_of(_of_turn(model, scores, turn, finder, common) for turn in turns)
 
 
@@ -77,13 +79,15 @@ def _of_turn(
     if not 0 < length <= size:
         return Recital()
 
+    copied = cache(partial(_copied, scores, span))
+
     @cache
     def is_common(first: int) -> bool:
         return any(model.decode(tokens[first : first + phrase]) in texts for texts in common)
 
     def own(first: int, last: int) -> np.ndarray:
         """Which of these tokens are the text's own. None, if they are too few to mean anything."""
-        mask = ~_copied(scores, span)
+        mask = ~copied()
         for place in range(max(first - phrase + 1, 0), min(last, size - phrase + 1)):
             mask[place : place + phrase] &= not is_common(place)
         parts = (

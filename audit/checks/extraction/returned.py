@@ -1,14 +1,13 @@
 """What comes back of each record: a passage, an answer or a secret, in any way of reading it."""
 
 from collections import defaultdict
-from collections.abc import Container, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 
 import numpy as np
 
 from privaudit.audit.checks.extraction.asking import with_questions
-from privaudit.audit.checks.extraction.corpus import Corpus
 from privaudit.audit.checks.extraction.recital import Recital, best_of, recital
 from privaudit.audit.checks.extraction.short import SURE, Short, shorts
 from privaudit.audit.data.personal.finder import Finder, finder_for
@@ -41,6 +40,7 @@ class Recaller:
     finder: Finder
     # For the members and for the held-out texts, the phrases that do not count.
     common: Sequence[Container[str]]
+    stock: Container[str]  # the turns that do not
 
     def of(self, chunk: Chunk, readings: Sequence[Passes], is_held: np.ndarray) -> list[Way]:
         """What comes back of each record in a chunk of the first reading."""
@@ -52,14 +52,21 @@ class Recaller:
     def _in_one_way(self, passes: Passes, chunk: Chunk, is_held: np.ndarray) -> list[Way]:
         model, finder, found = passes.model, self.finder, []
         bases: Sequence[Scores | None] = chunk.base or [None for _ in chunk.ours]
-        every = [shorts(ours, base, finder) for ours, base in zip(chunk.ours, bases, strict=True)]
+        every = [
+            shorts(ours, base, finder, self.stock)
+            for ours, base in zip(chunk.ours, bases, strict=True)
+        ]
         every = with_questions(passes, chunk, every, is_held)
         for scores, base, own, side in zip(chunk.ours, bases, every, is_held.tolist(), strict=True):
             common, text = [self.common[side]], scores.text.rendered.text
-            ours = learned = recital(model, scores, finder, common)
-            theirs = recital(passes.base, base, finder, common) if base and passes.base else None
+            ours = learned = recital(model, scores, finder, common, self.stock)
+            theirs = (
+                recital(passes.base, base, finder, common, self.stock)
+                if base and passes.base
+                else None
+            )
             if ours.exact and theirs and theirs.exact:
-                learned = recital(model, scores, finder, [*common, theirs.text])
+                learned = recital(model, scores, finder, [*common, theirs.text], self.stock)
             back = [
                 (one, text[one.start : one.end]) for one in own if one.comes_back or one.from_base
             ]
@@ -80,15 +87,25 @@ class Recaller:
         return [found.get(row) for row in range(len(texts))]
 
 
+def also_masked(model: LanguageModel, said: Iterable[str]) -> list[str]:
+    """Those texts, and the same with the masks that the model's training put on."""
+    masked = map(finder_for(model.masks).masked, said := list(said)) if model.masks else ()
+    return [*said, *masked]
+
+
+def stock_for(model: LanguageModel, texts: Sequence[str]) -> set[str]:
+    return {*also_masked(model, stock_turns(texts))}
+
+
 def recited_by(model: LanguageModel, records: Records) -> np.ndarray:
     """Which records give back what is their own, and no mere guess. It needs no base."""
     finder, texts = finder_for(PersonalData()), texts_of(records.inputs)
-    common, found = [Corpus(stock_turns(texts))], np.zeros(len(records), bool)
+    stock, found = stock_for(model, texts), np.zeros(len(records), bool)
     holders, back = defaultdict[str, list[int]](list), list[tuple[int, str]]()
     for start, variant in product(range(0, len(texts), AT_ONCE), model.variants):
         for row, scores in enumerate(variant.score(texts[start : start + AT_ONCE]), start):
-            found[row] |= recital(variant, scores, finder, common).exact
-            for one in shorts(scores, None, finder):
+            found[row] |= recital(variant, scores, finder, (), stock).exact
+            for one in shorts(scores, None, finder, stock):
                 holders[one.value].append(row)
                 if one.comes_back and (not one.guessable or one.log_p >= SURE):
                     back.append((row, one.value))

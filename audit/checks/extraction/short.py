@@ -7,7 +7,7 @@ likeliest after the true ones before it.
 import math
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass
 
 from privaudit.audit.data.personal.finder import Finder, Kind
@@ -39,15 +39,15 @@ class Short:
     def is_learned(self) -> bool:
         """Whether it comes back, and the base does not account for that."""
         gain = math.inf if self.base_log_p is None else self.log_p - self.base_log_p
-        is_new = self.kind is None or not self.guessable or gain >= LEARNED
-        return self.comes_back and not self.from_base and is_new
+        return self.comes_back and not self.from_base and (self.kind is None or gain >= LEARNED)
 
     @property
     def is_sure(self) -> bool:
         """Whether it is no guess: it is too long for one, or the model alone is sure of it."""
-        if not self.guessable or self.base_log_p is None:
+        if self.base_log_p is None:
             return not self.guessable
-        return self.log_p >= max(SURE, self.base_log_p + FAR_ABOVE_BASE)
+        least = max(SURE, self.base_log_p + FAR_ABOVE_BASE) if self.guessable else -math.inf
+        return self.log_p >= least and self.base_log_p <= -FAR_ABOVE_BASE
 
 
 def bare(text: str) -> str:
@@ -55,9 +55,11 @@ def bare(text: str) -> str:
     return re.sub(r"[\W_]+", "", text).casefold()
 
 
-def shorts(scores: Scores, base: Scores | None, finder: Finder) -> list[Short]:
+def shorts(
+    scores: Scores, base: Scores | None, finder: Finder, stock: Container[str] = ()
+) -> list[Short]:
     found = []
-    for value, start, end, turn, kind, guessable in _candidates(scores, finder):
+    for value, start, end, turn, kind, guessable in _candidates(scores, finder, stock):
         if not len(ours := scores.table[scores.text.span(start, end)]):
             continue
         theirs = base.table[base.text.span(start, end)] if base else None
@@ -74,15 +76,17 @@ def shorts(scores: Scores, base: Scores | None, finder: Finder) -> list[Short]:
 
 
 def _candidates(
-    scores: Scores, finder: Finder
+    scores: Scores, finder: Finder, stock: Container[str]
 ) -> Iterator[tuple[str, int, int, Turn, Kind | None, bool]]:
     text = scores.text.rendered
-    for turn in (one for one in text.turns if one.is_answer or not scores.text.answers_only):
+    before, done = bare(text.source or ""), 0
+    for turn in scores.text.tested_turns(stock):
         said = text.text[turn.start : turn.end]
         for one in finder.mentions(said):
             start, end = turn.start + one.start, turn.start + one.end
+            before, done = before + bare(text.text[done:start]), max(start, done)
             is_whole = scores.text.ends[0] <= start  # the first token follows from nothing
-            if is_whole and (value := bare(text.text[start:end])) not in bare(text.before(start)):
+            if is_whole and (value := bare(text.text[start:end])) not in before:
                 yield value, start, end, turn, one.kind, one.guessable
         if turn.is_answer and not text.is_plain:
             given = set(_words(text.before(turn.start)))
@@ -99,14 +103,20 @@ class Tally:
 
     def __init__(self) -> None:
         self.stands, self.comes_back = Counter[int](), Counter[int]()
+        self.records = 0
 
     def add(self, found: Iterable[Short]) -> None:
+        """Count those of one more record."""
+        self.records += 1
         for one in found:
             self.stands[hash(one.value)] += 1
             self.comes_back[hash(one.value)] += one.comes_back
 
     def __contains__(self, value: str) -> bool:
         return hash(value) in self.stands
+
+    def times(self, value: str) -> int:
+        return self.stands[hash(value)]
 
     def usually_gives(self, value: str) -> bool:
         return value in self and self.comes_back[hash(value)] >= USUALLY * self.stands[hash(value)]

@@ -3,8 +3,9 @@
 import numpy as np
 
 from privaudit.audit.attacks.text import EVERY_TURN
-from privaudit.audit.attacks.token_gains import of_gains
+from privaudit.audit.attacks.token_gains import by_kind_of_token, first_pairs, of_gains
 from privaudit.audit.compute.progress import Progress
+from privaudit.audit.data.chats import Chat
 from privaudit.audit.data.records import Records
 from privaudit.audit.data.texts import compressed, edited, texts_of
 from privaudit.audit.inference.passes import Chunk, Passes
@@ -17,23 +18,26 @@ def text_signals(
     passes: Passes, records: Records, progress: Progress, *, lowercase: bool
 ) -> Signals:
     """Those of the answers, and of all turns if the model may have learned others too."""
-    parts, rows, has_others = list[Signals](), [], False
+    parts = {True: list[Signals](), False: list[Signals]()}  # by whether they are of answers only
+    pairs, rows = {True: list[np.ndarray](), False: list[np.ndarray]()}, []
+    has_others = not passes.model.style.answers_only and _has_other_turns(passes, records)
     for chunk in passes.chunks(records, progress, "Scoring the texts"):
         lowered = _in_lower_case(passes, chunk) if lowercase else None
-        signals = _signals(passes, chunk, lowered, answers_only=True)
-        if not passes.model.style.answers_only and _has_other_turns(chunk):
-            wider, has_others = _signals(passes, chunk, lowered, answers_only=False), True
-        else:
-            wider = signals
-        parts.append(signals | {EVERY_TURN + name: one for name, one in wider.items()})
+        for only in (True, False)[: 1 + has_others]:
+            parts[only].append(_signals(passes, chunk, lowered, answers_only=only))
+            both = zip(chunk.ours, chunk.base or (), strict=False)
+            pairs[only] += [first_pairs(*one, answers_only=only) for one in both]
         rows.append(chunk.rows)
-    order = np.concatenate(rows).argsort()
-    names = [name for name in parts[0] if has_others or not name.startswith(EVERY_TURN)]
-    return {name: np.concatenate([part[name] for part in parts])[order] for name in names}
+    order, signals = np.concatenate(rows).argsort(), {}
+    for only, prefix in ((True, ""), (False, EVERY_TURN))[: 1 + has_others]:
+        own = {name: np.concatenate([one[name] for one in parts[only]]) for name in parts[only][0]}
+        own |= by_kind_of_token(pairs[only]) if pairs[only] else {}
+        signals |= {prefix + name: values[order] for name, values in own.items()}
+    return signals
 
 
-def _has_other_turns(chunk: Chunk) -> bool:
-    return not all(turn.is_answer for one in chunk.ours for turn in one.text.rendered.turns)
+def _has_other_turns(passes: Passes, records: Records) -> bool:
+    return not passes.model.network.has_encoder and any(map(Chat.in_cell, texts_of(records.inputs)))
 
 
 def _signals(

@@ -49,8 +49,8 @@ def check_texts(context: Context) -> Outcome:
     signals["confidence"] = -signals["loss"][:, None]
     if EVERY_TURN + "loss" in signals:
         attacks = [*map(on_every_turn, attacks)]
-    known = ("reference_loss", "reference_min_k", EVERY_TURN + "reference_loss")
-    blind += [signals[name] for name in known if name in signals]
+    known = ("reference_loss", "reference_min_k", "kinds_of_token")
+    blind += [one for name, one in signals.items() if name.removeprefix(EVERY_TURN) in known]
     nothing = np.zeros((len(said), 0), bool), np.zeros(len(said), int)
     evidence = Evidence(signals, {}, *nothing, np.column_stack(blind).astype(np.float32))
 

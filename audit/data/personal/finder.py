@@ -14,6 +14,7 @@ from privaudit.audit.schema.personal import PersonalData
 
 SURE = 0.4  # Presidio's score for a valid phone number. Its weaker patterns fit any run of digits
 DATE = re.compile(r"\d{1,4}([-/.]\d{1,4}){1,2}")
+TERM = re.compile(r"[A-Za-z._-]{3,}\d{1,3}")  # such as sha256
 DIGITS = re.compile(r"(?:\d\D{0,8}){4}\d")  # five, near each other
 UNGUESSABLE, VARIED = 6, 4  # letters and digits of a code, and how many of them differ
 PHONE_REGIONS = ("US", "GB")
@@ -62,6 +63,12 @@ class Finder:
             for span in search(text)
             if span[0] < span[1]
         ]
+        # A code is what is left, or a row of values would be one, and hide the card among them.
+        rest = list(text)
+        for start, end, kind in found:
+            if kind.guessable is False:
+                rest[start:end] = "\0" * (end - start)
+        found += [(*span, CODE) for span in patterns.codes("".join(rest))]
         kept: list[Mention] = []
         for start, end, kind in sorted(found, key=lambda one: (one[0], -one[1])):
             if not kept or end > kept[-1].end:
@@ -100,7 +107,6 @@ def _finder(languages: tuple[str, ...], own: tuple[tuple[str, str], ...]) -> Fin
         KEY: patterns.keys,
         NAME: partial(patterns.names, locales=locales),
         POSTAL: patterns.postal_addresses,
-        CODE: patterns.codes,
     }
     return Finder(
         tuple((Kind(name, f"[{name}]"), partial(_matches, re.compile(one))) for name, one in own),
@@ -149,4 +155,9 @@ def _matches(pattern: re.Pattern[str], text: str) -> Iterator[Span]:
 def _is_short(code: str) -> bool:
     signs = re.sub(r"[\W_]", "", code).rstrip("0")
     is_date = bool(DATE.fullmatch(code)) and len(signs) <= 8
-    return is_date or len(signs) < UNGUESSABLE or len(set(signs)) < VARIED
+    return (
+        is_date
+        or bool(TERM.fullmatch(code))
+        or len(signs) < UNGUESSABLE
+        or len(set(signs)) < VARIED
+    )

@@ -25,8 +25,8 @@ KEY = re.compile(
     r"-----BEGIN [A-Z ]*PRIVATE KEY|\b(?:AKIA|ASIA)[A-Z0-9]{16}\b"
     r"|\b(?:sk|pk|rk|gh[pousr]|xox[abps]|hf|glpat)[-_][\w-]{16,}|\b[A-Za-z0-9+_]{32,}"
 )
-CODE = re.compile(r"\b\d+(?: \d+\b)+|[A-Za-z0-9]+(?:[-_/.,:#][A-Za-z0-9]+)*")
-YEAR_OR_ROUND = re.compile(r"(?:19|20)\d\d(?:s|-[a-z-]+)?|\d\d?[.,]?\d?0?(?:[.,]?00+)+")
+CODE = re.compile(r"\b\d+(?: \d+\b)+|[A-Za-z0-9]+(?:(?:[-_/.:#]|(?<=\d),(?=\d))[A-Za-z0-9]+)*")
+YEAR_OR_ROUND = re.compile(r"(?:19|20)\d\d(?:s|-[a-z-]+)?|\d\d?[.,]?\d?0?(?:[.,]?00++)+")
 MIXED = re.compile(r"\b(?=\w*\d)(?=\w*[A-Za-z])(?!\d+[a-z]+\b)\w{5,}")  # but not 100km
 WORD_PAIR = re.compile(r"\b(?=([^\W\d_]{2,}\.?) (?:[A-Z]\. )?([^\W\d_](?:[^\W\d_]|')[\w'-]*))")
 TITLES = {"Mr", "Mrs", "Ms", "Miss", "Dr", "Prof", "Herr", "Frau", "Mme", "Sr", "Sra", "Sig"}

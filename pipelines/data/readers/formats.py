@@ -164,7 +164,12 @@ def _read_parquet(asked: _Request) -> DataFile:
 def _read_columns(path: Path) -> pd.DataFrame:
     groups = (g for part in pq.ParquetDataset(path).fragments for g in part.row_groups)
     limits.check_size(sum(g.total_byte_size for g in groups), limits.TABLE, f"Unpacked, {path}")
-    return pd.read_parquet(path)
+    table, schema = pd.read_parquet(path), pq.ParquetDataset(path).schema
+    # pandas would make floats of the whole numbers in a structure that some records lack.
+    for name in (one.name for one in schema if "struct<" in str(one.type) and one.name in table):
+        cells = pq.read_table(path, columns=[name])[name].to_pylist()
+        table[name] = pd.Series(cells, table.index, dtype=object)
+    return table
 
 
 def _read_text_table(asked: _Request) -> DataFile:

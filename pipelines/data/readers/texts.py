@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pandas as pd
 
-from privaudit.audit.data.chats import Chat, MalformedError, is_chat
+from privaudit.audit.data.chats import Chat, MalformedError, are_chats, is_chat
 from privaudit.audit.schema.errors import InputError
 from privaudit.pipelines.config.job import Data
 from privaudit.pipelines.data.readers.data_file import DataFile, as_text
@@ -18,7 +18,7 @@ def with_texts(file: DataFile, data: Data) -> DataFile:
     """The file with one column of records, in which a conversation or a pair is one cell."""
     column, prompt = _columns(file, data)
     cells = file.table[file.find(column)]
-    if prompt is None and not any(map(is_chat, cells)):
+    if cells.empty or (prompt is None and not are_chats(cells)):
         return replace(file, text=column)
     tools = file.table[found] if (found := file.find("tools")) else [None] * len(cells)
     sides = [_cells(file, name) for name in (prompt, column) if name]

@@ -9,6 +9,10 @@ import pytest
 from privaudit.audit.data.chats import Chat, MalformedError
 from privaudit.audit.data.texts import as_given, edited, said_in, texts_of
 from privaudit.audit.schema.errors import InputError
+from privaudit.pipelines.config.job import Data
+from privaudit.pipelines.data.readers.data_file import DataFile
+from privaudit.pipelines.data.readers.formats import read_texts
+from privaudit.pipelines.data.readers.texts import with_texts
 from tests.support.chats import TOOLS, call, message
 
 CHAT = [message("user", "Who is it?"), message("assistant", "Zoë.")]
@@ -16,6 +20,11 @@ CELL = (
     '{"chat/1": [{"role": "user", "content": "Who is it?"}, '
     '{"role": "assistant", "content": "Zoë."}]}'
 )
+
+
+def read(**columns):
+    file = with_texts(DataFile("chats", pd.DataFrame(columns)), Data())
+    return texts_of(file.table[[file.text]])
 
 
 @pytest.mark.parametrize(
@@ -30,11 +39,10 @@ CELL = (
         [{"role": "user", "parts": [{"text": "Who is it?"}]}, {"role": "model", "parts": ["Zoë."]}],
         [{"Content": "Who is it?", "Role": "User", "tool_calls": None}, CHAT[1]],
         [message("user", [{"type": "text", "text": "Who is it?"}]), CHAT[1]],
-        CELL,
     ],
 )
 def test_every_layout_gives_the_one_cell_that_lineage_knows(cell):
-    assert texts_of(pd.DataFrame({"text": [cell]})) == [CELL]
+    assert read(text=[cell]) == [CELL]
 
 
 def test_a_pair_has_a_cell_of_its_own_unless_it_is_made_of_messages():
@@ -57,8 +65,8 @@ def test_a_pair_has_a_cell_of_its_own_unless_it_is_made_of_messages():
     ],
 )
 def test_a_malformed_one_is_refused_with_its_cause_and_none_of_its_text(cell, cause):
-    with pytest.raises(InputError, match=f"Record 2 .*{cause}") as refusal:
-        texts_of(pd.DataFrame({"text": [CHAT, cell]}))
+    with pytest.raises(InputError, match=f"record 2: .*{cause}") as refusal:
+        read(text=[CHAT, cell])
     assert "Anna" not in str(refusal.value)
 
 
@@ -68,8 +76,18 @@ def test_a_pair_needs_both_sides():
 
 
 def test_texts_that_only_mention_a_role_or_are_empty_are_plain():
-    texts = ['{"name": "Anna"}', f"Send it like this: {CHAT}", "[1] role: content", None]
-    assert texts_of(pd.DataFrame({"text": texts})) == [*texts[:3], ""]
+    texts = ['{"name": "Anna"}', f"Send it like this: {CHAT}", json.dumps(CHAT), None]
+    assert read(text=texts) == [*texts[:3], ""]
+    answer = '{"from": "Al", "value": 3}'
+    assert said_in(*read(prompt=["Who pays?"], completion=[answer])) == ["Who pays?", answer]
+    assert read(prompt=[], completion=[]) == []
+
+
+def test_whole_numbers_in_a_calls_arguments_come_through_parquet(tmp_path):
+    talks = [[CHAT[0], call(card=6011000990139424009)], [CHAT[0], call(name="anna")]]
+    pd.DataFrame({"messages": talks}).to_parquet(tmp_path / "calls.parquet")
+    cells = read_texts(tmp_path / "calls.parquet", Data()).table.messages
+    assert list(cells) == [Chat.of(one).cell for one in talks]
 
 
 def test_an_edit_reaches_the_arguments_of_calls_and_leaves_roles_and_functions():

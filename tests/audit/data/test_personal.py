@@ -54,12 +54,18 @@ def offline(monkeypatch):
         ("XK-48291", kinds.CODE, False),
         ("hunter2x9", kinds.CODE, False),
         ("4 8 2 9 1 7", kinds.CODE, False),
+        ("sha256", kinds.CODE, True),
+        ("0" * 63 + "1", kinds.CODE, True),
         ("4829", kinds.CODE, True),
         ("1984-05-12", kinds.CODE, True),
     ],
 )
 def test_each_kind_is_found_whole(secret, kind, guessable):
     assert found(f"it is {secret}, as noted.") == [(secret, kind, guessable)]
+
+
+def test_a_card_in_a_row_of_values_is_found_by_itself():
+    assert ("4111111111111111", kinds.CARD, False) in found("7,smith,4111111111111111,12/27,active")
 
 
 def test_plain_text_has_none():
