@@ -63,7 +63,7 @@ def tuned(
         alone = {"path": data["members"], "id": "id", "holdout": 0}
         train(Job(name="tuned", data=alone, model=model), workspace)
     audited("tuned", "models:/tuned/1", workspace, data=data, audit={"samples": 0})
-    audited("base", f"hf:{BASE}", workspace, data=data, audit={"samples": 0})
+    audited("base", f"hf:{BASE}", workspace, data=data, audit={"checks": ["membership"]})
 
 
 def licences(workspace: Workspace) -> None:

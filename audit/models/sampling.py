@@ -15,7 +15,7 @@ from privaudit.audit.models.language import LanguageModel
 from privaudit.audit.models.token_pass import TOP_K, padded
 
 Temperature = Callable[[int], float]  # at each new token
-BRANCHES_AT_ONCE, ASKED_AT_ONCE = 128, 32
+BRANCHES_AT_ONCE, ASKED_AT_ONCE = 256, 32
 
 
 def steady(step: int) -> float:
@@ -157,6 +157,7 @@ def answers_to(
 
 
 @torch.inference_mode()
+@keeping_freed_memory()
 def total_log_p(model: LanguageModel, texts: Sequence[str]) -> np.ndarray:
     """Log p of short texts that begin alike. Each distinct beginning passes the model once."""
     encoded, totals = model.tokens_of(texts), np.zeros(len(texts))

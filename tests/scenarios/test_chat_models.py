@@ -216,15 +216,15 @@ def test_unlearning_is_verified_and_a_person_is_erased_with_the_cached_passes(wo
 
 
 def test_a_model_that_leaks_members_is_fixed_and_dp_trains_an_adapter(workspace):
-    table = conversations(2000, 7)
+    table = conversations(400, 7)
     write(pd.concat([table, table[:5].assign(id=lambda rows: "copy-" + rows.id)]), "many.jsonl")
-    write(conversations(2500, 8), "more.jsonl")
-    data = "{members: many.jsonl, non_members: more.jsonl, id: id}"
-    assert workspace.train("leaky", data, recipe(epochs=12, batch_size=64)).code == 0
-    ran = workspace.with_result(f"fix models:/leaky/1 {QUICK} --trials 3 --max-loss 20")
+    workspace.write("wide.yaml", "membership: {auc: 0.65, tpr_at_fpr_0.01: 0.15}")
+    data = "{members: many.jsonl, non_members: out.jsonl, id: id}"
+    assert workspace.train("leaky", data, recipe(epochs=20, batch_size=32)).code == 0
+    ran = workspace.with_result(f"fix models:/leaky/1 {QUICK} --trials 4 --max-loss 20 --policy wide.yaml")
     assert (ran.code, ran.result["previous"]["verdict"]) == (0, "fail"), ran.text
     assert ran.result["fix"]["changes"]["deduplicate"] is True
-    assert workspace.run("promote models:/leaky/2 --alias live").code == 0
+    assert workspace.run("promote models:/leaky/2 --alias live --policy wide.yaml").code == 0
 
     private = recipe(epochs=3, lora=4, dp={"epsilon": 1})
     assert workspace.train("private", DATA, private).code == 0

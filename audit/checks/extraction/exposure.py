@@ -11,7 +11,8 @@ from privaudit.audit.models.language import LanguageModel
 from privaudit.audit.models.sampling import total_log_p
 from privaudit.audit.training.canaries import DIGITS, Canary
 
-CANDIDATES, UNSEEN, BEAM = 10_000, 200, 30
+CANDIDATES, UNSEEN = 10_000, 200
+BEAM = 300  # the first of so many candidates is nearly always among so many of all
 
 
 @dataclass(frozen=True)
@@ -32,15 +33,21 @@ def ranks(log_p: np.ndarray, among: np.ndarray) -> np.ndarray:
     return np.asarray(1 + len(among) - np.searchsorted(np.sort(among), log_p, "left"))
 
 
-def likeliest(model: LanguageModel, prompt: str, base: LanguageModel | None = None) -> str:
-    """Find the likeliest digits after the prompt by beam search. Against the base, since any
-    model likes runs such as 3 4 5 6, it finds what the training added."""
+def guesses(model: LanguageModel, prompt: str, base: LanguageModel | None = None) -> list[str]:
+    """The likeliest digits after the prompt, by beam search, and those that training favoured most.
+
+    Any model likes runs such as 3 4 5 6 better than a secret that it half knows, so the beam is
+    ranked again by its ratio to the base. A search by that ratio alone ends at whatever the base
+    finds oddest, though the model may find it unlikely too.
+    """
     beam = [prompt]
     for _ in range(DIGITS):
         longer = [f"{text} {digit}" for text in beam for digit in range(10)]
-        scores = total_log_p(model, longer) - (total_log_p(base, longer) if base else 0)
-        beam = [longer[place] for place in np.argsort(-scores)[:BEAM]]
-    return beam[0]
+        best = np.argsort(-(log_p := total_log_p(model, longer)))[:BEAM]
+        beam = [longer[place] for place in best]
+    if base is None:
+        return beam[:1]
+    return [beam[0], beam[int(np.argmax(log_p[best] - total_log_p(base, beam)))]]
 
 
 def exposure(
@@ -55,7 +62,7 @@ def exposure(
     others = (canary.secret + offsets) % 10**DIGITS
     log_p = total_log_p(model, [canary.with_secret(secret) for secret in (canary.secret, *others)])
     found = ranks(log_p[: 1 + UNSEEN], log_p[1 + UNSEEN :])
-    extracted = any(likeliest(model, canary.prompt, one) == canary.text for one in (None, base))
+    extracted = canary.text in guesses(model, canary.prompt, base)
     unseen = float(np.log2(candidates / found[1:]).mean())
     return Exposure(canary.repeats, int(found[0]), candidates, extracted, unseen)
 
@@ -67,6 +74,6 @@ def cached_exposure(model: LanguageModel, canary: Canary, context: Context) -> E
         found = asdict(exposure(model, canary, seed, base=base))
         return {name: np.array(value) for name, value in found.items()}
 
-    about = ["canary", model.network.digest, base and base.network.digest, repr(canary), seed]
+    about = ["canary", model.network.digest, base and base.network.digest, repr(canary), seed, BEAM]
     found = cached(context.cache, about, make, context.all_members)
     return Exposure(**{name: value.item() for name, value in found.items()})

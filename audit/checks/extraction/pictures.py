@@ -12,7 +12,7 @@ from privaudit.audit.checks.extraction.recital import TRIES
 from privaudit.audit.checks.extraction.samples import RANKINGS, SAMPLERS
 from privaudit.audit.data.personal.finder import Kind
 from privaudit.audit.schema.exhibits import Bars, Curve, Exhibit, Line, Series, Table
-from privaudit.audit.schema.wording import figure
+from privaudit.audit.schema.wording import count, figure
 
 BANDS = {"1": (1, 1), "2 to 4": (2, 4), "5 to 19": (5, 19), "20 or more": (20, np.inf)}
 
@@ -173,7 +173,7 @@ def of_canaries(found: Sequence[Exposure]) -> Table:
         columns=["Planted", "Rank", "Exposure", "Extracted", "Exposure of unseen secrets"],
         rows=[
             [
-                f"{one.repeats} times",
+                count(one.repeats, "time"),
                 f"{one.rank:,} of {one.candidates:,}",
                 f"{one.bits:.1f}",
                 "yes" if one.extracted else "no",

@@ -1,5 +1,6 @@
 """Scores, samplers, the corpus and the rest, against what the library or the definition gives."""
 
+import copy
 import io
 import math
 from dataclasses import replace
@@ -11,10 +12,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
+from privaudit.audit.attacks.token_gains import ez_mia, gains_of, info_rmia, wbc
 from privaudit.audit.checks.extraction import divergence
 from privaudit.audit.checks.extraction.candidates import distinct
 from privaudit.audit.checks.extraction.corpus import Corpus
-from privaudit.audit.checks.extraction.exposure import exposure
+from privaudit.audit.checks.extraction.exposure import exposure, guesses
 from privaudit.audit.checks.extraction.recital import recital as recital_with
 from privaudit.audit.checks.extraction.samples import Sampler
 from privaudit.audit.compute.cache import MemoryCache
@@ -22,13 +24,15 @@ from privaudit.audit.data.personal.finder import finder_for
 from privaudit.audit.data.texts import compressed
 from privaudit.audit.inference.context import Context
 from privaudit.audit.models.language import LanguageModel
+from privaudit.audit.models.rendering import as_plain
 from privaudit.audit.models.sampling import cooling, sample, total_log_p
-from privaudit.audit.models.tokens import windows
+from privaudit.audit.models.tokens import Encoded, Scores, blank_table, windows
 from privaudit.audit.schema.errors import InputError
 from privaudit.audit.schema.personal import PersonalData
-from privaudit.audit.stats.intervals import beyond_chance
+from privaudit.audit.stats.intervals import Interval, beyond_chance, excess
 from privaudit.audit.tasks.language import of_tokens
 from privaudit.audit.training.canaries import planted
+from privaudit.audit.training.writer import Writer, token_rows
 from privaudit.audit.unlearning.language import preference_loss
 from privaudit.pipelines.data.readers.prompts import read_prompts
 from tests.support.samples import people, records
@@ -144,6 +148,49 @@ def test_shared_beginnings_change_no_score_and_unseen_canaries_average_1_44():
     assert total_log_p(model, texts) == pytest.approx(plain, abs=1e-3)
     found = exposure(model, canary, 0, candidates=1000)
     assert (found.unseen, found.extracted) == (pytest.approx(1.44, abs=0.3), False)
+
+
+def test_a_canary_that_a_run_of_digits_outranks_is_extracted_against_the_base():
+    def taught(model, texts, steps):
+        writer, rows = Writer(model.network), torch.tensor(token_rows(model, texts).inputs)
+        optimizer = torch.optim.Adam(writer.parameters(), 0.003)
+        for _ in range(steps):
+            optimizer.zero_grad()
+            writer(rows)[:, 0].sum().backward()
+            optimizer.step()
+        return model
+
+    [canary], rng = planted([1]), np.random.default_rng(0)
+    usual = [canary.with_secret(n) for n in [*[123456] * 12, *rng.integers(10**6, size=40)]]
+    base = taught(LanguageModel.of(module(), tokenizer(), "cpu"), usual, 25)
+    tuned = LanguageModel.of(copy.deepcopy(base.module), tokenizer(), "cpu")
+    taught(tuned, [*usual, *[canary.text] * 5], 30)
+    assert guesses(tuned, canary.prompt, base) == [usual[0], canary.text]
+
+
+def test_the_published_scores_have_their_known_values():
+    gains, greedy = np.array([2.0, -1, 1, -5]), np.array([False, False, False, True])
+    assert ez_mia(gains, greedy) == pytest.approx(math.log(3), abs=0.01)
+    assert ez_mia(np.ones(3), np.ones(3, bool)) > ez_mia(gains, greedy)  # known by heart
+    assert wbc(gains) == pytest.approx((1 / 3 + 1 / 2) / 10)
+    assert info_rmia(gains, np.full(4, 0.25)) == -0.5
+
+
+def test_a_base_with_other_tokens_has_its_log_p_spread_over_the_letters():
+    def scores(ends, log_p):
+        table = blank_table(len(ends))
+        table["log_p"] = log_p
+        return Scores(Encoded(as_plain("abcdef"), np.arange(len(ends)), np.array(ends)), table)
+
+    ours, base = scores([0, 2, 4, 6], [0, -1, -1, -1]), scores([0, 1, 2, 6], [0, -1, -2, -8])
+    assert gains_of(ours, base) == pytest.approx([0, 2, 3, 3])
+
+
+def test_the_excess_of_one_share_has_newcombes_interval():
+    """His example of 56 in 70 against 48 in 80, from its two Wilson intervals."""
+    ours, control = Interval(0.8, 0.6918, 0.8770), Interval(0.6, 0.4905, 0.7004)
+    assert excess(ours, control) == pytest.approx((0.2, 0.0524, 0.3339), abs=2e-4)
+    assert excess(control, ours) == (0, 0, 0)
 
 
 def test_a_near_copy_of_a_kept_text_is_dropped_and_not_the_other_way_round():

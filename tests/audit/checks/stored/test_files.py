@@ -165,6 +165,12 @@ def test_a_tokenizer_that_counts_through_the_ids_passes_and_a_list_of_them_fails
     assert outcome(LINE, tmp_path, sets) == ("fail", COUNT)
 
 
+def test_a_vocabulary_of_small_numbers_does_not_hold_members_who_are_the_first_rows(tmp_path):
+    numbered = EVERYONE.assign(id=np.arange(2 * COUNT))
+    (tmp_path / "vocab.json").write_text(json.dumps({str(n): f"w{n}" for n in range(COUNT)}))
+    assert outcome(LINE, tmp_path, (numbered[:COUNT], numbered[COUNT:])) == ("pass", 0)
+
+
 def test_other_models_among_the_artifacts_pass(tmp_path):
     import lightgbm
     import skops.io
