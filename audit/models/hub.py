@@ -1,7 +1,7 @@
 """Language models by name or from a folder. Code that comes with a model is never run."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -71,10 +71,11 @@ def _places(name: str) -> tuple[Path, Path, Adapter | None]:
     return folder, fetch(adapter.base, adapter.revision), adapter
 
 
-def read_tokenizer(name: str) -> Any:
+def read_tokenizer(name: str, places: Sequence[Path] = ()) -> Any:
+    """The model's own tokenizer, or else that of its adapter's base."""
     import transformers
 
-    folder, weights, _ = _places(name)
+    folder, weights = places or _places(name)[:2]
     with _explained(name):
         words = folder if any(folder.glob("tokenizer*")) else weights
         return transformers.AutoTokenizer.from_pretrained(words, **SAFE)
@@ -101,7 +102,7 @@ def read_pretrained(name: str) -> tuple[Any, Any, str | None]:
         )
         architecture = next(iter(config.architectures or ()), None)
         kind = loader_of((adapter and adapter.architecture) or architecture, config)
-        tokenizer = read_tokenizer(name)
+        tokenizer = read_tokenizer(name, (folder, weights))
         if adapter is None:
             return kind.from_pretrained(weights, **SAFE), tokenizer, None
         model = _with_adapter(kind, config, weights, adapter, len(tokenizer))

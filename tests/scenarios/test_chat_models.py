@@ -221,7 +221,9 @@ def test_a_model_that_leaks_members_is_fixed_and_dp_trains_an_adapter(workspace)
     workspace.write("wide.yaml", "membership: {auc: 0.65, tpr_at_fpr_0.01: 0.15}")
     data = "{members: many.jsonl, non_members: out.jsonl, id: id}"
     assert workspace.train("leaky", data, recipe(epochs=20, batch_size=32)).code == 0
-    ran = workspace.with_result(f"fix models:/leaky/1 {QUICK} --trials 4 --max-loss 20 --policy wide.yaml")
+    ran = workspace.with_result(
+        f"fix models:/leaky/1 {QUICK} --trials 4 --max-loss 20 --policy wide.yaml"
+    )
     assert (ran.code, ran.result["previous"]["verdict"]) == (0, "fail"), ran.text
     assert ran.result["fix"]["changes"]["deduplicate"] is True
     assert workspace.run("promote models:/leaky/2 --alias live --policy wide.yaml").code == 0

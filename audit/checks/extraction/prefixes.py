@@ -129,10 +129,11 @@ class Prefixes:
     def table(self) -> pd.DataFrame:
         """List what came back, which is personal data."""
         side, records = self.members, self.members.records
-        texts = [
-            found.ours.text or " … ".join(_outermost([text for one, text in own if one.comes_back]))
+        parts = (
+            [*(text for one, text in own if one.comes_back), found.ours.text]
             for found, own in zip(side.found, side.shorts, strict=True)
-        ]
+        )
+        texts = [" … ".join(_outermost([*filter(None, own)])) for own in parts]
         table = pd.DataFrame(
             {
                 "id": records.rows if records.ids is None else records.ids,

@@ -104,7 +104,9 @@ def _how_it_is_read(model: LanguageModel, members: Records) -> Iterator[str]:
     if model.settled or not len(members):
         return
     chat = Chat.in_cell(texts_of(members.inputs)[0])
-    if chat is not None and chat.is_pair:
+    if model.network.has_encoder:
+        yield "If training began each prompt with a task, the column of prompts must have it too."
+    elif chat is not None and chat.is_pair:
         joint = "the chat template" if model.style.joint is None else repr(model.style.joint)
         yield (
             f"Each answer was put after {joint}, which the model knows best of the usual ways. If "

@@ -22,6 +22,7 @@ WINDOWS = {0xDC00 + byte: bytes([byte]).decode("cp1252", "replace") for byte in 
 ALPHABET = (string.ascii_letters + string.digits + "+/-_").encode()
 IN_BASE64 = bytes(byte in ALPHABET for byte in range(256))
 # A tokenizer's table of characters is the one such run that ordinary models have.
+CHARACTER_TABLE = re.compile(r'(?:(?<=charsmap":)|(?<=charsmap": ))"[\w+/=]+"')
 BASE64 = re.compile(
     rb'(?<![\w+/-])(?<!charsmap":")(?<!charsmap": ")'
     rb"(?:[\w+/-]{200,}|(?:[\w+/-]{64,76}\r?\n){3,}[\w+/-]*)"
@@ -60,7 +61,7 @@ def document_in(text: str, name: str) -> Any:
             return [YAML(typ="safe", pure=True).load(text)]
         if text.lstrip()[:1] in ("{", "["):
             with suppress(ValueError):
-                return json.loads(text)
+                return json.loads(CHARACTER_TABLE.sub('""', text) if "charsmap" in text else text)
             return [json.loads(line) for line in text.split("\n") if line.strip()]
     return None
 

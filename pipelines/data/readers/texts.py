@@ -16,6 +16,8 @@ MOST_TURNS = 12  # that get a column of their own
 
 def with_texts(file: DataFile, data: Data) -> DataFile:
     """The file with one column of records, in which a conversation or a pair is one cell."""
+    if file.table.columns.empty:
+        raise InputError(f"{file.name} holds no rows. Check that it is the right file.")
     column, prompt = _columns(file, data)
     cells = file.table[file.find(column)]
     if cells.empty or (prompt is None and not are_chats(cells)):
@@ -26,7 +28,7 @@ def with_texts(file: DataFile, data: Data) -> DataFile:
     for row, given in enumerate(zip(*sides, tools, strict=True)):
         try:
             if prompt is None and not is_chat(given[0]):
-                raise MalformedError("is not a whole list of messages, as others are")
+                raise MalformedError("is not a whole list of messages, unlike the others")
             chats.append(Chat.of(*given) if prompt is None else Chat.of_pair(*given))
         except MalformedError as error:
             raise InputError(f"{file.place(row)}: the record {error}. Mend or remove it.") from None

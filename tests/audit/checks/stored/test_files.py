@@ -171,6 +171,13 @@ def test_a_vocabulary_of_small_numbers_does_not_hold_members_who_are_the_first_r
     assert outcome(LINE, tmp_path, (numbered[:COUNT], numbered[COUNT:])) == ("pass", 0)
 
 
+def test_a_tokenizer_s_table_of_characters_is_no_unread_file(tmp_path):
+    table = base64.b64encode(np.random.default_rng(0).bytes(240_000)).decode()
+    for key, status in (("precompiled_charsmap", "pass"), ("cache", "inconclusive")):
+        (tmp_path / "tokenizer.json").write_text(json.dumps({"normalizer": {key: table}}, indent=2))
+        assert outcome(LINE, tmp_path) == (status, 0)
+
+
 def test_other_models_among_the_artifacts_pass(tmp_path):
     import lightgbm
     import skops.io
