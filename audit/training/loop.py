@@ -98,7 +98,8 @@ def _train(network: Network, records: Records, task: Task, plan: Plan, run: Run)
                 best = figures["validation_loss"], copy.deepcopy(module.state_dict())
         if run.on_epoch is not None:
             run.on_epoch({**figures, "seconds": time.perf_counter() - started})
-        if plan.stop_at_loss is not None and figures["loss"] <= plan.stop_at_loss:
+        loss = figures.get("validation_loss", figures["loss"])
+        if plan.stop_at_loss is not None and loss <= plan.stop_at_loss:
             break
     if privacy is not None:
         optimizer.release()

@@ -8,6 +8,7 @@ import torch
 
 from privaudit.audit.data.records import Records
 from privaudit.audit.models import hub
+from privaudit.audit.models.native import Native
 from privaudit.audit.models.network import Network
 from privaudit.audit.models.text import text_network
 from privaudit.audit.schema.errors import InputError
@@ -17,9 +18,11 @@ from privaudit.audit.training.fingerprint import fingerprint
 from privaudit.audit.training.loop import Plan
 from privaudit.audit.training.networks import NetworkRecipe
 from privaudit.audit.training.parameters import TextParameters
+from privaudit.audit.training.recipe import Run
 from privaudit.audit.training.space import SearchSpace
 
 RATE, WIDTH = 5e-5, 768  # BERT's. A narrower network takes larger steps
+WATCHED = 400  # records whose loss is measured
 MOST_EPOCHS, BATCH_SIZE, USUAL_EPOCHS = 20, 16, 3
 
 
@@ -41,7 +44,7 @@ class RetunedRecipe(NetworkRecipe[TextParameters]):
         model: Any = network.module.model
         rate = float(f"{RATE * WIDTH / getattr(model.config, 'hidden_size', WIDTH):.1g}")
         given = {"name": network.bases[0], "batch_size": BATCH_SIZE, "learning_rate": rate}
-        sample = members.sample(500)
+        sample = members.sample(WATCHED)
         loss = target.task.figures(sample.labels, target(sample.inputs))["loss"]
         recipe = cls(
             "text_classifier",
@@ -87,6 +90,11 @@ class RetunedRecipe(NetworkRecipe[TextParameters]):
     def space(self, records: Records, release: Release) -> SearchSpace | None:
         space = super().space(records, release)
         return replace(space, own={}) if space and self.is_guess else space
+
+    def fit(self, records: Records, run: Run) -> Native:
+        # An epoch's mean loss, with dropout, lags epochs behind the loss that the model then has.
+        watched = records.sample(WATCHED) if self.is_guess else run.validation
+        return super().fit(records, replace(run, validation=watched))
 
     def build(self, records: Records, device: str | None) -> Network:
         model, _ = self._base()
