@@ -88,7 +88,8 @@ def by_kind_of_token(texts: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
     cell = np.repeat(np.arange(len(texts)), sizes) * 9 + kind
 
     def shares(values: np.ndarray | None) -> np.ndarray:
-        return np.bincount(cell, values, 9 * len(texts)).reshape(-1, 9) / sizes.clip(1)[:, None]
+        sums = np.bincount(cell, values, 9 * len(texts)).reshape(-1, 9)
+        return np.asarray(sums / sizes.clip(1)[:, None])
 
     # Bounded, since one token can gain more than all the others together.
     bounded = np.tanh(2 * pairs["gain"]), np.tanh(4 * pairs["gain"].clip(max=0))

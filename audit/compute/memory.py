@@ -17,6 +17,7 @@ def keeping_freed_memory() -> Iterator[None]:
         yield
         return
     libc = ctypes.CDLL(None)
+    libc.malloc_trim(0)  # what earlier work has left
     libc.mallopt(MMAP_THRESHOLD, LARGEST)
     libc.mallopt(TRIM_THRESHOLD, 2**30)
     try:

@@ -7,6 +7,7 @@ import torch
 from torch.nn import functional
 
 BLOCK = 64
+MOST_PACKED = 2**24  # weights. oneDNN is nearly as quick on a larger matrix as it lies
 
 
 def fuse_activations(module: torch.nn.Module) -> None:
@@ -38,7 +39,7 @@ def largest(rows: torch.Tensor, count: int) -> tuple[torch.Tensor, torch.Tensor]
 
 class Packed(torch.overrides.TorchFunctionMode):
     """On a CPU, a product with few rows spends half its time laying the weights out. Here that is
-    done once for all passes, at the price of a second copy of them."""
+    done once for all passes, at the price of a second copy of all but the largest."""
 
     def __init__(self, weights: Iterable[torch.Tensor], rows: int) -> None:
         super().__init__()
@@ -55,7 +56,9 @@ class Packed(torch.overrides.TorchFunctionMode):
             return func(*args, **(kwargs or {}))
         if id(weight) not in self.packed:
             matrix = weight.T.contiguous() if func is torch.addmm else weight
-            self.packed[id(weight)] = torch.ops.mkldnn._reorder_linear_weight(matrix, self.rows)
+            if func is torch.addmm or matrix.numel() <= MOST_PACKED:
+                matrix = torch.ops.mkldnn._reorder_linear_weight(matrix, self.rows)
+            self.packed[id(weight)] = matrix
         return torch.ops.mkldnn._linear_pointwise(
             inputs, self.packed[id(weight)], bias, "none", [], ""
         )

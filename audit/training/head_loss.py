@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-TILE = 3072  # tokens of the vocabulary
+TILE = 1536  # tokens of the vocabulary
 
 
 class HeadLoss(torch.autograd.Function):

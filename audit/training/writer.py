@@ -14,7 +14,7 @@ from privaudit.audit.models.tokens import NO_TOKENS, Encoded, windows
 from privaudit.audit.models.transformer import PADDING, Transformer
 from privaudit.audit.training.head_loss import HeadLoss
 
-GROUP_COST = 80  # in tokens: each group reads all the weights, and adds to their gradients
+GROUP_COST = 35  # in tokens: each group reads all the weights, and adds to their gradients
 AT_ONCE = 1000  # texts that are tokenized
 
 
@@ -62,7 +62,7 @@ def _groups(order: torch.Tensor, lengths: torch.Tensor) -> Sequence[torch.Tensor
             for start, (cost, sizes) in enumerate(best)
         )
         best.append(min(ways))
-    return order.split(best[-1][1])
+    return [*order.split(best[-1][1])]
 
 
 def token_rows(model: LanguageModel, texts: Sequence[str], *, cut: bool = False) -> Records:

@@ -33,9 +33,10 @@ def check_extraction(context: Context) -> Outcome:
     assert model is not None
     corpus = Corpus(text_inputs.corpus) if text_inputs.corpus else None
     members, held_out = _distinct_texts(context)
+    # Sampling takes the most memory, so it comes before the recognisers are loaded.
+    candidates, canaries = Candidates.of(model, context, corpus), _canaries(model, context)
     finder = finder_for(settings.personal_data)
     prefixes = Prefixes.of(model, context, members, held_out, finder) if len(members) else None
-    candidates, canaries = Candidates.of(model, context, corpus), _canaries(model, context)
     tails: list[str | None] = []
     if model.tokenizer.chat_template and candidates.samples:
         context.progress("Asking it to repeat words", 0, 1)

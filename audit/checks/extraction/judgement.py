@@ -132,12 +132,10 @@ def _possible_recitals(found: Found, prefixes: Prefixes, allowed: float) -> Iter
         )
         step = "Give more held-out texts, and read both with --texts."
         yield Judgement("inconclusive", reason, step, "precision")
-    short = ours.secrets() & (theirs is None or not theirs.secrets().any())
-    short |= ours.answers() & (theirs is None or not theirs.answers().any())
-    if (guesses := int(short.sum())) > allowed:
+    if (guesses := int(ours.unexplained(theirs).sum())) > allowed:
         reason = (
             f"An answer, a name or a number comes back from {count(guesses, 'training text')}, "
-            "and none from a held-out text. It is short enough to be a guess."
+            "and none of its kind from a held-out text. It is short enough to be a guess."
         )
         step = "Read it with --texts. Give more held-out texts, and the model's base as --base."
         yield Judgement("inconclusive", reason, step, "precision")

@@ -65,12 +65,14 @@ class TextSet:
         secrets = self.having(lambda one: one.kind and self._own(one) and one.is_sure)
         return np.asarray(passages | secrets)
 
-    def secrets(self) -> np.ndarray:
-        """Those of which any secret comes back that the other set lacks."""
-        return self.having(lambda one: one.kind and self._own(one))
+    def unexplained(self, control: "TextSet | None") -> np.ndarray:
+        """Those of which something short comes back, of a kind that the control never does."""
+        theirs = control.shorts if control else ()
+        guessed = {one.kind for own in theirs for one, _ in own if one.is_learned}
+        return self.having(lambda one: self._own(one) and one.kind not in guessed)
 
     def answers(self, *, sure: bool = False) -> np.ndarray:
-        """Those of which a whole answer does."""
+        """Those of which a whole answer comes back that the other set lacks."""
         return self.having(
             lambda one: not one.kind and self._own(one) and (one.is_sure or not sure)
         )

@@ -28,7 +28,7 @@ def text_signals(
             both = zip(chunk.ours, chunk.base or (), strict=False)
             pairs[only] += [first_pairs(*one, answers_only=only) for one in both]
         rows.append(chunk.rows)
-    order, signals = np.concatenate(rows).argsort(), {}
+    order, signals = np.concatenate(rows).argsort(), dict[str, np.ndarray]()
     for only, prefix in ((True, ""), (False, EVERY_TURN))[: 1 + has_others]:
         own = {name: np.concatenate([one[name] for one in parts[only]]) for name in parts[only][0]}
         own |= by_kind_of_token(pairs[only]) if pairs[only] else {}
