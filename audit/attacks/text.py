@@ -97,7 +97,7 @@ TEXT_ATTACKS = {
         replace(LEARNED, prepare=_features, references=0),
         _of_gains("ez_mia", "EZ-MIA", "arXiv 2601.12104"),
         _of_gains("wbc", "Window-based comparison", "arXiv 2601.02751"),
-        _of_gains("info_rmia", "InfoRMIA, by token", "Tao and Shokri 2025"),
+        _of_gains("info_rmia", "InfoRMIA, by token", "InfoRMIA"),
         _ratio("reference", "Ratio to the base model", "reference_total", "total"),
         _min_k("min_k_plus", "Min-K%++", "Zhang et al. 2025"),
         _min_k("min_k", "Min-K%", "Shi et al. 2024"),
