@@ -168,8 +168,11 @@ class Sightings:
             return False
         if piece.place.holder is Holder.ENCODER and ours.all() and seen.sum() > SAMPLE:
             return True
-        outside = (own.values >= own.values[seen].min()) & (own.values <= own.values[seen].max())
-        outside[own.codes[own.holders < self.members]] = False
+        # Only among the members' ids: a vocabulary has all small numbers, and then only some.
+        held = own.codes[own.holders < self.members]
+        known = own.values[held[seen[held]]]
+        outside = (own.values >= known.min()) & (own.values <= known.max())
+        outside[held] = False
         return bool(outside.sum() >= FEWEST_VALUES and seen[outside].mean() < ours.mean() / 2)
 
     def _is_most(self, own: Own, seen: np.ndarray) -> bool:

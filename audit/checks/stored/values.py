@@ -146,9 +146,6 @@ def _numbers(cells: pd.Series, outside: np.ndarray, is_id: bool, one_each: bool)
         return
     if not (is_id or one_each) and np.median(values) < LARGE:
         return
-    ours = np.unique(numbers[~outside[holders]])
-    if len(ours) and ours[-1] < LARGE and len(ours) > 0.9 * (ours[-1] - ours[0] + 1):
-        return  # the members are the first rows, and any vocabulary has those numbers
     # A counter holds every id, and also the numbers next to them.
     decoys = np.setdiff1d(np.r_[values - 1, values + 1], values)
     everything = np.r_[values, decoys]

@@ -9,6 +9,7 @@ import torch
 from privaudit.audit.checks.extraction import judgement as extraction
 from privaudit.audit.checks.extraction.prefixes import Prefixes, TextSet
 from privaudit.audit.checks.extraction.recital import Recital
+from privaudit.audit.checks.extraction.returned import Returned
 from privaudit.audit.checks.link.check import check_link
 from privaudit.audit.checks.update import judgement as update
 from privaudit.audit.kinds.table import recipe_for
@@ -52,7 +53,8 @@ def test_an_update_whose_content_cannot_be_rebuilt(limits, labels, real, status,
 def side(known_to_base):
     """Of 500 texts, the model recites only those that its base recites too."""
     recitals = [Recital("text", 40, True)] * known_to_base + [Recital()] * (500 - known_to_base)
-    return TextSet(records(people(500)), recitals, recitals, [Recital()] * 500)
+    found = [Returned(one, one, Recital(), ()) for one in recitals]
+    return TextSet(records(people(500)), found=found)
 
 
 @pytest.mark.parametrize(
@@ -66,7 +68,7 @@ def side(known_to_base):
     ],
 )
 def test_what_rules_out_a_pass_on_extraction(known, found, causes):
-    prefixes = Prefixes(side(known), side(0), np.ones(500))
+    prefixes = Prefixes(side(known), side(0), np.ones(500), has_base=True)
     verdict = extraction.judge(
         extraction.Found(prefixes, 0, 0, **found), Policy().limits("extraction")
     )

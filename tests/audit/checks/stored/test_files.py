@@ -167,7 +167,8 @@ def test_a_tokenizer_that_counts_through_the_ids_passes_and_a_list_of_them_fails
 
 def test_a_vocabulary_of_small_numbers_does_not_hold_members_who_are_the_first_rows(tmp_path):
     numbered = EVERYONE.assign(id=np.arange(2 * COUNT))
-    (tmp_path / "vocab.json").write_text(json.dumps({str(n): f"w{n}" for n in range(COUNT)}))
+    words = [*range(COUNT + 20), *range(COUNT + 50, 2 * COUNT, 50)]
+    (tmp_path / "vocab.json").write_text(json.dumps({str(n): f"w{n}" for n in words}))
     assert outcome(LINE, tmp_path, (numbered[:COUNT], numbered[COUNT:])) == ("pass", 0)
 
 
